@@ -1,0 +1,86 @@
+"""How every command talks: results to stdout, notices and progress to stderr."""
+
+import logging
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from data import defaults
+
+log = logging.getLogger("pipeline")
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+store_option = click.option(
+    "--store", default=defaults.STORE, help="A Zarr folder, a .h5 or .zip file, or an address."
+)
+labels_option = click.option("--labels", metavar="NAME", help="Which of the store's label sets.")
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_SECONDS_BETWEEN_LINES = 10
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a file's name cannot drive the terminal."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(printable(record.getMessage()), file=sys.stderr)
+
+
+def show_notices() -> None:
+    """Send `log` to stderr. A notebook that does not call this sees warnings only."""
+    log.handlers, log.propagate = [_Notices()], False
+    log.setLevel(logging.INFO)
+
+
+def emit(result: Any, text: str, as_json: bool, failed: bool = False) -> None:
+    """Print a result (structs, dataclasses, plain values), and exit with 1 if some input failed."""
+    if as_json:
+        import json
+
+        import msgspec
+
+        click.echo(json.dumps(msgspec.json.decode(msgspec.json.encode(result, enc_hook=str))))
+    else:
+        click.echo(printable(text))
+    if failed:
+        raise click.exceptions.Exit(1)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    from rich.cells import cell_len, set_cell_size
+
+    cells = [[str(cell).replace("\n", r"\n") for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(set_cell_size, row, widths)).rstrip() for row in cells)
+
+
+@contextmanager
+def progress(description: str, total: int) -> Iterator[Callable[..., None]]:
+    """Yield `advance(steps=1)`. A terminal gets a bar, and a log file a line now and then."""
+    if log.isEnabledFor(logging.INFO) and sys.stderr.isatty():
+        from rich.console import Console
+        from rich.markup import escape
+        from rich.progress import Progress
+
+        with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+            task = bar.add_task(escape(printable(description)), total=total)
+            yield lambda steps=1: bar.advance(task, steps)
+        return
+    done, shown = 0, time.monotonic()
+
+    def advance(steps: int = 1) -> None:
+        nonlocal done, shown
+        done += steps
+        if time.monotonic() - shown > _SECONDS_BETWEEN_LINES:
+            shown = time.monotonic()
+            log.info("%s: %d of %d", description, done, total)
+
+    yield advance

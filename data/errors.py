@@ -1,0 +1,26 @@
+"""The errors that a user can act on. The command line prints them without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class PipelineError(Exception):
+    """Input was refused. The message names the file, the cause and the remedy."""
+
+
+class UsageError(PipelineError):
+    """An option or a setting is unknown, ill-typed, or contradicts another."""
+
+
+class VideoError(PipelineError):
+    """One video or its labels cannot be used; the others can."""
+
+
+class DamagedError(PipelineError):
+    """A store or a run does not hold what was written to it."""
+
+
+def nearest_hint(name: str, valid: Iterable[str]) -> str:
+    """Return the sentence that points from a mistyped name to the nearest valid one."""
+    nearest = difflib.get_close_matches(name, list(valid), n=1, cutoff=0)
+    return f"The nearest valid name is '{nearest[0]}'." if nearest else "There are none."

@@ -1,0 +1,11 @@
+"""What is refused before it can exhaust time or memory. docs/limits.md lists the same."""
+
+PICTURE_PIXELS = 8192 * 8192
+VIDEO_SECONDS = 6 * 3600
+VIDEO_FRAMES = 5_000_000
+CYCLE_TOKENS = 8192
+COUNT = 1_000_000
+ENTRY_BYTES = 4 << 30
+METADATA_BYTES = 256 << 20
+TABLE_BYTES = 64 << 20
+CONFIG_BYTES = 1 << 20

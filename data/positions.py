@@ -1,0 +1,74 @@
+"""Numbers, positions and ranges as people type them."""
+
+import re
+from dataclasses import dataclass
+
+from data.errors import VideoError
+from data.timeline import Timeline
+
+_TIME = r"(?:\d+:){1,2}\d+(?:[.,]\d+(?![\d:]))?(?:\s*s)?|\d+(?:[.,]\d+)?\s*s"
+_POSITION = rf"(?:{_TIME}|\d+(?:\.\d+)?)"
+_RANGE = re.compile(rf"({_POSITION})\s*[-\u2010-\u2015\u2212]\s*({_POSITION})[\s,;]*", re.I)
+
+
+@dataclass(frozen=True)
+class Seconds:
+    value: float
+
+    def __str__(self) -> str:
+        return f"{self.value:.6f}".rstrip("0").rstrip(".") + "s"
+
+
+Position = int | Seconds
+Range = tuple[Position, Position]
+
+
+def to_frame(position: Position, timeline: Timeline) -> int:
+    if isinstance(position, Seconds):
+        return round(float(timeline.frame_of(position.value)))
+    return position
+
+
+def parse_number(text: str) -> float:
+    if not re.fullmatch(r"\+?\d{1,15}([.,]\d+)?([eE][-+]?\d{1,2})?", text):
+        raise VideoError(f"'{text}' is not a number of 0 or more")
+    return float(text.replace(",", "."))
+
+
+def parse_whole(text: str) -> int:
+    number = parse_number(text)
+    if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text):
+        raise VideoError(f"'{text}' may hold thousands or decimals; write it without a separator")
+    if not number.is_integer():
+        raise VideoError(f"'{text}' is not a whole number")
+    return int(number)
+
+
+def parse_position(text: str) -> Position:
+    """Read a frame number (`35`) or a time (`1.4s`, `0:01.4`)."""
+    if re.fullmatch(_TIME, text, re.I):
+        parts = text.rstrip("sS").strip().split(":")
+        return Seconds(sum(parse_number(part) * 60**i for i, part in enumerate(reversed(parts))))
+    try:
+        return parse_whole(text)
+    except VideoError as error:
+        raise VideoError(f"{error}; write a frame as 35, and a time as 1.4s or 0:01.4") from None
+
+
+def parse_ranges(text: str) -> tuple[Range, ...]:
+    """Read ranges such as `0-35 35-121`."""
+    ranges, done = [], 0
+    while done < len(text):
+        match = _RANGE.match(text, done)
+        if not match:
+            raise VideoError(f"'{text[done : done + 40]}' is not a range like 0-35 or 1.4s-2.5s")
+        ranges.append((parse_position(match[1]), parse_position(match[2])))
+        done = match.end()
+    return tuple(ranges)
+
+
+def parse_range(text: str) -> Range:
+    ranges = parse_ranges(text.strip())
+    if len(ranges) != 1:
+        raise VideoError(f"'{text}' must be one range, like 0-35 or 1.4s-2.5s")
+    return ranges[0]

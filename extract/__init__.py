@@ -1,0 +1,1 @@
+"""Stage one: decoding, Video Swin, and filling a store."""

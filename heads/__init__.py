@@ -1,0 +1,1 @@
+"""Stage two: counting heads, their training and their scores."""
