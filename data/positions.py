@@ -23,9 +23,10 @@ Position = int | Seconds
 Range = tuple[Position, Position]
 
 
-def to_frame(position: Position, timeline: Timeline) -> int:
+def to_frame(position: Position, timeline: Timeline, offset: float = 0) -> int:
+    """`offset` is the time that the file's first frame has in the labels."""
     if isinstance(position, Seconds):
-        return round(float(timeline.frame_of(position.value)))
+        return round(float(timeline.frame_of(position.value - offset)))
     return position
 
 
@@ -46,6 +47,8 @@ def parse_whole(text: str) -> int:
 
 def parse_position(text: str) -> Position:
     """Read a frame number (`35`) or a time (`1.4s`, `0:01.4`)."""
+    if len(text) < 10 and text.isdecimal():
+        return int(text)
     if re.fullmatch(_TIME, text, re.I):
         parts = text.rstrip("sS").strip().split(":")
         return Seconds(sum(parse_number(part) * 60**i for i, part in enumerate(reversed(parts))))
@@ -72,3 +75,14 @@ def parse_range(text: str) -> Range:
     if len(ranges) != 1:
         raise VideoError(f"'{text}' must be one range, like 0-35 or 1.4s-2.5s")
     return ranges[0]
+
+
+def lies_within(inner: Range, start: Position | None, end: Position | None) -> bool:
+    """Whether a range can lie in a segment. Frames and times cannot be compared yet."""
+
+    def before(one: Position | None, other: Position | None) -> bool:
+        if isinstance(one, Seconds) and isinstance(other, Seconds):
+            return one.value < other.value
+        return isinstance(one, int) and isinstance(other, int) and one < other
+
+    return not before(inner[0], start) and not before(end, inner[1])

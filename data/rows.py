@@ -14,6 +14,22 @@ from data.timeline import Timeline
 from data.views import SAMPLES_PER_CYCLE
 
 
+SPLITS = ("train", "val", "test")
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """Labels are in seconds of a whole video, of which a file may hold only this part."""
+
+    start: float
+    end: float
+    certain: bool  # The file's name says so.
+
+    def is_all_of(self, duration: float) -> bool:
+        as_long = abs(duration - (self.end - self.start)) <= 0.5
+        return self.certain or (as_long and duration < self.end - 0.5)
+
+
 @dataclass(frozen=True)
 class Row:
     id: str
@@ -28,7 +44,9 @@ class Row:
     action: str | None = None
     group: str | None = None
     fps: float | None = None
+    excerpt: Excerpt | None = None
     fault: str | None = None  # Why the row could not be read.
+    file_id: str = ""  # The id without its range or suffix.
 
     def explain(self, reason: object) -> str:
         return f"{self.origin}: {reason}" if self.origin else str(reason)
@@ -40,6 +58,8 @@ class Dataset:
     rows: list[Row] = field(default_factory=list)
     benchmark: bool = False  # A benchmark's faults are repaired and reported; a user's fail.
     labels: str = defaults.LABELS
+    labelled: bool = True  # A bare video or folder says nothing about labels that a store has.
+    location: Path = Path()
 
 
 def normalise_split(text: str) -> str:
@@ -52,11 +72,12 @@ def with_final_ids(rows: Iterable[Row]) -> list[Row]:
     seen: Counter[str] = Counter()
     named = []
     for row in rows:
-        name = row.id.encode(errors="surrogateescape").decode(errors="backslashreplace")
+        name = file = row.id.encode(errors="surrogateescape").decode(errors="backslashreplace")
         if row.start is not None or row.end is not None:
             name += f"@{row.start or 0}-{'' if row.end is None else row.end}"
         seen[name] += 1
-        named.append(replace(row, id=name if seen[name] == 1 else f"{name}~{seen[name]}"))
+        name += "" if seen[name] == 1 else f"~{seen[name]}"
+        named.append(replace(row, id=name, file_id=file))
     return named
 
 
@@ -67,6 +88,7 @@ def resolve(
     if row.fault:
         raise VideoError(row.fault)
     quirks = []
+    offset = row.excerpt.start if row.excerpt and row.excerpt.is_all_of(timeline.duration) else 0
 
     def report(fault: str, outcome: str) -> None:
         if not dataset.benchmark:
@@ -74,7 +96,9 @@ def resolve(
         quirks.append(f"{fault}; {outcome}")
 
     def place(name: str, written: Range, low: int, high: int) -> Span:
-        first, last = (to_frame(position, timeline) for position in written)
+        first, last = to_frame(written[0], timeline, offset), to_frame(written[1], timeline, offset)
+        if low <= first < last <= high:
+            return first, last
         name = f"{name} {written[0]}-{written[1]}"
         if first > last:
             report(f"{name} is reversed", "its ends are swapped")
