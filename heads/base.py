@@ -1,0 +1,89 @@
+"""What training and prediction ask of a head."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from data.errors import UsageError
+from heads.catalog import entry_of
+from heads.samples import Sample
+from heads.settings import Settings
+from heads.targets import Floats
+
+
+@dataclass(frozen=True)
+class Count:
+    """A head's answer for one video."""
+
+    density: Floats  # [tokens]: repetitions in each span of `edges`; the sum is the estimate
+    edges: Floats  # [tokens + 1], in seconds
+    repetitions: Floats | None = None  # [n, 2] in seconds. If given, n is the whole count.
+    confidence: float | None = None
+
+    @property
+    def estimate(self) -> float:
+        return max(float(self.density.sum()), 0.0)
+
+
+class Phase(NamedTuple):
+    """A stretch of training, which starts from the best weights of the one before."""
+
+    name: str
+    length: float = 1.0  # as a multiple of the epochs that the settings ask for
+    lr: float = 1.0  # as a multiple of their learning rate
+
+
+class Head(nn.Module, ABC):
+    """Samples arrive on the CPU. A head moves what it needs to `self.device`.
+
+    The constructor gives the weights that training starts from. `channels` and `grid` are those
+    of the features that it is trained on.
+    """
+
+    def __init__(self, settings: Settings, channels: int, grid: int) -> None:
+        super().__init__()
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def prepare(self, sample: Sample) -> Sample:
+        """Work that needs no weights, done once for a video. Training caches the result."""
+        return sample
+
+    @abstractmethod
+    def loss(self, samples: Sequence[Sample], rng: np.random.Generator) -> Tensor:
+        """The loss of a batch of prepared, labelled samples. Augment with `rng` only."""
+
+    @abstractmethod
+    def count(self, sample: Sample) -> Count:
+        """Count a prepared sample, in eval mode and without gradients."""
+
+    def phases(self) -> list[Phase]:
+        return [Phase("train")]
+
+    def refresh(self, phase: Phase, training: Iterable[Sample]) -> None:
+        """Renew what is derived from the training videos: before a phase and after each epoch."""
+
+
+def build_head(name: str, settings: Settings, channels: int, grid: int) -> Head:
+    from mmengine.registry import MODELS
+
+    kind = entry_of(name).head.replace(":", ".")
+    __import__(kind.rpartition(".")[0])  # The registry would hide why an import fails.
+    return MODELS.build({"type": kind, "settings": settings, "channels": channels, "grid": grid})
+
+
+def pick_device(name: str = "auto") -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).splitlines()[0]
+        raise UsageError(f"The device '{name}' cannot be used: {cause}. Try 'cpu'.") from error

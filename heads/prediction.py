@@ -1,0 +1,99 @@
+"""Counting a store's videos with a run."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import msgspec
+import torch
+
+from data.console import progress
+from data.errors import DamagedError, VideoError
+from data.limits import COUNT
+from data.records import Problem, Video
+from data.store import Store
+from heads.base import Count, Head
+from heads.metrics import whole
+from heads.runs import Run
+from heads.samples import Sample, read_sample
+from heads.splits import NO_FEATURES, extract_command, why_uncountable
+from heads.targets import repetitions_from
+
+
+class Repetition(msgspec.Struct, frozen=True):
+    start: float  # in seconds of the whole file
+    end: float
+
+
+class Prediction(msgspec.Struct, frozen=True):
+    id: str
+    count: int
+    estimate: float
+    repetitions: list[Repetition]
+    tempo: float | None  # repetitions a minute, pauses left out
+    confidence: float | None
+
+
+class Predictions(msgspec.Struct, frozen=True, dict=True):
+    predictions: list[Prediction]
+    failed: list[Problem]
+
+    @property
+    def counts(self) -> dict[str, Count]:
+        """Each video's density, for pictures. Not being a field, it stays out of JSON."""
+        return self.__dict__.setdefault("counts", {})
+
+
+def count_sample(head: Head, sample: Sample, first_cycle: bool) -> Count:
+    """Count a prepared sample with its labels hidden."""
+    shown = sample.first_cycle if first_cycle else None
+    with torch.no_grad():
+        return head.count(replace(sample, count=None, cycles=None, first_cycle=shown))
+
+
+def predict(
+    run: Run, store: Store, videos: Sequence[Video] | None = None, hints: bool | None = None
+) -> Predictions:
+    """Count videos, by default all of a store's.
+
+    A head that can do without a first cycle is shown it if `hints` is true. By default it is
+    shown one that the user marked, and not one that was taken from the labelled cycles.
+    """
+    run.require_features_of(store)
+    videos = store.videos() if videos is None else videos
+    head, result = run.head, Predictions([], [])
+    with progress("Counting", len(videos)) as advance:
+        for video in videos:
+            is_marked = video.labels.first_cycle not in video.labels.cycles
+            shown = run.needs_first_cycle or (is_marked if hints is None else hints)
+            try:
+                _require_features(run, store, video)
+                sample = head.prepare(read_sample(store, video, run.views, run.read_grid))
+                count = count_sample(head, sample, shown)
+                result.predictions.append(_describe(video, count))
+                result.counts[video.id] = count
+            except (VideoError, DamagedError) as error:
+                result.failed.append(Problem(video.id, str(error)))
+            advance()
+    return result
+
+
+def _require_features(run: Run, store: Store, video: Video) -> None:
+    reason = why_uncountable(store, video, run.views)
+    if reason == NO_FEATURES:
+        raise VideoError(f"{reason}; run {extract_command(store, run.plan)}")
+    if reason:
+        raise VideoError(f"{reason}, which {run.name} needs; mark one with --first-cycle")
+
+
+def _describe(video: Video, count: Count) -> Prediction:
+    if not math.isfinite(count.density.sum()) or count.estimate > COUNT:
+        raise VideoError(f"the run's answer is not a count up to {COUNT:,}; train it again")
+    spans = count.repetitions
+    if spans is None:
+        spans = repetitions_from(count.density, count.edges, whole(count.estimate))
+    repetitions = [Repetition(round(start, 3), round(end, 3)) for start, end in spans.tolist()]
+    seconds = sum(end - start for start, end in spans.tolist())
+    tempo = round(60 * len(spans) / seconds, 1) if seconds > 0 else None
+    estimate = round(count.estimate, 3)
+    return Prediction(video.id, len(spans), estimate, repetitions, tempo, count.confidence)

@@ -1,0 +1,97 @@
+"""The settings that every head has, and how a request's are resolved. No torch."""
+
+import pkgutil
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal
+
+import msgspec
+from msgspec import Meta
+
+from data.defaults import PLANS
+from data.errors import UsageError, nearest_hint
+from data.settings import convert
+from heads.catalog import entry_of
+from heads.request import TrainRequest
+
+# Every number is bounded, because a teammate's run or config declares them.
+Share = Annotated[float, Meta(ge=0, le=1)]
+Weight = Annotated[float, Meta(ge=0, le=1e6)]
+Length = Annotated[int, Meta(ge=0, le=10_000_000)]
+Grid = Annotated[int, Meta(ge=1, le=7)]
+
+MACHINE_SETTINGS = ("device", "cache_mb")  # They say where a run is made, not what it is.
+
+
+class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """A group of settings, reached with dotted keys."""
+
+
+class Settings(Section, frozen=True, kw_only=True):
+    """A head subclasses this to add its own settings and to change these defaults."""
+
+    seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
+    epochs: Length = 20  # Training lasts for the longer of `epochs` and `steps`.
+    steps: Length = 0
+    batch_size: Annotated[int, Meta(ge=1, le=4096)] = 8
+    lr: Annotated[float, Meta(gt=0, le=1)] = 1e-3
+    schedule: Literal["cosine", "constant"] = "cosine"
+    weight_decay: Share = 0.0
+    clip_norm: Weight = 1.0  # 0 leaves gradients as they are.
+    holdout: Annotated[float, Meta(ge=0, le=0.5)] = 0.15  # 0 keeps the last epoch.
+    grid: Grid = 7  # Finer features are pooled to this on loading.
+    device: str = "auto"
+    cache_mb: Length = 1024
+
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+
+    def __post_init__(self) -> None:
+        if not (self.epochs or self.steps):
+            raise ValueError("epochs or steps must be above 0")
+
+    @classmethod
+    def implied_by(cls, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Defaults that follow from other settings."""
+        return {}
+
+    def views(self, plan: str) -> tuple[str, ...]:
+        """The views that the head reads."""
+        return PLANS[plan]
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested keys to dotted ones."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        name = f"{prefix}{key}"
+        flat |= flatten(value, f"{name}.") if isinstance(value, Mapping) else {name: value}
+    return flat
+
+
+def resolve(head: str, given: Mapping[str, Any], preset: str | None = None) -> Settings:
+    """Lay the given settings over the preset's, and those over the head's defaults."""
+    schema: type[Settings] = pkgutil.resolve_name(entry_of(head).settings)
+    if preset is not None and preset not in schema.presets:
+        hint = nearest_hint(preset, schema.presets)
+        raise UsageError(f"The head {head} has no preset '{preset}'. {hint}")
+    defaults, given = flatten(msgspec.to_builtins(schema())), flatten(given)
+    for name in given.keys() - defaults.keys():
+        raise UsageError(f"The head {head} has no setting '{name}'. {nearest_hint(name, defaults)}")
+    if given.keys() & {"epochs", "steps"}:  # Naming one of them alone means exactly that long.
+        given = {"epochs": 0, "steps": 0} | given
+    chosen = {**schema.presets.get(preset or "", {}), **given}
+    nested: dict[str, Any] = {}
+    for name, value in {**defaults, **schema.implied_by(chosen), **chosen}.items():
+        section, _, field = name.rpartition(".")
+        (nested.setdefault(section, {}) if section else nested)[field] = value
+    return convert(nested, schema, f"The settings of {head}")
+
+
+def validate(request: TrainRequest) -> Settings:
+    """Return a request's settings, or raise UsageError with the nearest valid name."""
+    return resolve(request.head, request.settings, request.preset)
+
+
+def recorded(settings: Settings) -> dict[str, Any]:
+    """The settings that define a run, by dotted name, as JSON holds them."""
+    flat = flatten(msgspec.json.decode(msgspec.json.encode(settings)))
+    return {name: value for name, value in flat.items() if name not in MACHINE_SETTINGS}

@@ -1,0 +1,34 @@
+"""From labelled cycles to a density over tokens, and from a density back to repetitions."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+
+def density_target(edges: Floats, cycles: Floats, count: float) -> Floats:
+    """Spread `count` over the spans `edges[t]` to `edges[t + 1]`, as `cycles` [n, 2] lie."""
+    starts, ends = cycles[:, :1], cycles[:, 1:]
+    middles, lengths = (starts + ends) / 2, ends - starts
+    owners = np.searchsorted(edges, middles.clip(max=np.nextafter(edges[-1], -np.inf)), "right")
+    owners = (owners[:, 0] - 1).clip(0)
+    is_point = lengths[:, 0] < np.maximum(np.diff(edges)[owners], 1e-9)
+    density = np.bincount(owners[is_point], minlength=len(edges) - 1).astype(float)
+    spread = np.flatnonzero(~is_point)
+    for part in np.array_split(spread, 1 + len(spread) * len(edges) // 1_000_000):
+        deviations = ((edges - middles[part]) / (lengths[part] / 6)).clip(-3, 3)
+        mass = np.diff(torch.special.ndtr(torch.from_numpy(deviations)).numpy())
+        density += (mass / mass.sum(1, keepdims=True)).sum(0)
+    return density * count / len(cycles)
+
+
+def repetitions_from(density: Floats, edges: Floats, count: int) -> Floats:
+    """Cut a density into `count` equal masses. Return their starts and ends, [count, 2]."""
+    running = np.concatenate([[0], np.cumsum(density.clip(0) + 1e-9)])
+    quarters = np.interp(np.linspace(0, running[-1], 4 * count + 1), running, edges)
+    bounds, middles = quarters[::4], quarters[2::4]
+    # A cycle's Gaussian ends 2.25 interquartile ranges from its middle; beyond lies a pause.
+    reach = 2.25 * (quarters[3::4] - quarters[1::4])
+    starts, ends = np.maximum(bounds[:-1], middles - reach), np.minimum(bounds[1:], middles + reach)
+    return np.stack([starts, ends], axis=1)
