@@ -45,7 +45,9 @@ class _Shelf:
         if stem is None:
             return expected, path
         namesakes = self._by_name[stem]
-        path = max(namesakes, key=lambda p: (p.parent.name == path.parent.name, p.name == path.name))
+        path = max(
+            namesakes, key=lambda p: (p.parent.name == path.parent.name, p.name == path.name)
+        )
         inside = path.is_relative_to(self.source)
         return path.relative_to(self.source).as_posix() if inside else expected, path
 
@@ -140,7 +142,9 @@ def _ucfrep(files: list[Path], shelf: _Shelf) -> Iterator[Row]:
             start, end = int(label["start_frame"]) - 1, int(label["end_frame"])
             _, action, group, _ = file.stem.split("_")
         except Exception as error:  # SciPy's reader has no error of its own for damaged bytes.
-            raise PipelineError(f"{file} is not a UCFRep label ({error}). Copy it again.") from error
+            raise PipelineError(
+                f"{file} is not a UCFRep label ({error}). Copy it again."
+            ) from error
         folder = action.replace("HandStandPushups", "HandstandPushups")
         yield Row(
             *shelf.locate(f"UCF-101/{folder}/{file.stem}.avi"),

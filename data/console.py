@@ -24,6 +24,21 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u
 _SECONDS_BETWEEN_LINES = 10
 
 
+def source_options(command: Any) -> Any:
+    options = [
+        click.option("--videos", metavar="DIR", help="Where the videos are, if not by the labels."),
+        click.option("--first-cycles", metavar="FILE", help="A table of video and first_cycle."),
+        click.option(
+            "--fps",
+            type=click.FloatRange(0.001, 1e6),
+            help="The frame rate of frame folders and imported features.",
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
 def printable(text: str) -> str:
     """Spell out control characters, so that a file's name cannot drive the terminal."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)

@@ -8,4 +8,6 @@ PLANS = {
     "dense": ("dense",),
 }
 DEFAULT_PLANS = ("htrm", "fca")
+PRECISIONS = ("auto", "fp32", "bf16", "fp16")
+ENGINES = ("tuned", "mmaction2")
 NAMED_WEIGHTS = ("kinetics400", "imagenet")

@@ -12,7 +12,9 @@ VIDEO_SUFFIXES = frozenset(
     .m2t .m2ts .m2v .m4v .mjpeg .mkv .mod .mov .mp4 .mpeg .mpg .mts .mxf .nut .ogv .qt .rm .rmvb
     .tod .ts .vob .webm .wmv .wtv .y4m""".split()  # noqa: SIM905
 )
-IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
+IMAGE_SUFFIXES = frozenset(
+    {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+)
 # Hidden files, a Mac's companions, an office suite's locks, and what Windows and a NAS keep.
 _HIDDEN = (".", "__MACOSX", "~$", "$RECYCLE", "System Volume Information", "@eaDir")
 
@@ -54,7 +56,9 @@ def frames_in(folder: Path) -> list[Path]:
     """A folder's images in the order of their numbers: img_9 before img_10."""
     from natsort import natsorted, ns
 
-    images = (path for item in _visible(folder) if (path := Path(item)).suffix.lower() in IMAGE_SUFFIXES)
+    images = (
+        path for item in _visible(folder) if (path := Path(item)).suffix.lower() in IMAGE_SUFFIXES
+    )
     return natsorted(images, key=lambda path: path.stem, alg=ns.IGNORECASE)
 
 

@@ -6,6 +6,8 @@ from data.timeline import Timeline
 
 Span = tuple[int, int]
 
+IMPORTED = "imported"
+
 
 class Labels(msgspec.Struct, frozen=True, omit_defaults=True):
     count: int | None = None
@@ -54,7 +56,7 @@ class Problem(msgspec.Struct, frozen=True):
 class Kind(msgspec.Struct, frozen=True):
     """What makes features comparable. One store holds one kind."""
 
-    encoder: str  # SHA-256 of its tensors, or "imported"
+    encoder: str  # SHA-256 of its tensors, or IMPORTED
     preprocessing: str
     channels: int
     weights: str  # `kinetics400`, `imagenet` or a file's name: a reminder, never compared
@@ -62,7 +64,7 @@ class Kind(msgspec.Struct, frozen=True):
     def difference(self, other: "Kind") -> str | None:
         """Name the first field that differs, with both values."""
         if self.encoder != other.encoder:
-            ours, theirs = (f"{kind.weights} [{kind.encoder[:12]}]" for kind in (self, other))
+            ours, theirs = (f"{kind.weights} {kind.encoder[:12]}".strip() for kind in (self, other))
             return f"encoder weights: {ours} against {theirs}"
         for field in ("preprocessing", "channels"):
             if getattr(self, field) != getattr(other, field):

@@ -61,6 +61,12 @@ class Dataset:
     labelled: bool = True  # A bare video or folder says nothing about labels that a store has.
     location: Path = Path()
 
+    def with_fps(self, fps: float | None) -> "Dataset":
+        """Give a frame rate to the rows that state none."""
+        if not fps:
+            return self
+        return replace(self, rows=[replace(row, fps=row.fps or fps) for row in self.rows])
+
 
 def normalise_split(text: str) -> str:
     names = {"valid": "val", "validation": "val", "training": "train", "testing": "test"}

@@ -69,13 +69,17 @@ def read_table(path: Path, columns: Collection[str], key: str) -> Table:
 
     lines = []
     for number, row in enumerate(rows[1 - above :], start=2 - above):
-        cells = {n: text for n, cell in zip(names, row, strict=False) if n and (text := cell.strip())}
+        cells = {
+            n: text for n, cell in zip(names, row, strict=False) if n and (text := cell.strip())
+        }
         # In a sheet, a note beside the table cannot have shifted the other cells.
         shifted = path.suffix.lower() != ".xlsx" and "".join(row[len(header) :]).strip()
         fault = "it has more cells than the header; quote any that holds the separator"
         if cells:
             lines.append(Line(f"{path.name}, row {number}", cells, fault if shifted else None))
-    return Table(lines, [cell for cell, name in zip(header, names, strict=True) if cell and not name])
+    return Table(
+        lines, [cell for cell, name in zip(header, names, strict=True) if cell and not name]
+    )
 
 
 def _spelling(header: str) -> str:
@@ -84,7 +88,9 @@ def _spelling(header: str) -> str:
 
 def _check_size(path: Path, size: int) -> None:
     if size > limits.TABLE_BYTES:
-        raise PipelineError(f"{path} is past the limit of {limits.TABLE_BYTES >> 20} MiB for labels.")
+        raise PipelineError(
+            f"{path} is past the limit of {limits.TABLE_BYTES >> 20} MiB for labels."
+        )
 
 
 def _text(path: Path) -> str:
@@ -117,7 +123,10 @@ def _sheets(path: Path) -> list[list[Cells]]:
         for sheet in book.worksheets:
             sheet.reset_dimensions()
         return [
-            [[_shown(cell) for cell in row] for row in sheet.iter_rows(max_col=limits.SHEET_COLUMNS)]
+            [
+                [_shown(cell) for cell in row]
+                for row in sheet.iter_rows(max_col=limits.SHEET_COLUMNS)
+            ]
             for sheet in book.worksheets
         ]
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, OSError) as error:

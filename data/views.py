@@ -112,17 +112,20 @@ def _cut_dense(video: Video) -> Cut:
     return Cut(np.clip(middles[:, None] + [-1, 0], video.start, video.end - 1), edges)
 
 
+def pooling_weights(side: int, grid: int) -> NDArray[np.float32]:
+    """The matrix [grid², side²] that averages over the cells of torch's adaptive pooling."""
+    cells, line = np.arange(grid)[:, None], np.arange(side)
+    inside = (line >= cells * side // grid) & (line < (cells + 1) * side / grid)
+    mean = (inside / inside.sum(axis=1, keepdims=True)).astype(np.float32)
+    return np.kron(mean, mean)
+
+
 def pool(features: NDArray[np.floating], grid: int) -> NDArray[np.float16]:
-    """Average [tokens, g, g, C] down to a grid, over the cells of torch's adaptive pooling."""
+    """Average [tokens, g, g, C] down to a grid."""
     tokens, side, _, channels = features.shape
     if side == grid:
         return features.astype(np.float16, copy=False)
-    cells = np.arange(grid)[:, None]
-    inside = (np.arange(side) >= cells * side // grid) & (
-        np.arange(side) < (cells + 1) * side / grid
-    )
-    mean = (inside / inside.sum(axis=1, keepdims=True)).astype(np.float32)
-    weights = np.kron(mean, mean)
+    weights = pooling_weights(side, grid)
     pooled = np.empty((tokens, grid * grid, channels), np.float16)
     for i in range(0, tokens, 256):
         pooled[i : i + 256] = weights @ features[i : i + 256].reshape(-1, side * side, channels)

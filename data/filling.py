@@ -1,0 +1,208 @@
+"""Working out what a store lacks of a dataset, for extraction and import alike."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from data.console import log
+from data.content import Stamp
+from data.errors import UsageError, VideoError, nearest_hint
+from data.records import Listed, Problem, Video
+from data.rows import Dataset, Row, normalise_split
+from data.store import Store
+from data.survey import Located, Probe, Survey, survey
+from data.timeline import Timeline
+from data.views import Cut, cut, entry_key, views_of
+
+# Segments of one file share a decode, as long as their features fit in this many cells.
+_CELLS_IN_A_JOB = 150_000
+
+
+class Filled(msgspec.Struct):
+    """What an extraction or an import did. The numbers count videos."""
+
+    store: str
+    extracted: int
+    reused: int
+    failed: list[Problem]
+    missing: list[str]
+    no_first_cycle: list[str]
+
+    def describe(self) -> str:
+        lines = [f"Failed: {problem.id}: {problem.reason}" for problem in self.failed]
+        counts = f"{self.extracted} extracted, {self.reused} reused, {len(self.failed)} failed"
+        return "\n".join([*lines, f"{self.store}: {counts}, {len(self.missing)} missing."])
+
+
+@dataclass(frozen=True)
+class Entry:
+    video: Video
+    view: str
+    cut: Cut
+    grid: int
+
+
+@dataclass(frozen=True)
+class Job:
+    """Entries that come from one pass over one file."""
+
+    path: Path
+    stamp: Stamp
+    entries: list[Entry]
+
+    @property
+    def tokens(self) -> int:
+        return sum(len(entry.cut.edges) - 1 for entry in self.entries)
+
+
+@dataclass
+class Gap:
+    """How a store differs from a dataset."""
+
+    survey: Survey
+    jobs: list[Job] = field(default_factory=list)
+    rows: list[Listed] = field(default_factory=list)  # What the label set should hold,
+    dropped: list[str] = field(default_factory=list)  # and what it should forget first.
+    lacking: set[str] = field(default_factory=set)  # The ids that need a job.
+
+    def cells(self) -> int:
+        entries = (entry for job in self.jobs for entry in job.entries)
+        return sum(map(_cells, entries))
+
+
+def select(
+    dataset: Dataset,
+    split: str | None,
+    limit: int | None,
+    shard: tuple[int, int] | None,
+    present: bool,
+) -> list[Row]:
+    """Pick rows. With `present`, a limit counts only those whose files are there."""
+    rows = dataset.rows
+    if split:
+        rows = [row for row in rows if row.split == normalise_split(split)]
+        if not rows:
+            hint = nearest_hint(split, {row.split for row in dataset.rows if row.split})
+            raise UsageError(f"{dataset.name} has no split '{split}'. {hint}")
+    if limit:
+        rows = list(itertools.islice((r for r in rows if not present or r.path.exists()), limit))
+    if shard:
+        mine = set(sorted({row.file_id for row in rows})[shard[0] :: shard[1]])
+        rows = [row for row in rows if row.file_id in mine]
+    return rows
+
+
+def known_timelines(store: Store) -> dict[str, Timeline]:
+    rows = (row for name in store.label_sets() for row in store.rows(name).values())
+    return {row.content: row.timeline for row in rows if isinstance(row, Video)}
+
+
+def find_gap(
+    store: Store,
+    dataset: Dataset,
+    rows: list[Row],
+    plans: Sequence[str],
+    grids: Mapping[str, int],
+    probe: Probe,
+    known: Mapping[str, Timeline],
+) -> Gap:
+    gap = Gap(survey(dataset, rows, probe, known))
+    current = store.rows()
+    ours = _related_sources(current, gap.survey.found)
+    entries: defaultdict[str, dict[tuple[str, str], Entry]] = defaultdict(dict)
+    files, usable, refused = {}, [], set()
+    for located in gap.survey.found:
+        row, video, old = located.row, located.video, current.get(located.row.id)
+        try:
+            if isinstance(old, Video) and old.content != video.content:
+                if old.source != dataset.name and old.source not in ours:
+                    refused.add(row.id)
+                    raise VideoError(
+                        f"the store holds another video of this name, from {old.source}; "
+                        "keep them apart with --labels NAME or another --store"
+                    )
+            elif isinstance(old, Video) and not dataset.labelled:
+                video = msgspec.structs.replace(old, timeline=video.timeline, end=video.end)
+            keys = ((view, entry_key(view, video)) for view in views_of(plans, video))
+            wanted = {
+                (view, key): Entry(video, view, cut(view, video), grids[view])
+                for view, key in keys
+                if key not in store.keys(view)
+            }
+        except VideoError as error:
+            gap.survey.failed.append(Problem(row.id, row.explain(error)))
+            continue
+        usable.append(Located(row, video, located.stamp))
+        if wanted:
+            gap.lacking.add(video.id)
+            entries[video.content] |= wanted
+            files[video.content] = located
+    gap.survey.found = usable
+    for content, wanted in entries.items():
+        file = files[content]
+        gap.jobs += [Job(file.row.path, file.stamp, part) for part in _parts(wanted.values())]
+
+    videos = {located.video.id: located.video for located in usable}
+    gap.rows = [
+        videos.get(row.id) or Listed(id=row.id, source=dataset.name, split=row.split)
+        for row in dataset.rows
+        if row.id not in refused
+    ]
+    # Labels that are now known to be wrong must not go on training anything.
+    gap.dropped = [problem.id for problem in gap.survey.failed if problem.id not in refused]
+    if dataset.name in ours:
+        listed = {row.id for row in dataset.rows}
+        gap.dropped += [
+            i for i, r in current.items() if r.source == dataset.name and i not in listed
+        ]
+    return gap
+
+
+def summarise(
+    store: Store, gap: Gap, plans: Sequence[str], failed: Iterable[Problem], skip_missing: bool
+) -> Filled:
+    failures = {problem.id: problem for problem in (*gap.survey.failed, *failed)}
+    done = [found.video for found in gap.survey.found if found.video.id not in failures]
+    stored = [video for video in done if views_of(plans, video)]
+    extracted = sum(video.id in gap.lacking for video in stored)
+    unmarked = [video.id for video in done if "fca" in plans and not video.labels.first_cycle]
+    if unmarked:
+        log.info("No first cycle, so no fca view, for %s.", some(unmarked))
+    if gap.survey.quirks:
+        log.info(
+            "%d faults in the labels were repaired; 'pipeline dataset check' lists them.",
+            len(gap.survey.quirks),
+        )
+    if gap.survey.missing and not skip_missing:
+        log.warning("Videos are missing. Say where they are with --videos, or pass --skip-missing.")
+    problems = [*failures.values(), *([] if skip_missing else gap.survey.missing)]
+    missing = [problem.id for problem in gap.survey.missing]
+    return Filled(store.location, extracted, len(stored) - extracted, problems, missing, unmarked)
+
+
+def some(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+def _related_sources(current: Mapping[str, Listed], found: list[Located]) -> set[str]:
+    """Name the sources that share a video with this one. A name alone proves nothing."""
+    contents = {located.video.content for located in found}
+    return {r.source for r in current.values() if isinstance(r, Video) and r.content in contents}
+
+
+def _cells(entry: Entry) -> int:
+    return (len(entry.cut.edges) - 1) * entry.grid**2
+
+
+def _parts(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+    part: list[Entry] = []
+    for entry in sorted(entries, key=lambda entry: entry.video.start):
+        if part and sum(map(_cells, part)) + _cells(entry) > _CELLS_IN_A_JOB:
+            yield part
+            part = []
+        part.append(entry)
+    yield part

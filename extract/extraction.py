@@ -1,0 +1,211 @@
+"""`extract`: bring a store up to date with a source. Torch is loaded only if there is work."""
+
+import functools
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from data import defaults
+from data.console import log, progress
+from data.errors import UsageError, VideoError, nearest_hint
+from data.filling import Filled, Gap, Job, find_gap, known_timelines, select, some, summarise
+from data.freshness import FRESH, Freshness
+from data.label_log import revision_towards
+from data.parallel import cores, in_parallel
+from data.records import Problem
+from data.rows import Dataset, Row
+from data.sources import AnyPath, read_source
+from data.store import Store
+from data.survey import FRAME_FOLDER_FPS, Length, Probe
+from data.views import FULL_GRID, default_grid
+from extract import kinds
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from extract.batching import Outcome
+
+
+@dataclass(frozen=True)
+class ExtractRequest:
+    """The options of `pipeline extract`, under the same names."""
+
+    source: AnyPath | Dataset
+    store: AnyPath = defaults.STORE
+    plans: Sequence[str] = defaults.DEFAULT_PLANS
+    weights: str | None = None
+    grid: int | None = None
+    precision: str = "auto"
+    engine: str = "tuned"
+    device: str | None = None
+    videos: AnyPath | None = None
+    first_cycles: AnyPath | None = None
+    labels: str | None = None
+    fps: float | None = None
+    split: str | None = None
+    limit: int | None = None
+    skip_missing: bool = False
+    shard: tuple[int, int] | None = None
+    ray: str | None = None
+
+    def __post_init__(self) -> None:
+        choices = [(plan, defaults.PLANS) for plan in self.plans]
+        for name, valid in [
+            *choices,
+            (self.precision, defaults.PRECISIONS),
+            (self.engine, defaults.ENGINES),
+        ]:
+            if name not in valid:
+                raise UsageError(f"'{name}' is unknown. {nearest_hint(name, valid)}")
+        if self.grid is not None and not 1 <= self.grid <= FULL_GRID:
+            raise UsageError(f"The grid is from 1 to {FULL_GRID}, not {self.grid}.")
+
+
+def extract(request: ExtractRequest) -> Filled:
+    """Store the views that are lacking. Videos that fail are in the result, not raised."""
+    work = _Work(request)
+    gap = work.gap(work.rows, _probe)
+    if untimed := [f.row.id for f in gap.survey.found if not f.row.fps and f.row.path.is_dir()]:
+        log.info(
+            "Taking %g frames a second for %s; --fps sets it.", FRAME_FOLDER_FPS, some(untimed)
+        )
+    failed, miscounted = work.fill(gap)
+    if miscounted:
+        # Their packets were not their frames, so they are measured again by decoding.
+        rows = [found.row for found in gap.survey.found if found.video.content in miscounted]
+        again = work.gap(rows, functools.partial(_probe, thorough=True), doubted=miscounted)
+        ids = {row.id for row in rows}
+        failed = [problem for problem in failed if problem.id not in ids]
+        failed += again.survey.failed + work.fill(again)[0]
+    return summarise(work.store, gap, request.plans, failed, request.skip_missing)
+
+
+def extraction_freshness(request: ExtractRequest) -> Freshness:
+    """Say whether `extract` would change anything, without opening a video."""
+
+    def unopened(path: Path) -> Length:
+        raise VideoError("it is new, replaced, or could not be read")
+
+    work = _Work(request)
+    if not work.store.exists():
+        return Freshness("missing", f"{request.store} has not been extracted")
+    gap = work.gap(work.rows, unopened)
+    problems = gap.survey.failed + ([] if request.skip_missing else gap.survey.missing)
+    if problems:
+        return Freshness("stale", f"{some([p.id for p in problems])}: {problems[0].reason}")
+    if gap.jobs:
+        views = sorted({entry.view for job in gap.jobs for entry in job.entries})
+        return Freshness("stale", f"{some(sorted(gap.lacking))} lack the views {', '.join(views)}")
+    if revision := revision_towards(work.store.rows(), gap.rows, gap.dropped):
+        changed = {*revision.dropped, *(row.id for row in (*revision.listed, *revision.videos))}
+        return Freshness(
+            "stale", f"the labels of {some(sorted(changed))} changed; nothing to encode"
+        )
+    return FRESH
+
+
+def _probe(path: Path, thorough: bool = False) -> Length:
+    from extract.probe import probe
+
+    return probe(path, thorough)
+
+
+class _Work:
+    def __init__(self, request: ExtractRequest) -> None:
+        self.request, dataset = request, request.source
+        if not isinstance(dataset, Dataset):
+            dataset = read_source(dataset, request.videos, request.first_cycles)
+        self.dataset = dataset.with_fps(request.fps)
+        self.rows = select(
+            self.dataset, request.split, request.limit, request.shard, request.skip_missing
+        )
+        self.store = store = Store(request.store, request.labels or dataset.labels)
+        stored = store.views() if store.exists() else []
+        if request.weights and store.exists():
+            kinds.check_weights(store, request.weights)
+        self.grids = {}
+        for view in (view for plan in request.plans for view in defaults.PLANS[plan]):
+            if request.grid and view in stored:
+                store.require_grid(view, request.grid)
+            self.grids[view] = (
+                store.grid(view) if view in stored else request.grid or default_grid(view)
+            )
+
+    def gap(self, rows: list[Row], probe: Probe, doubted: set[str] | None = None) -> Gap:
+        known = {c: t for c, t in known_timelines(self.store).items() if c not in (doubted or ())}
+        return find_gap(
+            self.store, self.dataset, rows, self.request.plans, self.grids, probe, known
+        )
+
+    def fill(self, gap: Gap) -> tuple[list[Problem], set[str]]:
+        """Return the videos that failed, and the contents whose frames were miscounted."""
+        store, errors = self.store, {}
+        if gap.jobs:
+            weights = self.request.weights
+            weights = weights or (
+                kinds.weights_for(store.kind) if store.exists() else "kinetics400"
+            )
+            tensors, kind = kinds.load(weights)
+            size = 2 * gap.cells() * kind.channels
+            store.require_space(size)
+            tokens = sum(job.tokens for job in gap.jobs)
+            log.info(
+                "Encoding %d videos, which need up to %s MB of disk.",
+                len(gap.lacking),
+                f"{size / 1e6:,.1f}",
+            )
+            with progress("Encoding tokens", tokens) as advance:
+                outcomes = self._encode(gap.jobs, tensors, advance)
+                with closing(outcomes):
+                    next(outcomes)  # A store is made only once its encoder is known to start.
+                    views = {entry.view for job in gap.jobs for entry in job.entries}
+                    store.prepare(kind, {view: self.grids[view] for view in views})
+                    store.label(gap.rows, gap.dropped)
+                    writers = max(1, cores() // 4)
+                    for job, error in in_parallel(
+                        self._write, filter(None, outcomes), writers, finish=True
+                    ):
+                        if error:
+                            errors[job.entries[0].video.content] = error
+        elif store.exists():
+            store.label(gap.rows, gap.dropped)
+        if store.exists():
+            store.commit()
+        from extract.decode import MiscountError
+
+        failed = [
+            Problem(found.row.id, found.row.explain(errors[found.video.content]))
+            for found in gap.survey.found
+            if found.video.content in errors and found.video.id in gap.lacking
+        ]
+        return failed, {c for c, error in errors.items() if isinstance(error, MiscountError)}
+
+    def _encode(
+        self, jobs: list[Job], tensors: dict[str, "Tensor"], advance: Callable[[int], None]
+    ) -> Generator["Outcome | None", None, None]:
+        """Yield None when ready, and then the outcomes."""
+        options = self.request.device, self.request.precision, self.request.engine
+        if self.request.ray:
+            from extract.cluster import Cluster
+
+            with Cluster(self.request.ray, tensors, *options) as cluster:
+                yield None
+                yield from cluster.encode(jobs, advance)
+        else:
+            from extract.batching import encode
+            from extract.encoder import Encoder
+
+            with Encoder(tensors, *options) as encoder:
+                yield None
+                yield from encode(jobs, encoder, advance)
+
+    def _write(self, outcome: "Outcome") -> tuple[Job, VideoError | None]:
+        try:
+            if not outcome.error:
+                for entry, features in zip(outcome.job.entries, outcome.features, strict=True):
+                    self.store.write(entry.video, entry.view, entry.cut, features, outcome.made_by)
+        except VideoError as error:
+            return outcome.job, error
+        return outcome.job, outcome.error

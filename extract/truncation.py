@@ -1,0 +1,56 @@
+"""Telling from a file's own framing whether all of it is there. Demuxers read a part in silence."""
+
+import os
+from pathlib import Path
+from typing import BinaryIO
+
+_MATROSKA_SEGMENT = bytes.fromhex("18538067")
+_TRANSPORT_PACKETS = (188, 192, 204)
+
+
+def is_whole(path: Path, demuxer: str) -> bool | None:
+    """Return None where the framing does not settle it."""
+    with path.open("rb") as stream:
+        size, head = os.fstat(stream.fileno()).st_size, stream.read(256)
+        declared = 0
+        match demuxer.partition(",")[0]:
+            case "mov":
+                return _boxes_fit(stream, size)
+            case "mpegts":
+                return any(size % packet == 0 for packet in _TRANSPORT_PACKETS)
+            case "gif":
+                stream.seek(max(size - 1024, 0))
+                return b"\0;" in stream.read()[-16:] or None
+            case "avi":
+                declared = int.from_bytes(head[4:8], "little")
+                declared *= declared != 0xFFFFFFFF  # Written to a pipe.
+            case "matroska":
+                declared = _segment_size(head)
+    return False if declared > size else None
+
+
+def _boxes_fit(stream: BinaryIO, size: int) -> bool | None:
+    position, settled = 0, True
+    while position + 8 <= size:
+        stream.seek(position)
+        header = stream.read(16)
+        length, kind = int.from_bytes(header[:4]), header[4:8]
+        if length == 1:
+            length = int.from_bytes(header[8:])
+        if length < 8:
+            return None
+        position += length
+        settled &= kind != b"moof"  # More fragments could have followed.
+        if position > size and kind in {b"mdat", b"moof", b"moov"}:
+            return False
+    return settled or None
+
+
+def _segment_size(head: bytes) -> int:
+    """Return 0 for a live recording, which declares none."""
+    number = head.partition(_MATROSKA_SEGMENT)[2][:8]
+    if not number or not number[0]:
+        return 0
+    length = 9 - number[0].bit_length()
+    unknown = (1 << 7 * length) - 1
+    return (int.from_bytes(number[:length]) & unknown) % unknown
