@@ -1,0 +1,1 @@
+"""The `dense` head: counts from distances between tokens, with no labels."""

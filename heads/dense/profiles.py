@@ -1,0 +1,110 @@
+"""What the network sees: how alike tokens are at fractions and multiples of each period.
+
+Lengths are in tokens. Periods and lags lie on logarithmic grids and every averaging window grows
+with its lag, so a slow action and a fast one give the same picture, shifted along the periods.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+BINS_PER_OCTAVE = 6
+PERIODS = 2.0 ** (np.arange(7, 46) / BINS_PER_OCTAVE)  # 2.2 to 181 tokens
+
+# The lags looked at for a period P, in twelfths of an octave: P/8, P/4, P/2 ... P ... 2P, 3P.
+_TAPS = np.array([-36, -24, -12, -7, -4, -2, -1, 0, 1, 2, 4, 7, 12, 19])
+_LAGS = np.unique(np.round(2.0 ** (np.arange(102) / 12))).astype(np.int64)
+_WINDOWS = 4
+PROFILE_SIZE = _WINDOWS * (4 * len(_TAPS) + 2) + 2
+
+
+def squared_distances(features: Tensor) -> Tensor:
+    """[..., tokens, channels] -> [..., tokens, tokens]."""
+    centred = features - features.mean(-2, keepdim=True)
+    gram = centred @ centred.mT
+    norms = gram.diagonal(dim1=-2, dim2=-1)
+    return (norms[..., :, None] + norms[..., None, :] - 2 * gram).clamp_min(0)
+
+
+def period_profiles(distances: Tensor, steps: int) -> Tensor:
+    """Squared distances [clips, tokens, tokens] -> [periods, steps, clips, PROFILE_SIZE].
+
+    The steps divide the clip evenly. Periods longer than the clip are left out.
+    """
+    clips, tokens, _ = distances.shape
+    periods = PERIODS[: max(1, np.searchsorted(PERIODS, tokens))]
+    lags = _LAGS[: max(1, np.searchsorted(_LAGS, tokens))]
+    means = _window_means(_pair_measures(distances, lags), lags, steps)
+    taps = _tap_weights(periods, lags) @ means.flatten(1)
+    taps = taps.view(len(periods), len(_TAPS), _WINDOWS, steps, 4, clips)
+    log_distance, coarse, fine, seen = taps.unbind(4)
+
+    # Means were weighted by how much of their window lies in the clip; `seen` is that share.
+    weight = seen.sum(1, keepdim=True) + 1e-3
+    level = log_distance.sum(1, keepdim=True) / weight
+    contrast = log_distance - level * seen
+    spread = (contrast.square().sum(1, keepdim=True) / weight).sqrt() + 0.03
+    parts = [contrast / spread, 3 * coarse, 3 * fine, seen - 0.5, level, spread.log() + 1]
+    profile = torch.cat(parts, 1).flatten(1, 2)
+
+    # Only the shortest periods are special: their lags fall between tokens.
+    shortness = torch.tensor(np.stack([4 / periods, (3 / periods) ** 3], 1), dtype=torch.float32)
+    profile = torch.cat([profile, shortness[..., None, None].expand(-1, -1, steps, clips)], 1)
+    return profile.permute(0, 2, 3, 1).contiguous()
+
+
+def _pair_measures(distances: Tensor, lags: np.ndarray) -> Tensor:
+    """[lags, tokens, 4, clips] for the pair (t, t + lag); zeros where it leaves the clip.
+
+    The measures are the log distance, the cosine between the movements around the two tokens
+    at two scales (blind to drift and to one token's own noise), and a one.
+    """
+    tokens = distances.shape[1]
+    table = distances.flatten(1).T.contiguous()
+    first = np.arange(tokens)[None, :]
+    second = first + lags[:, None]
+
+    def between(a: np.ndarray, b: np.ndarray) -> Tensor:
+        index = a.clip(0, tokens - 1) * tokens + b.clip(0, tokens - 1)
+        return table.index_select(0, torch.from_numpy(index.ravel())).view(*index.shape, -1)
+
+    inside = torch.from_numpy(second < tokens).float()[..., None]
+    distance = between(first, second)
+    typical = (distance * inside).sum((0, 1)) / inside.sum().clamp_min(1) + 1e-20
+    measures = [(distance / typical + 0.01).log() + 0.5]
+    for share in (1 / 3, 1 / 8):
+        span = np.maximum(1, np.round(lags * share)).astype(np.int64)[:, None]
+        a, c = first - span // 2, second - span // 2
+        b, d = a + span, c + span
+        product = (between(a, d) + between(b, c) - between(a, c) - between(b, d)) / 2
+        lengths = (between(a, b) * between(c, d)).sqrt()
+        measures.append(product / (lengths + 0.003 * typical))
+    return torch.stack([*measures, torch.ones_like(distance)], 2) * inside[..., None]
+
+
+def _window_means(measures: Tensor, lags: np.ndarray, steps: int) -> Tensor:
+    """[lags, windows, steps, 4, clips]: pairs that start at, end at, span or surround a step."""
+    tokens = measures.shape[1]
+    lag = lags[:, None, None].astype(np.float64)
+    centre = (np.arange(steps) + 0.5) * tokens / steps - lag * np.array([[0], [1], [0.5], [0.5]])
+    reach = lag * np.array([[0.15], [0.15], [0.5], [1.5]]) + np.array([[1], [1], [2], [6]])
+    start, stop = np.round(centre - reach), np.round(centre + reach)
+    running = torch.nn.functional.pad(measures.cumsum(1), (0, 0, 0, 0, 1, 0)).flatten(0, 1)
+    rows = np.arange(len(lags))[:, None, None] * (tokens + 1)
+
+    def total_before(position: np.ndarray) -> Tensor:
+        index = rows + position.clip(0, tokens).astype(np.int64)
+        return running.index_select(0, torch.from_numpy(index.ravel()))
+
+    sums = (total_before(stop) - total_before(start)).unflatten(0, start.shape)
+    # A window is short of pairs only if fewer than a third of it lies inside the clip.
+    enough = torch.from_numpy((stop - start) / 3).float()[..., None, None]
+    return sums / torch.maximum(sums[..., 3:, :], enough)
+
+
+def _tap_weights(periods: np.ndarray, lags: np.ndarray) -> Tensor:
+    """[periods * taps, lags]: linear interpolation, with nothing beyond the longest lag."""
+    wanted = (periods[:, None] * 2.0 ** (_TAPS / 12)).ravel()
+    position = np.interp(wanted, [*lags, lags[-1] * 1.06], np.arange(len(lags) + 1))
+    weights = 1 - np.abs(position[:, None] - np.arange(len(lags)))
+    return torch.from_numpy(weights.clip(0)).float()

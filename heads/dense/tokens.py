@@ -1,0 +1,59 @@
+"""Tokens at any rate, seen on the even clock that the network expects."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import sparse
+from torch import Tensor
+
+from data.views import DENSE_RATE
+
+
+class EvenTokens:
+    """Features resampled, a window at a time, to at most `DENSE_RATE` even ticks a second.
+
+    `times` holds the tokens' edges in seconds. An all-zero token means that nobody was detected,
+    and is bridged by a straight line.
+    """
+
+    def __init__(self, features: NDArray[np.floating], times: NDArray[np.floating]) -> None:
+        self._features = features.reshape(len(features), -1, features.shape[-1])
+        self._start, duration = float(times[0]), float(times[-1] - times[0])
+        # A rate a little too high is kept: resampling it would only blur the tokens.
+        keep_rate = len(features) <= 1.1 * duration * DENSE_RATE + 1
+        ticks = len(features) if keep_rate else max(1, round(duration * DENSE_RATE))
+        self.tick = duration / ticks
+        present = np.flatnonzero([token.any() for token in self._features])
+        self._weights = _resampling(times, present if len(present) else np.arange(1), ticks)
+
+    def __len__(self) -> int:
+        return int(self._weights.shape[0])
+
+    def times(self, start: int, stop: int) -> NDArray[np.float64]:
+        """The edges of some ticks, in seconds."""
+        return self._start + self.tick * np.arange(start, stop + 1.0)
+
+    def window(self, start: int, stop: int) -> Tensor:
+        """[ticks, regions, channels] in float32."""
+        weights = self._weights[start:stop]
+        used = np.unique(weights.indices)
+        source = torch.from_numpy(self._features[used]).float()
+        mixed = weights[:, used] @ source.flatten(1).numpy()
+        return torch.from_numpy(mixed).unflatten(1, source.shape[1:])
+
+
+def _resampling(
+    times: NDArray[np.floating], present: NDArray[np.int64], ticks: int
+) -> sparse.csr_array:
+    """[ticks, tokens]: each tick is the mean of a few points on the line through the tokens."""
+    tokens = len(times) - 1
+    points = -(-tokens // ticks)
+    when = np.linspace(times[0], times[-1], 2 * ticks * points + 1)[1::2]
+    middles = (times[:-1] + times[1:]) / 2
+    position = np.interp(when, middles[present], np.arange(len(present)))
+    before = position.astype(np.int64)
+    share = position - before
+    columns = present[np.concatenate([before, np.minimum(before + 1, len(present) - 1)])]
+    rows = np.tile(np.arange(ticks).repeat(points), 2)
+    values = (np.concatenate([1 - share, share]) / points).astype(np.float32)
+    return sparse.csr_array((values, (rows, columns)), shape=(ticks, tokens))
