@@ -1,7 +1,8 @@
 """The settings that every head has, and how a request's are resolved. No torch."""
 
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
@@ -9,7 +10,7 @@ from msgspec import Meta
 
 from data.defaults import PLANS
 from data.errors import UsageError, nearest_hint
-from data.settings import convert
+from data.settings import convert, parse_yaml, read_yaml
 from heads.catalog import entry_of
 from heads.request import TrainRequest
 
@@ -65,6 +66,18 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         name = f"{prefix}{key}"
         flat |= flatten(value, f"{name}.") if isinstance(value, Mapping) else {name: value}
     return flat
+
+
+def read_settings(config: Path | None, pairs: Iterable[str]) -> dict[str, Any]:
+    """The settings of a YAML file, overridden by KEY=VALUE pairs."""
+    settings = flatten(read_yaml(config)) if config else {}
+    for pair in pairs:
+        name, equals, text = pair.partition("=")
+        if not equals:
+            raise UsageError(f"--set {pair} has no value. Write it as KEY=VALUE.")
+        listed = f"[{text}]" if "," in text and text.strip()[0] not in "[{" else text
+        settings |= flatten({name.strip(): parse_yaml(listed, f"--set {name}")})
+    return settings
 
 
 def resolve(head: str, given: Mapping[str, Any], preset: str | None = None) -> Settings:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import xxhash
 
+from data.defaults import LABELS
 from data.errors import PipelineError, nearest_hint
 from data.records import Listed, Problem, Video
 from data.rows import normalise_split
@@ -37,10 +38,10 @@ class Selection:
 
 def extract_command(store: Store, plan: str) -> str:
     sources = sorted({row.source for row in store.rows().values()} - {""}) or ["SOURCE"]
-    return " and ".join(
-        f"`{shlex.join(['pipeline', 'extract', source, '--store', store.location, '--plan', plan])}`"
-        for source in sources[:3]
-    )
+    options = shlex.join(["--store", store.location, "--plan", plan])
+    if store.labels != LABELS:
+        options += f" --labels {store.labels}"
+    return " and ".join(f"`pipeline extract {shlex.quote(s)} {options}`" for s in sources[:3])
 
 
 def why_uncountable(store: Store, row: Listed, views: Sequence[str]) -> str | None:
@@ -57,7 +58,7 @@ def assign_roles(store: Store, plan: str, views: Sequence[str], holdout: float) 
     training_split = "train" if "train" in splits else None
     if training_split not in splits:
         raise PipelineError(
-            f"{store.location} has no training videos. Give some the split 'train', or none a split."
+            f"{store.location} has no training videos. Give some of them the split 'train'."
         )
     rows = [row for row in store.rows().values() if row.split == training_split]
     fit, skipped = _usable(store, rows, plan, views, "to train on")

@@ -1,0 +1,95 @@
+"""The commands of stage two. Each imports what it needs when it runs."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from data.console import emit, json_option, labels_option, store_option
+from heads import summaries
+from heads.catalog import HEADS
+
+_run_argument = click.argument("run", required=False)
+_scored_store_option = click.option("--store", help="The store to score.  [default: the run's own]")
+_split_option = click.option("--split", help="A split, or 'all'.  [default: test, else val]")
+
+
+@click.command()
+@store_option
+@click.option("--head", metavar="|".join(HEADS), default="htrm", help="The counting head.")
+@click.option("--out", type=click.Path(path_type=Path), help="The run.  [default: runs/HEAD]")
+@click.option("--stem", type=click.Choice(["light", "paper"]), help="[default: light]")
+@click.option("--preset", help="'paper' for its paper's stem and schedule, or 'overfit'.")
+@labels_option
+@click.option("--config", type=click.Path(path_type=Path), help="A YAML file of settings.")
+@click.option("--set", "pairs", metavar="KEY=VALUE", multiple=True, help="Change one setting.")
+@click.option("--epochs", type=int, help="[default: the head's own schedule]")
+@click.option("--seed", type=int, help="[default: 0]")
+@click.option("--device", help="cpu, cuda or cuda:N.  [default: cuda where there is one]")
+@click.option("--force", is_flag=True, help="Replace a finished run, once the new one is whole.")
+@json_option
+def train(
+    store: str,
+    head: str,
+    out: Path | None,
+    preset: str | None,
+    labels: str | None,
+    config: Path | None,
+    pairs: tuple[str, ...],
+    force: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Train a head on a store's features, or resume an interrupted training."""
+    from heads import training
+    from heads.request import TrainRequest
+    from heads.settings import read_settings
+
+    chosen = {name: value for name, value in options.items() if value is not None}
+    request = TrainRequest(store, head, out, labels, preset, read_settings(config, pairs) | chosen)
+    result = training.train(request, force)
+    emit(result, summaries.training_text(result), as_json)
+
+
+@click.command()
+@_run_argument
+@_scored_store_option
+@_split_option
+@labels_option
+@click.option("--hints", is_flag=True, help="Show the dense head each labelled first cycle.")
+@json_option
+def evaluate(as_json: bool, **options: Any) -> None:
+    """Score RUN: a run's folder or 'builtin', by default the latest run."""
+    from heads import evaluation
+
+    result = evaluation.evaluate(**options)
+    emit(result, summaries.evaluation_text(result), as_json)
+
+
+@click.command()
+@click.argument("runs", nargs=-1, required=True)
+@_scored_store_option
+@_split_option
+@labels_option
+@json_option
+def compare(runs: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Score several runs in one table, with the mean and spread over their seeds."""
+    from heads import evaluation
+
+    result = evaluation.compare(runs, **options)
+    emit(result, summaries.comparison_text(result), as_json)
+
+
+@click.command()
+@_run_argument
+@_scored_store_option
+@_split_option
+@labels_option
+@click.option("--out", type=click.Path(path_type=Path), help="[default: RUN/report.html]")
+@json_option
+def report(as_json: bool, **options: Any) -> None:
+    """Write one self-contained HTML page about RUN, by default the latest run."""
+    from heads.report import write_run_report
+
+    path = write_run_report(**options)
+    emit({"report": path}, f"Wrote {path}", as_json)

@@ -1,0 +1,81 @@
+"""The heads that regress a density over a view's tokens, and their loss."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from heads.base import Count, Head
+from heads.models.augment import augmented
+from heads.recipes import DensitySettings
+from heads.samples import Sample
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Samples padded with zeros to one length."""
+
+    samples: Sequence[Sample]
+    features: Tensor  # [videos, views, tokens, grid, grid, channels], in float16
+    mask: Tensor  # [videos, tokens]: false on padding
+
+    @classmethod
+    def of(cls, samples: Sequence[Sample], device: torch.device) -> "Batch":
+        views = [view for sample in samples for view in sample.features]
+        features = pad_sequence(views, batch_first=True).unflatten(0, (len(samples), -1))
+        lengths = torch.tensor([sample.tokens for sample in samples])
+        mask = torch.arange(features.shape[2]) < lengths[:, None]
+        return cls(samples, features.to(device), mask.to(device))
+
+    def padded(self, rows: Sequence[np.ndarray]) -> Tensor:
+        """A value for each token of each sample -> [videos, tokens]."""
+        tensors = [torch.from_numpy(row).float() for row in rows]
+        return pad_sequence(tensors, batch_first=True).to(self.mask.device)
+
+
+class DensityHead(Head):
+    """A subclass builds its layers and writes `forward`."""
+
+    def __init__(self, settings: DensitySettings, channels: int, grid: int) -> None:
+        super().__init__(settings, channels, grid)
+        self.settings = settings
+
+    @abstractmethod
+    def forward(self, batch: Batch) -> Tensor:
+        """Repetitions per token, [videos, tokens]; zero on padding."""
+
+    def supervision(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+        """The target density, and which of its tokens the density loss looks at."""
+        target = sample.target()
+        known = np.full(sample.tokens, target is not None)
+        return np.zeros(sample.tokens) if target is None else target, known
+
+    def loss(self, samples: Sequence[Sample], rng: np.random.Generator) -> Tensor:
+        samples = [augmented(sample, self.settings.augment, rng) for sample in samples]
+        batch, weights = Batch.of(samples, self.device), self.settings.loss
+        density = self(batch)
+        counts = density.new_tensor([sample.count for sample in samples])
+        count_error = (density.sum(1) - counts).abs() / counts.clamp_min(1)
+        density_error, has_target = self.density_error(density, batch)
+        if weights.relative:
+            density_error = density_error * (batch.mask.sum(1) / counts.clamp_min(1)).square()
+        # A video without cycles trains through its count, even where that loss is turned off.
+        count_weight = torch.where(has_target, weights.count, weights.count or 1.0)
+        return (count_weight * count_error + weights.density * density_error).mean()
+
+    def density_error(self, density: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Each video's mean squared error (HTRM-Net's eq. 11), and whether it has a target."""
+        target, known = map(batch.padded, zip(*map(self.supervision, batch.samples), strict=True))
+        squares = ((density - target).square() * known).sum(1)
+        return squares / known.sum(1).clamp_min(1), known.any(1)
+
+    def count(self, sample: Sample) -> Count:
+        density = self.infer(Batch.of([sample], self.device))[0]
+        return Count(density.double().cpu().numpy(), sample.edges)
+
+    def infer(self, batch: Batch) -> Tensor:
+        return self(batch)

@@ -1,0 +1,72 @@
+"""Stems: features [videos, tokens, grid, grid, channels] -> [videos, tokens, width].
+
+`mask` [videos, tokens] is false on padding, which arrives and leaves as zeros.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from data.errors import PipelineError
+from heads.recipes import DensitySettings
+
+_MOST_CHANNELS = 8192
+
+
+class PaperStem(nn.Module):
+    """A 3x3x3 convolution, batch norm if asked for, ReLU, and the maximum over the grid."""
+
+    def __init__(self, settings: DensitySettings, channels: int, norm: bool, dilation: int) -> None:
+        super().__init__()
+        self.precision = settings.precision
+        spread = (dilation, 1, 1)
+        self.conv = nn.Conv3d(channels, settings.width, 3, padding=spread, dilation=spread)
+        self.conv.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        self.norm = nn.BatchNorm3d(settings.width) if norm else nn.Identity()
+
+    def forward(self, features: Tensor, mask: Tensor) -> Tensor:
+        device = features.device
+        halved = self.precision == "bf16" or (self.precision == "auto" and _has_bf16(device))
+        features = features.to(torch.bfloat16 if halved else torch.float32)
+        with torch.autocast(device.type, torch.bfloat16, enabled=halved):
+            cells = self.norm(self.conv(features.permute(0, 4, 1, 2, 3)))
+        pooled = cells.permute(0, 2, 3, 4, 1).flatten(2, 3).max(2).values  # HTRM-Net's eq. 2
+        return F.relu(pooled.float()) * mask[..., None]
+
+
+class LightStem(nn.Module):
+    """A pointwise projection of each pooled cell, and a temporal convolution.
+
+    Between them a video loses its mean and its scale, which leaves its motion, not its looks.
+    """
+
+    def __init__(self, settings: DensitySettings, channels: int, grid: int) -> None:
+        super().__init__()
+        self.project = nn.Linear(channels, -(-settings.width // grid**2), bias=False)
+        self.temporal = nn.Conv1d(settings.width, settings.width, 3, padding=1)
+
+    def forward(self, features: Tensor, mask: Tensor) -> Tensor:
+        mask, lengths = mask[..., None], mask.sum(1)[:, None, None]
+        tokens = self.project(features.float()).flatten(2)[..., : self.temporal.in_channels]
+        tokens = (tokens - tokens.sum(1, keepdim=True) / lengths) * mask
+        power = tokens.square().mean(2, keepdim=True).sum(1, keepdim=True) / lengths
+        tokens = tokens * (power + 1e-8).rsqrt()
+        return (tokens + F.relu(self.temporal(tokens.mT).mT)) * mask
+
+
+def build_stem(
+    settings: DensitySettings, channels: int, grid: int, norm: bool = False, dilation: int = 1
+) -> nn.Module:
+    if not 0 < channels <= _MOST_CHANNELS:
+        raise PipelineError(
+            f"Features of {channels:,} channels are past the stems' limit of {_MOST_CHANNELS:,}."
+        )
+    if settings.stem == "paper":
+        return PaperStem(settings, channels, norm, dilation)
+    return LightStem(settings, channels, grid)
+
+
+def _has_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()

@@ -1,0 +1,126 @@
+"""The settings, defaults and presets of the papers' heads. docs/methods.md explains each."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal
+
+from msgspec import Meta
+
+from heads.settings import Grid, Length, Section, Settings, Share, Weight
+
+Rate = Annotated[float, Meta(gt=0, le=1)]
+Presets = Mapping[str, Mapping[str, Any]]
+
+_PLAIN = {"augment.retime": 0, "augment.reverse": 0, "augment.scramble": 0, "weight_decay": 0}
+_OVERFIT = _PLAIN | {"holdout": 0, "dropout": 0}
+_PAPER = _PLAIN | {"stem": "paper", "schedule": "constant", "clip_norm": 0, "batch_size": 32}
+_PAPER_UNIFORM = _PAPER | {
+    "epochs": 200,
+    "steps": 0,
+    "dropout": 0.1,
+    "by_lag": False,
+    "softplus": False,
+    "loss.count": 0,
+    "loss.density": 1,
+    "loss.relative": False,
+}
+_PAPER_CYCLE = _PAPER | {"epochs": 0, "steps": 16_000, "lr": 8e-6, "batch_size": 8, "dropout": 0}
+
+
+class Loss(Section, frozen=True):
+    count: Weight = 1.0  # |predicted - true| / true
+    density: Weight = 10.0  # mean squared error
+    relative: bool = False  # Densities are compared in units of the video's mean density.
+
+
+class Augment(Section, frozen=True):
+    """The share of training samples that each change is made to."""
+
+    retime: Share = 0.0
+    reverse: Share = 0.0
+    scramble: Share = 0.0
+
+
+class DensitySettings(Settings, frozen=True, kw_only=True):
+    epochs: Length = 12
+    steps: Length = 500
+    lr: Rate = 2e-3
+    weight_decay: Share = 0.05
+    grid: Grid = 2
+    stem: Literal["light", "paper"] = "light"
+    width: Annotated[int, Meta(ge=64, le=1024, multiple_of=16)] = 128
+    precision: Literal["auto", "fp32", "bf16"] = "auto"  # of the paper stem's convolution
+    dropout: Annotated[float, Meta(ge=0, lt=1)] = 0.0
+    loss: Loss = Loss()
+    augment: Augment = Augment(scramble=0.5)
+
+    @classmethod
+    def implied_by(cls, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
+        paper_stem = {"grid": 7, "width": 512, "lr": 1e-4, "augment.scramble": 0}
+        return paper_stem if chosen.get("stem") == "paper" else {}
+
+
+class UniformSettings(DensitySettings, frozen=True, kw_only=True):
+    scales: Annotated[tuple[Literal[1, 4, 8], ...], Meta(min_length=1, max_length=3)] = (1, 4, 8)
+    heads: Literal[1, 2, 4, 8, 16] = 4
+    by_lag: bool = True  # A similarity matrix's columns are lags instead of times.
+    softplus: bool = True  # Densities are kept positive.
+    loss: Loss = Loss(density=0.3, relative=True)
+    augment: Augment = Augment(retime=0.7, reverse=0.5, scramble=0.8)
+
+    def views(self, plan: str) -> tuple[str, ...]:
+        return tuple(f"uniform{scale}" for scale in self.scales)
+
+
+class TransRacSettings(UniformSettings, frozen=True, kw_only=True):
+    presets: ClassVar[Presets] = {"paper": _PAPER_UNIFORM | {"lr": 8e-6}, "overfit": _OVERFIT}
+
+
+class HtrmSettings(UniformSettings, frozen=True, kw_only=True):
+    similarity: Literal["both", "self-attention", "dual-softmax", "none"] = "both"
+    drop: Literal["matrix", "element"] = "matrix"
+    drop_rate: Share = 0.3  # p
+    context: bool = True
+    context_reach: Annotated[int, Meta(ge=0, le=32)] = 2  # ΔK
+    fusion: bool = True
+
+    presets: ClassVar[Presets] = {
+        "paper": _PAPER_UNIFORM | {"lr": 1e-4},
+        "overfit": _OVERFIT | {"drop_rate": 0},
+    }
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.similarity == "none" and not self.context:
+            raise ValueError("without similarity, context must stay on")
+
+
+class CycleSettings(DensitySettings, frozen=True, kw_only=True):
+    presets: ClassVar[Presets] = {"paper": _PAPER_CYCLE, "overfit": _OVERFIT}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.augment.retime or self.augment.reverse:
+            raise ValueError("augment.retime and augment.reverse would move the first cycle")
+
+
+class Tka(Section, frozen=True):
+    k: Annotated[int, Meta(ge=0, le=100)] = 10  # 0 leaves the phase out.
+    fusion: Literal["attention", "average", "max"] = "attention"
+    length: Annotated[float, Meta(gt=0, le=100)] = 0.1  # as a multiple of pre-training's
+    lr: Annotated[float, Meta(gt=0, le=100)] = 0.25  # likewise
+
+
+class FcaSettings(CycleSettings, frozen=True, kw_only=True):
+    kernels: Annotated[
+        tuple[Annotated[int, Meta(ge=2, le=16)], ...], Meta(min_length=1, max_length=15)
+    ] = (3, 4, 5)
+    tka: Tka = Tka()
+
+
+class Adapt(Section, frozen=True):
+    steps: Annotated[int, Meta(ge=0, le=1000)] = 5
+    lr: Rate = 1e-3
+
+
+class BaselineSettings(CycleSettings, frozen=True, kw_only=True):
+    adapt: Adapt = Adapt()
