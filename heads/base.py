@@ -1,5 +1,6 @@
 """What training and prediction ask of a head."""
 
+import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from mmengine.registry import Registry
 from torch import Tensor, nn
 
 from data.errors import UsageError
@@ -14,6 +16,8 @@ from heads.catalog import entry_of
 from heads.samples import Sample
 from heads.settings import Settings
 from heads.targets import Floats
+
+REGISTRY = Registry("heads", scope="heads")  # filled from the catalogue as heads are needed
 
 
 @dataclass(frozen=True)
@@ -72,11 +76,10 @@ class Head(nn.Module, ABC):
 
 
 def build_head(name: str, settings: Settings, channels: int, grid: int) -> Head:
-    from mmengine.registry import MODELS
-
-    kind = entry_of(name).head.replace(":", ".")
-    __import__(kind.rpartition(".")[0])  # The registry would hide why an import fails.
-    return MODELS.build({"type": kind, "settings": settings, "channels": channels, "grid": grid})
+    """Only the catalogue's classes are built, so a run or a config can name no other code."""
+    if name not in REGISTRY:
+        REGISTRY.register_module(name, module=pkgutil.resolve_name(entry_of(name).head))
+    return REGISTRY.build({"type": name, "settings": settings, "channels": channels, "grid": grid})
 
 
 def pick_device(name: str = "auto") -> torch.device:

@@ -48,7 +48,7 @@ class DensitySettings(Settings, frozen=True, kw_only=True):
     grid: Grid = 2
     stem: Literal["light", "paper"] = "light"
     width: Annotated[int, Meta(ge=64, le=1024, multiple_of=16)] = 128
-    precision: Literal["auto", "fp32", "bf16"] = "auto"  # of the paper stem's convolution
+    precision: Literal["auto", "fp32", "bf16"] = "auto"  # of training, and of the paper stem
     dropout: Annotated[float, Meta(ge=0, lt=1)] = 0.0
     loss: Loss = Loss()
     augment: Augment = Augment(scramble=0.5)

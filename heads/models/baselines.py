@@ -26,7 +26,7 @@ class AdaptingHead(FirstCycleHead):
         def density(weights: dict[str, Tensor]) -> Tensor:
             return functional_call(self.predictor, weights, (context, batch.mask)) * lengths
 
-        weights = dict(self.predictor.named_parameters())
+        weights: dict[str, Tensor] = dict(self.predictor.named_parameters())
         for _ in range(self.settings.adapt.steps):
             weights = {name: weight.detach().requires_grad_() for name, weight in weights.items()}
             with torch.enable_grad():

@@ -52,7 +52,7 @@ class Decoder(nn.Module):
     def forward(self, matrices: Tensor) -> Tensor:
         rows = self.embed(matrices.transpose(1, 2).flatten(2))
         decoded = self.transformer(rows + self.get_buffer("positions"))  # HTRM-Net's eq. 9
-        density = self.out(self.mlp(decoded))[..., 0]  # eq. 10
+        density = self.out(self.mlp(decoded))[..., 0].float()  # eq. 10
         return F.softplus(density) if self.softplus else density
 
 

@@ -11,6 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from heads.base import Count, Head
 from heads.models.augment import augmented
+from heads.models.stems import fast_dtype
 from heads.recipes import DensitySettings
 from heads.samples import Sample
 
@@ -20,16 +21,21 @@ class Batch:
     """Samples padded with zeros to one length."""
 
     samples: Sequence[Sample]
-    features: Tensor  # [videos, views, tokens, grid, grid, channels], in float16
+    features: Tensor  # [videos, views, tokens, grid, grid, channels]
     mask: Tensor  # [videos, tokens]: false on padding
 
     @classmethod
-    def of(cls, samples: Sequence[Sample], device: torch.device) -> "Batch":
-        views = [view for sample in samples for view in sample.features]
-        features = pad_sequence(views, batch_first=True).unflatten(0, (len(samples), -1))
-        lengths = torch.tensor([sample.tokens for sample in samples])
-        mask = torch.arange(features.shape[2]) < lengths[:, None]
-        return cls(samples, features.to(device), mask.to(device))
+    def of(
+        cls, samples: Sequence[Sample], device: torch.device, dtype: torch.dtype = torch.float32
+    ) -> "Batch":
+        lengths = torch.tensor([sample.tokens for sample in samples], device=device)
+        longest, views = max(sample.tokens for sample in samples), samples[0].features
+        shape = len(samples), len(views), longest, *views[0].shape[1:]
+        features = torch.empty(shape, dtype=dtype, device=device)
+        for slots, sample in zip(features, samples, strict=True):
+            for slot, view in zip(slots, sample.features, strict=True):
+                slot[: sample.tokens], slot[sample.tokens :] = view, 0
+        return cls(samples, features, torch.arange(longest, device=device) < lengths[:, None])
 
     def padded(self, rows: Sequence[np.ndarray]) -> Tensor:
         """A value for each token of each sample -> [videos, tokens]."""
@@ -56,8 +62,10 @@ class DensityHead(Head):
 
     def loss(self, samples: Sequence[Sample], rng: np.random.Generator) -> Tensor:
         samples = [augmented(sample, self.settings.augment, rng) for sample in samples]
-        batch, weights = Batch.of(samples, self.device), self.settings.loss
-        density = self(batch)
+        dtype, weights = fast_dtype(self.settings, self.device), self.settings.loss
+        batch = Batch.of(samples, self.device, dtype)
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
+            density = self(batch).float()
         counts = density.new_tensor([sample.count for sample in samples])
         count_error = (density.sum(1) - counts).abs() / counts.clamp_min(1)
         density_error, has_target = self.density_error(density, batch)

@@ -38,7 +38,7 @@ class PredictionLayers(nn.Module):
         hidden, mask = context.mT, mask[:, None]
         for layer in self.hidden:
             hidden = self.dropout(layer(hidden * mask).tanh())
-        return 1 + self.out(hidden * mask)[:, 0]
+        return 1 + self.out(hidden * mask)[:, 0].float()
 
 
 class FirstCycleHead(DensityHead):

@@ -108,10 +108,14 @@ class MultiScaleFusion(nn.Module):
     def forward(self, matrices: Tensor) -> Tensor:
         # A convolution of so few channels is several times faster as a banded 2D one.
         depth = matrices.shape[2]
-        weight = torch.cat([_banded(branch.weight, depth) for branch in self.branches])
-        bias = torch.cat([branch.bias for branch in self.branches]).repeat_interleave(depth)
-        branches = F.relu(F.conv2d(matrices.flatten(1, 2), weight, bias, padding=2))
-        merged = self.merge.weight @ branches.view(len(matrices), 3, -1) + self.merge.bias[:, None]
+        parameters = list(self.branches.parameters())
+        weight = torch.cat([_banded(kernel, depth) for kernel in parameters[::2]])
+        bias = torch.cat(parameters[1::2]).repeat_interleave(depth)
+        planes = matrices.flatten(1, 2).contiguous(memory_format=torch.channels_last)
+        branches = F.relu(F.conv2d(planes, weight, bias, padding=2))
+        merged = (
+            self.merge.weight @ branches.reshape(len(matrices), 3, -1) + self.merge.bias[:, None]
+        )
         return matrices + merged.view_as(matrices)
 
 

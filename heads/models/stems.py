@@ -18,17 +18,15 @@ class PaperStem(nn.Module):
 
     def __init__(self, settings: DensitySettings, channels: int, norm: bool, dilation: int) -> None:
         super().__init__()
-        self.precision = settings.precision
+        self.settings = settings
         spread = (dilation, 1, 1)
         self.conv = nn.Conv3d(channels, settings.width, 3, padding=spread, dilation=spread)
         self.conv.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
         self.norm = nn.BatchNorm3d(settings.width) if norm else nn.Identity()
 
     def forward(self, features: Tensor, mask: Tensor) -> Tensor:
-        device = features.device
-        halved = self.precision == "bf16" or (self.precision == "auto" and _has_bf16(device))
-        features = features.to(torch.bfloat16 if halved else torch.float32)
-        with torch.autocast(device.type, torch.bfloat16, enabled=halved):
+        halved = fast_dtype(self.settings, features.device) == torch.bfloat16
+        with torch.autocast(features.device.type, torch.bfloat16, enabled=halved):
             cells = self.norm(self.conv(features.permute(0, 4, 1, 2, 3)))
         pooled = cells.permute(0, 2, 3, 4, 1).flatten(2, 3).max(2).values  # HTRM-Net's eq. 2
         return F.relu(pooled.float()) * mask[..., None]
@@ -47,7 +45,7 @@ class LightStem(nn.Module):
 
     def forward(self, features: Tensor, mask: Tensor) -> Tensor:
         mask, lengths = mask[..., None], mask.sum(1)[:, None, None]
-        tokens = self.project(features.float()).flatten(2)[..., : self.temporal.in_channels]
+        tokens = self.project(features).float().flatten(2)[..., : self.temporal.in_channels]
         tokens = (tokens - tokens.sum(1, keepdim=True) / lengths) * mask
         power = tokens.square().mean(2, keepdim=True).sum(1, keepdim=True) / lengths
         tokens = tokens * (power + 1e-8).rsqrt()
@@ -64,6 +62,11 @@ def build_stem(
     if settings.stem == "paper":
         return PaperStem(settings, channels, norm, dilation)
     return LightStem(settings, channels, grid)
+
+
+def fast_dtype(settings: DensitySettings, device: torch.device) -> torch.dtype:
+    halved = settings.precision == "bf16" or (settings.precision == "auto" and _has_bf16(device))
+    return torch.bfloat16 if halved else torch.float32
 
 
 def _has_bf16(device: torch.device) -> bool:
