@@ -57,9 +57,7 @@ def caveats(result: "Evaluation") -> list[str]:
     if result.seen:
         notes.append(f"Not held out: {result.seen} of these videos took part in training.")
     if result.zero_counts:
-        notes.append(
-            f"{result.zero_counts} with a count of 0 are left out of MAE, and kept in OBO."
-        )
+        notes.append(f"Counts of 0, left out of MAE and kept in OBO: {result.zero_counts}.")
     notes += [f"Left out {p.id}: {p.reason}." for p in result.left_out[:_LEFT_OUT_SHOWN]]
     if more := result.left_out[_LEFT_OUT_SHOWN:]:
         notes.append(f"{len(more)} more are left out; the JSON lists them.")

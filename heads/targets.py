@@ -6,6 +6,8 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
+_FAINT = 0.15  # of the density at which most of the counting happens
+
 
 def density_target(edges: Floats, cycles: Floats, count: float) -> Floats:
     """Spread `count` over the spans `edges[t]` to `edges[t + 1]`, as `cycles` [n, 2] lie."""
@@ -25,7 +27,10 @@ def density_target(edges: Floats, cycles: Floats, count: float) -> Floats:
 
 def repetitions_from(density: Floats, edges: Floats, count: int) -> Floats:
     """Cut a density into `count` equal masses. Return their starts and ends, [count, 2]."""
-    running = np.concatenate([[0], np.cumsum(density.clip(0) + 1e-9)])
+    density = density.clip(0) + 1e-9
+    # What leaks into a long pause adds up, and would stretch a repetition across it.
+    is_faint = density < _FAINT * np.average(density, weights=density)
+    running = np.append(0, np.cumsum(np.where(is_faint, 1e-9, density)))
     quarters = np.interp(np.linspace(0, running[-1], 4 * count + 1), running, edges)
     bounds, middles = quarters[::4], quarters[2::4]
     # A cycle's Gaussian ends 2.25 interquartile ranges from its middle; beyond lies a pause.

@@ -46,6 +46,7 @@ class Decoder(nn.Module):
         for before, after in zip([width, *hidden], hidden, strict=False):
             self.mlp.extend([nn.Linear(before, after), nn.ReLU()])
         self.out = nn.Linear(hidden[-1], 1)
+        nn.init.zeros_(self.out.weight)
         start = torch.tensor(_START_DENSITY)
         nn.init.constant_(self.out.bias, float(start.expm1().log() if self.softplus else start))
 
@@ -67,6 +68,14 @@ def embed_scales(stem: nn.Module, batch: Batch) -> tuple[Tensor, ...]:
     videos, scales = batch.features.shape[:2]
     tokens = stem(batch.features.flatten(0, 1), batch.mask.repeat_interleave(scales, 0))
     return tokens.unflatten(0, (videos, scales)).unbind(1)
+
+
+def attention_matrices(logits: Tensor) -> Tensor:
+    """The softmax of each row, shifted and scaled so that even attention is 0 and none is -1.
+
+    Left at about 1 / T, its pattern is a ripple on a constant, and takes far longer to learn.
+    """
+    return T * logits.softmax(-1) - 1
 
 
 def by_lag(matrices: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from data.views import UNIFORM_SAMPLES as T
-from heads.models.blocks import Correlation, Decoder, by_lag, embed_scales
+from heads.models.blocks import Correlation, Decoder, attention_matrices, by_lag, embed_scales
 from heads.models.density import Batch, DensityHead
 from heads.models.stems import build_stem
 from heads.recipes import HtrmSettings
@@ -27,13 +27,12 @@ class BiModalSimilarity(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         correlation = self.correlation(tokens)
         modes = []
-        # A softmax's entries are about 1 / T. The fixed gains could be folded into W.
         if self.modes != "dual-softmax":
-            attention = (correlation * self.scale).softmax(-1)  # eq. 3
-            modes.append((T * self.w_sa) @ attention.flatten(2))  # eq. 4
+            attention = attention_matrices(correlation * self.scale)  # eq. 3
+            modes.append(self.w_sa @ attention.flatten(2))  # eq. 4
         if self.modes != "self-attention":
             dual = correlation.softmax(-2) * correlation.softmax(-1)  # eq. 5
-            modes.append((T**0.5 * self.w_ds) @ dual.flatten(2))  # eq. 6
+            modes.append((T**0.5 * self.w_ds) @ dual.flatten(2))  # eq. 6, with a fixed gain
         return sum(modes[1:], modes[0]).view_as(correlation)  # eq. 7
 
 

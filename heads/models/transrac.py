@@ -1,11 +1,10 @@
-"""TransRAC, the baseline of both papers. T is the number of tokens, 64."""
+"""TransRAC, the baseline of both papers."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from data.views import UNIFORM_SAMPLES as T
-from heads.models.blocks import Correlation, Decoder, by_lag, embed_scales
+from heads.models.blocks import Correlation, Decoder, attention_matrices, by_lag, embed_scales
 from heads.models.density import Batch, DensityHead
 from heads.models.stems import build_stem
 from heads.recipes import TransRacSettings
@@ -25,5 +24,5 @@ class TransRac(DensityHead):
 
     def forward(self, batch: Batch) -> Tensor:
         correlations = [self.correlation(tokens) for tokens in embed_scales(self.stem, batch)]
-        attention = T * (torch.cat(correlations, 1) * self.scale).softmax(-1)
+        attention = attention_matrices(torch.cat(correlations, 1) * self.scale)
         return self.decoder(F.relu(self.conv(by_lag(attention) if self.by_lag else attention)))

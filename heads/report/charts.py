@@ -24,7 +24,7 @@ def learning_curves(record: RunRecord) -> dict[str, str]:
     """The loss, and the error on the videos that chose the checkpoint, by their titles."""
     series = {
         "Training loss": [(epoch.epoch, epoch.loss) for epoch in record.history],
-        "MAE on the videos that chose the checkpoint": [
+        "MAE that chose the checkpoint": [
             (epoch.epoch, epoch.mae) for epoch in record.history if epoch.mae is not None
         ],
     }

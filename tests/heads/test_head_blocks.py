@@ -66,7 +66,7 @@ def test_bi_modal_similarity_follows_equations_3_to_7(modes):
         part = slice(16 * head, 16 * head + 16)
         product = query[:, part] @ key[:, part].T
         if modes != "dual-softmax":
-            expected[out] += 64 * array(block.w_sa)[out, head] * softmax(product / 8, axis=1)
+            expected[out] += array(block.w_sa)[out, head] * (64 * softmax(product / 8, axis=1) - 1)
         if modes != "self-attention":
             dual = softmax(product, axis=0) * softmax(product, axis=1)
             expected[out] += 8 * array(block.w_ds)[out, head] * dual

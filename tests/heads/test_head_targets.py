@@ -54,8 +54,8 @@ def test_every_repcount_row_has_a_finite_target_that_sums_to_its_count():
 
 def test_repetitions_are_read_back_from_their_target_with_the_pause_left_out():
     cycles, edges = np.array([[10, 30], [30, 55], [140, 170.0]]), np.arange(201.0)
-    found = repetitions_from(density_target(edges, cycles, 3), edges, 3)
-    assert found == pytest.approx(cycles, abs=0.5)
+    found = repetitions_from(density_target(edges, cycles, 3) + 0.002, edges, 3)
+    assert found == pytest.approx(cycles, abs=1.5)
 
 
 def test_a_level_density_is_cut_into_equal_adjoining_repetitions():
