@@ -1,11 +1,405 @@
+"""The `pipeline` command and the Python entry points: wiring of the two stages, and no numerics.
+
+Slow imports stand inside the functions, so that `pipeline --help` does not wait for them.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
 import click
-from data.console import show_notices
-from extract.cli import extract
+
+from data import cli as data_cli
+from data import defaults
+from data.commands import Program
+from data.console import emit, json_option, labels_option, log, source_options
+from data.errors import PipelineError, UsageError, VideoError
+from extract import cli as extract_cli
+from heads import cli as heads_cli
+
+if TYPE_CHECKING:
+    from data.project import PlannedRun, PlannedScore, Project
+    from data.sources import AnyPath
+    from data.stages import Stage, Stages
+    from data.store import Store
+    from heads.prediction import Prediction, Predictions
+
+_DEMO_CLIPS = {"train": 24, "test": 9}
+_OURS = ".made-by-pipeline-run"
 
 
-@click.group()
+def count(video: AnyPath, run: AnyPath = "builtin", **options: Any) -> Prediction:
+    """Count one video: see `.count`, `.tempo`, `.confidence` and `.repetitions`.
+
+    It takes the options of `predict`, and raises `PipelineError` if the video cannot be counted.
+    """
+    result = predict([video], run, only_one=True, **options)
+    for problem in result.failed:
+        raise VideoError(f"{problem.id}: {problem.reason}")
+    return result.predictions[0]
+
+
+def predict(
+    sources: AnyPath | Sequence[AnyPath] = (),
+    run: AnyPath = "builtin",
+    *,
+    store: AnyPath | None = None,
+    labels: str | None = None,
+    first_cycle: str | tuple[int, int] | None = None,
+    first_cycles: AnyPath | None = None,
+    videos: AnyPath | None = None,
+    fps: float | None = None,
+    weights: AnyPath | None = None,
+    precision: str = "auto",
+    device: str | None = None,
+    report: AnyPath | None = None,
+    overlay: AnyPath | None = None,
+    only_one: bool = False,
+) -> Predictions:
+    """Count videos, or a store's features. Those that fail are in `.failed`."""
+    from tempfile import TemporaryDirectory
+
+    from data.records import Problem
+    from data.sources import read_sources
+    from data.store import Store, open_store
+    from extract import illustration, kinds
+    from extract.extraction import ExtractRequest, extract
+    from heads import prediction
+    from heads.runs import open_run
+
+    if bool(sources) == bool(store):
+        raise UsageError("Name videos to count, or a store with --store, but not both.")
+    if store and (first_cycle or first_cycles or overlay is not None):
+        raise UsageError("First cycles and overlays need the videos. Name those, not --store.")
+    if report and Path(report).suffix.lower() not in {".html", ".htm"}:
+        raise UsageError(f"The report is a web page, so name it .html, not {report}.")
+    model = open_run(str(run), (device or "auto").split(",")[0])
+
+    def write_report(
+        features: Store, result: Predictions, pictures: dict[str, list[bytes]]
+    ) -> None:
+        from heads.report import write_prediction_report
+
+        write_prediction_report(Path(str(report)), model, features, result, pictures)
+        log.info("Wrote %s", report)
+
+    if store:
+        features = open_store(store, labels)
+        result = prediction.predict(model, features)
+        if report:
+            write_report(features, result, {})
+        return result
+
+    dataset = read_sources(sources, videos, first_cycles, first_cycle)
+    if only_one and len(dataset.rows) > 1:
+        raise UsageError(f"{dataset.name} holds {len(dataset.rows)} videos. Use pipeline.predict.")
+    overlays = {} if overlay is None else illustration.overlay_paths(dataset.rows, overlay)
+    if weights and not model.takes_any_features:
+        model.require_kind(kinds.load(str(weights))[1])
+    weights = str(weights or kinds.weights_for(model.kind))
+    with TemporaryDirectory(prefix="pipeline-") as scratch:
+        request = ExtractRequest(
+            dataset, scratch, [model.plan], weights, model.grid, precision, device=device, fps=fps
+        )
+        failed = extract(request).failed
+        features, lost = Store(scratch, dataset.labels), {problem.id for problem in failed}
+        paths = {row.id: row.path for row in dataset.rows if row.id not in lost}
+        if not features.exists():
+            reason = f"it has no first cycle, which {model.name} needs; give --first-cycle A-B"
+            return prediction.Predictions([], failed + [Problem(name, reason) for name in paths])
+        hints = True if first_cycle or first_cycles else None
+        result = prediction.predict(model, features, [features.info(name) for name in paths], hints)
+        result.failed.extend(failed)
+        pictures = {}
+        for counted in result.predictions:
+            video = paths[counted.id], features.info(counted.id)
+            spans = [(repetition.start, repetition.end) for repetition in counted.repetitions]
+            if report:
+                pictures[counted.id] = illustration.thumbnails(*video, spans)
+            if overlays:
+                illustration.write_overlay(overlays[counted.id], *video, spans)
+        if report:
+            write_report(features, result, pictures)
+    return result
+
+
+def status(config: AnyPath = defaults.PROJECT) -> Stages:
+    """Say for each stage of a pipeline.yaml whether it is fresh, and why not."""
+    from data import stages
+
+    return stages.status(_Graph(config).stages())
+
+
+def run(
+    config: AnyPath = defaults.PROJECT,
+    dry_run: bool = False,
+    force: bool = False,
+    keep_going: bool = False,
+    allow_outside: bool = False,
+    **encoding: Any,
+) -> Stages:
+    """Bring a pipeline.yaml up to date. `encoding` takes `device`, `precision` and `ray`."""
+    return _Graph(config, force, encoding).run(dry_run, keep_going, allow_outside)
+
+
+class _Graph:
+    """A project's stages: extract each dataset, train each run, score it, and report on it."""
+
+    def __init__(self, config: AnyPath, force: bool = False, encoding: Any = None) -> None:
+        from data.project import Project
+
+        self.project: Project = Project(Path(config))
+        self.force, self.encoding = force, encoding or {}
+        self.source = functools.cache(self.project.read_source)
+        self.store = functools.cache(self._open_store)
+
+    def run(self, dry_run: bool, keep_going: bool, allow_outside: bool) -> Stages:
+        from data.stages import bring_up_to_date
+
+        if not (dry_run or allow_outside):
+            self.project.require_inside()
+        return bring_up_to_date(self.stages(), dry_run, self.force, keep_going)
+
+    def stages(self) -> list[Stage]:
+        project = self.project
+        scores = project.scores
+        stages = [self._extract(name) for name, spec in project.datasets.items() if spec.source]
+        for planned in project.runs:
+            scoring = [self._evaluate(score) for score in scores if score.run is planned]
+            stages += [self._train(planned), *scoring, self._report(planned, scoring)]
+        return stages
+
+    def tables(self) -> str:
+        from heads import evaluation, summaries
+
+        texts = []
+        for title, scores in self.project.tables.items():
+            tasks = (
+                evaluation.Task.of(s.run.folder, self.store(s.dataset), s.split) for s in scores
+            )
+            table = summaries.comparison_text(evaluation.compare(task.result() for task in tasks))
+            texts.append(f"\n\n{title}\n{table}" if title else f"\n\n{table}")
+        return "".join(texts)
+
+    def _open_store(self, dataset: str) -> Store:
+        from data.store import Store
+
+        spec = self.project.datasets[dataset]
+        labels = spec.labels or (self.source(dataset).labels if spec.source else None)
+        return Store(str(self.project.store(dataset).path), labels)
+
+    def _extract(self, name: str) -> Stage:
+        from data.stages import Stage
+        from extract.extraction import ExtractRequest, extract, extraction_freshness
+        from heads.catalog import plan_of
+
+        spec, store = self.project.datasets[name], self.project.store(name)
+        plans = sorted({plan_of(head) for head in self.project.heads_on(name)})
+
+        def request() -> ExtractRequest:
+            self.project.require_own_labels(name, lambda dataset: self.store(dataset).labels)
+            return ExtractRequest(
+                self.source(name),
+                str(store.path),
+                plans or defaults.DEFAULT_PLANS,
+                store.weights,
+                store.grid,
+                labels=spec.labels,
+                skip_missing=spec.skip_missing,
+                **self.encoding,
+            )
+
+        def perform() -> None:
+            try:
+                if failed := extract(request()).failed:
+                    raise PipelineError("; ".join(f"{p.id}: {p.reason}" for p in failed[:10]))
+            finally:
+                self.store.cache_clear()
+
+        return Stage(
+            f"extract:{name}", lambda: extraction_freshness(request(), self.store(name)), perform
+        )
+
+    def _train(self, planned: PlannedRun) -> Stage:
+        from dataclasses import replace
+
+        from data.stages import Stage
+        from heads import staleness, training
+        from heads.request import TrainRequest
+        from heads.settings import validate
+
+        spec, folder = planned.spec, planned.folder
+        store = str(self.project.store(spec.dataset).path)
+        request = TrainRequest(store, spec.head, folder, None, spec.preset, planned.settings)
+        validate(request)
+
+        def perform() -> None:
+            # A run that was trained by hand is not this file's to replace unasked.
+            labelled = replace(request, labels=self.store(spec.dataset).labels)
+            training.train(labelled, self.force or (folder / _OURS).is_dir())
+            (folder / _OURS).mkdir(exist_ok=True)
+
+        return Stage(
+            f"train:{planned.name}",
+            lambda: staleness.run_freshness(request, self.store(spec.dataset)),
+            perform,
+            [f"extract:{spec.dataset}"],
+        )
+
+    def _evaluate(self, score: PlannedScore) -> Stage:
+        from data.stages import Stage
+        from heads.evaluation import evaluate
+        from heads.staleness import evaluation_freshness
+
+        return Stage(
+            f"evaluate:{score.name}",
+            lambda: evaluation_freshness(score.run.folder, self.store(score.dataset), score.split),
+            lambda: evaluate(score.run.folder, self.store(score.dataset), score.split),
+            [f"train:{score.run.name}", f"extract:{score.dataset}"],
+        )
+
+    def _report(self, planned: PlannedRun, scoring: list[Stage]) -> Stage:
+        from data.stages import Stage
+        from heads.staleness import report_freshness
+
+        def perform() -> None:
+            from heads.report import write_run_report
+
+            shown = next(score for score in self.project.scores if score.run is planned)
+            write_run_report(planned.folder, store=self.store(shown.dataset), split=shown.split)
+
+        after = [stage.name for stage in scoring]
+        return Stage(
+            f"report:{planned.name}", lambda: report_freshness(planned.folder), perform, after
+        )
+
+
+@click.group(
+    cls=Program, context_settings={"show_default": True, "help_option_names": ["-h", "--help"]}
+)
+@click.version_option(package_name="repcount-pipeline")
 def main() -> None:
-    show_notices()
+    """Count repeated actions in video.
+
+    \b
+    For a count:    pipeline predict workout.mp4
+    To train:       pipeline extract labels.csv, then pipeline train
+    To look around: pipeline demo
+    """
 
 
-main.add_command(extract)
+for _command in (
+    *(extract_cli.extract, extract_cli.dataset, data_cli.store, data_cli.init),
+    *(heads_cli.train, heads_cli.evaluate, heads_cli.compare, heads_cli.report),
+):
+    main.add_command(_command)
+
+_config_argument = click.argument("config", default=defaults.PROJECT)
+
+
+@main.command("predict")
+@click.argument("sources", metavar="[SOURCE]...", nargs=-1)
+@click.option("--run", default="builtin", help="A run's folder, or the shipped head.")
+@click.option("--store", help="Count this store's videos, and encode nothing.")
+@labels_option
+@click.option(
+    "--first-cycle", metavar="A-B", help="One repetition, as frames (0-35) or times (1s-2.4s)."
+)
+@click.option(
+    "--report",
+    metavar="[FILE]",
+    is_flag=False,
+    flag_value="counts.html",
+    help="Write an HTML page, by default counts.html.",
+)
+@click.option(
+    "--overlay",
+    metavar="[PATH]",
+    is_flag=False,
+    flag_value=".",
+    help="Write a copy with a running counter: to this file, or into this folder.",
+)
+@source_options
+@extract_cli.encoder_options
+@json_option
+def _predict(as_json: bool, **options: Any) -> None:
+    """Count repetitions, with the start and end of each."""
+    from heads.prediction_text import predictions_text
+
+    for name, default in (("report", "counts.html"), ("overlay", ".")):
+        # In `predict --overlay clip.mp4`, the option has taken the video for its value.
+        if not (options["sources"] or options["store"]) and options[name] not in {None, default}:
+            options |= {"sources": [options[name]], name: default}
+    result = predict(**options)
+    emit(result, predictions_text(result), as_json, failed=bool(result.failed))
+
+
+@main.command("status")
+@_config_argument
+@json_option
+def _status(config: str, as_json: bool) -> None:
+    """Say which stages of a pipeline.yaml are stale, and why."""
+    result = status(config)
+    emit(result, result.describe(), as_json)
+
+
+@main.command("run")
+@_config_argument
+@click.option("--dry-run", is_flag=True, help="Only say what would run.")
+@click.option("--force", is_flag=True, help="Train, score and report again, even where fresh.")
+@click.option("--keep-going", is_flag=True, help="After a failure, do what does not depend on it.")
+@click.option("--allow-outside", is_flag=True, help="Let it write outside the file's own folder.")
+@extract_cli.device_options
+@extract_cli.ray_option
+@json_option
+def _run(
+    config: str,
+    dry_run: bool,
+    force: bool,
+    keep_going: bool,
+    allow_outside: bool,
+    as_json: bool,
+    **encoding: Any,
+) -> None:
+    """Extract, train, evaluate and report whatever is stale in a pipeline.yaml."""
+    graph = _Graph(config, force, encoding)
+    result = graph.run(dry_run, keep_going, allow_outside)
+    tables = "" if as_json or dry_run or result.failed else graph.tables()
+    emit(result, result.describe() + tables, as_json, failed=result.failed)
+
+
+@main.command("demo")
+@click.option(
+    "--out", type=click.Path(path_type=Path), default="demo", help="The folder to work in."
+)
+@click.option("--weights", default="imagenet", help="imagenet, kinetics400 or a file.")
+@extract_cli.device_options
+@json_option
+def _demo(out: Path, weights: str, as_json: bool, **encoding: Any) -> None:
+    """Draw clips, extract them, train a head, and score it on clips that it has not seen."""
+    from data.project import write_template
+    from extract.drawing import draw_dataset
+    from heads import evaluation, summaries
+
+    config = out / defaults.PROJECT
+    if not (out / _OURS).exists() and any(out.glob("*")):
+        raise PipelineError(f"{out} holds other files. Name a new folder with --out.")
+    (out / _OURS).mkdir(parents=True, exist_ok=True)
+    log.info("Drawing %d clips in %s.", sum(_DEMO_CLIPS.values()), out)
+    manifest = draw_dataset(out, _DEMO_CLIPS)
+    config.unlink(missing_ok=True)
+    write_template(config, manifest, weights)
+    for stage in run(config, **encoding).stages:
+        if stage.error:
+            raise PipelineError(stage.error)
+    folder = out / "runs" / "htrm"
+    result = evaluation.Task.of(folder, None).result()
+    ending = f"\nThe report is {folder / 'report.html'}"
+    emit(result, summaries.evaluation_text(result) + ending, as_json)
+
+
+if __name__ == "__main__":
+    main()

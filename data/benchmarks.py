@@ -35,7 +35,8 @@ class _Shelf:
     def _by_name(self) -> dict[str, list[Path]]:
         found: dict[str, list[Path]] = {}
         for path in find_videos(self.root, self.suffixes).videos:
-            found.setdefault(path.stem, []).append(path)
+            if path.parent.name != "annotations":
+                found.setdefault(path.stem, []).append(path)
         return found
 
     def locate(self, expected: str, *other_stems: str) -> tuple[str, Path]:

@@ -1,5 +1,6 @@
 """How every command talks: results to stdout, notices and progress to stderr."""
 
+import functools
 import logging
 import re
 import sys
@@ -24,19 +25,21 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u
 _SECONDS_BETWEEN_LINES = 10
 
 
-def source_options(command: Any) -> Any:
-    options = [
-        click.option("--videos", metavar="DIR", help="Where the videos are, if not by the labels."),
-        click.option("--first-cycles", metavar="FILE", help="A table of video and first_cycle."),
-        click.option(
-            "--fps",
-            type=click.FloatRange(0.001, 1e6),
-            help="The frame rate of frame folders and imported features.",
-        ),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+def stacked(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda command: functools.reduce(
+        lambda done, option: option(done), options[::-1], command
+    )
+
+
+source_options = stacked(
+    click.option("--videos", metavar="DIR", help="Where the videos are, if not by the labels."),
+    click.option("--first-cycles", metavar="FILE", help="A table of video and first_cycle."),
+    click.option(
+        "--fps",
+        type=click.FloatRange(0.001, 1e6),
+        help="The frame rate of frame folders and imported features.",
+    ),
+)
 
 
 def printable(text: str) -> str:

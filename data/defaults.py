@@ -1,6 +1,7 @@
 """Names that the commands share. Nothing here is slow to import."""
 
 STORE = "features.zarr"
+PROJECT = "pipeline.yaml"
 LABELS = "default"
 PLANS = {
     "htrm": ("uniform1", "uniform4", "uniform8"),

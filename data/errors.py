@@ -16,6 +16,10 @@ class VideoError(PipelineError):
     """One video or its labels cannot be used; the others can."""
 
 
+class MiscountError(VideoError):
+    """Decoding a video presents other frames than its packets promised."""
+
+
 class DamagedError(PipelineError):
     """A store or a run does not hold what was written to it."""
 

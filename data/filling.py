@@ -11,6 +11,7 @@ import msgspec
 from data.console import log
 from data.content import Stamp
 from data.errors import UsageError, VideoError, nearest_hint
+from data.listing import Listing
 from data.records import Listed, Problem, Video
 from data.rows import Dataset, Row, normalise_split
 from data.store import Store
@@ -55,6 +56,10 @@ class Job:
     entries: list[Entry]
 
     @property
+    def content(self) -> str:
+        return self.entries[0].video.content
+
+    @property
     def tokens(self) -> int:
         return sum(len(entry.cut.edges) - 1 for entry in self.entries)
 
@@ -72,6 +77,14 @@ class Gap:
     def cells(self) -> int:
         entries = (entry for job in self.jobs for entry in job.entries)
         return sum(map(_cells, entries))
+
+    def problems(self, errors: Mapping[str, VideoError]) -> list[Problem]:
+        """Name the rows that waited for the jobs that failed, given by content."""
+        return [
+            Problem(found.row.id, found.row.explain(errors[found.video.content]))
+            for found in self.survey.found
+            if found.video.content in errors and found.video.id in self.lacking
+        ]
 
 
 def select(
@@ -111,22 +124,12 @@ def find_gap(
     known: Mapping[str, Timeline],
 ) -> Gap:
     gap = Gap(survey(dataset, rows, probe, known))
-    current = store.rows()
-    ours = _related_sources(current, gap.survey.found)
+    listing = Listing(dataset, gap.survey.found, store.rows())
     entries: defaultdict[str, dict[tuple[str, str], Entry]] = defaultdict(dict)
-    files, usable, refused = {}, [], set()
+    files, usable = {}, []
     for located in gap.survey.found:
-        row, video, old = located.row, located.video, current.get(located.row.id)
         try:
-            if isinstance(old, Video) and old.content != video.content:
-                if old.source != dataset.name and old.source not in ours:
-                    refused.add(row.id)
-                    raise VideoError(
-                        f"the store holds another video of this name, from {old.source}; "
-                        "keep them apart with --labels NAME or another --store"
-                    )
-            elif isinstance(old, Video) and not dataset.labelled:
-                video = msgspec.structs.replace(old, timeline=video.timeline, end=video.end)
+            video = listing.admit(located.video)
             keys = ((view, entry_key(view, video)) for view in views_of(plans, video))
             wanted = {
                 (view, key): Entry(video, view, cut(view, video), grids[view])
@@ -134,9 +137,9 @@ def find_gap(
                 if key not in store.keys(view)
             }
         except VideoError as error:
-            gap.survey.failed.append(Problem(row.id, row.explain(error)))
+            gap.survey.failed.append(Problem(located.row.id, located.row.explain(error)))
             continue
-        usable.append(Located(row, video, located.stamp))
+        usable.append(Located(located.row, video, located.stamp))
         if wanted:
             gap.lacking.add(video.id)
             entries[video.content] |= wanted
@@ -145,20 +148,8 @@ def find_gap(
     for content, wanted in entries.items():
         file = files[content]
         gap.jobs += [Job(file.row.path, file.stamp, part) for part in _parts(wanted.values())]
-
-    videos = {located.video.id: located.video for located in usable}
-    gap.rows = [
-        videos.get(row.id) or Listed(id=row.id, source=dataset.name, split=row.split)
-        for row in dataset.rows
-        if row.id not in refused
-    ]
-    # Labels that are now known to be wrong must not go on training anything.
-    gap.dropped = [problem.id for problem in gap.survey.failed if problem.id not in refused]
-    if dataset.name in ours:
-        listed = {row.id for row in dataset.rows}
-        gap.dropped += [
-            i for i, r in current.items() if r.source == dataset.name and i not in listed
-        ]
+    gap.rows = listing.rows([located.video for located in usable])
+    gap.dropped = listing.dropped({problem.id for problem in gap.survey.failed})
     return gap
 
 
@@ -186,12 +177,6 @@ def summarise(
 
 def some(names: Sequence[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
-
-
-def _related_sources(current: Mapping[str, Listed], found: list[Located]) -> set[str]:
-    """Name the sources that share a video with this one. A name alone proves nothing."""
-    contents = {located.video.content for located in found}
-    return {r.source for r in current.values() if isinstance(r, Video) and r.content in contents}
 
 
 def _cells(entry: Entry) -> int:

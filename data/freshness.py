@@ -11,3 +11,7 @@ class Freshness(msgspec.Struct, frozen=True):
 
 
 FRESH = Freshness("fresh", "up to date")
+
+
+class Foreseen(Freshness, frozen=True):
+    """The stage is stale, and the checks of later stages already see what it will change."""

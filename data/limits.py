@@ -10,3 +10,4 @@ METADATA_BYTES = 256 << 20
 TABLE_BYTES = 64 << 20
 CONFIG_BYTES = 1 << 20
 SHEET_COLUMNS = 100
+RUNS = 10_000  # in one pipeline.yaml

@@ -22,6 +22,7 @@ class Listed(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
 
     id: str
     source: str = ""  # The name of the manifest or folder that lists it.
+    listing: str = ""  # Tells apart sources of one name, and stays as the source is edited.
     split: str | None = None
 
 

@@ -13,7 +13,6 @@ from data.records import Labels, Span, Video
 from data.timeline import Timeline
 from data.views import SAMPLES_PER_CYCLE
 
-
 SPLITS = ("train", "val", "test")
 
 

@@ -1,16 +1,18 @@
 """Turning what a user names (a video, a folder, a manifest or a benchmark) into rows."""
 
 import os
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from data import tables
 from data.benchmarks import read_benchmark
 from data.console import log
-from data.errors import PipelineError
+from data.errors import PipelineError, UsageError, VideoError
 from data.folders import VIDEO_SUFFIXES, find_videos
 from data.manifest import read_manifest, with_first_cycles
+from data.positions import parse_range
 from data.rows import Dataset, Row, with_final_ids
 
 AnyPath = str | os.PathLike[str]
@@ -44,6 +46,47 @@ def read_source(
         rows = with_first_cycles(dataset.rows, Path(first_cycles).expanduser())
         return replace(dataset, rows=rows, labelled=True)
     return dataset
+
+
+def read_sources(
+    sources: AnyPath | Sequence[AnyPath],
+    videos: AnyPath | None,
+    first_cycles: AnyPath | None,
+    first_cycle: str | tuple[int, int] | None,
+) -> Dataset:
+    """Join sources for counting. One that cannot be read becomes a row that fails."""
+    datasets = {}
+    for source in [sources] if isinstance(sources, str | os.PathLike) else sources:
+        try:
+            datasets[Path(source)] = read_source(source, videos)
+        except PipelineError as error:
+            row = Row(os.fspath(source), Path(source), fault=str(error).removeprefix(f"{source}: "))
+            datasets[Path(source)] = Dataset(Path(source).name, with_final_ids([row]))
+    uses = Counter(row.id for dataset in datasets.values() for row in dataset.rows)
+    rows = []
+    for source, dataset in datasets.items():
+        # Namesakes from different sources are told apart by the path that was typed.
+        folder = (
+            source if any(row.path != dataset.location for row in dataset.rows) else source.parent
+        )
+        clash = any(uses[row.id] > 1 for row in dataset.rows)
+        rows += [
+            replace(r, id=(folder / r.file_id).as_posix() if clash else r.file_id)
+            for r in dataset.rows
+        ]
+    rows = with_final_ids(rows)
+    if first_cycles:
+        rows = with_first_cycles(rows, Path(first_cycles).expanduser())
+    if first_cycle:
+        if len(rows) > 1:
+            raise UsageError("--first-cycle marks one video. For several, use --first-cycles FILE.")
+        try:
+            text = first_cycle if isinstance(first_cycle, str) else "-".join(map(str, first_cycle))
+            rows = [replace(rows[0], first_cycle=parse_range(text))]
+        except VideoError as error:
+            raise UsageError(f"--first-cycle: {error}.") from None
+    benchmark = any(dataset.benchmark for dataset in datasets.values())
+    return replace(next(iter(datasets.values())), rows=rows, benchmark=benchmark)
 
 
 def _read_folder(folder: Path, suffixes: Collection[str]) -> Dataset:

@@ -133,10 +133,21 @@ class Store:
         name = labels or self.labels
         if name not in self._label_sets:
             rows: LabelSet = {}
-            for revision in self._children(f"labels/{name}"):
-                self._document(f"labels/{name}/{revision}", Revision).apply(rows)
+            for revision in self.revisions(name):
+                revision.apply(rows)
             self._label_sets[name] = rows
         return self._label_sets[name]
+
+    def revision_paths(self, labels: str) -> list[str]:
+        return [f"labels/{labels}/{name}" for name in self._children(f"labels/{labels}")]
+
+    def revisions(self, labels: str) -> Iterator[Revision]:
+        for seen, path in enumerate(self.revision_paths(labels)):
+            with self._reading(path):
+                # A revision is numbered by how many its writer saw.
+                if int(path.rpartition("/")[2].partition("-")[0]) > seen:
+                    raise DamagedError("a revision before it is missing")
+            yield self._document(path, Revision)
 
     def videos(self, labels: str | None = None) -> list[Video]:
         """The rows whose videos were read, by id. Ask `has` whether a view is stored."""
@@ -168,10 +179,11 @@ class Store:
             raise PipelineError(f"{self.location} holds no view '{view}' of {video.id}.")
         return self.read_entry(view, entry_key(view, video), f"the view {view} of {video.id}")
 
-    def read_entry(self, view: str, key: str, name: str | None = None) -> Clip:
+    def read_entry(self, view: str, key: str, name: str | None = None, cached: bool = True) -> Clip:
         path, grid = f"views/{view}/{key}", self.grid(view)
         with self._reading(name or path):
-            attributes, features = self.format.attributes(path), self.format.features(path)
+            attributes = self.format.attributes(path)
+            features = self.format.cached_features(path) if cached else self.format.features(path)
             check_seal(attributes, features)
             entry = msgspec.convert(attributes, _Entry)
             expected = len(entry.frames), grid, grid, self.kind.channels
@@ -218,9 +230,17 @@ class Store:
                 self._add("labels", {})
                 self._add(f"labels/{name}", {})
                 document = seal(msgspec.to_builtins(revision))
-                number = len(self._children(f"labels/{name}"))
+                number = len(self.revision_paths(name))
                 self._add(f"labels/{name}/{number:06}-{document['checksum'][:12]}", document)
                 revision.apply(self._label_sets[name])
+
+    def foresee(self, rows: Iterable[Listed], dropped: Iterable[str]) -> list[str]:
+        """Do what `label` does, in memory only. Return the ids that change."""
+        revision = revision_towards(self.rows(), rows, dropped)
+        revision.apply(self._label_sets[self.labels])
+        return sorted(
+            {*revision.dropped, *(row.id for row in (*revision.listed, *revision.videos))}
+        )
 
     def write(
         self, video: Video, view: str, cut: Cut, features: Features, made_by: Mapping[str, str]
@@ -241,10 +261,15 @@ class Store:
         self._add(f"views/{view}/{key}", msgspec.to_builtins(entry), features)
         self.keys(view).add(key)
 
-    def remove(self, entries: Iterable[tuple[str, str]]) -> None:
+    def remove(self, paths: list[str]) -> None:
         with self._writing():
-            self.format.remove([f"views/{view}/{key}" for view, key in entries])
+            self.format.remove(paths)
         self._keys.clear()
+        self._label_sets.clear()
+
+    def clear_staging(self) -> int:
+        with self._writing():
+            return self.format.clear_staging()
 
     def commit(self, index: bool = False) -> None:
         """Fold the waiting entries into a .h5 or .zip file, or renew a folder's index."""

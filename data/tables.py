@@ -94,10 +94,9 @@ def _check_size(path: Path, size: int) -> None:
 
 
 def _text(path: Path) -> str:
-    from charset_normalizer import from_bytes
+    from bs4 import UnicodeDammit
 
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    return str(from_bytes(path.read_bytes(), cp_isolation=encodings, threshold=9).best() or "")
+    return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
 
 
 def _split(path: Path, text: str, separator: str) -> Iterator[Cells]:

@@ -104,7 +104,8 @@ def _cut_dense(video: Video) -> Cut:
     if tokens == video.n_frames:
         every = cut_every_frame(video)
         return Cut(every.frames, every.edges)
-    times = np.linspace(*video.timeline.time_of([video.start, video.end]), tokens + 1)
+    start, end = video.timeline.time_of([video.start, video.end])
+    times = np.linspace(start, end, tokens + 1)
     edges = video.timeline.frame_of(times)
     edges[[0, -1]] = video.start, video.end
     # Always two neighbours: a mix of sharp and blended tokens would have a rhythm of its own.

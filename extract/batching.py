@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from data.content import stamp
+from data.content import content_hash, stamp
 from data.errors import VideoError
 from data.filling import Job
 from data.formats.base import Features
@@ -156,5 +156,6 @@ def _pieces(outcome: Outcome, threads: int) -> Iterator[_Piece]:
             yield _Piece(outcome, [pictures[n] for n in numbers], grid, places[clip])
             for used in {n for n in numbers if last_use[n] == clip}:
                 del pictures[used]
-    if stamp(job.path) != job.stamp:
+    # Another machine can see another stamp on the same file.
+    if stamp(job.path) != job.stamp and content_hash(job.path) != job.content:
         raise VideoError("the file changed while it was being read; run again")

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from data import defaults
-from data.console import emit, json_option, labels_option, source_options, store_option
+from data.console import emit, json_option, labels_option, source_options, stacked, store_option
 
 
 def _parse_shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, int] | None:
@@ -18,28 +18,28 @@ def _parse_shard(_: click.Context, __: click.Parameter, text: str | None) -> tup
     return int(match[1]), int(match[2])
 
 
-def encoder_options(command: Any) -> Any:
-    options = [
-        click.option(
-            "--weights",
-            metavar="kinetics400|imagenet|FILE",
-            help="By default those of the store or run; for a new store, kinetics400.",
-        ),
-        click.option(
-            "--precision",
-            type=click.Choice(defaults.PRECISIONS),
-            default="auto",
-            help="auto is the fastest within tolerance.",
-        ),
-        click.option(
-            "--device",
-            metavar="D",
-            help="cpu, cuda:0 or cuda:0,cuda:1. By default every GPU, else the CPU.",
-        ),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+device_options = stacked(
+    click.option(
+        "--precision",
+        type=click.Choice(defaults.PRECISIONS),
+        default="auto",
+        help="auto is the fastest within tolerance.",
+    ),
+    click.option(
+        "--device",
+        metavar="D",
+        help="cpu, cuda:0 or cuda:0,cuda:1. By default every GPU, else the CPU.",
+    ),
+)
+encoder_options = stacked(
+    click.option(
+        "--weights",
+        metavar="kinetics400|imagenet|FILE",
+        help="By default those of the store or run; for a new store, kinetics400.",
+    ),
+    device_options,
+)
+ray_option = click.option("--ray", metavar="ADDRESS", help="Encode on this Ray cluster.")
 
 
 @click.command()
@@ -71,7 +71,7 @@ def encoder_options(command: Any) -> Any:
 @click.option("--limit", type=click.IntRange(1), help="Only the first N videos.")
 @click.option("--skip-missing", is_flag=True, help="Do not fail on videos that are not there.")
 @click.option("--shard", metavar="I/N", callback=_parse_shard, help="Only part I of N, from 0.")
-@click.option("--ray", metavar="ADDRESS", help="Encode on this Ray cluster.")
+@ray_option
 @json_option
 def extract(as_json: bool, **options: Any) -> None:
     """Encode videos into a feature store.

@@ -6,7 +6,7 @@ from pathlib import Path
 import av
 import numpy as np
 
-from data.errors import VideoError
+from data.errors import MiscountError
 from data.folders import frames_in
 from extract.container import open_video
 from extract.pictures import read_image
@@ -15,10 +15,6 @@ from extract.probe import Index, every_frame, read_index
 # Below this many pixels in all, skipping saves too little to give up checking every frame.
 WORTH_SKIPPING = 100_000_000
 _FRAMES_ALWAYS_CHECKED = 16
-
-
-class MiscountError(VideoError):
-    """Decoding presents other frames than the packets promised."""
 
 
 def decode(

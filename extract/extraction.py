@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING
 
 from data import defaults
 from data.console import log, progress
-from data.errors import UsageError, VideoError, nearest_hint
+from data.errors import MiscountError, UsageError, VideoError, nearest_hint
 from data.filling import Filled, Gap, Job, find_gap, known_timelines, select, some, summarise
-from data.freshness import FRESH, Freshness
-from data.label_log import revision_towards
+from data.freshness import FRESH, Foreseen, Freshness
 from data.parallel import cores, in_parallel
 from data.records import Problem
 from data.rows import Dataset, Row
@@ -82,13 +81,16 @@ def extract(request: ExtractRequest) -> Filled:
     return summarise(work.store, gap, request.plans, failed, request.skip_missing)
 
 
-def extraction_freshness(request: ExtractRequest) -> Freshness:
-    """Say whether `extract` would change anything, without opening a video."""
+def extraction_freshness(request: ExtractRequest, store: Store | None = None) -> Freshness:
+    """Say whether `extract` would change anything, without opening a video.
+
+    If only labels would change, the `store` object shows them from then on. Nothing is written.
+    """
 
     def unopened(path: Path) -> Length:
         raise VideoError("it is new, replaced, or could not be read")
 
-    work = _Work(request)
+    work = _Work(request, store)
     if not work.store.exists():
         return Freshness("missing", f"{request.store} has not been extracted")
     gap = work.gap(work.rows, unopened)
@@ -98,11 +100,8 @@ def extraction_freshness(request: ExtractRequest) -> Freshness:
     if gap.jobs:
         views = sorted({entry.view for job in gap.jobs for entry in job.entries})
         return Freshness("stale", f"{some(sorted(gap.lacking))} lack the views {', '.join(views)}")
-    if revision := revision_towards(work.store.rows(), gap.rows, gap.dropped):
-        changed = {*revision.dropped, *(row.id for row in (*revision.listed, *revision.videos))}
-        return Freshness(
-            "stale", f"the labels of {some(sorted(changed))} changed; nothing to encode"
-        )
+    if changed := work.store.foresee(gap.rows, gap.dropped):
+        return Foreseen("stale", f"the labels of {some(changed)} changed; nothing needs encoding")
     return FRESH
 
 
@@ -113,7 +112,7 @@ def _probe(path: Path, thorough: bool = False) -> Length:
 
 
 class _Work:
-    def __init__(self, request: ExtractRequest) -> None:
+    def __init__(self, request: ExtractRequest, store: Store | None = None) -> None:
         self.request, dataset = request, request.source
         if not isinstance(dataset, Dataset):
             dataset = read_source(dataset, request.videos, request.first_cycles)
@@ -121,7 +120,7 @@ class _Work:
         self.rows = select(
             self.dataset, request.split, request.limit, request.shard, request.skip_missing
         )
-        self.store = store = Store(request.store, request.labels or dataset.labels)
+        self.store = store = store or Store(request.store, request.labels or dataset.labels)
         stored = store.views() if store.exists() else []
         if request.weights and store.exists():
             kinds.check_weights(store, request.weights)
@@ -168,19 +167,12 @@ class _Work:
                         self._write, filter(None, outcomes), writers, finish=True
                     ):
                         if error:
-                            errors[job.entries[0].video.content] = error
+                            errors[job.content] = error
         elif store.exists():
             store.label(gap.rows, gap.dropped)
         if store.exists():
             store.commit()
-        from extract.decode import MiscountError
-
-        failed = [
-            Problem(found.row.id, found.row.explain(errors[found.video.content]))
-            for found in gap.survey.found
-            if found.video.content in errors and found.video.id in gap.lacking
-        ]
-        return failed, {c for c, error in errors.items() if isinstance(error, MiscountError)}
+        return gap.problems(errors), {c for c, e in errors.items() if isinstance(e, MiscountError)}
 
     def _encode(
         self, jobs: list[Job], tensors: dict[str, "Tensor"], advance: Callable[[int], None]

@@ -48,9 +48,10 @@ class Converter:
         self._scaler = VideoReformatter()
         self._matrix = np.eye(2)
 
-    def size(self, frame: av.VideoFrame) -> tuple[int, int]:
-        """The upright width and height."""
-        return (frame.height, frame.width) if self._sideways(frame) else (frame.width, frame.height)
+    def size(self, frame: av.VideoFrame, pixel_aspect: float) -> tuple[int, int]:
+        """The upright width and height, in square pixels."""
+        width, height = max(round(frame.width * pixel_aspect), 1), frame.height
+        return (height, width) if self._sideways(frame) else (width, height)
 
     def __call__(self, frame: av.VideoFrame, width: int, height: int) -> Picture:
         sideways = self._sideways(frame)

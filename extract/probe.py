@@ -6,6 +6,7 @@ from pathlib import Path
 
 import av
 import numpy as np
+from av.format import Flags
 from numpy.typing import NDArray
 
 from data.errors import VideoError
@@ -114,7 +115,7 @@ def every_frame(
             except av.FFmpegError:
                 lost, lost_in_a_row = lost + 1, lost_in_a_row + 1
                 continue
-            yield from frames  # type: ignore[misc]
+            yield from frames
             lost_in_a_row *= not frames
     if lost_in_a_row > 2 or lost > max(5, packets // 20):
         raise VideoError(
@@ -125,7 +126,7 @@ def every_frame(
 
 def _may_jump(container: av.container.InputContainer) -> bool:
     """Whether timestamps may start afresh, as where a camcorder's recordings were joined."""
-    return bool(container.format.flags & av.format.Flags.ts_discont.value)
+    return bool(container.format.flags & Flags.ts_discont.value)  # type: ignore[operator]
 
 
 def _repaired(times: NDArray[np.float64], usual: float, may_jump: bool) -> NDArray[np.float64]:
@@ -139,6 +140,6 @@ def _repaired(times: NDArray[np.float64], usual: float, may_jump: bool) -> NDArr
         times = np.append(0, np.where(broken, usual * np.diff(stamped), steps).cumsum())
     times, first = np.unique(np.sort(times), return_index=True)  # AVI stamps the decoding order.
     if len(times) < 2:
-        return numbers * usual
+        return np.arange(len(numbers), dtype=float) * usual
     stamped = stamped[first]
     return np.interp(numbers, stamped, times) + (numbers - numbers.clip(*stamped[[0, -1]])) * usual

@@ -24,7 +24,8 @@ class ReferenceSwin:
         size = Architecture.of(weights)
         heads = [(size.width << stage) // HEAD_WIDTH for stage in range(len(size.depths))]
         arch = {"embed_dims": size.width, "depths": size.depths, "num_heads": heads}
-        self.model = _import_backbone()(arch=arch, pretrained2d=False)
+        with warnings.catch_warnings(action="ignore"):
+            self.model = _import_backbone()(arch=arch, pretrained2d=False)
         renamed = {f"norm3{k[4:]}" if k.startswith("norm.") else k: t for k, t in weights.items()}
         self.model.load_state_dict(dict(self.model.named_buffers()) | renamed, strict=True)
         self.model.to(device).eval()
@@ -40,10 +41,9 @@ def _import_backbone() -> type[nn.Module]:
     missing.__dict__["DRN"] = None
     sys.modules.setdefault(missing.__name__, missing)
     try:
-        with warnings.catch_warnings(action="ignore"):
-            # Its multimodal models fail to import beside a current transformers.
-            importlib.import_module("mmaction.utils.dependency").__dict__["WITH_MULTIMODAL"] = False
-            return importlib.import_module("mmaction.models.backbones.swin").SwinTransformer3D
+        # Its multimodal models fail to import beside a current transformers.
+        importlib.import_module("mmaction.utils.dependency").__dict__["WITH_MULTIMODAL"] = False
+        return importlib.import_module("mmaction.models.backbones.swin").SwinTransformer3D
     except ImportError as error:
         raise PipelineError(
             f"mmaction2 cannot be imported ({error}). Install the 'mmaction' extra and libGL, "

@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import BinaryIO
 
 _MATROSKA_SEGMENT = bytes.fromhex("18538067")
+_ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 _TRANSPORT_PACKETS = (188, 192, 204)
 
 
 def is_whole(path: Path, demuxer: str) -> bool | None:
     """Return None where the framing does not settle it."""
     with path.open("rb") as stream:
-        size, head = os.fstat(stream.fileno()).st_size, stream.read(256)
+        size, head = os.fstat(stream.fileno()).st_size, stream.read(1 << 16)
         declared = 0
         match demuxer.partition(",")[0]:
             case "mov":
@@ -24,6 +25,10 @@ def is_whole(path: Path, demuxer: str) -> bool | None:
             case "avi":
                 declared = int.from_bytes(head[4:8], "little")
                 declared *= declared != 0xFFFFFFFF  # Written to a pipe.
+            case "asf":
+                properties = head.partition(_ASF_PROPERTIES)[2]
+                is_broadcast = len(properties) < 73 or properties[72] & 1
+                declared = 0 if is_broadcast else int.from_bytes(properties[24:32], "little")
             case "matroska":
                 declared = _segment_size(head)
     return False if declared > size else None

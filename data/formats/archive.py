@@ -1,12 +1,13 @@
 """A Zarr folder's objects in one zip file. Members are read in place, never unpacked."""
 
+import json
 import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from data.formats.base import Attributes, Features, check_size, is_entry, join
+from data.formats.base import DEPTH, Attributes, Features, check_size, is_entry, join
 from data.formats.single_file import Reader, SingleFile
-from data.formats.zarr_objects import METADATA, ZarrObjects, tree_of
+from data.formats.zarr_objects import INDEX, METADATA, ZarrObjects, tree_of
 
 
 class ZipReader(ZarrObjects):
@@ -19,7 +20,8 @@ class ZipReader(ZarrObjects):
         self.keys = [
             name.removeprefix(self.prefix) for name in names if name.startswith(self.prefix)
         ]
-        self.tree = tree_of(self.keys)
+        # A zip's own list of names has no checksum, so damage to it could hide a node.
+        self.tree = tree_of(self.keys + (json.loads(self.get(INDEX)) if INDEX in self.keys else []))
 
     def _names(self, path: str) -> Iterable[str]:
         return self.tree[path]
@@ -45,15 +47,14 @@ class ZipFile(SingleFile):
         return ZipReader(self.path)
 
     def _write(self, target: Path, added: list[str], removed: set[str]) -> None:
+        kept = [path for path in self.walk() if path not in removed]
         with zipfile.ZipFile(target, "w") as archive:
+            archive.writestr(INDEX, json.dumps([join(path, METADATA) for path in kept]))
             if self.path.exists():
-                old = ZipReader(self.path)
+                old, nodes = ZipReader(self.path), set(kept)
                 for key in old.keys:
-                    if (
-                        key
-                        and not key.endswith("/")
-                        and "/".join(key.split("/")[:3]) not in removed
-                    ):
+                    node = "/".join(key.split("/")[:-1][:DEPTH])
+                    if node in nodes and key.rpartition("/")[2] not in {"", INDEX}:
                         archive.writestr(key, old.get(key))
             for path in added:
                 folder = self.pending.root / path

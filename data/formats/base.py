@@ -41,6 +41,9 @@ class Format(ABC):
     @abstractmethod
     def remove(self, paths: list[str]) -> None: ...
 
+    def cached_features(self, path: str) -> Features:
+        return self.features(path)
+
     def commit(self, index: bool = False) -> None:  # noqa: B027
         """Finish a round of writing. `index` asks for a list of nodes, where HTTP needs one."""
 

@@ -66,7 +66,7 @@ class RemoteZarr(ZarrObjects):
             self._metadata[key] = content
         return content
 
-    def features(self, path: str) -> Features:
+    def cached_features(self, path: str) -> Features:
         attributes = self.attributes(path)
         # Named by its checksum, a cached array cannot be stale.
         name = xxhash.xxh3_128_hexdigest(str(attributes.get("checksum")).encode())
@@ -75,13 +75,10 @@ class RemoteZarr(ZarrObjects):
             features = np.load(cached)
             check_seal(attributes, features)
             return features
-        features = self.download(path)
+        features = self.features(path)
         with suppress(OSError), files.replacing(cached) as temporary:
             np.save(temporary, features)
         return features
-
-    def download(self, path: str) -> Features:
-        return super().features(path)
 
     def add(self, path: str, attributes: Attributes, features: Features | None = None) -> None:
         parent, _, name = path.rpartition("/")
@@ -133,12 +130,21 @@ class RemoteZarr(ZarrObjects):
 
 def _open_s3(url: str, options: dict[str, Any]) -> Any:
     """Take credentials, region and endpoint from wherever the AWS tools would."""
-    import boto3
-    from obstore.auth.boto3 import Boto3CredentialProvider
-
-    session = boto3.Session()
-    if session.get_credentials():
-        return S3Store.from_url(
-            url, credential_provider=Boto3CredentialProvider(session), **options
-        )
-    return S3Store.from_url(url, skip_signature=True, **options)
+    try:
+        import boto3
+        from botocore.exceptions import BotoCoreError
+        from obstore.auth.boto3 import Boto3CredentialProvider
+    except ImportError as error:
+        raise PipelineError(f"{url} needs boto3. Install the 's3' extra.") from error
+    try:
+        session = boto3.Session()
+        endpoint = session.client("s3").meta.endpoint_url
+        if not endpoint.endswith(".amazonaws.com"):
+            options["endpoint"] = endpoint
+        if session.get_credentials():
+            options["credential_provider"] = Boto3CredentialProvider(session)
+        else:
+            options["skip_signature"] = True
+    except BotoCoreError as error:
+        raise PipelineError(f"{url}: {error}. Check your AWS settings.") from error
+    return S3Store.from_url(url, **options)

@@ -1,0 +1,95 @@
+"""`dataset check`: what a dataset holds, and what is wrong with it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import msgspec
+
+from data import limits
+from data.console import table
+from data.errors import VideoError
+from data.positions import Seconds
+from data.records import Problem
+from data.rows import Dataset, Row, resolve
+from data.survey import Probe, Survey, survey
+from data.timeline import Timeline
+from data.views import cut
+
+NO_SPLIT = "none"
+
+_ENDLESS = Timeline.constant(limits.VIDEO_FRAMES, 100)
+
+
+class SplitTotals(msgspec.Struct):
+    listed: int = 0
+    found: int = 0
+    repetitions: int = 0
+
+
+class Checked(msgspec.Struct):
+    splits: dict[str, SplitTotals]
+    problems: list[Problem]
+    usable: bool  # Whether an extraction would fail no row.
+
+    def describe(self) -> str:
+        totals = [(name, *msgspec.structs.astuple(t)) for name, t in self.splits.items()]
+        lines = [f"{problem.id}: {problem.reason}" for problem in self.problems]
+        summary = table(["split", "listed", "found", "repetitions"], totals)
+        return "\n".join([*lines, summary, f"{len(self.problems)} problems."])
+
+
+def check_dataset(dataset: Dataset, probe: Probe, skip_missing: bool = False) -> Checked:
+    surveyed = survey(dataset, dataset.rows, probe, {})
+    missing = {problem.id for problem in surveyed.missing}
+    failed, suspect = list(surveyed.failed), list(surveyed.quirks)
+    for found in surveyed.found:
+        try:
+            if found.video.labels.first_cycle:
+                cut("cycle", found.video)
+        except VideoError as error:
+            failed.append(Problem(found.row.id, found.row.explain(error)))
+    splits: defaultdict[str, SplitTotals] = defaultdict(SplitTotals)
+    for row in dataset.rows:
+        totals = splits[row.split or NO_SPLIT]
+        totals.listed += 1
+        totals.found += row.id not in missing and (not row.fault or row.path.exists())
+        totals.repetitions += len(row.cycles) if row.count is None else row.count
+        if row.id in missing and _has_one_unit(row):
+            try:
+                quirks = resolve(row, dataset, "", _ENDLESS)[1]
+                suspect += [Problem(row.id, row.explain(quirk)) for quirk in quirks]
+            except VideoError as error:
+                failed.append(Problem(row.id, row.explain(error)))
+    absent = [] if skip_missing else surveyed.missing
+    problems = [*absent, *suspect, *_oddities(dataset, surveyed), *failed]
+    return Checked(dict(splits), problems, usable=not (failed or absent))
+
+
+def _has_one_unit(row: Row) -> bool:
+    """Without its video, a row's frames and seconds cannot be compared."""
+    positions = [row.start, row.end, *(row.first_cycle or ()), *(p for c in row.cycles for p in c)]
+    return len({isinstance(position, Seconds) for position in positions if position}) < 2
+
+
+def _oddities(dataset: Dataset, surveyed: Survey) -> Iterator[Problem]:
+    """What is allowed, but is more often a mistake than not."""
+    contents = {found.row.id: found.video.content for found in surveyed.found}
+    counted = any(row.count is not None or row.cycles for row in dataset.rows)
+    segments: dict[object, Row] = {}
+    videos: dict[object, Row] = {}
+    for row in dataset.rows:
+        if row.fault:
+            continue
+        video = row.group if row.excerpt else contents.get(row.id, row.path)
+        twin = segments.setdefault((row.path, row.start, row.end), row)
+        first = videos.setdefault(video, row)
+        if row.count is None and not row.cycles and counted:
+            yield Problem(row.id, row.explain("it has no count, so it is not trained on or scored"))
+        if row.count == 0:
+            yield Problem(row.id, row.explain("the count is 0, so it is left out of MAE"))
+        if first.split != row.split:
+            reason = f"the same video is also in the {first.split} split, as {first.id}"
+            yield Problem(row.id, row.explain(reason))
+        elif twin is not row:
+            reason = f"it repeats {twin.origin}, counted {twin.count} there; both rows are kept"
+            yield Problem(row.id, row.explain(reason))

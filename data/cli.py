@@ -1,0 +1,122 @@
+"""The `store` commands, and `init`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from data import defaults
+from data.console import emit, json_option, labels_option, source_options, store_option
+
+_location = click.argument("location", metavar="[STORE]", default=defaults.STORE)
+
+
+@click.command()
+@click.argument("source", default="labels.csv")
+@click.option("--weights", metavar="kinetics400|imagenet|FILE", help="The store's weights.")
+@json_option
+def init(source: str, weights: str | None, as_json: bool) -> None:
+    """Write a commented pipeline.yaml for SOURCE."""
+    from data.project import write_template
+
+    write_template(Path(defaults.PROJECT), Path(source), weights)
+    text = f"Wrote {defaults.PROJECT}. Edit it, then type 'pipeline run'."
+    emit({"config": defaults.PROJECT}, text, as_json)
+
+
+@click.group()
+def store() -> None:
+    """Inspect, share and tidy feature stores."""
+
+
+@store.command()
+@_location
+@json_option
+def info(location: str, as_json: bool) -> None:
+    """Show a store's weights, views and splits."""
+    from data.upkeep import store_info
+
+    result = store_info(location)
+    emit(result, result.describe(), as_json)
+
+
+@store.command()
+@_location
+@click.option("--repair", is_flag=True, help="Remove what is damaged, so that it is made again.")
+@json_option
+def verify(location: str, repair: bool, as_json: bool) -> None:
+    """Read every entry and check its checksum."""
+    from data.upkeep import verify_store
+
+    result = verify_store(location, repair)
+    emit(result, result.describe(), as_json, failed=bool(result.problems) and not result.repaired)
+
+
+@store.command()
+@_location
+@click.option("--dry-run", is_flag=True, help="Only say what would be removed.")
+@json_option
+def clean(location: str, dry_run: bool, as_json: bool) -> None:
+    """Remove superseded entries and abandoned writes."""
+    from data.upkeep import clean_store
+
+    result = clean_store(location, dry_run)
+    emit(result, result.describe(), as_json)
+
+
+@store.command()
+@click.argument("source", metavar="FROM")
+@click.argument("target", metavar="TO")
+@click.option("--view", "views", multiple=True, help="Keep only this view. May be repeated.")
+@click.option("--split", "splits", multiple=True, help="Keep only this split. May be repeated.")
+@click.option("--grid", type=click.IntRange(1), help="Pool to N x N.")
+@click.option("--force", is_flag=True, help="Replace labels that were changed in TO.")
+@json_option
+def copy(as_json: bool, **options: Any) -> None:
+    """Copy between a Zarr folder, a .h5 or .zip file and S3.
+
+    Only what TO lacks is moved, so running it again resumes or updates the copy.
+    """
+    from data.transfer import copy_store
+
+    result = copy_store(**options)
+    emit(result, result.describe(), as_json, failed=bool(result.failed))
+
+
+@store.command()
+@click.argument("sources", metavar="FROM...", nargs=-1, required=True)
+@click.argument("target", metavar="TO")
+@json_option
+def merge(sources: tuple[str, ...], target: str, as_json: bool) -> None:
+    """Join stores into TO, unless they disagree."""
+    from data.transfer import merge_stores
+
+    result = merge_stores(sources, target)
+    emit(result, result.describe(), as_json, failed=bool(result.failed))
+
+
+@store.command("import")
+@click.argument("source")
+@store_option
+@click.option(
+    "--plan",
+    "plans",
+    type=click.Choice(list(defaults.PLANS)),
+    multiple=True,
+    default=tuple(defaults.PLANS),
+    help="Whose views to store. May be repeated.",
+)
+@click.option("--encoder", metavar="NAME", help="What made the features. Other names are refused.")
+@source_options
+@labels_option
+@click.option("--skip-missing", is_flag=True, help="Do not fail on files that are not there.")
+@json_option
+def import_(as_json: bool, **options: Any) -> None:
+    """Store another encoder's per-frame features.
+
+    SOURCE is a .npy file with one row a frame, a folder of them, or a manifest.
+    """
+    from data.importing import import_features
+
+    result = import_features(**options)
+    emit(result, result.describe(), as_json, failed=bool(result.failed))

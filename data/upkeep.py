@@ -1,0 +1,148 @@
+"""Describing, verifying and cleaning a store."""
+
+from collections import Counter
+
+import msgspec
+
+from data.checking import NO_SPLIT
+from data.console import progress, table
+from data.errors import DamagedError
+from data.parallel import cores, in_parallel
+from data.records import Kind, Problem
+from data.sources import AnyPath
+from data.store import FORMAT_VERSION, Store, open_store
+from data.views import entry_key
+
+
+class ViewInfo(msgspec.Struct):
+    grid: int
+    entries: int
+
+
+class SplitInfo(msgspec.Struct):
+    listed: int
+    stored: int
+
+
+class Info(msgspec.Struct):
+    store: str
+    format_version: int
+    kind: Kind
+    videos: int
+    views: dict[str, ViewInfo]
+    labels: dict[str, dict[str, SplitInfo]]
+
+    def describe(self) -> str:
+        views = [(name, view.grid, view.entries) for name, view in self.views.items()]
+        splits = [
+            (name, split, totals.listed, totals.stored)
+            for name, label_set in self.labels.items()
+            for split, totals in label_set.items()
+        ]
+        head = (
+            f"{self.store}: {self.videos} videos, format version {self.format_version}\n"
+            f"Weights: {self.kind.weights} {self.kind.encoder[:12]}, {self.kind.channels} channels"
+        )
+        tables = (
+            table(["view", "grid", "entries"], views),
+            table(["labels", "split", "listed", "stored"], splits),
+        )
+        return "\n\n".join([head, *tables])
+
+
+class Verified(msgspec.Struct):
+    store: str
+    entries: int
+    problems: list[Problem]
+    repaired: bool
+
+    def describe(self) -> str:
+        lines = [f"{problem.id}: {problem.reason}" for problem in self.problems]
+        after = " They were removed; extract or copy again to restore them." * self.repaired
+        summary = f"{self.store}: {self.entries} entries read, {len(self.problems)} damaged.{after}"
+        return "\n".join([*lines, summary])
+
+
+class Cleaned(msgspec.Struct):
+    store: str
+    superseded: list[str]
+    abandoned: int
+    dry_run: bool
+
+    def describe(self) -> str:
+        if self.dry_run:
+            return f"{self.store}: {len(self.superseded)} superseded entries would be removed."
+        return (
+            f"{self.store}: removed {len(self.superseded)} superseded entries and "
+            f"{self.abandoned} abandoned writes."
+        )
+
+
+def store_info(location: AnyPath) -> Info:
+    store = open_store(location)
+    views = {view: ViewInfo(store.grid(view), len(store.keys(view))) for view in store.views()}
+    labels, ids = {}, set()
+    for name in store.label_sets():
+        listed = Counter(row.split or NO_SPLIT for row in store.rows(name).values())
+        kept = [video for video in store.videos(name) if any(store.has(video, v) for v in views)]
+        stored = Counter(video.split or NO_SPLIT for video in kept)
+        labels[name] = {split: SplitInfo(listed[split], stored[split]) for split in sorted(listed)}
+        ids |= {video.id for video in kept}
+    return Info(store.location, FORMAT_VERSION, store.kind, len(ids), views, labels)
+
+
+def verify_store(location: AnyPath, repair: bool = False) -> Verified:
+    """Read everything. `repair` removes what is damaged, so that it can be made again."""
+    store = open_store(location)
+    damaged: dict[str, Problem] = {}
+    removed: list[str] = []
+    users: dict[tuple[str, str], str] = {}
+    entries = [(view, key) for view in store.views() for key in sorted(store.keys(view))]
+    # Without these nothing else can be judged, so their damage is raised and never repaired.
+    _ = store.kind, [store.grid(view) for view in store.views()]
+    for name in store.label_sets():
+        whole = 0
+        try:
+            for _revision in store.revisions(name):
+                whole += 1
+            users |= _users(store, name)
+        except DamagedError as error:
+            damaged[f"labels/{name}"] = Problem(f"labels/{name}", str(error))
+            removed += store.revision_paths(name)[whole:]
+
+    def read(entry: tuple[str, str]) -> None:
+        try:
+            store.read_entry(*entry, cached=False)
+        except DamagedError as error:
+            path = "/".join(("views", *entry))
+            damaged[path] = Problem(users.get(entry, path), str(error))
+            removed.append(path)
+
+    with progress("Verifying", len(entries)) as advance:
+        for _done in in_parallel(read, entries, min(max(cores(), 4), 8)):
+            advance()
+    if repair and removed:
+        store.remove(removed)
+    problems = [damaged[path] for path in sorted(damaged)]
+    return Verified(store.location, len(entries), problems, repair and bool(removed))
+
+
+def clean_store(location: AnyPath, dry_run: bool = False) -> Cleaned:
+    """Remove the entries that no label set uses, and what dead writers left half done."""
+    store = open_store(location)
+    # Listed before the labels are read, since a live writer labels a video before storing it.
+    entries = {(view, key) for view in store.views() for key in store.keys(view)}
+    for name in store.label_sets():
+        entries -= _users(store, name).keys()
+    superseded, abandoned = sorted(f"views/{view}/{key}" for view, key in entries), 0
+    if not dry_run:
+        abandoned = store.clear_staging()
+        store.remove(superseded)
+    return Cleaned(store.location, superseded, abandoned, dry_run)
+
+
+def _users(store: Store, labels: str) -> dict[tuple[str, str], str]:
+    views = store.views()
+    return {
+        (view, entry_key(view, video)): video.id for video in store.videos(labels) for view in views
+    }

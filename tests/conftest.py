@@ -1,0 +1,63 @@
+import os
+import tempfile
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+for name in [name for name in os.environ if name.startswith("AWS_")]:
+    del os.environ[name]
+os.environ |= {
+    "AWS_ACCESS_KEY_ID": "dummy",
+    "AWS_SECRET_ACCESS_KEY": "dummy",
+    "AWS_DEFAULT_REGION": "us-east-1",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+}
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ["OMP_NUM_THREADS"] = "1"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache():
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["PIPELINE_CACHE"] = folder
+        yield
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """An empty working folder."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture(scope="session")
+def narrow(tmp_path_factory):
+    """A file of random weights, a third as wide as Swin-T, for tests that are not about features."""
+    from safetensors.torch import save_file
+    from support import random_weights
+
+    path = tmp_path_factory.mktemp("weights") / "narrow.safetensors"
+    save_file(random_weights(), path)
+    return str(path)
+
+
+@pytest.fixture(scope="session")
+def imagenet():
+    from data.errors import PipelineError
+    from extract.weights import load_weights
+
+    try:
+        return load_weights("imagenet")
+    except PipelineError as error:
+        pytest.skip(str(error))

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+from support import ask, invoke
+
+from data import open_store
+
+
+def circling(frames, period, values=6):
+    angles = 2 * np.pi * np.arange(frames)[:, None] / period + np.arange(values)
+    return np.sin(angles) + np.random.default_rng(0).normal(0, 0.02, angles.shape)
+
+
+def test_imported_features_are_counted_at_their_own_rate(here):
+    np.save("a.npy", circling(240, 30))
+    np.save("b.npy", circling(100, 20).reshape(100, 2, 3))
+    (here / "m.csv").write_text("video,count,fps,split\na.npy,8,60,test\nb.mp4,5,12.5,test\n")
+    assert ask("store", "import", "m.csv")["extracted"] == 2
+    assert ask("store", "import", "m.csv")["reused"] == 2
+    store = open_store("features.zarr")
+    assert store.info("b.mp4").fps == 12.5
+    np.testing.assert_allclose(
+        store.read("a.npy", "dense").features[:, 0, 0], circling(240, 30), atol=1e-3
+    )
+    np.testing.assert_allclose(
+        store.read("a.npy", "uniform1").features[4, 0, 0], circling(240, 30)[15], atol=1e-3
+    )
+    assert [p["count"] for p in ask("predict", "--store", "features.zarr")["predictions"]] == [8, 5]
+
+
+@pytest.mark.parametrize(
+    ("array", "cause"),
+    [
+        (np.array([{"runs": "code"}]), "not a whole array"),
+        (np.full((9, 6), np.nan), "NaN"),
+        (circling(50, 10) * 1e6, "65,504"),
+        (circling(50, 10) * 1e-9, "too small"),
+        (circling(50, 10, values=5), "5 values a frame"),
+        (np.zeros((0, 6)), "not a"),
+    ],
+)
+def test_a_bad_array_fails_alone(array, cause, here):
+    (here / "set").mkdir()
+    np.save("set/a.npy", circling(50, 10)), np.save("set/b.npy", circling(60, 10))
+    np.save("set/bad.npy", array)
+    result = ask("store", "import", "set", "--fps", 30, status=1)
+    assert result["extracted"] == 2 and cause in result["failed"][0]["reason"]
+
+
+def test_a_frame_rate_is_never_guessed_and_encoders_never_mix(here):
+    np.save("a.npy", circling(50, 10)), np.save("b.npy", circling(60, 10))
+    assert "--fps" in invoke("store", "import", "a.npy", status=2).stderr
+    invoke("store", "import", "a.npy", "--fps", 30, "--encoder", "poses")
+    assert (
+        "poses against flow"
+        in invoke("store", "import", "b.npy", "--fps", 30, "--encoder", "flow", status=1).stderr
+    )

@@ -1,0 +1,147 @@
+import functools
+import http.server
+import itertools
+import shutil
+import threading
+from pathlib import Path
+
+import boto3
+import msgspec
+import numpy as np
+import pytest
+from moto.server import ThreadedMotoServer
+from support import KIND, ask, contents, features_of, fill, flip_byte, invoke, record
+
+from data import open_store
+from data.views import entry_key
+
+VIDEOS = [record(f"{i}.mp4", split="train" if i < 3 else "test", count=i + 2) for i in range(4)]
+
+
+@pytest.fixture
+def s3(monkeypatch):
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.get_host_and_port()[1]}")
+    client = boto3.Session().client("s3")
+    client.create_bucket(Bucket="team")
+    yield client
+    server.stop()
+
+
+@pytest.fixture
+def web(here):
+    requests = []
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            requests.append(self.path)
+
+    with http.server.ThreadingHTTPServer(
+        ("127.0.0.1", 0), functools.partial(Handler, directory=here)
+    ) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield f"http://127.0.0.1:{server.server_port}", requests
+        server.shutdown()
+
+
+def test_a_store_goes_through_every_format_unchanged(here, s3):
+    fill("a.zarr", VIDEOS), fill("a.zarr", VIDEOS[:1], labels="other")
+    chain = ["a.zarr", "b.h5", "c.zip", "s3://team/d.zarr", "e.zarr"]
+    for source, target in itertools.pairwise(chain):
+        assert ask("store", "copy", source, target)["copied"] == 8
+        assert contents(target) == contents("a.zarr")
+        assert ask("store", "copy", source, target)["copied"] == 0
+
+
+def test_a_broken_upload_is_resumed(here, s3):
+    fill("a.zarr", VIDEOS)
+    invoke("store", "copy", "a.zarr", "s3://team/r")
+    s3.delete_object(Bucket="team", Key=f"r/views/dense/{entry_key('dense', VIDEOS[0])}/zarr.json")
+    assert ask("store", "copy", "a.zarr", "s3://team/r")["copied"] == 1
+    s3.put_object(
+        Bucket="team", Key=f"r/views/dense/{entry_key('dense', VIDEOS[1])}/c/0/0/0/0", Body=b"x"
+    )
+    assert ask("store", "verify", "s3://team/r", "--repair")["problems"][0]["id"] == "1.mp4"
+    assert ask("store", "copy", "a.zarr", "s3://team/r")["copied"] == 1
+    assert contents("s3://team/r") == contents("a.zarr")
+    assert "s3://nothing/r" in invoke("store", "info", "s3://nothing/r", status=1).stderr
+
+
+def test_http_is_read_once_and_then_from_the_cache(web, monkeypatch, here):
+    monkeypatch.setenv("PIPELINE_CACHE", str(here / "cache"))
+    address, requests = web
+    fill("a.zarr", VIDEOS)
+    assert "store copy" in invoke("store", "info", f"{address}/a.zarr", status=1).stderr
+    invoke("store", "copy", "a.zarr", "b.zarr")
+    for _ in range(2):
+        assert contents(f"{address}/b.zarr") == contents("a.zarr")
+    assert sum("/c/" in path for path in requests) == 8
+
+
+def test_a_teammate_with_only_the_store_gets_the_same_metrics(web, s3):
+    fill("a.zarr", VIDEOS, ["uniform1", "uniform4", "uniform8"])
+    for target in ("b.zarr", "b.h5", "b.zip", "s3://team/t"):
+        invoke("store", "copy", "a.zarr", target)
+    results = []
+    for i, store in enumerate(["a.zarr", "b.h5", "b.zip", "s3://team/t", f"{web[0]}/b.zarr"]):
+        invoke("train", "--store", store, "--epochs", 1, "--out", f"runs/{i}")
+        results.append(ask("evaluate", f"runs/{i}")["predictions"])
+    assert results == [results[0]] * 5 and len(results[0]) == 1
+
+
+def test_a_copy_keeps_some_views_and_splits_on_a_pooled_grid(here):
+    fill("a.zarr", VIDEOS)
+    invoke("store", "copy", "a.zarr", "b.h5", "--view", "dense", "--split", "test", "--grid", 1)
+    store = open_store("b.h5")
+    assert (store.ids(), store.views()) == (["3.mp4"], ["dense"])
+    expected = features_of(VIDEOS[3], "dense").astype(float).mean(axis=(1, 2), keepdims=True)
+    np.testing.assert_allclose(store.read("3.mp4", "dense").features, expected, atol=2e-3)
+    assert "'dense'" in invoke("store", "copy", "a.zarr", "c.h5", "--view", "dens", status=2).stderr
+
+
+def test_a_copy_follows_corrections_but_never_overwrites_its_own(here):
+    fill("a.zarr", VIDEOS)
+    invoke("store", "copy", "a.zarr", "b.zarr")
+    fill("a.zarr", [record("0.mp4", count=9)]).label([], dropped=["1.mp4"])
+    invoke("store", "copy", "a.zarr", "b.zarr")
+    assert contents("b.zarr") == contents("a.zarr")
+    fill("b.zarr", [record("0.mp4", count=7)])
+    assert "0.mp4" in invoke("store", "copy", "a.zarr", "b.zarr", status=1).stderr
+    invoke("store", "copy", "a.zarr", "b.zarr", "--force")
+    assert open_store("b.zarr").info("0.mp4").labels.count == 9
+
+
+def test_damage_is_not_copied(here):
+    fill("a.zarr", VIDEOS)
+    flip_byte(Path("a.zarr/views/dense", entry_key("dense", VIDEOS[2]), "c/0/0/0/0"))
+    result = ask("store", "copy", "a.zarr", "b.zip", status=1)
+    assert (result["copied"], result["failed"][0]["id"]) == (7, "2.mp4")
+    assert not open_store("b.zip").has("2.mp4", "dense")
+
+
+def test_a_folder_zipped_by_hand_opens(here):
+    fill("a.zarr", VIDEOS)
+    assert contents(shutil.make_archive("b", "zip", ".", "a.zarr")) == contents("a.zarr")
+
+
+def test_merging_gives_the_whole(here):
+    fill("a.zarr", VIDEOS[:3]), fill("b.h5", VIDEOS[2:]), fill("whole.zarr", VIDEOS)
+    invoke("store", "merge", "a.zarr", "b.h5", "c.zarr")
+    assert contents("c.zarr") == contents("whole.zarr")
+
+
+@pytest.mark.parametrize(
+    ("video", "options", "named"),
+    [
+        (record("0.mp4", count=9), {}, "0.mp4 (count"),
+        (record("0.mp4", split="test", count=2), {}, "0.mp4 (split"),
+        (record("0.mp4", content="other", count=2), {}, "0.mp4 (content"),
+        (record("x"), {"grid": 1}, "grid of 1"),
+        (record("x"), {"kind": msgspec.structs.replace(KIND, encoder="f")}, "encoder weights"),
+    ],
+)
+def test_merging_refuses_conflicts_by_name(video, options, named, here):
+    fill("a.zarr", VIDEOS[:1]), fill("b.zarr", [video], **options)
+    assert named in invoke("store", "merge", "a.zarr", "b.zarr", "c.zarr", status=1).stderr
+    assert not Path("c.zarr").exists()
