@@ -75,10 +75,11 @@ def _oddities(dataset: Dataset, surveyed: Survey) -> Iterator[Problem]:
     """What is allowed, but is more often a mistake than not."""
     contents = {found.row.id: found.video.content for found in surveyed.found}
     counted = any(row.count is not None or row.cycles for row in dataset.rows)
+    failed = {problem.id for problem in surveyed.failed}
     segments: dict[object, Row] = {}
     videos: dict[object, Row] = {}
     for row in dataset.rows:
-        if row.fault:
+        if row.id in failed:
             continue
         video = row.group if row.excerpt else contents.get(row.id, row.path)
         twin = segments.setdefault((row.path, row.start, row.end), row)

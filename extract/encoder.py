@@ -29,7 +29,7 @@ from extract.swin import PICTURE, VideoSwin
 Clip = Sequence[Picture]
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-_CPU_TOKENS, _GPU_TOKENS = 4, 256
+_CPU_TOKENS, _GPU_TOKENS = 8, 256
 _MOST_CPU_LANES, _GPU_LANES = 8, 2
 
 

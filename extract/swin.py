@@ -4,14 +4,12 @@ Tokens are the rows of one matrix. Everything but attention treats rows alike, s
 them in its own window order, and roll, partition and their inverses become one gather.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from extract.weights import HEAD_WIDTH, Architecture
+from extract.layers import Block, Linear, Merge, Route, Tensors, parameters
+from extract.weights import Architecture
 from extract.windows import SIDE, merge_order, relative_bias, window_groups
 
 PICTURE = 224
@@ -19,7 +17,8 @@ PATCH = 4
 MEAN = (123.675, 116.28, 103.53)
 DEVIATION = (58.395, 57.12, 57.375)
 
-Tensors = Mapping[str, Tensor]
+
+Step = tuple[Block | Merge, Route]
 
 
 def normalise(frames: Tensor) -> Tensor:
@@ -28,104 +27,16 @@ def normalise(frames: Tensor) -> Tensor:
     return (frames - mean) / deviation
 
 
-class Linear:
-    """A frozen linear layer. On the CPU, oneDNN applies GELU or a residual inside the product."""
-
-    def __init__(self, tensors: Tensors, name: str) -> None:
-        self.weight, self.bias = tensors[f"{name}.weight"], tensors.get(f"{name}.bias")
-        self.packed = self.weight.is_cpu and _onednn_runs(self.weight.dtype)
-        if self.packed:
-            self.weight = torch.ops.mkldnn._reorder_linear_weight(self.weight, 1024)
-
-    def __call__(self, x: Tensor, gelu: bool = False) -> Tensor:
-        if self.packed:
-            fused = ("gelu", [], "none") if gelu else ("none", [], "")
-            return torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, *fused)
-        x = F.linear(x, self.weight, self.bias)
-        return F.gelu(x) if gelu else x
-
-    def add_to(self, residual: Tensor, x: Tensor) -> Tensor:
-        if self.packed:
-            fused = torch.ops.mkldnn._linear_pointwise.binary
-            return fused(x, residual, self.weight, self.bias, "add")
-        return residual + self(x)
-
-
-def _onednn_runs(dtype: torch.dtype) -> bool:
-    if (
-        not torch.backends.mkldnn.is_available()
-        or not torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    ):
-        return False
-    if dtype == torch.bfloat16:
-        return torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    return dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_fp16_supported()
-
-
-class Norm:
-    def __init__(self, tensors: Tensors, name: str) -> None:
-        self.weight, self.bias = tensors[f"{name}.weight"], tensors[f"{name}.bias"]
-
-    def __call__(self, x: Tensor) -> Tensor:
-        return F.layer_norm(x, self.weight.shape, self.weight, self.bias)
-
-
-@dataclass(frozen=True)
-class Route:
-    """What one layer needs for one shape of batch."""
-
-    gather: Tensor | None  # from the previous layer's order of rows to this one's
-    rows: tuple[int, ...] = ()  # in each group of windows
-    biases: tuple[Tensor, ...] = ()  # [1, heads, N, N] for each group, its mask included
-
-
-class Block:
-    def __init__(self, tensors: Tensors, name: str, side: int, shifted: bool) -> None:
-        self.side, self.shifted = side, shifted
-        self.table = tensors[f"{name}.attn.relative_position_bias_table"]
-        self.norm1, self.norm2 = Norm(tensors, f"{name}.norm1"), Norm(tensors, f"{name}.norm2")
-        self.qkv = Linear(tensors, f"{name}.attn.qkv")
-        self.proj = Linear(tensors, f"{name}.attn.proj")
-        self.fc1, self.fc2 = Linear(tensors, f"{name}.mlp.fc1"), Linear(tensors, f"{name}.mlp.fc2")
-
-    def __call__(self, x: Tensor, route: Route) -> Tensor:
-        groups = self.qkv(self.norm1(x)).split(list(route.rows))
-        attended = [_attend(qkv, bias) for qkv, bias in zip(groups, route.biases, strict=True)]
-        x = self.proj.add_to(x, torch.cat(attended) if len(attended) > 1 else attended[0])
-        return self.fc2.add_to(x, self.fc1(self.norm2(x), gelu=True))
-
-
-def _attend(qkv: Tensor, bias: Tensor) -> Tensor:
-    _, heads, length, _ = bias.shape
-    q, k, v = qkv.view(-1, length, 3, heads, HEAD_WIDTH).permute(2, 0, 3, 1, 4)
-    attended = F.scaled_dot_product_attention(q, k, v, attn_mask=bias)
-    return attended.transpose(1, 2).reshape(-1, heads * HEAD_WIDTH)
-
-
-class Merge:
-    def __init__(self, tensors: Tensors, name: str, side: int) -> None:
-        self.side = side
-        self.norm = Norm(tensors, f"{name}.norm")
-        self.reduction = Linear(tensors, f"{name}.reduction")
-
-    def __call__(self, x: Tensor, route: Route) -> Tensor:
-        return self.reduction(self.norm(x.view(-1, 4 * x.shape[1])))
-
-
 class VideoSwin:
     """Maps uint8 clips [B, F, 224, 224, 3], F <= 16, to features [B, ceil(F / 2), 7, 7, C]."""
 
     def __init__(self, weights: Tensors, device: torch.device, dtype: torch.dtype) -> None:
-        self.device, self.dtype = device, dtype
+        self.device = device
+        tensors = {name: tensor.to(device) for name, tensor in weights.items()}
         # The patch embedding stays in fp32: in bf16 it alone makes the error four times larger.
-        tensors = {
-            name: tensor.to(device, torch.float32 if name.startswith("patch_embed") else dtype)
-            for name, tensor in weights.items()
-        }
-        kernel = tensors["patch_embed.proj.weight"].permute(0, 2, 3, 4, 1)
-        tensors["patch_embed.proj.weight"] = kernel.flatten(1)
-        self.embed = Linear(tensors, "patch_embed.proj")
-        self.embed_norm = Norm(tensors, "patch_embed.norm")
+        kernel, bias = parameters(tensors, "patch_embed.proj")
+        self.embed = Linear(kernel.permute(0, 2, 3, 4, 1).flatten(1), bias, torch.float32)
+        self.embed_norm = parameters(tensors, "patch_embed.norm")
         # One patch's worth of each, so that scaling runs along rows of 96 rather than of 3.
         scaling = torch.tensor([MEAN, DEVIATION], device=device).repeat(1, PATCH * PATCH)
         self.mean, self.deviation = scaling
@@ -133,25 +44,30 @@ class VideoSwin:
         side = PICTURE // PATCH
         for stage, depth in enumerate(Architecture.of(weights).depths):
             for i in range(depth):
-                self.layers.append(Block(tensors, f"layers.{stage}.blocks.{i}", side, i % 2 == 1))
+                name = f"layers.{stage}.blocks.{i}"
+                self.layers.append(Block(tensors, name, side, i % 2 == 1, dtype))
             if side > SIDE:
-                self.layers.append(Merge(tensors, f"layers.{stage}.downsample", side))
+                self.layers.append(Merge(tensors, f"layers.{stage}.downsample", side, dtype))
                 side //= 2
-        self.norm = Norm(tensors, "norm")
-        self._routes: dict[tuple[int, int], list[Route]] = {}
+        # Where a picture is flat, the first block almost cancels its input. Longer clips average
+        # the rounding out, but with one token's worth of frames bf16 would pass the parity limit.
+        exact = torch.float32 if dtype == torch.bfloat16 else dtype
+        self.exact_first = Block(tensors, "layers.0.blocks.0", PICTURE // PATCH, False, exact)
+        self.norm = parameters(tensors, "norm")
+        self._steps: dict[tuple[int, int], tuple[list[Step], Tensor | None]] = {}
         self._biases: dict[tuple[Block, int], tuple[Tensor, ...]] = {}
 
     def __call__(self, clips: Tensor) -> Tensor:
         shape = len(clips), (clips.shape[1] + 1) // 2
-        if shape not in self._routes:
-            self._routes[shape] = self._plan_routes(*shape)
-        return self.forward(clips, self._routes[shape])
-
-    def forward(self, clips: Tensor, routes: list[Route]) -> Tensor:
-        x = self.embed_norm(self.embed(self._patches(clips))).to(self.dtype)
-        for layer, route in zip(self.layers, routes[:-1], strict=True):
-            x = layer(_gather(x, route), route)
-        return _gather(self.norm(x), routes[-1]).view(len(clips), -1, SIDE, SIDE, x.shape[1])
+        if shape not in self._steps:
+            self._steps[shape] = self._plan(*shape)
+        steps, to_raster = self._steps[shape]
+        x = self.embed(self._patches(clips))
+        x = F.layer_norm(x, x.shape[1:], *self.embed_norm)
+        for layer, route in steps:
+            x = layer(_gather(x.to(layer.dtype), route.gather), route)
+        x = F.layer_norm(_gather(x, to_raster).float(), x.shape[1:], *self.norm)
+        return x.view(len(clips), -1, SIDE, SIDE, x.shape[1])
 
     def _patches(self, clips: Tensor) -> Tensor:
         """Cut clips into rows of 2 x 4 x 4 x 3 normalised values, in raster order."""
@@ -162,33 +78,35 @@ class VideoSwin:
             x = F.pad(x, (0, 0, 0, 0, 0, 1))
         return torch.cat([x[:, 0::2], x[:, 1::2]], dim=-1).flatten(0, 2)
 
-    def _plan_routes(self, batch: int, time: int) -> list[Route]:
-        routes = []
+    def _plan(self, batch: int, time: int) -> tuple[list[Step], Tensor | None]:
+        steps: list[Step] = []
         row_of = torch.arange(batch * time * (PICTURE // PATCH) ** 2).view(batch, -1)
-        for layer in self.layers:
+        for layer in [self.exact_first, *self.layers[1:]] if time == 1 else self.layers:
             if isinstance(layer, Merge):
                 gather = row_of[:, merge_order(time, layer.side)].flatten()
-                routes.append(Route(self._index(gather)))
+                steps.append((layer, Route(self._index(gather))))
                 row_of = torch.arange(len(gather) // 4).view(batch, -1)
                 continue
             groups = window_groups(time, layer.side, layer.shifted)
             if (layer, time) not in self._biases:
                 bias = relative_bias(layer.table, time)
-                self._biases[layer, time] = tuple(_aligned(bias + g.mask.to(bias)) for g in groups)
+                bias -= bias.amax(-1, keepdim=True)  # The logits that matter stay small and exact.
+                masked = ((bias + group.mask.to(bias)).to(layer.dtype) for group in groups)
+                self._biases[layer, time] = tuple(map(_aligned, masked))
             numbers = torch.arange(row_of.numel()).view_as(row_of)
             order = torch.cat([numbers[:, group.tokens].flatten() for group in groups])
-            rows = tuple(batch * group.tokens.numel() for group in groups)
+            windows = tuple(batch * len(group.tokens) for group in groups)
             gather = row_of.flatten()[order]
-            routes.append(Route(self._index(gather), rows, self._biases[layer, time]))
+            steps.append((layer, Route(self._index(gather), windows, self._biases[layer, time])))
             row_of = order.argsort().view(batch, -1)
-        return [*routes, Route(self._index(row_of.flatten()))]
+        return steps, self._index(row_of.flatten())
 
     def _index(self, gather: Tensor) -> Tensor | None:
         return None if gather.equal(torch.arange(len(gather))) else gather.to(self.device)
 
 
-def _gather(x: Tensor, route: Route) -> Tensor:
-    return x if route.gather is None else x.index_select(0, route.gather)
+def _gather(x: Tensor, rows: Tensor | None) -> Tensor:
+    return x if rows is None else x.index_select(0, rows)
 
 
 def _aligned(bias: Tensor) -> Tensor:

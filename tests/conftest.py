@@ -43,7 +43,7 @@ def here(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def narrow(tmp_path_factory):
-    """A file of random weights, a third as wide as Swin-T, for tests that are not about features."""
+    """Random weights, a third as wide as Swin-T, for tests that are not about features."""
     from safetensors.torch import save_file
     from support import random_weights
 

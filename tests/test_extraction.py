@@ -106,7 +106,7 @@ def test_a_change_that_keeps_size_and_date_is_seen(here, extract):
         Image.fromarray(numbered(i)).save(f"f/{i}.bmp")
     time.sleep(0.05)
     assert extract(source="f") == (1, 0)
-    old = os.stat("f/1.bmp")
+    old = Path("f/1.bmp").stat()
     Image.fromarray(numbered(5)).save("f/1.bmp")
     os.utime("f/1.bmp", ns=(old.st_atime_ns, old.st_mtime_ns))
     assert extract(source="f") == (1, 0)
@@ -116,7 +116,7 @@ def test_a_rerun_with_nothing_to_do_loads_no_encoder_and_reads_no_video(clips, e
     extract()
     script = (
         "import sys, pipeline\n"
-        "sys.addaudithook(lambda e, a: e == 'open' and str(a[0]).endswith('.mp4') and sys.exit(3))\n"
+        "sys.addaudithook(lambda e, a: e == 'open' and '.mp4' in str(a[0]) and sys.exit(3))\n"
         "pipeline.main(sys.argv[1:], standalone_mode=False)\n"
         "assert not {'torch', 'av'} & sys.modules.keys()"
     )

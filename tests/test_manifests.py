@@ -22,10 +22,14 @@ SAVED = {
     "old mac": CLEAN.replace("\n", "\r").encode(),
     "windows-1252": CLEAN.encode("cp1252"),
     "unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
-    "semicolons": "video;split;count;cycles;start\na/é 1.mp4;val;2,0;0,5s-1s 1s-1,5s;0,5s\nb.mp4;train;4;;\n".encode(),
+    "semicolons": CLEAN.replace(",", ";").replace(".5", ",5").replace(";2;", ";2,0;").encode(),
     "title": ("sep=,\nVideo\nGym, March; 2 cameras\n\n" + CLEAN + ",,,,\n\n").encode(),
     "headers": CLEAN.replace("video,split,count", ' "Video" , SPLIT,Count ').encode(),
-    "extras": ',video,Notes,split,count,cycles,start\n0,.\\a\\é 1.mp4,"x, ""y""\nz",Validation,2.0,"0:00.5 - 0:01, 1s\u20131.5s",0.5 s\n1,b.mp4,5" tall,Train,4.0\n'.encode(),
+    "extras": (
+        ",video,Notes,split,count,cycles,start\n"
+        '0,.\\a\\é 1.mp4,"x, ""y""\nz",Validation,2.0,"0:00.5 - 0:01, 1s\u20131.5s",0.5 s\n'
+        '1,b.mp4,5" tall,Train,4.0\n'
+    ).encode(),
 }
 
 
@@ -154,8 +158,8 @@ def test_ids_keep_videos_apart_and_hold_no_absolute_path(here):
 
 
 def test_a_folder_lists_videos_and_frame_folders_only(here):
-    names = "a/1.mp4 b/1.mp4 a/1.avi a/._1.mp4 .old/2.mp4 a/1.jpg a/2.jpg notes.txt f/1.png f/2.png C.MOV"
-    for name in names.split():
+    names = "a/1.mp4 b/1.mp4 a/1.avi a/._1.mp4 .old/2.mp4 a/1.jpg a/2.jpg notes.txt"
+    for name in [*names.split(), "f/1.png", "f/2.png", "C.MOV"]:
         (here / name).parent.mkdir(exist_ok=True)
         (here / name).touch()
     (here / "a" / "loop").symlink_to(here)

@@ -187,7 +187,8 @@ def test_a_full_disk_is_reported_and_loses_nothing(name, here, monkeypatch):
 def test_two_writers_at_once_lose_nothing(name, here):
     script = (
         "import sys; from support import *; print(flush=True); input()\n"
-        "for i in range(12): fill(sys.argv[1], [record(f'{sys.argv[2]}{i}'), record(f'both{i}')], ['dense'])"
+        "for i in range(12):\n"
+        "  fill(sys.argv[1], [record(f'{sys.argv[2]}{i}'), record(f'both{i}')], ['dense'])"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": ROOT / "tests"}
     writers = [
