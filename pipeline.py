@@ -169,7 +169,8 @@ class _Graph:
         stages = [self._extract(name) for name, spec in project.datasets.items() if spec.source]
         for planned in project.runs:
             scoring = [self._evaluate(score) for score in scores if score.run is planned]
-            stages += [self._train(planned), *scoring, self._report(planned, scoring)]
+            stages += [self._train(planned), *scoring]
+            stages += [self._report(planned, scoring)] if project.reports else []
         return stages
 
     def tables(self) -> str:

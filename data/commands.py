@@ -1,5 +1,6 @@
 """The one place where errors become messages and exit statuses."""
 
+import gc
 import json
 import os
 import signal
@@ -41,4 +42,6 @@ class Program(click.Group):
     def __call__(self, *args: Any, **options: Any) -> Any:
         # A scheduler's polite stop is handled as Ctrl-C is.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
+        # By default, a third of the time to import torch or read a large label set is collection.
+        gc.set_threshold(200_000)
         return super().__call__(*args, **options)

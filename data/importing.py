@@ -15,7 +15,7 @@ from data.console import progress
 from data.errors import UsageError, VideoError
 from data.filling import Filled, Job, find_gap, known_timelines, summarise
 from data.formats.base import Features
-from data.parallel import cores, in_parallel
+from data.parallel import in_parallel
 from data.records import IMPORTED, Kind
 from data.sources import AnyPath, read_source
 from data.store import Store
@@ -87,7 +87,7 @@ def import_features(
     if target.exists():
         target.label(gap.rows, gap.dropped)
         with progress("Importing", len(gap.jobs)) as advance:
-            for _ in in_parallel(write, gap.jobs, min(cores(), 4)):
+            for _ in in_parallel(write, gap.jobs, 4):
                 advance()
         target.commit()
     return summarise(target, gap, plans, gap.problems(errors), skip_missing)

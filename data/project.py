@@ -50,6 +50,8 @@ runs:  # Each is trained into runs/NAME.
 # A run that no evaluation names is scored on its own dataset.
 # evaluations:
 #   transfer: {{runs: [htrm], dataset: main, split: test}}
+
+# reports: false  # Leave runs/NAME/report.html unwritten.
 """
 
 
@@ -93,6 +95,7 @@ class _File(_Section, frozen=True):
     stores: dict[str, StoreSpec] | None = None
     runs: dict[str, RunSpec] | None = None
     evaluations: dict[str, EvaluationSpec] | None = None
+    reports: bool = True
 
 
 @dataclass(frozen=True)
@@ -120,6 +123,7 @@ class Project:
             raise PipelineError(f"{path}: no such file. 'pipeline init' writes one.")
         self.file = path
         spec = convert(read_yaml(path), _File, str(path))
+        self.reports = spec.reports
         self.datasets, self._stores, runs = spec.datasets, spec.stores or {}, spec.runs or {}
         for name in (*self.datasets, *self._stores, *runs):
             if not NAME.fullmatch(name):

@@ -2,10 +2,12 @@
 
 import logging
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any
 
 from torch import Tensor
 
@@ -38,21 +40,31 @@ class _Call:
     jobs: list[tuple[Job, int]] = field(default_factory=list)  # Each with its tries so far.
 
 
+@contextmanager
+def connected(address: str) -> Iterator[Any]:
+    """Yield the module `ray`, connected. A notebook's own connection is used and left open."""
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    try:
+        import ray
+    except ImportError as error:
+        raise PipelineError("--ray needs Ray. Install the 'ray' extra.") from error
+    with ExitStack() as stack:
+        stack.enter_context(redirect_stdout(sys.stderr))  # Ray prints its notices.
+        if not ray.is_initialized():
+            try:
+                stack.enter_context(
+                    ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+                )
+            except (ConnectionError, ValueError) as error:
+                raise PipelineError(f"No Ray cluster answers at {address} ({error}).") from error
+        yield ray
+
+
 class Cluster:
     def __init__(
-        self, address: str, weights: Mapping[str, Tensor], device: str | None, *options: str
+        self, ray: Any, weights: Mapping[str, Tensor], device: str | None, *options: str
     ) -> None:
-        os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-        try:
-            import ray
-        except ImportError as error:
-            raise PipelineError("--ray needs Ray. Install the 'ray' extra.") from error
-        self.ray, self._ours = ray, not ray.is_initialized()
-        try:
-            if self._ours:
-                ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
-        except (ConnectionError, ValueError) as error:
-            raise PipelineError(f"No Ray cluster answers at {address} ({error}).") from error
+        self.ray = ray
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         self._on_gpus = device != "cpu" and any(node.get("GPU") for node in nodes)
         shares = []
@@ -60,7 +72,7 @@ class Cluster:
             gpus, cpus = int(node.get("GPU", 0)) * self._on_gpus, int(node.get("CPU", 0))
             shares += [cpus // max(gpus, 1)] * (gpus if self._on_gpus else bool(cpus))
         if not shares:
-            raise PipelineError(f"The Ray cluster at {address} offers no CPU or GPU. Add a node.")
+            raise PipelineError("The Ray cluster offers no CPU or GPU. Add a node.")
         shared, actor = ray.put(dict(weights)), ray.remote(Worker)
         device = "cuda:0" if self._on_gpus else "cpu"
 
@@ -69,13 +81,6 @@ class Cluster:
             return lambda: placed.remote(shared, max(cores, 1), device, *options)
 
         self._starters = [starter(cores) for cores in sorted(shares, reverse=True)]
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._ours:
-            self.ray.shutdown()
 
     def encode(self, jobs: list[Job], advance: Callable[[int], None]) -> Iterator[Outcome]:
         """Hand the longest videos out first, to whichever worker is free."""

@@ -28,7 +28,7 @@ from extract.swin import PICTURE, VideoSwin
 
 Clip = Sequence[Picture]
 
-_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _CPU_TOKENS, _GPU_TOKENS = 8, 256
 _MOST_CPU_LANES, _GPU_LANES = 8, 2
 
@@ -81,7 +81,7 @@ class Encoder:
             build: Callable[..., Callable[[Tensor], Tensor]] = VideoSwin
         else:
             from extract.reference import ReferenceSwin as build
-        models = [(build(weights, device, _DTYPES[precision]), device) for device in devices]
+        models = [(build(weights, device, DTYPES[precision]), device) for device in devices]
         if self.on_gpu:
             for gpu in devices:
                 torch.cuda.synchronize(gpu)

@@ -162,7 +162,7 @@ class _Work:
                     views = {entry.view for job in gap.jobs for entry in job.entries}
                     store.prepare(kind, {view: self.grids[view] for view in views})
                     store.label(gap.rows, gap.dropped)
-                    writers = max(1, cores() // 4)
+                    writers = max(3, cores() // 4)  # They mostly wait for the disk.
                     for job, error in in_parallel(
                         self._write, filter(None, outcomes), writers, finish=True
                     ):
@@ -180,9 +180,10 @@ class _Work:
         """Yield None when ready, and then the outcomes."""
         options = self.request.device, self.request.precision, self.request.engine
         if self.request.ray:
-            from extract.cluster import Cluster
+            from extract.cluster import Cluster, connected
 
-            with Cluster(self.request.ray, tensors, *options) as cluster:
+            with connected(self.request.ray) as ray:
+                cluster = Cluster(ray, tensors, *options)
                 yield None
                 yield from cluster.encode(jobs, advance)
         else:

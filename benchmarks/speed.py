@@ -1,0 +1,109 @@
+"""Time whole commands on the CPU beside mmaction2's SwinTransformer3D, in one run.
+
+    python benchmarks/speed.py FOLDER_OF_REAL_VIDEOS
+
+mmaction2 is timed on frames that are already decoded, with nothing loaded or written. Its time
+does not depend on the video, so a few videos stand for all, timed between the commands.
+"""
+
+import shutil
+from pathlib import Path
+from statistics import mean
+
+import click
+import torch
+from measuring import (
+    command,
+    enlarged,
+    enter_scratch,
+    errors,
+    htrm_operations,
+    htrm_windows,
+    run_encoder,
+    run_model,
+    seconds,
+)
+
+from data.console import table
+from data.sources import read_source
+from extract.encoder import DTYPES, Encoder, choose_precision
+from extract.layers import Linear
+from extract.reference import ReferenceSwin
+from extract.weights import load_weights
+
+CPU = torch.device("cpu")
+
+
+def matrix_rate(dtype: torch.dtype) -> float:
+    """The best operations a second that oneDNN reaches on a large product."""
+    matrix = torch.randn(3072, 3072)
+    product, x = Linear(matrix, matrix[0], dtype), matrix.to(dtype)
+    return 2 * 3072**3 / min(seconds(lambda: product(x)) for _ in range(10))
+
+
+@click.command(help=__doc__)
+@click.argument("source", type=click.Path(exists=True, resolve_path=True))
+@click.option("--videos", default=20, show_default=True)
+@click.option("--weights", default="imagenet", show_default=True)
+def main(source: str, videos: int, weights: str) -> None:
+    found = [row.path for row in read_source(source).rows if row.path.exists()]
+    paths = found[:: max(len(found) // videos, 1)][:videos]
+    tensors, precision = load_weights(weights), choose_precision(CPU, "tuned")
+    weights = str(Path(weights).absolute()) if Path(weights).is_file() else weights
+    scratch = enter_scratch()
+    Path("videos").mkdir()
+    for path in paths:
+        shutil.copy(path, "videos")
+
+    exact, cast = (ReferenceSwin(tensors, CPU, t) for t in (torch.float32, DTYPES[precision]))
+    windows = htrm_windows(paths[0])
+    for model in (exact, cast):
+        run_model(model, [scale[:2] for scale in windows], 1)
+    some = [scale[: len(scale) // 2] for scale in windows]
+    best = min((1, 2, 4, 8), key=lambda size: seconds(lambda: run_model(cast, some, size)))
+    plain, autocast, reference, costs = [], [], [], {}
+    for name in (precision, "fp32", None):
+        reference.clear()
+        plain.append(seconds(lambda: reference.extend(run_model(exact, windows, 1))))
+        autocast.append(seconds(lambda: run_model(cast, windows, best)))
+        if name and name not in costs:
+            options = "--plan", "htrm", "--weights", weights, "--precision", name, "--device", "cpu"
+            costs[name] = command("extract", "videos", "--store", f"{name}.zarr", *options)
+    with Encoder(tensors, "cpu") as encoder:
+        error = errors(run_encoder(encoder, windows), reference)
+        alone = mean(seconds(lambda: run_encoder(encoder, windows)) for _ in range(3))
+    rate, reached = matrix_rate(DTYPES[precision]), htrm_operations(tensors) / alone
+    minute = command("predict", enlarged(paths[0], "minute.mp4", 1280, 720, 60), "--device", "cpu")
+
+    ours, fp32 = (costs[name].seconds / len(paths) for name in (precision, "fp32"))
+    rows = [
+        (
+            f"extract, {precision}",
+            *costs[precision].cells(),
+            f"{mean(plain) / ours:.2f}x fp32, {mean(autocast) / ours:.2f}x autocast",
+        ),
+        ("extract, fp32", *costs["fp32"].cells(), f"{mean(plain) / fp32:.2f}x mmaction2 in fp32"),
+        ("mmaction2, fp32, one window a call, a video", f"{mean(plain):.2f}", "", ""),
+        (f"mmaction2, autocast, batch {best}, a video", f"{mean(autocast):.2f}", "", ""),
+        (
+            "the encoder alone, a video",
+            f"{alone:.2f}",
+            "",
+            f"{reached / rate:.0%} of {rate / 1e9:.0f} GFLOP/s",
+        ),
+        (
+            "predict, a minute of 720p",
+            *minute.cells(),
+            f"{60 / minute.seconds:.2f}x the time it plays",
+        ),
+        ("--help", *command("--help").cells(), ""),
+        ("store info", *command("store", "info", "fp32.zarr").cells(), ""),
+    ]
+    click.echo(f"{len(paths)} videos, {torch.get_num_threads()} threads, torch {torch.__version__}")
+    click.echo(table(["work", "seconds", "peak MB", "beside"], rows))
+    click.echo(f"Relative L2 error at scales 1, 4 and 8: {[round(e, 4) for e in error]}")
+    scratch.cleanup()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,107 @@
+import csv
+import shutil
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+from support import SHARED, ask, invoke, needs_shared, write_video
+
+import pipeline
+from data import open_store
+from data.errors import PipelineError
+from data.records import Video
+from extract.drawing import draw_dataset
+from extract.illustration import write_overlay
+from extract.probe import probe
+
+AWKWARD = SHARED / "awkward-videos"
+
+
+@needs_shared
+def test_the_awkward_videos_count_six_or_are_refused(imagenet):
+    with (SHARED / "awkward-videos.csv").open(encoding="utf-8") as stream:
+        cases = list(csv.DictReader(stream))
+    result = ask("predict", AWKWARD, status=1)
+    assert {p["id"] for p in result["failed"]} == {
+        c["file"] for c in cases if c["outcome"] == "refused"
+    }
+    counts = {p["id"]: p["count"] for p in result["predictions"]}
+    whole = [case["file"] for case in cases if case["frames"] == "120"]
+    assert [counts[name] for name in whole] == [6] * 9 and counts["three-frames.mp4"] == 0
+
+
+def test_one_call_counts_a_drawn_clip_and_shows_why(here, imagenet):
+    with draw_dataset(here, {"test": 3}).open() as stream:
+        row = list(csv.DictReader(stream))[1]
+    counted = pipeline.count(row["video"], report="page.html", overlay=".")
+    assert counted.count == len(counted.repetitions) == int(row["count"]) == 7
+    first, last = int(row["cycles"].partition("-")[0]), int(row["cycles"].rpartition("-")[2])
+    assert counted.tempo == pytest.approx(60 * 7 / ((last - first) / 30), rel=0.1)
+    assert Path("page.html").read_text().count("data:image/jpeg") >= 7
+    assert probe(Path("01-squat.counted.mp4")) == probe(Path(row["video"]))
+
+
+def test_the_overlay_counts_up_and_keeps_timing_and_picture(here):
+    times = np.cumsum([0, *[1 / 30] * 15, *[0.1] * 14])
+    path = write_video("a.mp4", [np.full((96, 160, 3), (200, 60, 30), np.uint8)] * 30, times=times)
+    video = Video(id="a", content="", timeline=probe(path), start=0, end=30)
+    write_overlay(Path("b.mp4"), path, video, [(0, times[10]), (times[10], times[20])])
+    with av.open("b.mp4") as container:
+        frames = [
+            (frame.time, frame.to_ndarray(format="rgb24").astype(int))
+            for frame in container.decode(video=0)
+        ]
+    np.testing.assert_allclose([time for time, _ in frames], times, atol=0.002)
+    pictures = np.array([picture for _, picture in frames])
+    assert np.flatnonzero(np.abs(np.diff(pictures, axis=0)).max(axis=(1, 2, 3)) > 100).tolist() == [
+        8,
+        18,
+    ]
+    np.testing.assert_allclose(pictures[0, 20, 100], (200, 60, 30), atol=6)
+
+
+@needs_shared
+def test_the_overlay_keeps_the_sound(here, narrow):
+    invoke("predict", "--weights", narrow, "--overlay", AWKWARD / "audio-first.mp4")
+    with av.open("audio-first.counted.mp4") as container:
+        assert sum(frame.samples / frame.sample_rate for frame in container.decode(audio=0)) > 3.5
+
+
+def test_no_video_is_written_over(here, narrow):
+    before = write_video("a.mp4").read_bytes()
+    write_video("b.mp4")
+    invoke("predict", "--weights", narrow, "--overlay", "a.mp4", "b.mp4", status=1)
+    invoke("predict", "--weights", narrow, "--report", "a.mp4", "b.mp4", status=2)
+    assert Path("a.mp4").read_bytes() == before
+    for _ in range(2):
+        invoke("predict", "b.mp4", "--weights", narrow, "--overlay", "out.mp4")
+
+
+def test_namesakes_stay_apart_and_a_failure_spares_the_rest(here, narrow):
+    write_video("a/1.mp4"), write_video("b/1.mp4", seed=1)
+    result = ask("predict", "a/1.mp4", "b/1.mp4", "gone.mp4", "--weights", narrow, status=1)
+    assert [p["id"] for p in result["predictions"]] == ["a/1.mp4", "b/1.mp4"]
+    assert result["failed"][0]["id"] == "gone.mp4"
+    with pytest.raises(PipelineError, match="no such file"):
+        pipeline.count("gone.mp4")
+
+
+def test_a_trained_run_counts_a_file_as_it_counts_the_store(here, narrow):
+    for i in range(3):
+        write_video(f"{i}.mp4", 12, seed=i)
+    Path("m.csv").write_text(
+        "video,split,count,first_cycle\n0.mp4,train,3,0-4\n1.mp4,train,2,0-6\n2.mp4,val,3,0-4\n"
+    )
+    invoke("extract", "m.csv", "--plan", "fca", "--weights", narrow)
+    invoke("train", "--head", "fca", "--epochs", 1)
+    [scored] = ask("evaluate")["predictions"]
+    assert open_store("features.zarr").info(scored["id"]).split == "val"
+    shutil.rmtree("features.zarr")
+    assert pipeline.count("2.mp4", "runs/fca", first_cycle=(0, 4)).estimate == pytest.approx(
+        scored["estimate"], abs=0.01
+    )
+    assert (
+        "--first-cycle"
+        in ask("predict", "2.mp4", "--run", "runs/fca", status=1)["failed"][0]["reason"]
+    )
