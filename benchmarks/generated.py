@@ -23,7 +23,7 @@ from data.rows import resolve
 from data.sources import read_source
 from data.store import Store
 from data.timeline import Timeline
-from heads.catalog import HEADS
+from heads.catalog import PAPER_HEADS
 from heads.evaluation import compare
 from heads.request import TrainRequest
 from heads.summaries import comparison_text
@@ -31,7 +31,6 @@ from heads.training import train
 
 CHANNELS = 32
 KIND = Kind("generated", "none", CHANNELS, "generated")
-PAPER_HEADS = [name for name in HEADS if name != "dense"]
 
 _HARMONICS = np.array([1, 2, 3])
 

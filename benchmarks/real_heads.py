@@ -11,14 +11,12 @@ from pathlib import Path
 import click
 
 from data.console import show_notices
-from heads.catalog import HEADS
+from heads.catalog import PAPER_HEADS
 from heads.evaluation import compare
 from heads.request import TrainRequest
 from heads.settings import read_settings
 from heads.summaries import comparison_text
 from heads.training import train
-
-PAPER_HEADS = [name for name in HEADS if name != "dense"]
 
 
 @click.command(help=__doc__)

@@ -26,6 +26,7 @@ HEADS = {
         "dense", "heads.dense.head:DenseHead", "heads.dense.settings:DenseSettings", True
     ),
 }
+PAPER_HEADS = ("htrm", "transrac", "fca", "fc-v", "v-v")
 
 
 def entry_of(head: str) -> Entry:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import safetensors
@@ -31,12 +30,10 @@ class Checkpoint:
     best_epoch: int = 0
     best: Tensors = field(default_factory=dict)
     last: Tensors = field(default_factory=dict)
-    optimiser: dict[int, Any] = field(default_factory=dict)  # the state of each parameter
+    optimiser: Tensors = field(default_factory=dict)
 
     def save(self, path: Path) -> None:
-        groups = {"best": self.best, "last": self.last} | {
-            str(index): state for index, state in self.optimiser.items()
-        }
+        groups = {"best": self.best, "last": self.last, "optimiser": self.optimiser}
         tensors = {
             f"{group}/{name}": tensor.cpu().contiguous().clone()
             for group, members in groups.items()
@@ -57,8 +54,7 @@ def resume(path: Path, recipe: Recipe) -> Checkpoint:
             for key in file.keys():  # noqa: SIM118
                 group, _, name = key.partition("/")
                 groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
-        best, last = groups.pop("best"), groups.pop("last")
-        optimiser = {int(index): state for index, state in groups.items()}
+        best, last, optimiser = groups["best"], groups["last"], groups["optimiser"]
         reason = what_changed(notes.recipe, recipe)
     except (safetensors.SafetensorError, msgspec.DecodeError, KeyError, TypeError, ValueError):
         reason = "its checkpoint is damaged"

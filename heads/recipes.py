@@ -8,11 +8,18 @@ from msgspec import Meta
 from heads.settings import Grid, Length, Section, Settings, Share, Weight
 
 Rate = Annotated[float, Meta(gt=0, le=1)]
+Reach = Annotated[int, Meta(ge=0, le=32)]  # tokens on each side
 Presets = Mapping[str, Mapping[str, Any]]
 
 _PLAIN = {"augment.retime": 0, "augment.reverse": 0, "augment.scramble": 0, "weight_decay": 0}
 _OVERFIT = _PLAIN | {"holdout": 0, "dropout": 0}
-_PAPER = _PLAIN | {"stem": "paper", "schedule": "constant", "clip_norm": 0, "batch_size": 32}
+_PAPER = _PLAIN | {
+    "stem": "paper",
+    "schedule": "constant",
+    "clip_norm": 0,
+    "choose_after": 0,
+    "batch_size": 32,
+}
 _PAPER_UNIFORM = _PAPER | {
     "epochs": 200,
     "steps": 0,
@@ -41,13 +48,15 @@ class Augment(Section, frozen=True):
 
 
 class DensitySettings(Settings, frozen=True, kw_only=True):
-    epochs: Length = 12
-    steps: Length = 500
+    epochs: Length = 10
+    steps: Length = 300
     lr: Rate = 2e-3
-    weight_decay: Share = 0.05
+    weight_decay: Share = 0.02
+    choose_after: Share = 0.6
     grid: Grid = 2
     stem: Literal["light", "paper"] = "light"
     width: Annotated[int, Meta(ge=64, le=1024, multiple_of=16)] = 128
+    detrend: Reach = 0  # in the light stem
     precision: Literal["auto", "fp32", "bf16"] = "auto"  # of training, and of the paper stem
     dropout: Annotated[float, Meta(ge=0, lt=1)] = 0.0
     loss: Loss = Loss()
@@ -55,17 +64,20 @@ class DensitySettings(Settings, frozen=True, kw_only=True):
 
     @classmethod
     def implied_by(cls, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
-        paper_stem = {"grid": 7, "width": 512, "lr": 1e-4, "augment.scramble": 0}
+        paper_stem = {"grid": 7, "width": 512, "lr": 1e-4, "muon_lr": 0, "augment.scramble": 0}
         return paper_stem if chosen.get("stem") == "paper" else {}
 
 
 class UniformSettings(DensitySettings, frozen=True, kw_only=True):
+    steps: Length = 400
+    muon_lr: Share = 0.02
+    detrend: Reach = 8
     scales: Annotated[tuple[Literal[1, 4, 8], ...], Meta(min_length=1, max_length=3)] = (1, 4, 8)
     heads: Literal[1, 2, 4, 8, 16] = 4
     by_lag: bool = True  # A similarity matrix's columns are lags instead of times.
     softplus: bool = True  # Densities are kept positive.
     loss: Loss = Loss(density=0.3, relative=True)
-    augment: Augment = Augment(retime=0.7, reverse=0.5, scramble=0.8)
+    augment: Augment = Augment(retime=0.7, reverse=0.5, scramble=1.0)
 
     def views(self, plan: str) -> tuple[str, ...]:
         return tuple(f"uniform{scale}" for scale in self.scales)
@@ -80,7 +92,7 @@ class HtrmSettings(UniformSettings, frozen=True, kw_only=True):
     drop: Literal["matrix", "element"] = "matrix"
     drop_rate: Share = 0.3  # p
     context: bool = True
-    context_reach: Annotated[int, Meta(ge=0, le=32)] = 2  # ΔK
+    context_reach: Reach = 2  # ΔK
     fusion: bool = True
 
     presets: ClassVar[Presets] = {

@@ -89,6 +89,8 @@ def what_changed(old: Recipe, new: Recipe) -> str | None:
         return f"the features are of another kind ({difference})"
     if old.grid != new.grid:
         return f"the grid is {new.grid}, not {old.grid}"
+    if old.videos == new.videos:
+        return None
     for fields, arrived, left in (
         (("features",), "is new or replaced", "is no longer trained on"),
         (("features", "labels"), "has other labels", "has other labels"),

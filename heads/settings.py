@@ -35,10 +35,12 @@ class Settings(Section, frozen=True, kw_only=True):
     steps: Length = 0
     batch_size: Annotated[int, Meta(ge=1, le=4096)] = 8
     lr: Annotated[float, Meta(gt=0, le=1)] = 1e-3
+    muon_lr: Share = 0.0  # Above 0, Muon trains the weight matrices at this rate.
     schedule: Literal["cosine", "constant"] = "cosine"
     weight_decay: Share = 0.0
     clip_norm: Weight = 1.0  # 0 leaves gradients as they are.
     holdout: Annotated[float, Meta(ge=0, le=0.5)] = 0.15  # 0 keeps the last epoch.
+    choose_after: Share = 0.0  # of a phase: earlier epochs cannot become the checkpoint
     grid: Grid = 7  # Finer features are pooled to this on loading.
     device: str = "auto"
     cache_mb: Length = 1024

@@ -32,8 +32,9 @@ def repetitions_from(density: Floats, edges: Floats, count: int) -> Floats:
     is_faint = density < _FAINT * np.average(density, weights=density)
     running = np.append(0, np.cumsum(np.where(is_faint, 1e-9, density)))
     quarters = np.interp(np.linspace(0, running[-1], 4 * count + 1), running, edges)
-    bounds, middles = quarters[::4], quarters[2::4]
+    early, middles, late = quarters[1::4], quarters[2::4], quarters[3::4]
+    bounds = np.concatenate([quarters[:1], (late[:-1] + early[1:]) / 2, quarters[-1:]])
     # A cycle's Gaussian ends 2.25 interquartile ranges from its middle; beyond lies a pause.
-    reach = 2.25 * (quarters[3::4] - quarters[1::4])
+    reach = 2.25 * (late - early)
     starts, ends = np.maximum(bounds[:-1], middles - reach), np.minimum(bounds[1:], middles + reach)
     return np.stack([starts, ends], axis=1)

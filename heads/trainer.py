@@ -1,27 +1,23 @@
 """The training loop."""
 
 import math
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 import torch
-from mmengine.optim import OptimWrapper, build_optim_wrapper
-from mmengine.registry import PARAM_SCHEDULERS
 
 from data.errors import PipelineError
 from data.store import Store
 from heads import catalog, metrics
 from heads.base import Phase, build_head, pick_device
 from heads.checkpoint import Checkpoint, Tensors
+from heads.optimisation import Optimisation
 from heads.prediction import count_sample
 from heads.records import Epoch, Recipe
 from heads.samples import SampleCache, read_sample
 from heads.settings import Settings
 from heads.splits import Roles
-
-_WARM_UP_SHARE = 0.05
 
 
 class Trainer:
@@ -52,57 +48,34 @@ class Trainer:
         done = len(state.history) - start
         if state.history:
             self.head.load_state_dict(state.last if done else state.best)
-        optimiser, schedulers = self._optimiser(phase, length * self.batches, done * self.batches)
+        optimisation = Optimisation(self.head, self.settings, phase.lr, length * self.batches)
         if done:
-            optimiser.optimizer.load_state_dict(
-                optimiser.optimizer.state_dict() | {"state": state.optimiser}
-            )
+            optimisation.restore(state.optimiser, done * self.batches)
         else:
             self._refresh(phase)
+        first_candidate = start + max(1, math.ceil(self.settings.choose_after * length))
         for number in range(start + done + 1, start + length + 1):
-            loss = self._fit(number, optimiser, schedulers)
+            loss = self._fit(number, optimisation)
             self._refresh(phase)
             epoch = Epoch(number, phase.name, loss, *self._validate())
-            state.last, state.optimiser = self._weights(), optimiser.optimizer.state_dict()["state"]
-            best_mae = state.history[state.best_epoch - 1].mae if state.best_epoch > start else None
-            if epoch.mae is None or best_mae is None or epoch.mae <= best_mae:
+            state.last, state.optimiser = self._weights(), optimisation.state()
+            best = state.history[state.best_epoch - 1].mae if number > first_candidate else None
+            if epoch.mae is None or best is None or epoch.mae <= best:
                 state.best, state.best_epoch = state.last, number
             state.history.append(epoch)
             yield epoch
 
-    def _optimiser(self, phase: Phase, steps: int, done: int) -> tuple[OptimWrapper, list]:
-        settings = self.settings
-        adam = {"lr": settings.lr * phase.lr, "weight_decay": settings.weight_decay, "fused": True}
-        clipping = {"max_norm": settings.clip_norm} if settings.clip_norm else None
-        optimiser = build_optim_wrapper(
-            self.head, {"optimizer": {"type": "AdamW", **adam}, "clip_grad": clipping}
-        )
-        warm_up = max(2, round(_WARM_UP_SHARE * steps))
-        cosine = [
-            {"type": "LinearLR", "start_factor": 0.1, "end": warm_up},
-            {"type": "CosineAnnealingLR", "T_max": steps, "eta_min": 0},
-        ]
-        shared = {"optimizer": optimiser, "by_epoch": False}
-        configs = cosine if settings.schedule == "cosine" else []
-        schedulers = [PARAM_SCHEDULERS.build(config | shared) for config in configs]
-        with warnings.catch_warnings(action="ignore"):  # They expect the optimiser to step first.
-            for scheduler in schedulers * done:
-                scheduler.step()
-        return optimiser, schedulers
-
-    def _fit(self, number: int, optimiser: OptimWrapper, schedulers: list) -> float:
+    def _fit(self, number: int, optimisation: Optimisation) -> float:
         self.head.train()
         losses = []
         with self._seeded(number) as rng:
             for batch in np.array_split(rng.permutation(len(self.roles.fit)), self.batches):
                 loss = self.head.loss([self.load(self.roles.fit[i]) for i in batch], rng)
-                optimiser.update_params(loss)
-                for scheduler in schedulers:
-                    scheduler.step()
+                optimisation.step(loss)
                 losses.append(loss.detach())
         mean = torch.stack(losses).mean().item()
         if not math.isfinite(mean):
-            raise PipelineError(f"The loss is {mean} in epoch {number}. Lower it with --set lr=…")
+            raise PipelineError(f"The loss is {mean} in epoch {number}. Set a lower lr.")
         return mean
 
     def _refresh(self, phase: Phase) -> None:
@@ -117,7 +90,7 @@ class Trainer:
         estimates = [
             count_sample(self.head, self.load(v), shown).estimate for v in self.roles.choose
         ]
-        rounded = np.floor(np.add(estimates, 0.5)).tolist()
+        rounded = [metrics.whole(estimate) for estimate in estimates]
         return metrics.score(truths, estimates).mae, metrics.score(truths, rounded).obo
 
     def _weights(self) -> Tensors:

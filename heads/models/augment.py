@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from heads.recipes import Augment
 from heads.samples import Sample
@@ -12,6 +13,7 @@ from heads.targets import Floats
 _COUNTS = (1.5, 30)  # Retimed videos have this many cycles, log-uniformly.
 _SHORTEST = 0.7  # of the video's length: stretching further would repeat most tokens
 _TEMPO_JITTER = 0.1
+_MOST_FLIPPED = 0.3  # of the channels, in each round of a retimed video
 
 
 def augmented(sample: Sample, shares: Augment, rng: np.random.Generator) -> Sample:
@@ -26,16 +28,16 @@ def augmented(sample: Sample, shares: Augment, rng: np.random.Generator) -> Samp
 
 def scrambled(sample: Sample, rng: np.random.Generator) -> Sample:
     """Flip the sign of random channels: distances stay, and what the video shows is lost."""
-    first = sample.features[0]
-    signs = torch.from_numpy(rng.choice([-1.0, 1.0], first.shape[1:])).to(first.dtype)
+    signs = _signs(sample, 1, 0.5, rng)
     return replace(sample, features=tuple(view * signs for view in sample.features))
 
 
 def reversed_in_time(sample: Sample) -> Sample:
     mirror = sample.edges[0] + sample.edges[-1]
     cycles = None if sample.cycles is None else mirror - sample.cycles[::-1, ::-1]
-    times = [mirror - shown for shown in sample.shown_at]
-    return replace(_showing(sample, times), cycles=cycles)
+    views = zip(sample.features, sample.shown_at, strict=True)
+    features = tuple(_nearest(view, shown, mirror - shown) for view, shown in views)
+    return replace(sample, features=features, cycles=cycles)
 
 
 def retimed(sample: Sample, rng: np.random.Generator) -> Sample:
@@ -54,22 +56,26 @@ def retimed(sample: Sample, rng: np.random.Generator) -> Sample:
     stretch *= (end - start) / (stretch * np.diff(cuts)[order]).sum()
     begins = start + np.cumsum([0, *(stretch * np.diff(cuts)[order])[:-1]])
 
-    def source_time(times: Floats) -> Floats:
-        piece = np.searchsorted(begins, times, "right") - 1
-        return cuts[order[piece]] + (times - begins[piece]) / stretch[piece]
+    # Real cycles never match exactly, and a head that learns from exact copies misses them.
+    signs = _signs(sample, (len(order) - 1) // pieces + 1, rng.uniform(0, _MOST_FLIPPED), rng)
+    features = []
+    for view, shown in zip(sample.features, sample.shown_at, strict=True):
+        piece = np.searchsorted(begins, shown, "right") - 1
+        source = cuts[order[piece]] + (shown - begins[piece]) / stretch[piece]
+        features.append(_nearest(view, shown, source) * signs[piece // pieces])
 
     cycles = sample.cycles
     if cycles is not None:
         cycles = begins[:, None] + (cycles[order] - cuts[order, None]) * stretch[:, None]
         cycles = cycles.clip(start, end)
-    shown = _showing(sample, [source_time(times) for times in sample.shown_at])
-    return replace(shown, count=per_piece * len(order), cycles=cycles)
+    return replace(sample, features=tuple(features), count=per_piece * len(order), cycles=cycles)
 
 
-def _showing(sample: Sample, times: list[Floats]) -> Sample:
-    """Fill each view's tokens with those of its own that lie nearest to the given times."""
-    features = tuple(
-        view.index_select(0, torch.from_numpy(np.abs(wanted[:, None] - shown).argmin(1)))
-        for view, shown, wanted in zip(sample.features, sample.shown_at, times, strict=True)
-    )
-    return replace(sample, features=features)
+def _nearest(view: Tensor, shown: Floats, wanted: Floats) -> Tensor:
+    """The tokens that show the times nearest to those wanted."""
+    return view.index_select(0, torch.from_numpy(np.abs(wanted[:, None] - shown).argmin(1)))
+
+
+def _signs(sample: Sample, rows: int, flipped: float, rng: np.random.Generator) -> Tensor:
+    view = sample.features[0]
+    return 1 - 2 * torch.from_numpy(rng.random((rows, *view.shape[1:])) < flipped).to(view.dtype)

@@ -36,20 +36,31 @@ class LightStem(nn.Module):
     """A pointwise projection of each pooled cell, and a temporal convolution.
 
     Between them a video loses its mean and its scale, which leaves its motion, not its looks.
+    With `detrend`, each token loses the mean of its neighbours and its own scale, so drift goes.
     """
 
     def __init__(self, settings: DensitySettings, channels: int, grid: int) -> None:
         super().__init__()
+        self.detrend = settings.detrend
         self.project = nn.Linear(channels, -(-settings.width // grid**2), bias=False)
         self.temporal = nn.Conv1d(settings.width, settings.width, 3, padding=1)
 
     def forward(self, features: Tensor, mask: Tensor) -> Tensor:
         mask, lengths = mask[..., None], mask.sum(1)[:, None, None]
         tokens = self.project(features).float().flatten(2)[..., : self.temporal.in_channels]
-        tokens = (tokens - tokens.sum(1, keepdim=True) / lengths) * mask
-        power = tokens.square().mean(2, keepdim=True).sum(1, keepdim=True) / lengths
+        if self.detrend:
+            tokens = (
+                tokens - self._around(tokens) / self._around(mask.float()).clamp_min(1e-3)
+            ) * mask
+            power = tokens.square().mean(2, keepdim=True)
+        else:
+            tokens = (tokens - tokens.sum(1, keepdim=True) / lengths) * mask
+            power = tokens.square().mean(2, keepdim=True).sum(1, keepdim=True) / lengths
         tokens = tokens * (power + 1e-8).rsqrt()
         return (tokens + F.relu(self.temporal(tokens.mT).mT)) * mask
+
+    def _around(self, values: Tensor) -> Tensor:
+        return F.avg_pool1d(values.mT, 2 * self.detrend + 1, 1, self.detrend).mT
 
 
 def build_stem(

@@ -50,8 +50,9 @@ def test_the_paper_stem_is_convolution_norm_relu_and_maximum():
     assert_close(stem(features, torch.ones(1, 5, dtype=bool))[0], normed.clip(0).max((1, 2)))
 
 
-def test_the_light_stem_is_blind_to_looks_and_scale():
-    stem, mask = make_head("htrm", grid=2).stem, torch.ones(1, 9, dtype=bool)
+@pytest.mark.parametrize("detrend", [0, 2])
+def test_the_light_stem_is_blind_to_looks_and_scale(detrend):
+    stem, mask = make_head("htrm", grid=2, detrend=detrend).stem, torch.ones(1, 9, dtype=bool)
     features = torch.randn(1, 9, 2, 2, 6)
     assert_close(stem(3 * features + torch.randn(2, 2, 6), mask), array(stem(features, mask)))
 

@@ -63,6 +63,10 @@ def test_a_level_density_is_cut_into_equal_adjoining_repetitions():
     assert found == pytest.approx(np.array([[5, 9], [9, 13], [13, 17]]))
 
 
+def test_nothing_counted_gives_no_repetitions():
+    assert repetitions_from(np.full(4, -0.1), np.arange(5.0), 0).shape == (0, 2)
+
+
 def test_zero_counts_are_left_out_of_mae_and_kept_in_obo():
     assert metrics.score([4, 10, 0, 0], [5, 7, 1, 2]) == metrics.Score((0.25 + 0.3) / 2, 0.5, 4)
     assert metrics.score([0], [0]) == metrics.Score(None, 1.0, 1)
@@ -92,11 +96,11 @@ def phase_at(times, cycles):
 def test_retimed_and_reversed_features_still_show_what_their_labels_say(seed):
     cycles = np.array([[100, 350], [350, 700], [900, 1200.0]])
     sample = make_sample(1300, cycles=cycles)
-    shown = torch.from_numpy(phase_at(sample.shown_at[0], cycles))
+    shown = torch.from_numpy(phase_at(sample.shown_at[0], cycles) + 2)
     changed = augment.retimed(replace(sample, features=(shown,)), np.random.default_rng(seed))
     assert changed.count == len(changed.cycles)
     expected = phase_at(changed.shown_at[0], changed.cycles)
-    assert np.mean(np.abs(changed.features[0].numpy() - expected) < 0.01) > 0.99
+    assert np.mean(np.abs(changed.features[0].abs().numpy() - 2 - expected) < 0.01) > 0.99
 
     backwards = augment.reversed_in_time(changed)
     assert torch.equal(backwards.features[0], changed.features[0].flip(0))
@@ -107,7 +111,7 @@ def test_a_count_alone_is_multiplied_by_the_times_that_the_video_is_played():
     sample = replace(make_sample(200, count=2), features=(torch.arange(200),))
     for seed in range(10):
         changed = augment.retimed(sample, np.random.default_rng(seed))
-        assert changed.count == 2 * (1 + (changed.features[0].diff() < 0).sum())
+        assert changed.count == 2 * (1 + (changed.features[0].abs().diff() < 0).sum())
 
 
 def test_scrambling_keeps_every_distance():

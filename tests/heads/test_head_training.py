@@ -91,16 +91,26 @@ def test_the_cache_keeps_within_its_budget():
     assert loads == videos + videos[2:]  # Two samples of 480 kB fit.
 
 
-def test_the_epoch_with_the_least_error_is_kept(project):
-    train(small_request(STORE, Path("runs/long"), epochs=5, lr=0.02))
-    least = min(epoch.mae for epoch in open_run("runs/long").record.history)
+@pytest.mark.parametrize(("choose_after", "first"), [(0, 0), (0.8, 3)])
+def test_the_epoch_with_the_least_error_is_kept(project, choose_after, first):
+    train(small_request(STORE, Path("runs/long"), epochs=5, lr=0.02, choose_after=choose_after))
+    least = min(epoch.mae for epoch in open_run("runs/long").record.history[first:])
     result = evaluate("runs/long", split="val")
     assert result.unrounded.mae == pytest.approx(least, abs=1e-3) and result.seen == 3
 
 
-@pytest.mark.parametrize(("head", "epochs"), [("htrm", 1), ("fca", 2), ("fca", 3)])
-def test_an_interrupted_training_resumes_to_the_same_files(project, monkeypatch, head, epochs):
-    settings = {"dropout": 0.1} | ({"tka.length": 1} if head == "fca" else {})
+@pytest.mark.parametrize(
+    ("head", "epochs", "settings"),
+    [
+        ("htrm", 1, {"dropout": 0.1}),
+        ("fca", 1, {"stem": "paper"}),
+        ("fca", 2, {"tka.length": 1}),
+        ("fca", 3, {"tka.length": 1}),
+    ],
+)
+def test_an_interrupted_training_resumes_to_the_same_files(
+    project, monkeypatch, head, epochs, settings
+):
     train(small_request(STORE, Path("runs/calm"), head, **settings))
     request = small_request(STORE, Path("runs/stopped"), head, **settings)
     interrupt(monkeypatch, request, epochs)
