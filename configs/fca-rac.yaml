@@ -6,7 +6,7 @@ datasets:
     source: datasets/repcount-open-set
     videos: datasets/repcount/video
     labels: open-set
-    store: repcount.zarr
+    store: repcount
   ucfrep: {source: datasets/ucfrep}
   quva: {source: datasets/quva}
 

@@ -73,7 +73,7 @@ def evaluate(as_json: bool, **options: Any) -> None:
 @labels_option
 @json_option
 def compare(runs: tuple[str, ...], as_json: bool, **options: Any) -> None:
-    """Score several runs in one table, with the mean and spread over their seeds."""
+    """Score runs, or folders of runs, in one table, with the mean and spread over seeds."""
     from heads import evaluation
 
     result = evaluation.compare(runs, **options)

@@ -24,7 +24,7 @@ from heads.results import (
     read_evaluation,
     save_evaluation,
 )
-from heads.runs import Run, open_run
+from heads.runs import Run, open_run, runs_under
 from heads.splits import Selection, select_scored
 
 if TYPE_CHECKING:
@@ -106,7 +106,8 @@ class Task:
         from heads.prediction import predict
 
         counted = predict(self.run, self.store, self.selection.videos, self.hints)
-        for problem in counted.failed:  # A score that quietly drops its failures would flatter.
+        if counted.failed:  # A score that quietly drops its failures would flatter.
+            problem = counted.failed[0]
             raise PipelineError(f"{problem.id} cannot be scored: {problem.reason}")
         evaluation = self._score(counted)
         if path := self.path:
@@ -176,13 +177,15 @@ def compare(
     split: str | None = None,
     labels: str | None = None,
 ) -> Comparison:
-    """Tabulate evaluations, or runs, which are scored unless their saved result is fresh."""
-    return tabulate(
-        [
-            item if isinstance(item, Evaluation) else Task.of(item, store, split, labels).result()
-            for item in results
-        ]
-    )
+    """Tabulate evaluations, runs and folders of runs. A fresh saved result is not made again."""
+    evaluations = []
+    for item in results:
+        if isinstance(item, Evaluation):
+            evaluations.append(item)
+        else:
+            runs = runs_under(Path(item)) or [Path(item)]
+            evaluations += [Task.of(run, store, split, labels).result() for run in runs]
+    return tabulate(evaluations)
 
 
 def first_cycle_rule(videos: Sequence[Video]) -> metrics.Score | None:

@@ -18,7 +18,8 @@ class Optimisation:
 
     def __init__(self, head: nn.Module, settings: Settings, rate: float, steps: int) -> None:
         self.parameters, self.clip_norm = list(head.parameters()), settings.clip_norm
-        matrices, others = [], []
+        matrices: list[Tensor] = []
+        others: list[Tensor] = []
         for weight in self.parameters:
             is_matrix = weight.ndim == 2 and min(weight.shape) >= _NARROWEST_MATRIX
             (matrices if is_matrix and settings.muon_lr else others).append(weight)

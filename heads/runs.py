@@ -150,11 +150,16 @@ def with_labels(store: Store, labels: str | None) -> Store:
     return Store(store.location, labels)
 
 
+def runs_under(folder: Path) -> list[Path]:
+    """The finished runs in a folder, at any depth. A run's own folder gives just that run."""
+    found = {path.parent for path in folder.rglob(RECORD) if path.parent.name != UNFINISHED}
+    return sorted(run for run in found if run.parent not in found)
+
+
 def _latest() -> Path:
-    records = list(RUNS.rglob(RECORD))
-    if not records:
+    if not (folders := runs_under(RUNS)):
         raise PipelineError(f"There is no run under {RUNS}/. Name one, or run 'pipeline train'.")
-    folder = max(records, key=lambda path: path.stat().st_mtime_ns).parent
+    folder = max(folders, key=lambda folder: (folder / RECORD).stat().st_mtime_ns)
     log.info("Using the latest run, %s.", folder)
     return folder
 

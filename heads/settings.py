@@ -89,13 +89,16 @@ def resolve(head: str, given: Mapping[str, Any], preset: str | None = None) -> S
         hint = nearest_hint(preset, schema.presets)
         raise UsageError(f"The head {head} has no preset '{preset}'. {hint}")
     defaults, given = flatten(msgspec.to_builtins(schema())), flatten(given)
-    for name in given.keys() - defaults.keys():
-        raise UsageError(f"The head {head} has no setting '{name}'. {nearest_hint(name, defaults)}")
+    if unknown := [name for name in given if name not in defaults]:
+        hint = nearest_hint(unknown[0], defaults)
+        raise UsageError(f"The head {head} has no setting '{unknown[0]}'. {hint}")
     if given.keys() & {"epochs", "steps"}:  # Naming one of them alone means exactly that long.
         given = {"epochs": 0, "steps": 0} | given
     chosen = {**schema.presets.get(preset or "", {}), **given}
     nested: dict[str, Any] = {}
     for name, value in {**defaults, **schema.implied_by(chosen), **chosen}.items():
+        if isinstance(defaults[name], list | tuple) and isinstance(value, int):
+            value = [value]  # `scales=4` means a list of one.
         section, _, field = name.rpartition(".")
         (nested.setdefault(section, {}) if section else nested)[field] = value
     return convert(nested, schema, f"The settings of {head}")

@@ -15,7 +15,7 @@ from data.store import Store
 ALL = "all"
 UNSEEN = "unseen"
 _SCORED_SHARE = 0.2  # of a dataset that has no split to score
-_FEWEST_GROUPS_TO_HOLD_OUT = 5
+_FEWEST_GROUPS_TO_CHOOSE = 5  # Fewer cannot spare one to choose the checkpoint.
 NO_FEATURES = "its features are not in the store"
 
 
@@ -65,7 +65,7 @@ def assign_roles(store: Store, plan: str, views: Sequence[str], holdout: float) 
     choose: list[Video] = []
     notices = []
     if not splits & {"val", "test"}:
-        fit, scored = _hold_out(fit, _SCORED_SHARE, "scored")
+        fit, scored = _hold_out(fit, _SCORED_SHARE, "scored", fewest=2)
         notices.append(
             f"The dataset has no val or test split, so {len(scored)} of its videos, picked "
             "repeatably by content, are kept for scoring."
@@ -75,7 +75,7 @@ def assign_roles(store: Store, plan: str, views: Sequence[str], holdout: float) 
         val = [video for video in store.videos() if video.split == "val"]
         choose = [v for v in val if v.content not in fitted and not _why_unusable(store, v, views)]
     if holdout and not choose:
-        fit, choose = _hold_out(fit, holdout, "choose")
+        fit, choose = _hold_out(fit, holdout, "choose", _FEWEST_GROUPS_TO_CHOOSE)
     if any(problem.reason == NO_FEATURES for problem in skipped):
         notices.append(f"Some videos lack features. To add them: {extract_command(store, plan)}.")
     return Roles(sorted(fit, key=_by_content), sorted(choose, key=_by_content), skipped, notices)
@@ -148,14 +148,16 @@ def _usable(
     )
 
 
-def _hold_out(videos: list[Video], share: float, salt: str) -> tuple[list[Video], list[Video]]:
+def _hold_out(
+    videos: list[Video], share: float, salt: str, fewest: int
+) -> tuple[list[Video], list[Video]]:
     """Split by group, in an order that depends on neither names nor the seed."""
     # Copies and segments of a file stay together, whatever groups they were given.
     group_of = {v.content: v.labels.group or v.content for v in sorted(videos, key=_by_content)}
     groups = sorted(
         set(group_of.values()), key=lambda g: xxhash.xxh3_64_digest(f"{salt}{g}".encode())
     )
-    if len(groups) < (2 if salt == "scored" else _FEWEST_GROUPS_TO_HOLD_OUT):
+    if len(groups) < fewest:
         return videos, []
     held = set(groups[: max(1, round(share * len(groups)))])
     kept = [video for video in videos if group_of[video.content] not in held]

@@ -73,10 +73,9 @@ class Trainer:
                 loss = self.head.loss([self.load(self.roles.fit[i]) for i in batch], rng)
                 optimisation.step(loss)
                 losses.append(loss.detach())
-        mean = torch.stack(losses).mean().item()
-        if not math.isfinite(mean):
-            raise PipelineError(f"The loss is {mean} in epoch {number}. Set a lower lr.")
-        return mean
+        if not all(tensor.isfinite().all() for tensor in (*losses, *self.head.parameters())):
+            raise PipelineError(f"Training diverged in epoch {number}. Set a lower lr.")
+        return torch.stack(losses).mean().item()
 
     def _refresh(self, phase: Phase) -> None:
         with torch.no_grad():

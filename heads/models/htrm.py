@@ -107,7 +107,7 @@ class MultiScaleFusion(nn.Module):
     def forward(self, matrices: Tensor) -> Tensor:
         # A convolution of so few channels is several times faster as a banded 2D one.
         depth = matrices.shape[2]
-        parameters = list(self.branches.parameters())
+        parameters: list[Tensor] = list(self.branches.parameters())
         weight = torch.cat([_banded(kernel, depth) for kernel in parameters[::2]])
         bias = torch.cat(parameters[1::2]).repeat_interleave(depth)
         planes = matrices.flatten(1, 2).contiguous(memory_format=torch.channels_last)

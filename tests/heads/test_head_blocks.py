@@ -226,7 +226,7 @@ def test_a_videos_density_does_not_depend_on_its_batch(name, stem):
         ("htrm", {"context_reach": 4}),
         ("htrm", {"heads": 8}),
         ("htrm", {"scales": [1, 8]}),
-        ("transrac", {"scales": [4]}),
+        ("transrac", {"scales": 4}),
         ("fca", {"kernels": [2, 3, 4, 5, 6]}),
         ("fca", {"tka.k": 1}),
         ("fca", {"tka.fusion": "max"}),

@@ -125,7 +125,7 @@ def test_a_run_that_cannot_be_written_is_still_scored(project, monkeypatch):
 
 
 def test_seeds_share_a_row_and_other_settings_get_their_own(project):
-    runs = [RUN, Path("seed"), Path("plain")]
+    runs = [RUN, Path("runs/sweep/seed"), Path("runs/sweep/plain")]
     train(small_request(STORE, runs[1], seed=1, cache_mb=5))
     train(small_request(STORE, runs[2], fusion=False))
     seeds, plain = compare([*runs, RUN]).rows
@@ -138,7 +138,7 @@ def test_seeds_share_a_row_and_other_settings_get_their_own(project):
         errors[2],
         None,
     )
-    assert "htrm fusion=False" in run_command(cli.compare, *map(str, runs))
+    assert "htrm fusion=False" in run_command(cli.compare, "runs")
 
 
 def test_predictions_give_each_repetitions_time_in_the_whole_file(project):

@@ -1,10 +1,12 @@
 """Training: splits, repeatability, resuming, replacing a run, and what is stale."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import pytest
@@ -15,6 +17,7 @@ from msgspec.structs import replace
 from data import files
 from data.errors import PipelineError
 from data.store import Store
+from heads import catalog
 from heads.checkpoint import Checkpoint
 from heads.evaluation import evaluate
 from heads.models.fca import owner_numbers
@@ -195,6 +198,18 @@ def test_fca_runs_both_phases_banks_training_videos_only_and_lists_the_unmarked(
     assert [epoch.phase for epoch in run.record.history] == ["pre-training"] * 2 + ["tka"]
     banked = [v for v in Store(STORE).videos() if v.split == "train" and v.labels.first_cycle]
     assert sorted(run.head.bank.owners.tolist()) == sorted(owner_numbers(banked).tolist())
+
+
+def test_the_head_that_the_docs_add_trains_and_counts(project, monkeypatch):
+    text = (Path(__file__).parents[2] / "docs" / "methods.md").read_text(encoding="utf-8")
+    source, line = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    module = types.ModuleType("heads.models.motion")
+    exec(source, module.__dict__)
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    ((name, entry),) = eval(f"{{{line}}}", {"Entry": catalog.Entry}).items()
+    monkeypatch.setitem(catalog.HEADS, name, entry)
+    result = evaluate(train(small_request(STORE, Path("runs/new"), name)).run)
+    assert (result.head, result.videos) == ("motion", 4)
 
 
 def test_stages_go_from_missing_to_fresh_and_stay_so_when_moved_or_touched(project, monkeypatch):
