@@ -83,7 +83,7 @@ def predict(
     ) -> None:
         from heads.report import write_prediction_report
 
-        write_prediction_report(Path(str(report)), model, features, result, pictures)
+        write_prediction_report(Path(str(report)).expanduser(), model, features, result, pictures)
         log.info("Wrote %s", report)
 
     if store:
@@ -117,10 +117,13 @@ def predict(
         for counted in result.predictions:
             video = paths[counted.id], features.info(counted.id)
             spans = [(repetition.start, repetition.end) for repetition in counted.repetitions]
-            if report:
-                pictures[counted.id] = illustration.thumbnails(*video, spans)
-            if overlays:
-                illustration.write_overlay(overlays[counted.id], *video, spans)
+            try:
+                if report:
+                    pictures[counted.id] = illustration.thumbnails(*video, spans)
+                if overlays:
+                    illustration.write_overlay(overlays[counted.id], *video, spans)
+            except (VideoError, OSError, ValueError) as error:
+                result.failed.append(Problem(counted.id, f"it was counted, but not drawn: {error}"))
         if report:
             write_report(features, result, pictures)
     return result
@@ -210,6 +213,7 @@ class _Graph:
                 store.grid,
                 labels=spec.labels,
                 skip_missing=spec.skip_missing,
+                prune=True,
                 **self.encoding,
             )
 

@@ -63,7 +63,7 @@ def read_benchmark(folder: Path, videos: Path | None, suffixes: Collection[str])
         return {match[1].lower(): path for match, path in named if match}
 
     regular = tables(r"(train|valid|test)\.csv")
-    if regular := {split: path for split, path in regular.items() if path.parent != folder}:
+    if regular := {split: path for split, path in regular.items() if _has_bounds(path)}:
         rows = _repcount(regular, shelf, open_set=False)
     elif found := tables(r"new_(train|valid|test)\.csv"):
         rows, labels = _repcount(found, shelf, open_set=True), "open-set"
@@ -76,6 +76,12 @@ def read_benchmark(folder: Path, videos: Path | None, suffixes: Collection[str])
     else:
         return None
     return Dataset(folder.name, list(rows), benchmark=True, labels=labels)
+
+
+def _has_bounds(table: Path) -> bool:
+    """Tell RepCount-A's train.csv from anyone else's."""
+    with table.open("rb") as stream:
+        return bool(re.search(rb"\bL1\W+L2\b", stream.read(4096)))
 
 
 def _repcount(tables: dict[str, Path], shelf: _Shelf, open_set: bool) -> Iterator[Row]:

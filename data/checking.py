@@ -76,6 +76,7 @@ def _oddities(dataset: Dataset, surveyed: Survey) -> Iterator[Problem]:
     contents = {found.row.id: found.video.content for found in surveyed.found}
     counted = any(row.count is not None or row.cycles for row in dataset.rows)
     failed = {problem.id for problem in surveyed.failed}
+    has_splits = any(row.split for row in dataset.rows)
     segments: dict[object, Row] = {}
     videos: dict[object, Row] = {}
     for row in dataset.rows:
@@ -86,6 +87,8 @@ def _oddities(dataset: Dataset, surveyed: Survey) -> Iterator[Problem]:
         first = videos.setdefault(video, row)
         if row.count is None and not row.cycles and counted:
             yield Problem(row.id, row.explain("it has no count, so it is not trained on or scored"))
+        if not row.split and has_splits:
+            yield Problem(row.id, row.explain("it has no split, while other rows do"))
         if row.count == 0:
             yield Problem(row.id, row.explain("the count is 0, so it is left out of MAE"))
         if first.split != row.split:

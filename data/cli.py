@@ -6,7 +6,14 @@ from typing import Any
 import click
 
 from data import defaults
-from data.console import emit, json_option, labels_option, source_options, store_option
+from data.console import (
+    emit,
+    json_option,
+    labels_option,
+    prune_option,
+    source_options,
+    store_option,
+)
 
 _location = click.argument("location", metavar="[STORE]", default=defaults.STORE)
 
@@ -109,6 +116,7 @@ def merge(sources: tuple[str, ...], target: str, as_json: bool) -> None:
 @click.option("--encoder", metavar="NAME", help="What made the features. Other names are refused.")
 @source_options
 @labels_option
+@prune_option
 @click.option("--skip-missing", is_flag=True, help="Do not fail on files that are not there.")
 @json_option
 def import_(as_json: bool, **options: Any) -> None:

@@ -44,4 +44,5 @@ class Program(click.Group):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         # By default, a third of the time to import torch or read a large label set is collection.
         gc.set_threshold(200_000)
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
         return super().__call__(*args, **options)

@@ -19,6 +19,9 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print the re
 store_option = click.option(
     "--store", default=defaults.STORE, help="A Zarr folder, a .h5 or .zip file, or an address."
 )
+prune_option = click.option(
+    "--prune", is_flag=True, help="Drop other sources' rows from the labels."
+)
 labels_option = click.option("--labels", metavar="NAME", help="Which of the store's label sets.")
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -70,6 +73,10 @@ def emit(result: Any, text: str, as_json: bool, failed: bool = False) -> None:
         click.echo(printable(text))
     if failed:
         raise click.exceptions.Exit(1)
+
+
+def megabytes(size: float) -> str:
+    return f"{max(size, 0) / 1e6:,.1f} MB"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -35,34 +35,45 @@ def content_hash(path: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
+class _Cached(msgspec.Struct):
+    files: dict[bytes, tuple[Stamp, str]] = {}
+    seen: set[str] = set()
+
+
 class Hashes:
     """The hashes of one source's files. They are kept in the user's cache, never in a store."""
 
     def __init__(self, source: Path) -> None:
         name = hashlib.sha256(os.fsencode(source)).hexdigest()[:32]
         self._file = files.cache_folder() / "hashes" / f"{name}.msgpack"
-        self._known: dict[bytes, tuple[Stamp, str]] = {}
-        self._changed = False
+        self._cached, self._changed = _Cached(), False
         with suppress(OSError, msgspec.DecodeError):
-            saved = self._file.read_bytes()
-            self._known = msgspec.msgpack.decode(saved, type=dict[bytes, tuple[Stamp, str]])
+            self._cached = msgspec.msgpack.decode(self._file.read_bytes(), type=_Cached)
+
+    @property
+    def seen(self) -> set[str]:
+        """Every content that this source has had, by which a replaced video is known as its."""
+        return self._cached.seen
 
     def recall(self, path: Path, now: Stamp) -> str | None:
-        then, content = self._known.get(os.fsencode(path), (None, None))
+        then, content = self._cached.files.get(os.fsencode(path), (None, None))
         return content if then == now else None
 
     def of(self, path: Path, now: Stamp) -> str:
         if content := self.recall(path, now):
             return content
         # Within one tick of the file system's clock, a second write would keep the same stamp.
-        tick = 2e7 if now[3] % 10**9 else 2e9
-        settled = time.time_ns() - now[3] > tick
+        wait = (0.02 if now[3] % 10**9 else 2) - (time.time_ns() - now[3]) / 1e9
+        if settled := wait <= 0.02:
+            time.sleep(max(wait, 0))
         content = content_hash(path)
+        self.seen.add(content)
+        self._changed = True
         if settled:
-            self._known[os.fsencode(path)], self._changed = (now, content), True
+            self._cached.files[os.fsencode(path)] = now, content
         return content
 
     def save(self) -> None:
         if self._changed:
             with suppress(OSError):  # Without a cache, files are only read again.
-                files.write_whole(self._file, msgspec.msgpack.encode(self._known.copy()))
+                files.write_whole(self._file, msgspec.msgpack.encode(self._cached))

@@ -78,6 +78,15 @@ class Gap:
         entries = (entry for job in self.jobs for entry in job.entries)
         return sum(map(_cells, entries))
 
+    def label(self, store: Store) -> None:
+        """Bring the label set up to date, and say what it loses or keeps besides."""
+        before, ids = store.rows(), {row.id for row in self.rows}
+        if lost := [name for name in self.dropped if isinstance(before[name], Video)]:
+            log.warning("Dropping %s, which the source no longer gives.", some(lost))
+        store.label(self.rows, self.dropped)
+        if others := sorted(store.rows().keys() - ids):
+            log.info("From other sources it also holds %s; --prune drops them.", some(others))
+
     def problems(self, errors: Mapping[str, VideoError]) -> list[Problem]:
         """Name the rows that waited for the jobs that failed, given by content."""
         return [
@@ -93,8 +102,11 @@ def select(
     limit: int | None,
     shard: tuple[int, int] | None,
     present: bool,
-) -> list[Row]:
-    """Pick rows. With `present`, a limit counts only those whose files are there."""
+) -> tuple[list[Row], list[Row]]:
+    """Return this process's rows, and those that no shard takes.
+
+    With `present`, a limit counts only the rows whose files are there.
+    """
     rows = dataset.rows
     if split:
         rows = [row for row in rows if row.split == normalise_split(split)]
@@ -103,10 +115,11 @@ def select(
             raise UsageError(f"{dataset.name} has no split '{split}'. {hint}")
     if limit:
         rows = list(itertools.islice((r for r in rows if not present or r.path.exists()), limit))
+    taken = {row.id for row in rows}
     if shard:
         mine = set(sorted({row.file_id for row in rows})[shard[0] :: shard[1]])
         rows = [row for row in rows if row.file_id in mine]
-    return rows
+    return rows, [row for row in dataset.rows if row.id not in taken]
 
 
 def known_timelines(store: Store) -> dict[str, Timeline]:
@@ -122,9 +135,12 @@ def find_gap(
     grids: Mapping[str, int],
     probe: Probe,
     known: Mapping[str, Timeline],
+    unselected: Sequence[Row] = (),
+    prune: bool = False,
 ) -> Gap:
+    """`rows` are opened. The `unselected` only bring the labels of stored videos up to date."""
     gap = Gap(survey(dataset, rows, probe, known))
-    listing = Listing(dataset, gap.survey.found, store.rows())
+    listing = Listing(dataset, gap.survey, store.rows(), prune)
     entries: defaultdict[str, dict[tuple[str, str], Entry]] = defaultdict(dict)
     files, usable = {}, []
     for located in gap.survey.found:
@@ -148,8 +164,10 @@ def find_gap(
     for content, wanted in entries.items():
         file = files[content]
         gap.jobs += [Job(file.row.path, file.stamp, part) for part in _parts(wanted.values())]
-    gap.rows = listing.rows([located.video for located in usable])
-    gap.dropped = listing.dropped({problem.id for problem in gap.survey.failed})
+    missing = {problem.id for problem in gap.survey.missing}
+    carried, unfit = listing.relabel([*unselected, *(row for row in rows if row.id in missing)])
+    gap.rows = listing.rows([*carried, *(located.video for located in usable)])
+    gap.dropped = listing.dropped(unfit | {problem.id for problem in gap.survey.failed})
     return gap
 
 

@@ -15,6 +15,7 @@ VIDEO_SUFFIXES = frozenset(
 IMAGE_SUFFIXES = frozenset(
     {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 )
+OVERLAY_ENDING = ".counted.mp4"
 # Hidden files, a Mac's companions, an office suite's locks, and what Windows and a NAS keep.
 _HIDDEN = (".", "__MACOSX", "~$", "$RECYCLE", "System Volume Information", "@eaDir")
 
@@ -38,7 +39,7 @@ def find_videos(root: Path, suffixes: Collection[str]) -> Found:
             if item.is_dir():
                 if path.suffix not in {".zarr", ".pending"}:
                     walk(path, above | {real})
-            elif path.suffix.lower() in suffixes:
+            elif path.suffix.lower() in suffixes and not item.name.endswith(OVERLAY_ENDING):
                 found.videos.append(path)
             else:
                 rest.append(path)

@@ -32,6 +32,7 @@ def import_features(
     first_cycles: AnyPath | None = None,
     labels: str | None = None,
     skip_missing: bool = False,
+    prune: bool = False,
 ) -> Filled:
     """Store arrays [frames, ...] on a grid of 1. `encoder` names what made them."""
     dataset = read_source(source, videos, first_cycles, {".npy"}).with_fps(fps)
@@ -47,7 +48,9 @@ def import_features(
     target = Store(store, labels or dataset.labels)
     grids = {view: 1 for plan in plans for view in defaults.PLANS[plan]}
     known = known_timelines(target) if target.exists() else {}
-    gap = find_gap(target, dataset, rows, plans, grids, lambda path: len(_open(path)), known)
+    gap = find_gap(
+        target, dataset, rows, plans, grids, lambda path: len(_open(path)), known, prune=prune
+    )
 
     widths: Counter[int] = Counter()
     for job in gap.jobs:
@@ -85,7 +88,7 @@ def import_features(
             errors[job.content] = error
 
     if target.exists():
-        target.label(gap.rows, gap.dropped)
+        gap.label(target)
         with progress("Importing", len(gap.jobs)) as advance:
             for _ in in_parallel(write, gap.jobs, 4):
                 advance()

@@ -5,6 +5,7 @@ import posixpath
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
@@ -33,10 +34,10 @@ def _parse_count(text: str) -> int:
 
 def _parse_fps(text: str) -> float:
     frames, _, seconds = text.lower().removesuffix("fps").strip().partition("/")
-    divisor = parse_number(seconds or "1")
-    if not divisor or not (fps := parse_number(frames) / divisor):
-        raise VideoError("it must be above 0")
-    return fps
+    with suppress(VideoError, ZeroDivisionError):
+        if fps := parse_number(frames) / parse_number(seconds or "1"):
+            return fps
+    raise VideoError(f"'{text}' is not a rate like 29.97 or 30000/1001")
 
 
 _PARSERS: dict[str, Callable[[str], Any]] = {
@@ -100,7 +101,7 @@ def _fields(line: Line) -> dict[str, Any]:
     fields, fault = {}, line.fault or (None if "video" in line.cells else "it names no video")
     for column, text in line.cells.items():
         try:
-            if column != "video":
+            if column != "video" and text != "NA":  # R writes a blank so.
                 fields[column] = _PARSERS[column](text)
         except VideoError as error:
             fault = fault or f"{column}: {error}"

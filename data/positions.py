@@ -65,7 +65,12 @@ def parse_ranges(text: str) -> tuple[Range, ...]:
         match = _RANGE.match(text, done)
         if not match:
             raise VideoError(f"'{text[done : done + 40]}' is not a range like 0-35 or 1.4s-2.5s")
-        ranges.append((parse_position(match[1]), parse_position(match[2])))
+        first, last = parse_position(match[1]), parse_position(match[2])
+        if first != 0 and type(first) is not type(last):
+            raise VideoError(
+                f"'{match[0].strip()}' mixes a frame and a time; write 1s-2.5s or 30-75"
+            )
+        ranges.append((first, last))
         done = match.end()
     return tuple(ranges)
 

@@ -90,6 +90,14 @@ class EvaluationSpec(_Section, frozen=True):
     split: str | None = None
 
 
+_SECTIONS: dict[str, type[_Section]] = {
+    "datasets": DatasetSpec,
+    "stores": StoreSpec,
+    "runs": RunSpec,
+    "evaluations": EvaluationSpec,
+}
+
+
 class _File(_Section, frozen=True):
     datasets: dict[str, DatasetSpec]
     stores: dict[str, StoreSpec] | None = None
@@ -122,7 +130,12 @@ class Project:
         if not path.exists():
             raise PipelineError(f"{path}: no such file. 'pipeline init' writes one.")
         self.file = path
-        spec = convert(read_yaml(path), _File, str(path))
+        written = read_yaml(path)
+        for section, schema in _SECTIONS.items():  # One by one, so that a message can name it.
+            if isinstance(written.get(section), dict):
+                for name, values in written[section].items():
+                    convert(values, schema, f"{path}, {section}.{name}")
+        spec = convert(written, _File, str(path))
         self.reports = spec.reports
         self.datasets, self._stores, runs = spec.datasets, spec.stores or {}, spec.runs or {}
         for name in (*self.datasets, *self._stores, *runs):

@@ -43,8 +43,9 @@ def read_source(
         raise PipelineError(f"{source} lists no videos. Name a video, their folder or a manifest.")
     dataset = replace(dataset, rows=with_final_ids(dataset.rows), location=path)
     if first_cycles:
-        rows = with_first_cycles(dataset.rows, Path(first_cycles).expanduser())
-        return replace(dataset, rows=rows, labelled=True)
+        return replace(
+            dataset, rows=with_first_cycles(dataset.rows, Path(first_cycles).expanduser())
+        )
     return dataset
 
 

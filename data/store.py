@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from data import defaults
+from data.console import megabytes
 from data.errors import DamagedError, PipelineError, UsageError, VideoError, nearest_hint
 from data.formats import open_format
 from data.formats.base import NAME, Attributes, Features, check_seal, check_shape, seal
@@ -279,8 +280,8 @@ class Store:
     def require_space(self, needed: int) -> None:
         if needed > (free := self.format.free_bytes()):
             raise PipelineError(
-                f"{self.location} needs {needed / 1e6:,.0f} MB of disk, and there is space for "
-                f"{max(free, 0) / 1e6:,.0f} MB. Free some, pool with --grid, or store elsewhere."
+                f"{self.location} needs {megabytes(needed)} of disk, and there is space for "
+                f"{megabytes(free)}. Free some, or move it (--store, or TMPDIR for predict)."
             )
 
     def _children(self, path: str) -> list[str]:

@@ -29,6 +29,7 @@ class Located:
 
 @dataclass
 class Survey:
+    seen: set[str]  # The contents that its files have, or had before.
     found: list[Located] = field(default_factory=list)
     missing: list[Problem] = field(default_factory=list)
     failed: list[Problem] = field(default_factory=list)
@@ -63,7 +64,7 @@ def survey(
     finally:
         hashes.save()
 
-    result = Survey()
+    result = Survey(hashes.seen)
     for row in rows:
         try:
             outcome = VideoError(row.fault) if row.fault else examined[row.path]

@@ -118,18 +118,28 @@ def _sheets(path: Path) -> list[list[Cells]]:
     try:
         with zipfile.ZipFile(path) as archive:
             _check_size(path, sum(member.file_size for member in archive.infolist()))
-        book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
-        for sheet in book.worksheets:
-            sheet.reset_dimensions()
-        return [
-            [
-                [_shown(cell) for cell in row]
-                for row in sheet.iter_rows(max_col=limits.SHEET_COLUMNS)
-            ]
-            for sheet in book.worksheets
-        ]
+            book = openpyxl.load_workbook(
+                io.BytesIO(path.read_bytes()), read_only=True, data_only=True
+            )
+            return [_cells(sheet, archive.read(sheet._worksheet_path)) for sheet in book.worksheets]
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, OSError) as error:
         raise PipelineError(f"{path} is not a workbook ({error}). Save it again.") from error
+
+
+def _cells(sheet: Any, xml: bytes) -> list[Cells]:
+    from openpyxl.utils import column_index_from_string
+
+    sheet.reset_dimensions()
+    rows = [[_shown(cell) for cell in row] for row in sheet.iter_rows(max_col=limits.SHEET_COLUMNS)]
+    # A cell merged downwards is meant for each of its rows. Streaming does not report merges.
+    for letters, top, bottom in re.findall(rb'mergeCell ref="([A-Z]+)(\d+):\1(\d+)"', xml):
+        column = column_index_from_string(letters.decode()) - 1
+        spanned = [
+            row for row in rows[int(top) - 1 : int(bottom)] if column < len(row) and any(row)
+        ]
+        for row in spanned:
+            row[column] = spanned[0][column]
+    return rows
 
 
 def _shown(cell: Any) -> str:

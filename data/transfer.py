@@ -163,6 +163,8 @@ def _transfer(
     lacking = [(view, key) for view, key in offered if key not in target.keys(view)]
     failed: dict[tuple[str, str], Problem] = {}
 
+    spoilt: list[str] = []
+
     def move(entry: tuple[str, str]) -> None:
         origin, name = offered[entry]
         try:
@@ -177,6 +179,7 @@ def _transfer(
                 target.read_entry(*entry, cached=False)
         except DamagedError as error:
             failed[entry] = Problem(offered[entry][1], str(error))
+            spoilt.append("/".join(("views", *entry)))
 
     with progress("Copying", 2 * len(lacking)) as advance:
         for _ in in_parallel(move, lacking, _WORKERS):
@@ -184,5 +187,7 @@ def _transfer(
         target.commit(index=True)
         for _ in in_parallel(read_back, lacking, _WORKERS):
             advance()
+    if spoilt:
+        target.remove(spoilt)
     copied, reused = len(lacking) - len(failed), len(offered) - len(lacking)
     return Transferred(target.location, copied, reused, list(failed.values()))

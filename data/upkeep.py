@@ -96,7 +96,7 @@ def verify_store(location: AnyPath, repair: bool = False) -> Verified:
     store = open_store(location)
     damaged: dict[str, Problem] = {}
     removed: list[str] = []
-    users: dict[tuple[str, str], str] = {}
+    users: dict[tuple[str, ...], str] = {}
     entries = [(view, key) for view in store.views() for key in sorted(store.keys(view))]
     # Without these nothing else can be judged, so their damage is raised and never repaired.
     _ = store.kind, [store.grid(view) for view in store.views()]
@@ -109,6 +109,11 @@ def verify_store(location: AnyPath, repair: bool = False) -> Verified:
         except DamagedError as error:
             damaged[f"labels/{name}"] = Problem(f"labels/{name}", str(error))
             removed += store.revision_paths(name)[whole:]
+
+    for path in store.format.lost():
+        name = users.get((*path.split("/")[1:],), path)
+        damaged[path] = Problem(name, f"{path} is in the index, but missing. Copy it again.")
+        removed.append(path)
 
     def read(entry: tuple[str, str]) -> None:
         try:
@@ -131,8 +136,17 @@ def clean_store(location: AnyPath, dry_run: bool = False) -> Cleaned:
     """Remove the entries that no label set uses, and what dead writers left half done."""
     store = open_store(location)
     # Listed before the labels are read, since a live writer labels a video before storing it.
-    entries = {(view, key) for view in store.views() for key in store.keys(view)}
-    for name in store.label_sets():
+    entries: set[tuple[str, ...]] = {
+        (view, key) for view in store.views() for key in store.keys(view)
+    }
+    names = store.label_sets()
+    lost = any(path.startswith("labels") for path in store.format.lost())
+    if entries and (lost or not names or not all(map(store.revision_paths, names))):
+        raise DamagedError(
+            f"{store.location} has lost labels, so features that are in use would look superseded. "
+            "Copy or extract it again first."
+        )
+    for name in names:
         entries -= _users(store, name).keys()
     superseded, abandoned = sorted(f"views/{view}/{key}" for view, key in entries), 0
     if not dry_run:
@@ -141,7 +155,7 @@ def clean_store(location: AnyPath, dry_run: bool = False) -> Cleaned:
     return Cleaned(store.location, superseded, abandoned, dry_run)
 
 
-def _users(store: Store, labels: str) -> dict[tuple[str, str], str]:
+def _users(store: Store, labels: str) -> dict[tuple[str, ...], str]:
     views = store.views()
     return {
         (view, entry_key(view, video)): video.id for video in store.videos(labels) for view in views

@@ -41,8 +41,8 @@ class _Piece:
 
 
 def encode(
-    jobs: Iterable[Job], encoder: Encoder, advance: Callable[[int], None]
-) -> Iterator[Outcome]:
+    encoder: Encoder, jobs: Iterable[Job], advance: Callable[[int], None]
+) -> Generator[Outcome, None, None]:
     """Yield each job's features, or why it failed, as soon as it is finished."""
     batches: defaultdict[tuple[int, int], list[_Piece]] = defaultdict(list)
     running: deque[tuple[list[_Piece], Future[Features]]] = deque()

@@ -6,7 +6,15 @@ from typing import Any
 import click
 
 from data import defaults
-from data.console import emit, json_option, labels_option, source_options, stacked, store_option
+from data.console import (
+    emit,
+    json_option,
+    labels_option,
+    prune_option,
+    source_options,
+    stacked,
+    store_option,
+)
 
 
 def _parse_shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, int] | None:
@@ -67,6 +75,7 @@ ray_option = click.option("--ray", metavar="ADDRESS", help="Encode on this Ray c
 )
 @source_options
 @labels_option
+@prune_option
 @click.option("--split", metavar="S", help="Only this split.")
 @click.option("--limit", type=click.IntRange(1), help="Only the first N videos.")
 @click.option("--skip-missing", is_flag=True, help="Do not fail on videos that are not there.")

@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import dataclass, field
 from typing import Any
@@ -30,7 +30,7 @@ class Worker:
         self.encoder = Encoder(weights, *options)
 
     def encode(self, jobs: list[Job]) -> list[Outcome]:
-        return list(encode(jobs, self.encoder, lambda tokens: None))
+        return list(encode(self.encoder, jobs, lambda tokens: None))
 
 
 @dataclass
@@ -82,7 +82,9 @@ class Cluster:
 
         self._starters = [starter(cores) for cores in sorted(shares, reverse=True)]
 
-    def encode(self, jobs: list[Job], advance: Callable[[int], None]) -> Iterator[Outcome]:
+    def encode(
+        self, jobs: list[Job], advance: Callable[[int], None]
+    ) -> Generator[Outcome, None, None]:
         """Hand the longest videos out first, to whichever worker is free."""
         waiting = deque((job, 0) for job in sorted(jobs, key=lambda job: -job.tokens))
         calls: dict[Any, _Call] = {}

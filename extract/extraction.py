@@ -1,14 +1,14 @@
 """`extract`: bring a store up to date with a source. Torch is loaded only if there is work."""
 
 import functools
-from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from data import defaults
-from data.console import log, progress
+from data.console import log, megabytes, progress
 from data.errors import MiscountError, UsageError, VideoError, nearest_hint
 from data.filling import Filled, Gap, Job, find_gap, known_timelines, select, some, summarise
 from data.freshness import FRESH, Foreseen, Freshness
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from extract.batching import Outcome
+
+_Encode = Callable[[list[Job], Callable[[int], None]], Generator["Outcome", None, None]]
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class ExtractRequest:
     split: str | None = None
     limit: int | None = None
     skip_missing: bool = False
+    prune: bool = False
     shard: tuple[int, int] | None = None
     ray: str | None = None
 
@@ -117,7 +120,7 @@ class _Work:
         if not isinstance(dataset, Dataset):
             dataset = read_source(dataset, request.videos, request.first_cycles)
         self.dataset = dataset.with_fps(request.fps)
-        self.rows = select(
+        self.rows, self.unselected = select(
             self.dataset, request.split, request.limit, request.shard, request.skip_missing
         )
         self.store = store = store or Store(request.store, request.labels or dataset.labels)
@@ -132,67 +135,67 @@ class _Work:
                 store.grid(view) if view in stored else request.grid or default_grid(view)
             )
 
-    def gap(self, rows: list[Row], probe: Probe, doubted: set[str] | None = None) -> Gap:
-        known = {c: t for c, t in known_timelines(self.store).items() if c not in (doubted or ())}
+    def gap(self, rows: list[Row], probe: Probe, doubted: Collection[str] = ()) -> Gap:
+        store, request = self.store, self.request
+        known = {c: timeline for c, timeline in known_timelines(store).items() if c not in doubted}
         return find_gap(
-            self.store, self.dataset, rows, self.request.plans, self.grids, probe, known
+            store,
+            self.dataset,
+            rows,
+            request.plans,
+            self.grids,
+            probe,
+            known,
+            self.unselected,
+            request.prune,
         )
 
     def fill(self, gap: Gap) -> tuple[list[Problem], set[str]]:
         """Return the videos that failed, and the contents whose frames were miscounted."""
         store, errors = self.store, {}
-        if gap.jobs:
-            weights = self.request.weights
-            weights = weights or (
-                kinds.weights_for(store.kind) if store.exists() else "kinetics400"
-            )
-            tensors, kind = kinds.load(weights)
-            size = 2 * gap.cells() * kind.channels
-            store.require_space(size)
-            tokens = sum(job.tokens for job in gap.jobs)
-            log.info(
-                "Encoding %d videos, which need up to %s MB of disk.",
-                len(gap.lacking),
-                f"{size / 1e6:,.1f}",
-            )
-            with progress("Encoding tokens", tokens) as advance:
-                outcomes = self._encode(gap.jobs, tensors, advance)
-                with closing(outcomes):
-                    next(outcomes)  # A store is made only once its encoder is known to start.
-                    views = {entry.view for job in gap.jobs for entry in job.entries}
-                    store.prepare(kind, {view: self.grids[view] for view in views})
-                    store.label(gap.rows, gap.dropped)
-                    writers = max(3, cores() // 4)  # They mostly wait for the disk.
-                    for job, error in in_parallel(
-                        self._write, filter(None, outcomes), writers, finish=True
-                    ):
-                        if error:
-                            errors[job.content] = error
+        # Even an empty shard makes its store, so that all of them can be merged.
+        if gap.jobs or (self.request.shard and not store.exists()):
+            errors = self._encode(gap)
         elif store.exists():
-            store.label(gap.rows, gap.dropped)
+            gap.label(store)
         if store.exists():
             store.commit()
         return gap.problems(errors), {c for c, e in errors.items() if isinstance(e, MiscountError)}
 
-    def _encode(
-        self, jobs: list[Job], tensors: dict[str, "Tensor"], advance: Callable[[int], None]
-    ) -> Generator["Outcome | None", None, None]:
-        """Yield None when ready, and then the outcomes."""
+    def _encode(self, gap: Gap) -> dict[str, VideoError]:
+        store, weights = self.store, self.request.weights
+        weights = weights or (kinds.weights_for(store.kind) if store.exists() else "kinetics400")
+        tensors, kind = kinds.load(weights)
+        size = 2 * gap.cells() * kind.channels
+        store.require_space(size)
+        log.info(
+            "Videos to encode: %d, which need up to %s of disk.", len(gap.lacking), megabytes(size)
+        )
+        with self._engine(tensors) as encode:
+            store.prepare(kind, {e.view: e.grid for job in gap.jobs for e in job.entries})
+            gap.label(store)
+            with (
+                progress("Encoding tokens", sum(job.tokens for job in gap.jobs)) as advance,
+                closing(encode(gap.jobs, advance)) as outcomes,
+            ):
+                writers = max(3, cores() // 4)  # They mostly wait for the disk.
+                written = in_parallel(self._write, outcomes, writers, finish=True)
+                return {job.content: error for job, error in written if error}
+
+    @contextmanager
+    def _engine(self, tensors: dict[str, "Tensor"]) -> Iterator[_Encode]:
         options = self.request.device, self.request.precision, self.request.engine
         if self.request.ray:
             from extract.cluster import Cluster, connected
 
             with connected(self.request.ray) as ray:
-                cluster = Cluster(ray, tensors, *options)
-                yield None
-                yield from cluster.encode(jobs, advance)
+                yield Cluster(ray, tensors, *options).encode
         else:
             from extract.batching import encode
             from extract.encoder import Encoder
 
             with Encoder(tensors, *options) as encoder:
-                yield None
-                yield from encode(jobs, encoder, advance)
+                yield functools.partial(encode, encoder)
 
     def _write(self, outcome: "Outcome") -> tuple[Job, VideoError | None]:
         try:

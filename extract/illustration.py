@@ -16,6 +16,7 @@ from PIL import Image, ImageDraw, ImageFont
 from data import files
 from data.console import log, progress
 from data.errors import PipelineError, UsageError, VideoError
+from data.folders import OVERLAY_ENDING
 from data.parallel import cores
 from data.records import Video
 from data.rows import Row
@@ -28,7 +29,6 @@ Spans = Sequence[tuple[float, float]]  # in seconds
 _THUMBNAIL_HEIGHT = 96
 _SIGNATURE = "counted by repcount-pipeline"
 _CONTAINERS = (".mp4", ".mov", ".mkv")
-_SOUNDS = {"aac", "mp3", "ac3", "eac3", "alac"}  # All of those containers take them as they are.
 _TICK = Fraction(1, 90_000)
 
 
@@ -49,7 +49,7 @@ def thumbnails(path: Path, video: Video, repetitions: Spans) -> list[bytes]:
 
 def overlay_paths(rows: Sequence[Row], where: str | os.PathLike[str]) -> dict[str, Path]:
     """Name each video's overlay, in a file or a folder. Only an earlier overlay is written over."""
-    place = Path(where)
+    place = Path(where).expanduser()
     if place.suffix and not place.is_dir():
         if len(rows) > 1 or place.suffix.lower() not in _CONTAINERS:
             raise UsageError(f"--overlay takes a folder or, for one video, one of {_CONTAINERS}.")
@@ -59,7 +59,7 @@ def overlay_paths(rows: Sequence[Row], where: str | os.PathLike[str]) -> dict[st
         stems = [Path(name).stem for name in names]
         if len({stem.lower() for stem in stems}) < len(stems):
             stems = [f"{i}-{name}" for i, name in enumerate(names, start=1)]
-        targets = [place / f"{stem}.counted.mp4" for stem in stems]
+        targets = [place / f"{stem}{OVERLAY_ENDING}" for stem in stems]
     sources = {row.path.resolve() for row in rows}
     for target in targets:
         if target.exists() and (not _is_overlay(target) or target.resolve() in sources):
@@ -129,11 +129,7 @@ def _copy_sound(path: Path, output: av.container.OutputContainer, start: float, 
     if path.is_dir():
         return
     with open_video(path) as (container, picture):
-        sounds = [
-            s
-            for s in container.streams.audio
-            if s.codec_context and s.codec_context.codec.canonical_name in _SOUNDS
-        ]
+        sounds = [sound for sound in container.streams.audio if _fits(sound, output.format.name)]
         if not sounds:
             return
         origin = float((picture.start_time or 0) * (picture.time_base or 0)) + start
@@ -146,3 +142,12 @@ def _copy_sound(path: Path, output: av.container.OutputContainer, start: float, 
                     packet.pts = packet.dts = last = stamp
                     packet.stream = copy
                     output.mux(packet)
+
+
+def _fits(sound: av.AudioStream, muxer: str) -> bool:
+    """Only trying tells: MP4 takes MP3, for one, at some sampling rates and not at others."""
+    with suppress(av.FFmpegError, ValueError), av.open(io.BytesIO(), "w", muxer) as trial:
+        trial.add_stream_from_template(sound)
+        trial.start_encoding()
+        return True
+    return False

@@ -15,11 +15,12 @@ from data.survey import Length, check_length
 from data.timeline import Timeline
 from extract.container import open_video
 from extract.pictures import open_image
-from extract.truncation import is_whole
+from extract.truncation import ends_in_zeros, is_whole
 
 # In these, a packet is one frame unless something is wrong, which decoding then notices.
 _REGULAR_CODECS = {"h264", "hevc", "vp9", "av1", "prores", "dnxhd", "mjpeg"}
 _LONGEST_GAP_IN_A_STREAM = 10
+_AVI_IN_A_PIPE = 1 << 30  # What stands for the number of frames there.
 _ENDS_EARLY = "the file ends early, as an unfinished download does; copy or download it again"
 
 
@@ -69,23 +70,27 @@ def read_index(path: Path) -> Index | None:
         whole = is_whole(path, container.format.name)
         if whole is False:
             raise VideoError(_ENDS_EARLY)
-        packets, reached, cut_short = [], 0.0, False
+        packets, reached, last = [], 0.0, None
         for packet in container.demux(*([stream] if whole else [])):
             stamp = packet.dts if packet.pts is None else packet.pts
             if stamp is not None and packet.time_base:
                 reached = max(reached, (stamp + (packet.duration or 0)) * float(packet.time_base))
             if packet.stream_index == stream.index and packet.size:
                 packets.append((packet.pts, packet.is_keyframe, packet.is_discard, packet.duration))
-                cut_short = packet.is_corrupt
+                last = packet
                 check_length(len(packets), 0)
         declared = (container.duration or 0) / av.time_base
         if container.format.name == "avi":  # The demuxer scales its own figure to what is left.
-            declared = stream.frames * float(stream.time_base or 0)
-        short = whole is None and reached and declared - reached > max(0.5, 0.02 * declared)
-        if cut_short or (short and not _may_jump(container)):
-            raise VideoError(_ENDS_EARLY)
-        if not packets:
+            declared = stream.frames % _AVI_IN_A_PIPE * float(stream.time_base or 0)
+        if last is None:
             raise VideoError("it holds no frames; copy or download it again")
+        unfilled = ends_in_zeros(path) and stream.codec_context.name != "rawvideo"
+        slack = 0.05 if unfilled else max(0.5, 0.02 * declared)
+        short = (
+            whole is None and reached and declared - reached > slack and not _may_jump(container)
+        )
+        if short or last.is_corrupt or (unfilled and not any(bytes(last))):
+            raise VideoError(_ENDS_EARLY)
         stamps, keys, hidden, durations = (
             np.array(column) for column in zip(*packets, strict=True)
         )
@@ -109,11 +114,11 @@ def every_frame(
     packets = lost = lost_in_a_row = 0
     for packet in container.demux(stream):
         if packet.size or packet.dts is None:  # An empty packet would end the decoding.
-            packets += 1
+            packets += bool(packets or packet.is_keyframe)  # A cut may start before a keyframe.
             try:
                 frames = packet.decode()
             except av.FFmpegError:
-                lost, lost_in_a_row = lost + 1, lost_in_a_row + 1
+                lost, lost_in_a_row = lost + bool(packets), lost_in_a_row + 1
                 continue
             yield from frames
             lost_in_a_row *= not frames

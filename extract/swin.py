@@ -4,6 +4,8 @@ Tokens are the rows of one matrix. Everything but attention treats rows alike, s
 them in its own window order, and roll, partition and their inverses become one gather.
 """
 
+import threading
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -54,13 +56,15 @@ class VideoSwin:
         exact = torch.float32 if dtype == torch.bfloat16 else dtype
         self.exact_first = Block(tensors, "layers.0.blocks.0", PICTURE // PATCH, False, exact)
         self.norm = parameters(tensors, "norm")
+        self._planning = threading.Lock()
         self._steps: dict[tuple[int, int], tuple[list[Step], Tensor | None]] = {}
         self._biases: dict[tuple[Block, int], tuple[Tensor, ...]] = {}
 
     def __call__(self, clips: Tensor) -> Tensor:
         shape = len(clips), (clips.shape[1] + 1) // 2
-        if shape not in self._steps:
-            self._steps[shape] = self._plan(*shape)
+        with self._planning:
+            if shape not in self._steps:
+                self._steps[shape] = self._plan(*shape)
         steps, to_raster = self._steps[shape]
         x = self.embed(self._patches(clips))
         x = F.layer_norm(x, x.shape[1:], *self.embed_norm)
@@ -89,10 +93,10 @@ class VideoSwin:
                 continue
             groups = window_groups(time, layer.side, layer.shifted)
             if (layer, time) not in self._biases:
-                bias = relative_bias(layer.table, time)
+                bias = relative_bias(layer.table.cpu(), time)
                 bias -= bias.amax(-1, keepdim=True)  # The logits that matter stay small and exact.
-                masked = ((bias + group.mask.to(bias)).to(layer.dtype) for group in groups)
-                self._biases[layer, time] = tuple(map(_aligned, masked))
+                masked = ((bias + group.mask).to(layer.dtype) for group in groups)
+                self._biases[layer, time] = tuple(_aligned(part, self.device) for part in masked)
             numbers = torch.arange(row_of.numel()).view_as(row_of)
             order = torch.cat([numbers[:, group.tokens].flatten() for group in groups])
             windows = tuple(batch * len(group.tokens) for group in groups)
@@ -109,8 +113,8 @@ def _gather(x: Tensor, rows: Tensor | None) -> Tensor:
     return x if rows is None else x.index_select(0, rows)
 
 
-def _aligned(bias: Tensor) -> Tensor:
+def _aligned(bias: Tensor, device: torch.device) -> Tensor:
     """Lay a bias out as fused attention wants it: CUDA would otherwise pad it on every call."""
     length = bias.shape[-1]
-    padding = 0 if bias.is_cpu else -length % 16
-    return F.pad(bias, (0, padding)).contiguous()[None, ..., :length]
+    padding = 0 if device.type == "cpu" else -length % 16
+    return F.pad(bias, (0, padding)).contiguous().to(device)[None, ..., :length]

@@ -6,22 +6,30 @@ from typing import BinaryIO
 
 _MATROSKA_SEGMENT = bytes.fromhex("18538067")
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
-_TRANSPORT_PACKETS = (188, 192, 204)
+# How far from the end the last sync byte, "G", stands, and the length of a packet.
+_TRANSPORT_PACKETS = ((188, 188), (188, 192), (204, 204))
 
 
 def is_whole(path: Path, demuxer: str) -> bool | None:
     """Return None where the framing does not settle it."""
     with path.open("rb") as stream:
         size, head = os.fstat(stream.fileno()).st_size, stream.read(1 << 16)
-        declared = 0
+        stream.seek(max(size - (1 << 16), 0))
+        tail, declared = stream.read(), 0
         match demuxer.partition(",")[0]:
             case "mov":
                 return _boxes_fit(stream, size)
             case "mpegts":
-                return any(size % packet == 0 for packet in _TRANSPORT_PACKETS)
+                return any(tail[-last::-step][:3] == b"GGG" for last, step in _TRANSPORT_PACKETS)
             case "gif":
-                stream.seek(max(size - 1024, 0))
-                return b"\0;" in stream.read()[-16:] or None
+                return b"\0;" in tail.rstrip(b"\0")[-16:]
+            case "ogg":
+                page = tail[tail.rfind(b"OggS") :]
+                is_last = len(page) > 27 and page[5] & 4
+                return bool(is_last) and len(page) >= 27 + page[26] + sum(page[27 : 27 + page[26]])
+            case "mxf":
+                fields = 17 + (head[16] & 0x7F if head[16] & 0x80 else 0)
+                declared = int.from_bytes(head[fields + 24 : fields + 32])  # Where its footer is.
             case "avi":
                 declared = int.from_bytes(head[4:8], "little")
                 declared *= declared != 0xFFFFFFFF  # Written to a pipe.
@@ -32,6 +40,13 @@ def is_whole(path: Path, demuxer: str) -> bool | None:
             case "matroska":
                 declared = _segment_size(head)
     return False if declared > size else None
+
+
+def ends_in_zeros(path: Path) -> bool:
+    """Downloaders reserve a file's whole length first."""
+    with path.open("rb") as stream:
+        stream.seek(max(path.stat().st_size - 64, 0))
+        return not any(stream.read())
 
 
 def _boxes_fit(stream: BinaryIO, size: int) -> bool | None:

@@ -1,6 +1,7 @@
 import csv
 import socket
 import struct
+import types
 
 import av
 import numpy as np
@@ -37,6 +38,9 @@ FORMS = {
     "stream.flv": {},
     "windows.wmv": {"codec": "wmv2"},
     "raw.h264": {},
+    "broadcast.mxf": {"codec": "mpeg2video"},
+    "loop.gif": {"codec": "gif"},
+    "vp8.ogv": {"codec": "libvpx", "options": {"b": "1M"}},
     "editor.mov": {"codec": "prores"},
 }
 
@@ -55,7 +59,7 @@ def in_full(path):
 def test_any_frames_of_any_form_are_those_of_a_full_decode(name, tmp_path, monkeypatch):
     path = write_video(tmp_path / name, 100, **FORMS[name])
     timeline, whole = probe(path), pictures(path, 100, range(100))
-    assert (timeline.n_frames, timeline.fps) == (100, pytest.approx(30, abs=0.1))
+    assert (timeline.n_frames, timeline.fps) == (100, pytest.approx(30, abs=0.2))
     assert [number_in(picture) for picture in whole] == list(range(100))
     monkeypatch.setattr(decoding, "WORTH_SKIPPING", 0)
     random = np.random.default_rng(0)
@@ -83,14 +87,32 @@ def test_a_file_that_ends_early_is_refused(name, share, tmp_path):
         probe(path)
 
 
-@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi"])
-def test_a_download_whose_tail_is_still_zeros_is_refused(name, tmp_path):
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi", "a.ts"])
+@pytest.mark.parametrize("share", [0.6, 0.85])
+def test_a_download_whose_tail_is_still_zeros_is_refused(name, share, tmp_path):
     options = {"options": {"movflags": "faststart"}} if name == "a.mp4" else None
     path = write_video(tmp_path / name, 100, container=options)
     content = path.read_bytes()
-    path.write_bytes(content[: len(content) * 2 // 3].ljust(len(content), b"\0"))
+    path.write_bytes(content[: int(len(content) * share)].ljust(len(content), b"\0"))
     with pytest.raises(VideoError, match="ends early"):
-        pictures(path, probe(path).n_frames, [0])
+        probe(path)
+
+
+def test_recordings_that_start_anywhere_or_were_piped_are_whole(tmp_path):
+    joined_late = write_video(tmp_path / "a.ts", 60, options={"g": "12"})
+    joined_late.write_bytes(joined_late.read_bytes()[3001:])
+    pipe = types.SimpleNamespace(write=(written := bytearray()).extend)
+    for source, target in (("a.avi", pipe), ("a.webm", str(tmp_path / "cut.webm"))):
+        write_video(tmp_path / source, 60, codec="libvpx", options={"g": "20"})
+        with av.open(str(tmp_path / source)) as whole, av.open(target, "w", source[2:]) as copy:
+            stream = copy.add_stream_from_template(whole.streams.video[0])
+            for packet in list(whole.demux())[0 if target is pipe else 5 : -1]:
+                packet.stream = stream
+                copy.mux(packet)
+    (tmp_path / "piped.avi").write_bytes(written)
+    assert probe(tmp_path / "piped.avi").n_frames == 60
+    assert probe(tmp_path / "cut.webm").n_frames == 40
+    assert probe(joined_late).n_frames == len(in_full(joined_late)) >= 36
 
 
 def test_a_wrong_number_of_frames_is_noticed(tmp_path):

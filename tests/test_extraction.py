@@ -159,6 +159,39 @@ def test_other_sources_never_cost_a_store_its_labels(clips, extract):
     assert len(open_store("features.zarr").ids()) == 4
 
 
+def counts():
+    return {video.id: video.labels.count for video in open_store("features.zarr").videos()}
+
+
+def test_a_bare_folder_adds_first_cycles_and_erases_nothing(clips, extract):
+    extract()
+    Path("first.csv").write_text("video,first_cycle\n2.mp4,1-5\n")
+    write_video("set/0.mp4", 6, seed=7)
+    assert extract("--first-cycles", "first.csv", source="set", status=1)["reused"] == 2
+    assert counts() == {"0.mp4": 2, "1.mp4": 3, "2.mp4": 4}
+    assert open_store("features.zarr").info("2.mp4").labels.first_cycle == (1, 5)
+
+
+def test_a_namesake_replaces_a_dataset_only_in_its_place_or_when_told(clips, extract):
+    extract()
+    shutil.copytree("set", "other")
+    for folder, seed in (("other", 10), ("set", 20)):
+        for i in range(3):
+            write_video(f"{folder}/{i}.mp4", 6, seed=seed + i)
+    assert len(extract(source="other/labels.csv", status=1)["failed"]) == 3
+    assert extract() == (3, 0)
+    label("0.mp4,test,9,", name="other/labels.csv")
+    assert extract("--prune", source="other/labels.csv") == (1, 0) and counts() == {"0.mp4": 9}
+
+
+def test_corrections_reach_videos_that_are_gone_or_not_asked_for(clips, extract):
+    extract()
+    Path("set/0.mp4").unlink()
+    label("0.mp4,train,20,", "1.mp4,train,30,", "2.mp4,val,40,")
+    extract("--skip-missing", "--split", "train")
+    assert counts() == {"0.mp4": 20, "1.mp4": 30, "2.mp4": 40}
+
+
 def test_a_store_keeps_its_weights_and_grid(clips, extract, here):
     extract("--limit", 1, "--grid", 3)
     assert ask("extract", "set/labels.csv", "--plan", "dense", "--split", "valid")["extracted"] == 1
@@ -181,7 +214,8 @@ def test_shards_and_devices_add_up_to_one_process(clips, extract):
     assert [extract("--shard", f"{i}/2", "--store", "shared.zarr")[0] for i in range(2)] == [2, 1]
     for i in range(2):
         extract("--shard", f"{i}/2", "--store", f"{i}.h5", "--device", "cpu,cpu")
-    invoke("store", "merge", "0.h5", "1.h5", "merged.zarr")
+    extract("--shard", "5/6", "--store", "empty.h5")
+    invoke("store", "merge", "0.h5", "1.h5", "empty.h5", "merged.zarr")
     assert contents("shared.zarr") == contents("merged.zarr") == contents("features.zarr")
     invoke("extract", "set", "--shard", "2/2", status=2)
 
@@ -205,7 +239,7 @@ def stored(location):
 @pytest.mark.parametrize("name", ["s.zarr", "s.h5"])
 def test_killed_at_random_and_rerun_it_ends_the_same(name, here, extract, narrow):
     for i in range(16):
-        write_video(f"set/{i}.mp4", 16, seed=i)
+        write_video(f"set/{i}.mp4", 32, seed=i)
     extract(source="set")
     moments, finished = random.Random(name), []
     for stop in (signal.SIGKILL, signal.SIGINT, signal.SIGKILL):

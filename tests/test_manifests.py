@@ -60,10 +60,11 @@ def test_a_workbook_equals_the_clean_manifest(tmp_path):
         ["c.mp4", "train", 1, datetime.date(2026, 1, 20)],
     ):
         sheet.append(row)
+    sheet.merge_cells("B5:B6")
     book.save(tmp_path / "labels.xlsx")
     *rows, dated = rows_of(tmp_path / "labels.xlsx")
     assert rows == rows_of(tmp_path / "clean.csv")
-    assert "turned into a date" in dated.fault
+    assert "turned into a date" in dated.fault and dated.split == "train"
 
 
 NAMES = st.text("ab é深,;\"'|-", min_size=1, max_size=8).map(lambda text: f"v{text}.mp4")
@@ -107,6 +108,7 @@ def test_any_text_gives_records_or_a_message(tmp_path, text):
         ("nan,,", "not a number"),
         ("1.000,,", "thousands or decimals"),
         (",0.1-0.3,", "a time as 1.4s"),
+        (",1-0.3s,", "mixes a frame and a time"),
         ("2,,,5", "more cells"),
         (",,40", "outside"),
     ],

@@ -97,6 +97,13 @@ def test_a_replaced_test_video_is_encoded_alone_and_trains_nothing(project):
     assert ask("store", "info", "gym.zarr")["views"]["cycle"]["entries"] == 5
 
 
+def test_another_source_takes_the_old_one_s_place(project):
+    Path("clean.csv").write_text(ROWS.replace("1.mp4,train,3,0-4", ""))
+    edit("pipeline.yaml", "labels.csv", "clean.csv")
+    assert did("ran") == ["extract:gym", *EVERY_RUN]
+    assert ask("store", "info", "gym.zarr")["videos"] == 3
+
+
 def test_other_weights_are_refused_with_the_remedy(project):
     save_file(random_weights(seed=1), "w.safetensors")
     assert "new store" in stale()["extract:gym"]

@@ -76,7 +76,7 @@ def test_stock_zarr_and_h5py_read_a_store(here):
     np.testing.assert_array_equal(zarr.open_group("s.zarr", mode="r")[path][:], expected)
     with h5py.File("s.h5") as file:
         np.testing.assert_array_equal(file[path][:], expected)
-    assert not Path("s.h5.pending").exists()
+    assert sorted(path.name for path in here.iterdir()) == ["s.h5", "s.zarr"]
 
 
 DAMAGE = {
@@ -163,6 +163,33 @@ def test_what_is_not_a_store_is_left_alone(name, here):
     with pytest.raises(PipelineError):
         fill(name, VIDEOS)
     assert precious.read_text() == "precious"
+
+
+def test_other_files_in_an_archive_are_never_lost(here):
+    fill("both/s.zarr", VIDEOS[:1])
+    for folder in ("both", "mine"):
+        (here / folder).mkdir(exist_ok=True)
+        (here / folder / "notes.txt").write_text("precious")
+        shutil.make_archive(folder, "zip", folder)
+    h5py.File("mine.h5", "w").close()
+    for name in ("mine.zip", "mine.h5"):
+        with pytest.raises(PipelineError, match="not a feature store"):
+            fill(name, VIDEOS)
+    Path("both.zip").chmod(0o600)
+    assert len(fill("both.zip", VIDEOS).ids()) == 2
+    assert zipfile.ZipFile("both.zip").read("notes.txt") == b"precious"
+    assert Path("both.zip").stat().st_mode & 0o777 == 0o600
+
+
+def test_what_a_partial_download_lacks_is_reported_and_never_cleaned(here):
+    fill("origin.zarr", VIDEOS)
+    invoke("store", "copy", "origin.zarr", "s.zarr")
+    shutil.rmtree(entry_folder())
+    assert [p["id"] for p in ask("store", "verify", "s.zarr", status=1)["problems"]] == ["a/1.mp4"]
+    shutil.rmtree("s.zarr/labels/default")
+    assert "lost labels" in invoke("store", "clean", "s.zarr", status=1).stderr
+    assert ask("store", "copy", "origin.zarr", "s.zarr")["copied"] == 1
+    invoke("store", "verify", "s.zarr")
 
 
 @pytest.mark.parametrize("name", FORMATS[:2])

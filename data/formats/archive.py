@@ -47,17 +47,19 @@ class ZipFile(SingleFile):
         return ZipReader(self.path)
 
     def _write(self, target: Path, added: list[str], removed: set[str]) -> None:
-        kept = [path for path in self.walk() if path not in removed]
+        old = ZipReader(self.path) if self.path.exists() else None
+        prefix = old.prefix if old else ""
+        index = [join(path, METADATA) for path in self.walk() if path not in removed]
         with zipfile.ZipFile(target, "w") as archive:
-            archive.writestr(INDEX, json.dumps([join(path, METADATA) for path in kept]))
-            if self.path.exists():
-                old, nodes = ZipReader(self.path), set(kept)
-                for key in old.keys:
-                    node = "/".join(key.split("/")[:-1][:DEPTH])
-                    if node in nodes and key.rpartition("/")[2] not in {"", INDEX}:
-                        archive.writestr(key, old.get(key))
+            archive.writestr(prefix + INDEX, json.dumps(index))
+            # Whatever else a user has put in the archive stays there.
+            for member in old.archive.infolist() if old else ():
+                key = member.filename.removeprefix(prefix)
+                if old and key != INDEX and "/".join(key.split("/")[:DEPTH]) not in removed:
+                    check_size(key, member.file_size)
+                    archive.writestr(member.filename, old.archive.read(member))
             for path in added:
                 folder = self.pending.root / path
                 members = folder.rglob("*") if is_entry(path) else [folder / METADATA]
                 for file in filter(Path.is_file, members):
-                    archive.write(file, join(path, file.relative_to(folder).as_posix()))
+                    archive.write(file, prefix + join(path, file.relative_to(folder).as_posix()))

@@ -47,6 +47,10 @@ class Format(ABC):
     def commit(self, index: bool = False) -> None:  # noqa: B027
         """Finish a round of writing. `index` asks for a list of nodes, where HTTP needs one."""
 
+    def lost(self) -> list[str]:
+        """The nodes that an index lists and that are not there, as after a partial download."""
+        return []
+
     def clear_staging(self) -> int:
         """Delete what dead writers left half done, and return how many such things there were."""
         return 0

@@ -8,15 +8,18 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import msgspec
+
 from data import files
 from data.errors import PipelineError
-from data.formats.base import Attributes, Features, check_size, join
+from data.formats.base import NAME, Attributes, Features, check_size, join
 from data.formats.zarr_objects import INDEX, METADATA, ZarrObjects, encode
 
 
 class ZarrFolder(ZarrObjects):
     def __init__(self, root: Path) -> None:
         self.root = root
+        self._removed: set[str] = set()
 
     def _names(self, path: str) -> Iterable[str]:
         with suppress(FileNotFoundError, NotADirectoryError), os.scandir(self.root / path) as found:
@@ -59,15 +62,30 @@ class ZarrFolder(ZarrObjects):
         for path in paths:
             with self._staging() as staging, suppress(FileNotFoundError):
                 self._inside(path).rename(staging)
+            self._removed.add(join(path, METADATA))
         self.commit()
 
     def commit(self, index: bool = False) -> None:
         from filelock import FileLock
 
-        if index or (self.root / INDEX).exists():
+        def keys() -> set[str]:
+            # What was listed and is gone stays listed, so that its loss can still be seen.
+            return {join(path, METADATA) for path in self.walk()} | self._indexed() - self._removed
+
+        if (index or (self.root / INDEX).exists()) and keys() != self._indexed():
             with FileLock(self._inside(".index.lock")):
-                keys = [join(path, METADATA) for path in self.walk()]
-                files.write_whole(self.root / INDEX, json.dumps(keys).encode())
+                files.write_whole(self.root / INDEX, json.dumps(sorted(keys())).encode())
+        self._removed.clear()
+
+    def lost(self) -> list[str]:
+        listed = (key.removesuffix(METADATA).rstrip("/") for key in sorted(self._indexed()))
+        paths = (path for path in listed if all(map(NAME.fullmatch, path.split("/"))))
+        return [path for path in paths if not (self.root / path).exists()]
+
+    def _indexed(self) -> set[str]:
+        with suppress(FileNotFoundError, msgspec.DecodeError):
+            return msgspec.json.decode(self.get(INDEX), type=set[str])
+        return set()
 
     def clear_staging(self) -> int:
         from filelock import FileLock, Timeout

@@ -24,7 +24,8 @@ class Hdf5Reader:
         return list(self._node(path))
 
     def attributes(self, path: str) -> Attributes:
-        return dict(json.loads(self._node(path).attrs["json"]))
+        attributes = self._node(path).attrs
+        return dict(json.loads(attributes["json"])) if "json" in attributes else {}
 
     def features(self, path: str) -> Features:
         dataset = self._node(path)

@@ -7,12 +7,13 @@ New nodes wait in a Zarr folder beside it, where they survive a kill and can alr
 import errno
 import shutil
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 from data import files
+from data.errors import PipelineError
 from data.formats.base import Attributes, Features, Format, join
 from data.formats.folder import ZarrFolder
 from data.formats.zarr_objects import METADATA
@@ -55,6 +56,8 @@ class SingleFile(Format):
     def add(self, path: str, attributes: Attributes, features: Features | None = None) -> None:
         with self._lock():
             if not self._folded(path):
+                if not path and self.path.exists():
+                    raise PipelineError(f"{self.path} is not a feature store. Name a new file.")
                 self.pending.add(path, attributes, features)
 
     def remove(self, paths: list[str]) -> None:
@@ -86,6 +89,8 @@ class SingleFile(Format):
                 raise OSError(errno.ENOSPC, "No space left on device to fold the entries in")
             with files.replacing(self.path, scratch=self.pending.root) as temporary:
                 self._write(temporary, added, removed)
+                if self.path.exists():
+                    shutil.copymode(self.path, temporary)
         shutil.rmtree(self.pending.root, ignore_errors=True)
 
     def _size(self) -> int:
@@ -111,7 +116,14 @@ class SingleFile(Format):
             return read(self.pending)
         return read(self._file())  # It may have been folded in between the two.
 
-    def _lock(self) -> AbstractContextManager[Any]:
+    @contextmanager
+    def _lock(self) -> Iterator[None]:
         from filelock import FileLock
 
-        return FileLock(self.path.with_name(f".{self.path.name}.lock"))
+        lock = self.path.with_name(f".{self.path.name}.lock")
+        with FileLock(lock):
+            try:
+                yield
+            finally:
+                with suppress(OSError):  # A waiter sees that its file is gone, and locks a new one.
+                    lock.unlink()

@@ -1,0 +1,78 @@
+"""The examples in the README and the docs run as they are written."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import ROOT, ask, features_of, fill, invoke, record, write_video
+
+import pipeline
+from data.project import Project
+from data.sources import read_source
+
+
+def blocks(page, language):
+    found = re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)
+    assert found
+    return found
+
+
+def test_the_readme(here, imagenet, capsys):
+    for seed, name in enumerate(["workout.mp4", "b.mp4"]):
+        write_video(name, 2, seed)
+    Path("labels.csv").write_text("video,split,count\nworkout.mp4,train,1\nb.mp4,test,1\n")
+    for line in "".join(blocks("README.md", "sh")).splitlines():
+        program, *arguments = shlex.split(line, comments=True)
+        assert program == "pipeline"
+        invoke(*arguments)
+    for name in ("counts.html", "workout.counted.mp4", "runs/htrm/report.html"):
+        assert Path(name).stat().st_size
+    exec(blocks("README.md", "python")[0], {})
+    assert capsys.readouterr().out == "0\n"
+
+
+def test_the_demo_scores_clips_that_it_did_not_train_on(here, narrow, monkeypatch):
+    monkeypatch.setattr(pipeline, "_DEMO_CLIPS", {"train": 1, "test": 1})
+    result = ask("demo", "--weights", narrow)
+    assert (result["split"], result["videos"], result["seen"]) == ("test", 1, 0)
+    assert Path("demo/runs/htrm/report.html").exists()
+    Path("mine").mkdir(), Path("mine/labels.csv").touch()
+    invoke("demo", "--out", "mine", status=1)
+
+
+def test_reading_a_store_with_and_without_this_package(here):
+    video = record("a.mp4")
+    fill("features.zarr", [video]), fill("features.h5", [video])
+    for block in blocks("docs/store.md", "python"):
+        exec(block, names := {})
+        features = names["clip"].features if "clip" in names else names["features"]
+        assert (features == features_of(video, "uniform4")).all()
+
+
+def test_the_example_manifest_and_project(here):
+    Path("m.csv").write_text(blocks("docs/datasets.md", "csv")[0])
+    assert [(row.count, row.fault) for row in read_source("m.csv").rows] == [
+        (3, None),
+        (12, None),
+        (8, None),
+    ]
+    Path("pipeline.yaml").write_text(blocks("docs/projects.md", "yaml")[0])
+    assert len(Project(Path("pipeline.yaml")).runs) == 7 and len(ask("status")["stages"]) == 23
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
+)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
+        assert (page.parent / target).exists()
+
+
+def test_help_loads_nothing_slow_even_beside_a_users_own_data_folder(here):
+    Path("data").mkdir()
+    script = "import sys, pipeline; pipeline.main(['--help'], standalone_mode=False)\n"
+    check = "assert not {'numpy', 'torch', 'av', 'rich'} & sys.modules.keys()"
+    assert subprocess.run([sys.executable, "-c", script + check]).returncode == 0
