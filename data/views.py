@@ -14,7 +14,7 @@ from data.records import Video
 UNIFORM_SAMPLES = 64
 SAMPLES_PER_CYCLE = 4
 DENSE_RATE = 15  # tokens a second
-DENSE_GRID = 2
+DENSE_GRID = 3
 FULL_GRID = 7
 
 VIEWS = tuple(view for views in PLANS.values() for view in views)

@@ -1,28 +1,38 @@
 """Count one video: probabilities, a path, bouts with their phase, and repetitions."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from data.views import DENSE_RATE
 from heads.base import Count
+from heads.dense.impostors import only_drifts
 from heads.dense.network import PeriodNetwork
-from heads.dense.path import best_path, doubt, favour, rates_along
-from heads.dense.phase import lock_phase
-from heads.dense.scoring import state_probabilities, step_edges
+from heads.dense.path import doubt, likeliest_rates, with_hint
+from heads.dense.phase import lock_phase, turning_point
+from heads.dense.scoring import STRIDE, WINDOW, state_probabilities, step_edges
 from heads.dense.tokens import EvenTokens
-from heads.metrics import whole
 from heads.targets import Floats
 
-_LEAST_IN_BOUT, _LEAST_IN_VIDEO = 0.6, 1.3  # cycles
+_DONE = 0.7  # of a repetition makes it count
+_REPEATED = 1.3  # cycles: less is something that happened once
+_HINT_TICKS = 90  # A marked cycle that is longer slows the clock.
+_TICKS_PER_MISS = 60  # A count of zero is judged as if it had missed one cycle in so many ticks.
 
 
 class Bout(NamedTuple):
-    """Repetitions without a pause."""
+    """Repetitions without a pause, from the tick `first` on."""
 
-    times: Floats  # in seconds
+    first: int
+    times: Floats  # the ticks' edges, in seconds
     phase: Floats  # cycles done by each time
+
+    @property
+    def count(self) -> int:
+        return int(self.phase[-1] + 1 - _DONE)
 
 
 @torch.no_grad()
@@ -33,40 +43,57 @@ def count_repetitions(
     first_cycle: tuple[float, float] | None = None,
 ) -> Count:
     """Count features [tokens, ..., channels] whose tokens own the spans `edges`, in seconds."""
-    tokens = EvenTokens(features, edges)
+    length = first_cycle[1] - first_cycle[0] if first_cycle else 0.0
+    tokens = EvenTokens(features, edges, 1 / max(1 / DENSE_RATE, length / _HINT_TICKS))
     probabilities = state_probabilities(network, tokens)
     steps = step_edges(len(tokens))
-    if first_cycle:
-        probabilities = favour(probabilities, (first_cycle[1] - first_cycle[0]) / tokens.tick)
-    rates = rates_along(best_path(probabilities), probabilities)
-    bouts = _bouts(tokens, steps, rates)
-    done = sum((np.interp(edges, *bout) for bout in bouts), np.zeros(len(edges)))
-    error = doubt(rates, probabilities) @ np.diff(steps) / max(done[-1], 2)
-    confidence = round(float(np.exp(-2 * error)), 3)
-    return Count(np.diff(done), edges, _repetitions(bouts, whole(done[-1])), confidence)
+    if first_cycle and length > 0:
+        times = edges[0] + steps * tokens.tick
+        middles = (times[:-1] + times[1:]) / 2
+        marked = (middles >= first_cycle[0]) & (middles < first_cycle[1])
+        probabilities = with_hint(probabilities, length / tokens.tick, marked)
+    rates = likeliest_rates(probabilities)
+
+    bouts = [bout for bout in _bouts(tokens, steps, rates, bool(first_cycle)) if bout.count]
+    if not first_cycle and sum(bout.phase[-1] for bout in bouts) < _REPEATED:
+        bouts = []
+    spans = np.concatenate([np.empty((0, 2)), *(_spans(tokens, b, first_cycle) for b in bouts)])
+    error = doubt(rates, probabilities) @ np.diff(steps)
+    error /= max(2, len(spans) or len(tokens) / _TICKS_PER_MISS)
+    return Count(_density(bouts, edges), edges, spans, round(float(np.exp(-error)), 3))
 
 
-def _bouts(tokens: EvenTokens, steps: Floats, rates: Floats) -> list[Bout]:
+def _bouts(tokens: EvenTokens, steps: Floats, rates: Floats, hinted: bool) -> Iterator[Bout]:
     running = np.append(0, np.cumsum(rates * np.diff(steps)))
     changes = np.flatnonzero(np.diff(np.pad(rates > 0, 1)))
-    bouts = []
     for first, last in steps[changes].round().astype(int).reshape(-1, 2):
-        ticks = np.arange(first, last + 1)
-        phase = np.interp(ticks, steps, running)
-        if phase[-1] - phase[0] >= _LEAST_IN_BOUT:
-            phase = lock_phase(tokens, first, phase - phase[0])
-            bouts.append(Bout(tokens.times(first, last), phase))
-    return bouts if sum(bout.phase[-1] for bout in bouts) >= _LEAST_IN_VIDEO else []
+        phase = np.interp(np.arange(first, last + 1), steps, running)
+        shown = min(last - first, STRIDE * WINDOW)
+        period = float(shown / (phase[shown] - phase[0]))
+        if hinted or not only_drifts(tokens.window(first, first + shown), period):
+            yield Bout(
+                first, tokens.times(first, last), lock_phase(tokens, first, phase - phase[0])
+            )
 
 
-def _repetitions(bouts: list[Bout], count: int) -> Floats:
-    """[count, 2]: the whole count is shared among the bouts by largest remainder."""
-    cycles = np.array([bout.phase[-1] for bout in bouts])
-    shares = cycles.astype(int)
-    shares[np.argsort(shares - cycles)[: count - shares.sum()]] += 1
-    spans = [np.empty((0, 2))]
-    for bout, share in zip(bouts, shares, strict=True):
-        marks = np.arange(share + 1) + (bout.phase[-1] - share) / 2
-        bounds = np.interp(marks, bout.phase, bout.times)
-        spans.append(np.column_stack([bounds[:-1], bounds[1:]]))
-    return np.concatenate(spans)
+def _spans(tokens: EvenTokens, bout: Bout, first_cycle: tuple[float, float] | None) -> Floats:
+    """[count, 2]: whole cycles, in step with the marked one or else from a turning point."""
+    spare = bout.phase[-1] - bout.count
+    if first_cycle and bout.times[0] < np.mean(first_cycle) < bout.times[-1]:
+        marked = np.interp(first_cycle[0], bout.times, bout.phase)
+        origin = marked - round(marked - spare / 2)
+    else:
+        origin = turning_point(tokens, bout.first, bout.phase, np.linspace(0, spare, 12))
+    bounds = np.interp(origin + np.arange(bout.count + 1), bout.phase, bout.times)
+    return np.column_stack([bounds[:-1], bounds[1:]])
+
+
+def _density(bouts: list[Bout], edges: Floats) -> Floats:
+    """Cycles in each span. Unfinished ones add to the sum only so far that it rounds right."""
+    density = np.zeros(len(edges) - 1)
+    for bout in bouts:
+        low, high = np.searchsorted(edges, bout.times[[0, -1]])
+        low = max(low - 1, 0)
+        density[low:high] += np.diff(np.interp(edges[low : high + 1], bout.times, bout.phase))
+    count, cycles = sum(bout.count for bout in bouts), density.sum()
+    return density * np.clip(cycles, count - 0.49, count + 0.49) / max(cycles, 1e-9)

@@ -12,8 +12,8 @@ from heads.dense.profiles import BINS_PER_OCTAVE, PERIODS, PROFILE_SIZE, period_
 
 SHIPPED_WEIGHTS = Path(__file__).with_name("builtin.safetensors")
 
-_WIDTH = 48
-_MESSAGE = 12  # channels that a cell sends along each of its links
+_WIDTH = 64
+_MESSAGE = 16  # channels that a cell sends along each of its links
 _IMPOSSIBLE = -30.0
 
 
@@ -84,7 +84,7 @@ def period_loss(scores: Tensor, rates: np.ndarray) -> Tensor:
     octaves = (torch.from_numpy(PERIODS).float() * rate.clamp_min(1e-6)).log2()
     periods = (-0.5 * (octaves * BINS_PER_OCTAVE / 0.6) ** 2).softmax(-1)
     states = torch.cat([periods * (rate > 0), rate <= 0], -1)
-    targets = F.adaptive_avg_pool1d(states.mT, scores.shape[1]).mT
+    targets = F.interpolate(states.mT, scores.shape[1], mode="linear").mT
     return -(targets.to(scores.device) * scores).sum(-1).mean()
 
 

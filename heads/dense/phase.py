@@ -1,70 +1,106 @@
-"""Lock a bout's phase to the features, as a phase vocoder does, so that errors do not add up."""
+"""Lock a bout's phase to the features, as a phase vocoder does, so that errors do not add up.
+
+A phase is the number of cycles done at each tick edge, from the tick `first` on.
+"""
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
+from heads.dense.distances import balance
 from heads.dense.tokens import EvenTokens
 from heads.targets import Floats
 
-_HOP = 0.5  # cycles between the frames that are compared; each is two cycles long
+# Frames are two reaches long and half a reach apart. Short ones follow uneven cycles; long ones
+# then shut out the harmonics that alias in a fast action.
+_REACHES = (1, 1, 3)  # in cycles
 _LAGS = (2, 4)  # in frames
-_FRAMES_AT_ONCE = 32
+_TICKS_AT_ONCE = 600
+_TEMPLATE_CYCLES = 12
 _TRUST = 0.02  # in the network's own rate, against a perfect match's one
 
 
 def lock_phase(tokens: EvenTokens, first: int, phase: Floats) -> Floats:
-    """Correct the phase, in cycles from zero, at the tick edges from `first` on."""
-    for lags in (_LAGS[:1], _LAGS, _LAGS):
-        frames = int((phase[-1] - 1.5) / _HOP) + 1
-        if frames <= _LAGS[0]:
-            break
-        centres = phase[-1] / 2 + _HOP * (np.arange(frames) - (frames - 1) / 2)
-        matches = _matches(tokens, first, (phase[:-1] + phase[1:]) / 2, centres)
-        phase = phase + np.interp(phase, centres, _corrections(matches, lags))
-        phase = np.maximum.accumulate(phase - phase[0])
-    return phase
+    """Correct a phase that starts at zero, so that tokens a whole cycle apart are alike."""
+    harmonic = _clearest_harmonic(tokens, first, phase)
+    phase = phase * harmonic
+    for reach in _REACHES:
+        centres, matches = _matches(tokens, first, phase, reach)
+        if len(centres) > _LAGS[0]:
+            phase = phase + np.interp(phase, centres, _corrections(matches))
+            phase = np.maximum.accumulate(phase - phase[0])
+    return phase / harmonic
 
 
-def _matches(tokens: EvenTokens, first: int, phase: Floats, centres: Floats) -> np.ndarray:
-    """[frames, lags]: each frame's complex correlation with later ones.
+def turning_point(tokens: EvenTokens, first: int, phase: Floats, candidates: Floats) -> float:
+    """The candidate phase whose pose is farthest from the pose half a cycle later."""
+    middles = _middles(_opening(phase))
+    nearness = torch.from_numpy(8 * np.cos(2 * np.pi * (middles - candidates[:, None]))).float()
+    contrast = nearness.softmax(1) - (-nearness).softmax(1)
+    reach = (contrast @ balance(tokens.window(first, first + len(middles)))).norm(dim=1)
+    return float(candidates[int(reach.argmax())])
 
-    Its angle is how far the action gets ahead of `phase` between the two.
+
+def _clearest_harmonic(tokens: EvenTokens, first: int, phase: Floats) -> int:
+    """Two equal strokes that count as one repetition have nothing at its own frequency."""
+    fastest = np.clip(len(phase) / phase[-1] // 4, 1, 3)
+    clarity = [
+        np.abs(_matches(tokens, first, _opening(phase) * harmonic, harmonic)[1]).sum()
+        for harmonic in range(1, int(fastest) + 1)
+    ]
+    return 1 if clarity[0] >= 0.6 * max(clarity) else 1 + int(np.argmax(clarity))
+
+
+def _matches(
+    tokens: EvenTokens, first: int, phase: Floats, reach: int
+) -> tuple[Floats, NDArray[np.complex128]]:
+    """The frames' centres, and [frames, lags] of their complex correlations with later frames.
+
+    The angle of one is how far the action gets ahead of `phase` between the two frames.
     """
-    matches = np.zeros((len(centres), len(_LAGS)), complex)
-    for start in range(0, len(centres), _FRAMES_AT_ONCE):
-        part = centres[start : start + _FRAMES_AT_ONCE + _LAGS[-1]]
-        low, high = np.searchsorted(phase, [part[0] - 1, part[-1] + 1])
-        offsets = phase[low:high] - part[:, None]
-        window = np.cos(np.pi / 2 * offsets.clip(-1, 1)) ** 2 * np.gradient(phase)[low:high] + 1e-12
-        features = tokens.window(first + low, first + high).flatten(1)
-        features = features - features.mean(0)
-        wave = np.exp(-2j * np.pi * phase[low:high])
+    frames = max(int(2 * phase[-1] / reach) - 2, 0)
+    centres = (phase[-1] + reach * (np.arange(frames) - (frames - 1) / 2)) / 2
+    middles, speed = _middles(phase), np.diff(phase)
+    matches = np.zeros((frames, len(_LAGS)), complex)
+    at_once = max(4, _TICKS_AT_ONCE * frames // len(phase))
+    for start in range(0, frames - _LAGS[0], at_once):
+        part = centres[start : start + at_once + _LAGS[-1]]
+        low, high = np.searchsorted(middles, [part[0] - reach, part[-1] + reach])
+        offsets = ((middles[low:high] - part[:, None]) / reach).clip(-1, 1)
+        window = np.cos(np.pi / 2 * offsets) ** 2 * speed[low:high] + 1e-12
+        wave = np.exp(-2j * np.pi * middles[low:high])
         wave = window * (wave - (window @ wave / window.sum(1))[:, None])  # blind to a constant
+        features = balance(tokens.window(first + low, first + high))
         parts = torch.from_numpy(np.stack([wave.real, wave.imag])).float() @ features
-        spectra = torch.nn.functional.normalize(torch.complex(*parts), eps=1e-20)
-        products = (spectra.conj() @ spectra.T).numpy()
+        spectra = torch.complex(*(parts / (parts.square().sum((0, 2)).sqrt()[:, None] + 1e-9)))
         for column, lag in enumerate(_LAGS):
-            found = products.diagonal(lag)[:_FRAMES_AT_ONCE]
-            matches[start : start + len(found), column] = found
-    return matches
+            found = torch.linalg.vecdot(spectra[:-lag], spectra[lag:])[:at_once]
+            matches[start : start + len(found), column] = found.numpy()
+    return centres, matches
 
 
-def _corrections(matches: np.ndarray, lags: tuple[int, ...]) -> Floats:
+def _corrections(matches: NDArray[np.complex128]) -> Floats:
     """The shift of each frame, in cycles, that agrees best with the matches."""
     frames = len(matches)
 
-    def difference(lag: int) -> sparse.csr_array:
-        return sparse.eye_array(frames - lag, frames, k=lag) - sparse.eye_array(
-            frames - lag, frames
-        )
+    def difference(lag: int) -> sparse.dia_array:
+        return sparse.diags_array([-1.0, 1.0], offsets=[0, lag], shape=(frames - lag, frames))
 
     normal = _TRUST * difference(1).T @ difference(1) + 1e-9 * sparse.eye_array(frames)
     pull = np.zeros(frames)
-    for column, lag in enumerate(lag for lag in lags if lag < frames):
+    for column, lag in enumerate(lag for lag in _LAGS if lag < frames):
         match = matches[:-lag, column]
-        weighted = difference(lag).T * np.abs(match) ** 4
+        weighted = difference(lag).T @ sparse.diags_array(np.abs(match) ** 4)
         normal = normal + weighted @ difference(lag)
         pull += weighted @ np.angle(match) / (2 * np.pi)
     return spsolve(sparse.csc_array(normal), pull)
+
+
+def _opening(phase: Floats) -> Floats:
+    return phase[: np.searchsorted(phase, _TEMPLATE_CYCLES) + 1]
+
+
+def _middles(phase: Floats) -> Floats:
+    return (phase[:-1] + phase[1:]) / 2

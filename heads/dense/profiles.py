@@ -15,15 +15,7 @@ PERIODS = 2.0 ** (np.arange(7, 46) / BINS_PER_OCTAVE)  # 2.2 to 181 tokens
 _TAPS = np.array([-36, -24, -12, -7, -4, -2, -1, 0, 1, 2, 4, 7, 12, 19])
 _LAGS = np.unique(np.round(2.0 ** (np.arange(102) / 12))).astype(np.int64)
 _WINDOWS = 4
-PROFILE_SIZE = _WINDOWS * (4 * len(_TAPS) + 2) + 2
-
-
-def squared_distances(features: Tensor) -> Tensor:
-    """[..., tokens, channels] -> [..., tokens, tokens]."""
-    centred = features - features.mean(-2, keepdim=True)
-    gram = centred @ centred.mT
-    norms = gram.diagonal(dim1=-2, dim2=-1)
-    return (norms[..., :, None] + norms[..., None, :] - 2 * gram).clamp_min(0)
+PROFILE_SIZE = _WINDOWS * (5 * len(_TAPS) + 2) + 2
 
 
 def period_profiles(distances: Tensor, steps: int) -> Tensor:
@@ -36,15 +28,16 @@ def period_profiles(distances: Tensor, steps: int) -> Tensor:
     lags = _LAGS[: max(1, np.searchsorted(_LAGS, tokens))]
     means = _window_means(_pair_measures(distances, lags), lags, steps)
     taps = _tap_weights(periods, lags) @ means.flatten(1)
-    taps = taps.view(len(periods), len(_TAPS), _WINDOWS, steps, 4, clips)
-    log_distance, coarse, fine, seen = taps.unbind(4)
+    taps = taps.view(len(periods), len(_TAPS), _WINDOWS, steps, -1, clips)
+    log_distance, coarse, fine, retraced, seen = taps.unbind(4)
 
     # Means were weighted by how much of their window lies in the clip; `seen` is that share.
     weight = seen.sum(1, keepdim=True) + 1e-3
     level = log_distance.sum(1, keepdim=True) / weight
     contrast = log_distance - level * seen
     spread = (contrast.square().sum(1, keepdim=True) / weight).sqrt() + 0.03
-    parts = [contrast / spread, 3 * coarse, 3 * fine, seen - 0.5, level, spread.log() + 1]
+    cosines = [(8 * cosine).asinh() / 1.5 for cosine in (coarse, fine)]  # faint ones matter too
+    parts = [contrast / spread, *cosines, 4 * retraced, seen - 0.5, level, spread.log() + 1]
     profile = torch.cat(parts, 1).flatten(1, 2)
 
     # Only the shortest periods are special: their lags fall between tokens.
@@ -54,10 +47,11 @@ def period_profiles(distances: Tensor, steps: int) -> Tensor:
 
 
 def _pair_measures(distances: Tensor, lags: np.ndarray) -> Tensor:
-    """[lags, tokens, 4, clips] for the pair (t, t + lag); zeros where it leaves the clip.
+    """[lags, tokens, 5, clips] for the pair (t, t + lag); zeros where it leaves the clip.
 
     The measures are the log distance, the cosine between the movements around the two tokens
-    at two scales (blind to drift and to one token's own noise), and a one.
+    at two scales (blind to drift and to one token's own noise), how far one movement retraces
+    the other, and a one.
     """
     tokens = distances.shape[1]
     table = distances.flatten(1).T.contiguous()
@@ -70,8 +64,10 @@ def _pair_measures(distances: Tensor, lags: np.ndarray) -> Tensor:
 
     inside = torch.from_numpy(second < tokens).float()[..., None]
     distance = between(first, second)
-    typical = (distance * inside).sum((0, 1)) / inside.sum().clamp_min(1) + 1e-20
-    measures = [(distance / typical + 0.01).log() + 0.5]
+    # A geometric mean, so that the great distances across a cut do not drown a small action.
+    logs = (distance + 1e-3 * distance.mean((0, 1)) + 1e-20).log()
+    typical = ((logs * inside).sum((0, 1)) / inside.sum().clamp_min(1)).exp()
+    measures = [(distance / typical + 0.01).log()]
     for share in (1 / 3, 1 / 8):
         span = np.maximum(1, np.round(lags * share)).astype(np.int64)[:, None]
         a, c = first - span // 2, second - span // 2
@@ -79,11 +75,12 @@ def _pair_measures(distances: Tensor, lags: np.ndarray) -> Tensor:
         product = (between(a, d) + between(b, c) - between(a, c) - between(b, d)) / 2
         lengths = (between(a, b) * between(c, d)).sqrt()
         measures.append(product / (lengths + 0.003 * typical))
-    return torch.stack([*measures, torch.ones_like(distance)], 2) * inside[..., None]
+    measures += [measures[-1].clamp_max(0).square(), torch.ones_like(distance)]
+    return torch.stack(measures, 2) * inside[..., None]
 
 
 def _window_means(measures: Tensor, lags: np.ndarray, steps: int) -> Tensor:
-    """[lags, windows, steps, 4, clips]: pairs that start at, end at, span or surround a step."""
+    """[lags, windows, steps, 5, clips]: pairs that start at, end at, span or surround a step."""
     tokens = measures.shape[1]
     lag = lags[:, None, None].astype(np.float64)
     centre = (np.arange(steps) + 0.5) * tokens / steps - lag * np.array([[0], [1], [0.5], [0.5]])
@@ -99,7 +96,7 @@ def _window_means(measures: Tensor, lags: np.ndarray, steps: int) -> Tensor:
     sums = (total_before(stop) - total_before(start)).unflatten(0, start.shape)
     # A window is short of pairs only if fewer than a third of it lies inside the clip.
     enough = torch.from_numpy((stop - start) / 3).float()[..., None, None]
-    return sums / torch.maximum(sums[..., 3:, :], enough)
+    return sums / torch.maximum(sums[..., -1:, :], enough)
 
 
 def _tap_weights(periods: np.ndarray, lags: np.ndarray) -> Tensor:

@@ -9,13 +9,12 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from heads.dense.network import SHIPPED_WEIGHTS, PeriodNetwork, period_loss
-from heads.dense.profiles import squared_distances
 from heads.dense.synthetic import generate_clip
 
-UPDATES = 1500
+UPDATES = 7000
 # Every update sees a batch of short clips and a batch of long ones: (clips, fewest, most tokens).
-_BATCHES = ((8, 10, 90), (6, 70, 520))
-_MOST_STEPS = 28
+_BATCHES = ((8, 16, 140), (4, 100, 600))
+_STEPS_SCALE = 2.3  # Long clips are scored at fewer places, which are less alike.
 
 
 def train_network(seed: int, updates: int) -> PeriodNetwork:
@@ -53,11 +52,10 @@ def _batch_loss(
     network: PeriodNetwork, rng: np.random.Generator, clips: int, fewest: int, most: int
 ) -> Tensor:
     tokens = round(fewest * (most / fewest) ** rng.random())
-    features, rates = zip(*(generate_clip(rng, tokens) for _ in range(clips)), strict=True)
-    steps = min(tokens // 3 + 1, _MOST_STEPS)
-    distances = squared_distances(torch.from_numpy(np.stack(features)))
+    distances, rates = zip(*(generate_clip(rng, tokens) for _ in range(clips)), strict=True)
+    steps = min(tokens // 3 + 1, round(_STEPS_SCALE * tokens**0.5))
     with torch.autocast("cpu", torch.bfloat16):
-        scores = network(distances, steps)
+        scores = network(torch.stack(distances), steps)
     return period_loss(scores, np.stack(rates))
 
 

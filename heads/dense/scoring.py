@@ -6,8 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from heads.dense.distances import balance, squared_distances
+from heads.dense.impostors import liveliness
 from heads.dense.network import PeriodNetwork
-from heads.dense.profiles import PERIODS, squared_distances
+from heads.dense.profiles import PERIODS
 from heads.dense.tokens import EvenTokens
 from heads.targets import Floats
 
@@ -26,17 +28,22 @@ def state_probabilities(network: PeriodNetwork, tokens: EvenTokens) -> Floats:
     total = np.zeros((len(edges) - 1, len(PERIODS) + 1))
     for first, last in _windows(len(total)):
         features = tokens.window(edges[first], edges[last])
-        scores = window_scores(network, features, last - first)
+        odds = window_scores(network, features, last - first).double().exp().cpu().numpy()
+        odds[:, :-1] *= liveliness(features)
         # A step counts most in the window that shows most of its surroundings.
-        total[first:last] += np.hanning(last - first + 2)[1:-1, None] * scores.exp().cpu().numpy()
+        weights = np.hanning(last - first + 2)[1:-1] / odds.sum(1)
+        total[first:last] += weights[:, None] * odds
     return total / total.sum(1, keepdims=True)
 
 
 def window_scores(network: PeriodNetwork, features: Tensor, steps: int) -> Tensor:
-    """Features [ticks, regions, channels] -> log-probabilities [steps, periods + 1]."""
-    distances = squared_distances(features.flatten(1))
-    scores = network(torch.stack([distances, distances.flip(0, 1)]), steps)
-    return ((scores[0] + scores[1].flip(0)) / 2).log_softmax(-1)
+    """Features [ticks, regions, channels] -> log-probabilities [steps, periods + 1].
+
+    They are the mean of two readings, one forwards and one backwards.
+    """
+    distances = squared_distances(balance(features))
+    forwards, backwards = network(torch.stack([distances, distances.flip(0, 1)]), steps)
+    return ((forwards + backwards.flip(0)) / 2).log_softmax(-1)
 
 
 def _windows(steps: int) -> Iterator[tuple[int, int]]:

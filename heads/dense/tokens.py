@@ -10,18 +10,20 @@ from data.views import DENSE_RATE
 
 
 class EvenTokens:
-    """Features resampled, a window at a time, to at most `DENSE_RATE` even ticks a second.
+    """Features resampled, a window at a time, to at most `rate` even ticks a second.
 
     `times` holds the tokens' edges in seconds. An all-zero token means that nobody was detected,
     and is bridged by a straight line.
     """
 
-    def __init__(self, features: NDArray[np.floating], times: NDArray[np.floating]) -> None:
+    def __init__(
+        self, features: NDArray[np.floating], times: NDArray[np.floating], rate: float = DENSE_RATE
+    ) -> None:
         self._features = features.reshape(len(features), -1, features.shape[-1])
         self._start, duration = float(times[0]), float(times[-1] - times[0])
         # A rate a little too high is kept: resampling it would only blur the tokens.
-        keep_rate = len(features) <= 1.1 * duration * DENSE_RATE + 1
-        ticks = len(features) if keep_rate else max(1, round(duration * DENSE_RATE))
+        keep_rate = len(features) <= 1.1 * duration * rate + 1
+        ticks = len(features) if keep_rate else max(1, round(duration * rate))
         self.tick = duration / ticks
         present = np.flatnonzero([token.any() for token in self._features])
         self._weights = _resampling(times, present if len(present) else np.arange(1), ticks)

@@ -1,0 +1,35 @@
+"""Tests for what looks like an action in a matrix of distances, and is none."""
+
+from torch import Tensor
+
+from heads.dense.distances import balance, squared_distances
+
+_STILL = 0.06  # A still picture's features vary by less than this share of their energy.
+_WHITE = 0.25  # Noise is correlated with the next few ticks by less than this.
+
+
+def liveliness(features: Tensor) -> float:
+    """1 where [ticks, regions, channels] change more than noise would make them, down to 0."""
+    change = float((features - features[0]).var(0, correction=0).sum())
+    if len(features) < 6 or not change:
+        return 0.0
+    balanced = balance(features)
+    apart = 2 * balanced.var(0).sum()
+    steps = ((balanced[lag:] - balanced[:-lag]).square().sum(1).mean() for lag in (1, 2, 3))
+    order = min(1.0, max(abs(float(1 - step / apart)) for step in steps) / _WHITE) ** 4
+    if features.shape[1] == 1:  # Imported features have units of their own.
+        return order
+    # Distances have no scale, so a codec's pulse in a still picture would pass for an action.
+    return order * min(1.0, change / float(features.square().mean(0).sum()) / _STILL) ** 3
+
+
+def only_drifts(features: Tensor, period: float) -> bool:
+    """Whether the picture moves on and never comes back.
+
+    A steady pan ripples each time that it crosses one of the encoder's patches.
+    """
+    if len(features) < 2.5 * period + 2:
+        return False
+    distances = squared_distances(balance(features))
+    half, one, two = (distances.diagonal(max(1, round(k * period))).median() for k in (0.5, 1, 2))
+    return bool(one > 1.15 * half and two > 2 * half)
