@@ -27,7 +27,11 @@ class PaperStem(nn.Module):
     def forward(self, features: Tensor, mask: Tensor) -> Tensor:
         halved = fast_dtype(self.settings, features.device) == torch.bfloat16
         with torch.autocast(features.device.type, torch.bfloat16, enabled=halved):
-            cells = self.norm(self.conv(features.permute(0, 4, 1, 2, 3)))
+            if self.conv.dilation[0] == 1:
+                cells = _convolve_in_pairs(self.conv, features).movedim(-1, 1)
+            else:
+                cells = self.conv(features.movedim(-1, 1))
+            cells = self.norm(cells)
         pooled = cells.permute(0, 2, 3, 4, 1).flatten(2, 3).max(2).values  # HTRM-Net's eq. 2
         return F.relu(pooled.float()) * mask[..., None]
 
@@ -73,6 +77,23 @@ def build_stem(
     if settings.stem == "paper":
         return PaperStem(settings, channels, norm, dilation)
     return LightStem(settings, channels, grid)
+
+
+def _convolve_in_pairs(conv: nn.Conv3d, features: Tensor) -> Tensor:
+    """`conv`, channels last. Winograd's F(2, 3) takes four 2D convolutions for two tokens."""
+    videos, tokens = features.shape[:2]
+    padded = F.pad(features, (0, 0, 0, 0, 0, 0, 1, 1 + tokens % 2))
+    x0, x1, x2, x3 = padded[:, :-2:2], padded[:, 1:-2:2], padded[:, 2::2], padded[:, 3::2]
+    w0, w1, w2 = conv.weight.unbind(2)
+
+    def convolve(planes: Tensor, kernel: Tensor, bias: Tensor | None = None) -> Tensor:
+        kernel = kernel.contiguous(memory_format=torch.channels_last)
+        return F.conv2d(planes.flatten(0, 1).movedim(-1, 1), kernel, bias, padding=1).movedim(1, -1)
+
+    shared = convolve(x1 + x2, (w0 + w1 + w2) / 2, conv.bias)
+    opposed = convolve(x2 - x1, (w0 - w1 + w2) / 2)
+    even, odd = shared + opposed + convolve(x0 - x2, w0), shared - opposed - convolve(x1 - x3, w2)
+    return torch.stack([even, odd], 1).view(videos, -1, *even.shape[1:])[:, :tokens]
 
 
 def fast_dtype(settings: DensitySettings, device: torch.device) -> torch.dtype:

@@ -40,14 +40,18 @@ def test_the_paper_stem_gives_the_published_size(name, millions):
     assert sum(p.numel() for p in head.parameters()) == pytest.approx(millions * 1e6, rel=0.05)
 
 
-def test_the_paper_stem_is_convolution_norm_relu_and_maximum():
-    stem = make_head("htrm", stem="paper", grid=3).stem
-    features = torch.randn(1, 5, 3, 3, 6)
-    padded = np.pad(array(features[0]), [(1, 1)] * 3 + [(0, 0)])
-    kernels = array(stem.conv.weight).transpose(0, 2, 3, 4, 1)
+@pytest.mark.parametrize(
+    ("name", "tokens", "gap"), [("htrm", 5, 1), ("htrm", 8, 1), ("transrac", 8, 3)]
+)
+def test_the_paper_stem_is_convolution_norm_relu_and_maximum(name, tokens, gap):
+    stem = make_head(name, stem="paper", grid=3).stem
+    features = torch.randn(1, tokens, 3, 3, 6)
+    padded = np.pad(array(features[0]), [(gap, gap), (1, 1), (1, 1), (0, 0)])
+    kernels = np.zeros((64, 2 * gap + 1, 3, 3, 6))
+    kernels[:, ::gap] = array(stem.conv.weight).transpose(0, 2, 3, 4, 1)
     cells = np.concatenate([correlate(padded, kernel, "valid") for kernel in kernels], -1)
     normed = (cells + array(stem.conv.bias)) * array(stem.norm.weight) + array(stem.norm.bias)
-    assert_close(stem(features, torch.ones(1, 5, dtype=bool))[0], normed.clip(0).max((1, 2)))
+    assert_close(stem(features, torch.ones(1, tokens, dtype=bool))[0], normed.clip(0).max((1, 2)))
 
 
 @pytest.mark.parametrize("detrend", [0, 2])
