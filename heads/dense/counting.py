@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from data.views import DENSE_RATE
 from heads.base import Count
-from heads.dense.impostors import only_drifts
+from heads.dense.impostors import is_busy, only_drifts
 from heads.dense.network import PeriodNetwork
 from heads.dense.path import doubt, likeliest_rates, with_hint
 from heads.dense.phase import lock_phase, turning_point
@@ -52,7 +52,8 @@ def count_repetitions(
         middles = (times[:-1] + times[1:]) / 2
         marked = (middles >= first_cycle[0]) & (middles < first_cycle[1])
         probabilities = with_hint(probabilities, length / tokens.tick, marked)
-    rates = likeliest_rates(probabilities)
+    may_be_faint = bool(first_cycle) or is_busy(tokens.window(0, STRIDE * WINDOW))
+    rates = likeliest_rates(probabilities, may_be_faint)
 
     bouts = [bout for bout in _bouts(tokens, steps, rates, bool(first_cycle)) if bout.count]
     if not first_cycle and sum(bout.phase[-1] for bout in bouts) < _REPEATED:
@@ -60,7 +61,8 @@ def count_repetitions(
     spans = np.concatenate([np.empty((0, 2)), *(_spans(tokens, b, first_cycle) for b in bouts)])
     error = doubt(rates, probabilities) @ np.diff(steps)
     error /= max(2, len(spans) or len(tokens) / _TICKS_PER_MISS)
-    return Count(_density(bouts, edges), edges, spans, round(float(np.exp(-error)), 3))
+    confidence = float(np.exp(-error)) * tokens.share_seen**0.5
+    return Count(_density(bouts, edges), edges, spans, round(confidence, 3))
 
 
 def _bouts(tokens: EvenTokens, steps: Floats, rates: Floats, hinted: bool) -> Iterator[Bout]:

@@ -5,6 +5,7 @@ from torch import Tensor
 from heads.dense.distances import balance, squared_distances
 
 _STILL = 0.06  # A still picture's features vary by less than this share of their energy.
+_BUSY = 0.11  # A busy one's change by more than this share in half a second.
 _WHITE = 0.25  # Noise is correlated with the next few ticks by less than this.
 
 
@@ -23,6 +24,14 @@ def liveliness(features: Tensor) -> float:
     return order * min(1.0, change / float(features.square().mean(0).sum()) / _STILL) ** 3
 
 
+def is_busy(features: Tensor) -> bool:
+    """Whether there is enough movement to hide an action. Imported features cannot tell."""
+    if features.shape[1] == 1 or len(features) <= 8:
+        return False
+    change = (features[8:] - features[:-8]).square().sum((1, 2)).median() / 2
+    return bool(change > _BUSY * features.square().sum((1, 2)).mean())
+
+
 def only_drifts(features: Tensor, period: float) -> bool:
     """Whether the picture moves on and never comes back.
 
@@ -32,4 +41,4 @@ def only_drifts(features: Tensor, period: float) -> bool:
         return False
     distances = squared_distances(balance(features))
     half, one, two = (distances.diagonal(max(1, round(k * period))).median() for k in (0.5, 1, 2))
-    return bool(one > 1.15 * half and two > 2 * half)
+    return bool(one > 1.15 * half and two > 2.2 * half)

@@ -17,11 +17,11 @@ _GLIDE, _JUMP, _EDGE = 0.3, 8.0, 2.0  # costs: of one bin, of a sudden change, o
 _CLEAR, _FAINT = 0.6, 0.2  # the mean probability along a path
 
 
-def likeliest_rates(probabilities: Floats) -> Floats:
+def likeliest_rates(probabilities: Floats, may_be_faint: bool) -> Floats:
     """Repetitions per tick at each step, zero in a pause."""
     path = _viterbi(probabilities, may_rest=True)
     cycles = STRIDE * _RATES[path].sum()
-    if _support(path, probabilities) < _CLEAR or cycles < 1.7:
+    if may_be_faint and (_support(path, probabilities) < _CLEAR or cycles < 1.7):
         # No part stands out, but a faint rhythm that lasts throughout is an action too.
         throughout = _viterbi(probabilities, may_rest=False)
         if _support(throughout, probabilities) >= _FAINT:
@@ -46,8 +46,8 @@ def with_hint(probabilities: Floats, period: float, marked: NDArray[np.bool_]) -
     nearness = -0.5 * (np.log2(PERIODS / period) / 0.4) ** 2
     heirs = np.append((shares + nearness).argmax(1), _REST)
     moved = probabilities @ np.eye(_REST + 1)[heirs]
-    moved[marked] = np.eye(_REST + 1)[nearness.argmax()]
-    return moved
+    moved[marked] = (moved[marked] + 1e-3) * np.append(np.exp(nearness - nearness.max()), 0)
+    return moved / moved.sum(1, keepdims=True)
 
 
 def _viterbi(probabilities: Floats, may_rest: bool) -> Path:

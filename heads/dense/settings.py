@@ -9,8 +9,9 @@ from heads.settings import Grid, Length, Settings
 
 
 class DenseSettings(Settings, frozen=True, kw_only=True):
-    """Gentle defaults: training starts from weights that already count."""
+    """Short by default: training starts from weights that already count."""
 
-    epochs: Length = 10
-    lr: Annotated[float, Meta(gt=0, le=1)] = 3e-4
+    epochs: Length = 5
+    steps: Length = 100
+    batch_size: Annotated[int, Meta(ge=1, le=4096)] = 4
     grid: Grid = DENSE_GRID

@@ -26,6 +26,7 @@ class EvenTokens:
         ticks = len(features) if keep_rate else max(1, round(duration * rate))
         self.tick = duration / ticks
         present = np.flatnonzero([token.any() for token in self._features])
+        self.share_seen = len(present) / len(features)
         self._weights = _resampling(times, present if len(present) else np.arange(1), ticks)
 
     def __len__(self) -> int:
