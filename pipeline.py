@@ -332,7 +332,7 @@ _config_argument = click.argument("config", default=defaults.PROJECT)
 @json_option
 def _predict(as_json: bool, **options: Any) -> None:
     """Count repetitions, with the start and end of each."""
-    from heads.prediction_text import predictions_text
+    from heads.summaries import predictions_text
 
     for name, default in (("report", "counts.html"), ("overlay", ".")):
         # In `predict --overlay clip.mp4`, the option has taken the video for its value.

@@ -13,6 +13,7 @@ from data.content import Stamp
 from data.errors import UsageError, VideoError, nearest_hint
 from data.listing import Listing
 from data.records import Listed, Problem, Video
+from data.remedies import remember
 from data.rows import Dataset, Row, normalise_split
 from data.store import Store
 from data.survey import Located, Probe, Survey, survey
@@ -68,6 +69,7 @@ class Job:
 class Gap:
     """How a store differs from a dataset."""
 
+    dataset: Dataset
     survey: Survey
     jobs: list[Job] = field(default_factory=list)
     rows: list[Listed] = field(default_factory=list)  # What the label set should hold,
@@ -84,6 +86,7 @@ class Gap:
         if lost := [name for name in self.dropped if isinstance(before[name], Video)]:
             log.warning("Dropping %s, which the source no longer gives.", some(lost))
         store.label(self.rows, self.dropped)
+        remember(store, self.dataset, bool(self.survey.missing))
         if others := sorted(store.rows().keys() - ids):
             log.info("From other sources it also holds %s; --prune drops them.", some(others))
 
@@ -139,7 +142,7 @@ def find_gap(
     prune: bool = False,
 ) -> Gap:
     """`rows` are opened. The `unselected` only bring the labels of stored videos up to date."""
-    gap = Gap(survey(dataset, rows, probe, known))
+    gap = Gap(dataset, survey(dataset, rows, probe, known))
     listing = Listing(dataset, gap.survey, store.rows(), prune)
     entries: defaultdict[str, dict[tuple[str, str], Entry]] = defaultdict(dict)
     files, usable = {}, []

@@ -59,12 +59,14 @@ class Dataset:
     labels: str = defaults.LABELS
     labelled: bool = True  # A bare video or folder says nothing about labels that a store has.
     location: Path = Path()
+    options: tuple[str, ...] = ()  # With these, a command reads it again.
 
     def with_fps(self, fps: float | None) -> "Dataset":
         """Give a frame rate to the rows that state none."""
         if not fps:
             return self
-        return replace(self, rows=[replace(row, fps=row.fps or fps) for row in self.rows])
+        rows = [replace(row, fps=row.fps or fps) for row in self.rows]
+        return replace(self, rows=rows, options=(*self.options, "--fps", str(fps)))
 
 
 def normalise_split(text: str) -> str:

@@ -41,12 +41,11 @@ def read_source(
         dataset = Dataset(path.name, [Row(path.name, path)], labelled=False)
     if not dataset.rows:
         raise PipelineError(f"{source} lists no videos. Name a video, their folder or a manifest.")
-    dataset = replace(dataset, rows=with_final_ids(dataset.rows), location=path)
+    rows, options = with_final_ids(dataset.rows), ["--videos", str(folder)] if folder else []
     if first_cycles:
-        return replace(
-            dataset, rows=with_first_cycles(dataset.rows, Path(first_cycles).expanduser())
-        )
-    return dataset
+        table = Path(first_cycles).expanduser().absolute()
+        rows, options = with_first_cycles(rows, table), [*options, "--first-cycles", str(table)]
+    return replace(dataset, rows=rows, location=path, options=tuple(options))
 
 
 def read_sources(

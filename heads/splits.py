@@ -1,14 +1,13 @@
 """Which videos fit a head, which choose its checkpoint, and which are scored. No torch."""
 
-import shlex
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import xxhash
 
-from data.defaults import LABELS
 from data.errors import PipelineError, nearest_hint
 from data.records import Listed, Problem, Video
+from data.remedies import extract_command
 from data.rows import normalise_split
 from data.store import Store
 
@@ -34,14 +33,6 @@ class Selection:
     listed: int
     left_out: list[Problem]
     training: list[Video]  # The constant answer is chosen on these.
-
-
-def extract_command(store: Store, plan: str) -> str:
-    sources = sorted({row.source for row in store.rows().values()} - {""}) or ["SOURCE"]
-    options = shlex.join(["--store", store.location, "--plan", plan])
-    if store.labels != LABELS:
-        options += f" --labels {store.labels}"
-    return " and ".join(f"`pipeline extract {shlex.quote(s)} {options}`" for s in sources[:3])
 
 
 def why_uncountable(store: Store, row: Listed, views: Sequence[str]) -> str | None:

@@ -2,6 +2,7 @@ import getpass
 import os
 import random
 import resource
+import shlex
 import shutil
 import signal
 import subprocess
@@ -201,6 +202,13 @@ def test_a_store_keeps_its_weights_and_grid(clips, extract, here):
     assert "encoder weights" in extract("--weights", "other.safetensors", status=1)["error"]
     held = b"".join(file.read_bytes() for file in Path("features.zarr").rglob("*.json"))
     assert str(here.parent).encode() not in held and getpass.getuser().encode() not in held
+
+
+def test_train_names_the_very_command_that_adds_a_view(clips, extract):
+    shutil.move("set/labels.csv", "my labels.csv")
+    extract("--videos", "set", source="my labels.csv")
+    command = invoke("train", "--head", "fca", status=1).stderr.split("`")[1]
+    assert ask(*shlex.split(command)[1:])["extracted"] == 2
 
 
 def test_too_little_disk_stops_it_before_any_encoding(clips, extract, monkeypatch):

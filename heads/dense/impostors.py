@@ -6,6 +6,7 @@ from heads.dense.distances import balance, squared_distances
 
 _STILL = 0.06  # A still picture's features vary by less than this share of their energy.
 _BUSY = 0.11  # A busy one's change by more than this share in half a second.
+_BRIEF = 45  # ticks: too few to tell a faint rhythm from a single movement
 _WHITE = 0.25  # Noise is correlated with the next few ticks by less than this.
 
 
@@ -25,8 +26,8 @@ def liveliness(features: Tensor) -> float:
 
 
 def is_busy(features: Tensor) -> bool:
-    """Whether there is enough movement to hide an action. Imported features cannot tell."""
-    if features.shape[1] == 1 or len(features) <= 8:
+    """Whether a lasting movement could hide an action. Imported features cannot tell."""
+    if features.shape[1] == 1 or len(features) < _BRIEF:
         return False
     change = (features[8:] - features[:-8]).square().sum((1, 2)).median() / 2
     return bool(change > _BUSY * features.square().sum((1, 2)).mean())
