@@ -85,7 +85,8 @@ def parameters(tensors: Tensors, name: str) -> tuple[Tensor, Tensor]:
 def _after_norm(tensors: Tensors, norm: str, linear: str) -> tuple[Tensor, Tensor]:
     """Fold a norm's scale and shift into the linear layer that follows it."""
     (scale, shift), (weight, bias) = parameters(tensors, norm), parameters(tensors, linear)
-    return weight * scale, bias + weight @ shift
+    # A matrix product would round by where the weights lie in memory, which differs under Ray.
+    return weight * scale, bias + (weight * shift).sum(1)
 
 
 def _standardise(x: Tensor) -> Tensor:

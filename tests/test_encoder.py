@@ -83,6 +83,19 @@ def test_a_clip_gives_the_same_features_in_any_batch_and_pooled(narrow):
     np.testing.assert_allclose(pooled[:, 0], pool(together[:, 0], 2), atol=2e-3)
 
 
+def test_features_do_not_depend_on_where_the_weights_lie_in_memory(narrow):
+    weights, clips = load_weights(narrow), drawn(2, 2)
+    found = set()
+    for offset in range(4):
+        moved = {
+            name: torch.empty(offset + tensor.numel())[offset:].view(tensor.shape).copy_(tensor)
+            for name, tensor in weights.items()
+        }
+        with Encoder(moved) as encoder:
+            found.add(encoder.submit(clips, 7).result().tobytes())
+    assert len(found) == 1
+
+
 def test_running_out_of_memory_shrinks_the_batch(narrow, monkeypatch):
     clips, forward, room = drawn(4, 2), VideoSwin.__call__, [4]
 
