@@ -1,7 +1,7 @@
 """Count one video: probabilities, a path, bouts with their phase, and repetitions."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -23,7 +23,8 @@ _HINT_TICKS = 90  # A marked cycle that is longer slows the clock.
 _TICKS_PER_MISS = 60  # A count of zero is judged as if it had missed one cycle in so many ticks.
 
 
-class Bout(NamedTuple):
+@dataclass(frozen=True)
+class Bout:
     """Repetitions without a pause, from the tick `first` on."""
 
     first: int

@@ -41,5 +41,7 @@ def only_drifts(features: Tensor, period: float) -> bool:
     if len(features) < 2.5 * period + 2:
         return False
     distances = squared_distances(balance(features))
-    half, one, two = (distances.diagonal(max(1, round(k * period))).median() for k in (0.5, 1, 2))
-    return bool(one > 1.15 * half and two > 2.2 * half)
+    lags = (max(1, round(share * period)) for share in (0.25, 0.5, 1, 2))
+    quarter, half, one, two = (distances.diagonal(lag).median() for lag in lags)
+    # Two equal strokes that count as one repetition come back after half of it.
+    return bool(half >= quarter and one > 1.15 * half and two > 2.2 * half)
