@@ -7,6 +7,7 @@ WORK keeps the features, so that only the first run encodes.
 """
 
 import csv
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -33,6 +34,7 @@ from heads.summaries import interval, pair
 
 SOURCES = {"ucf": "ucfrep-sample.csv", "quva": "quva", "repcount": "repcount"}
 REENCODED = 6  # UCFRep clips whose pixels are changed and encoded again
+PHOTO_STEP = 5  # One in so many QUVA videos lends its first frame.
 RUN = open_run("builtin")
 
 Samples = dict[str, list[Sample]]
@@ -211,26 +213,52 @@ def pixel_invariance(datasets: Path, store: Store, folder: Path) -> Rows:
         yield Path(video.id).stem, video.labels.count, *counts
 
 
-def no_repetition(datasets: Path, folder: Path) -> Rows:
-    """Videos made from one photograph."""
-    rng = np.random.default_rng(0)
-    photograph = Image.fromarray(pictures_of(min((datasets / "quva" / "videos").iterdir()))[0])
-    wide, still = np.array(photograph.resize((640, 480))), np.array(photograph.resize((320, 240)))
-    noisy = [(still + rng.normal(0, 5, still.shape)).clip(0, 255) for _ in range(150)]
-    shake = gaussian_filter1d(rng.normal(size=(150, 2)), 3, axis=0).cumsum(0) * 2 + [120, 160]
-    videos = {
-        "still.mp4": [still] * 150,
-        "still.avi": [still] * 150,
-        "noisy.mp4": noisy,
-        "noisy.avi": noisy,
-        "fade.mp4": [still * (1 - i / 200) for i in range(150)],
-        "steady pan.mp4": [wide[120:360, 2 * i : 2 * i + 320] for i in range(150)],
-        "hand-held.mp4": [wide[y : y + 240, x : x + 320] for y, x in shake.astype(int)],
+def camera_moves(photograph: Image.Image, rng: np.random.Generator) -> dict[str, list[np.ndarray]]:
+    """Five seconds of each way to film a photograph in which nothing repeats."""
+    scene, time = photograph.resize((960, 720)), np.linspace(-0.5, 0.5, 150)
+
+    def wobble(frames: float, pixels: float) -> np.ndarray:
+        path = gaussian_filter1d(rng.normal(size=(len(time), 2)), frames, axis=0).cumsum(0)
+        return (path - path.mean(0)) * 2 * pixels / np.ptp(path, axis=0)
+
+    def filmed(path: np.ndarray, zoom: float = 0, turn: float = 0) -> list[np.ndarray]:
+        pictures = []
+        for centre, now in zip(path + np.array([480, 360]), time, strict=True):
+            reach = np.array([200, 150]) * (1 + zoom * now)
+            box = *(centre - reach), *(centre + reach)
+            turned = scene.rotate(turn * now, Image.BILINEAR)
+            pictures.append(
+                np.array(turned.transform((320, 240), Image.EXTENT, box, Image.BILINEAR))
+            )
+        return pictures
+
+    pan, still = np.outer(time, rng.uniform(-1, 1, 2) * [500, 300]), filmed(wobble(1, 0))
+    return {
+        "still": still,
+        "noisy": [(picture + rng.normal(0, 5, picture.shape)).clip(0, 255) for picture in still],
+        "fade": [picture * (1 - i / 200) for i, picture in enumerate(still)],
+        "steady pan": filmed(pan),
+        "hand-held pan": filmed(pan + wobble(2, 6)),
+        "hand-held": filmed(wobble(2, 60)),
+        "zoom": filmed(wobble(3, 6), zoom=1.1),
+        "turn": filmed(wobble(3, 6), turn=70),
     }
-    for name, pictures in videos.items():
-        write_video(folder / name, pictures, 30)
-    yield "Video", "Count"
-    yield from counted_folder(folder).items()
+
+
+def no_repetition(datasets: Path, folder: Path) -> Rows:
+    """Videos made from the first frames of QUVA's, by turns in two codecs."""
+    rng = np.random.default_rng(0)
+    names = defaultdict(list)
+    for number, path in enumerate(sorted((datasets / "quva" / "videos").iterdir())[::PHOTO_STEP]):
+        with av.open(str(path)) as video:
+            photograph = next(video.decode(video=0)).to_image()
+        for kind, pictures in camera_moves(photograph, rng).items():
+            names[kind].append(f"{kind} {number}.{('mp4', 'avi')[number % 2]}")
+            write_video(folder / names[kind][-1], pictures, 30)
+    found = counted_folder(folder)
+    yield "Camera", "Counts"
+    for kind, group in names.items():
+        yield kind, " ".join(str(found[name]) for name in group)
 
 
 @click.command(help=__doc__)

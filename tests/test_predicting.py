@@ -5,7 +5,8 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
-from support import SHARED, ask, invoke, needs_shared, write_video
+from scipy.ndimage import gaussian_filter
+from support import DATASETS, SHARED, ask, invoke, needs_shared, write_video
 
 import pipeline
 from data import open_store
@@ -40,6 +41,17 @@ def test_one_call_counts_a_drawn_clip_and_shows_why(here, imagenet):
     assert counted.tempo == pytest.approx(60 * 7 / ((last - first) / 30), rel=0.1)
     assert Path("page.html").read_text().count("data:image/jpeg") >= 7
     assert probe(Path("01-squat.counted.mp4")) == probe(Path(row["video"]))
+
+
+@needs_shared
+def test_a_hand_held_pan_over_a_photograph_counts_zero(here, imagenet):
+    rng = np.random.default_rng(0)
+    with av.open(str(sorted((DATASETS / "quva/videos").iterdir())[15])) as video:
+        scene = next(video.decode(video=0)).to_ndarray(format="rgb24", width=760, height=480)
+    shake = gaussian_filter(rng.normal(0, 6, (120, 2)), (3, 0))
+    corners = (shake + np.outer(range(120), [0, 3]) + 30).astype(int)
+    write_video("pan.mp4", [scene[y : y + 240, x : x + 320] for y, x in corners])
+    assert pipeline.count("pan.mp4").count == 0
 
 
 def test_the_overlay_counts_up_and_keeps_timing_and_picture(here):

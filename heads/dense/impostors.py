@@ -1,5 +1,8 @@
 """Tests for what looks like an action in a matrix of distances, and is none."""
 
+import itertools
+import math
+
 from torch import Tensor
 
 from heads.dense.distances import balance, squared_distances
@@ -43,5 +46,28 @@ def only_drifts(features: Tensor, period: float) -> bool:
     distances = squared_distances(balance(features))
     lags = (max(1, round(share * period)) for share in (0.25, 0.5, 1, 2))
     quarter, half, one, two = (distances.diagonal(lag).median() for lag in lags)
-    # Two equal strokes that count as one repetition come back after half of it.
-    return bool(half >= quarter and one > 1.15 * half and two > 2.2 * half)
+    if half < quarter or one <= half:  # the former: two equal strokes make one repetition
+        return False
+    if one > 1.15 * half and two > 2.2 * half:
+        return True
+    return bool(two > 1.55 * half) and _slides(features, period)
+
+
+def _slides(features: Tensor, period: float) -> bool:
+    """Whether, a few ripples later, the regions show what their neighbours showed."""
+    side = math.isqrt(features.shape[1])
+    if side == 1:
+        return False
+    grid = (features / (features.diff(dim=0).square().sum((0, 1)) + 1e-6).sqrt()).unflatten(
+        1, (side, side)
+    )
+    for ripples, turned in itertools.product((2, 4, 8), (grid, grid.transpose(1, 2))):
+        lag = min(round(ripples * period), len(grid) - 5)
+        for picture in (turned, turned.flip(1)):
+            stayed, moved = (
+                (picture[:-lag, 1:] - later).square().sum((1, 2, 3)).median()
+                for later in (picture[lag:, 1:], picture[lag:, :-1])
+            )
+            if moved < 0.85 * stayed:
+                return True
+    return False
