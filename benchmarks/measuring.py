@@ -16,6 +16,7 @@ from torch import Tensor
 
 from data.defaults import PLANS
 from data.records import Video
+from data.sources import read_source
 from data.timeline import Timeline
 from data.views import FULL_GRID, cut
 from extract.decode import decode
@@ -69,6 +70,12 @@ def seconds(work: Callable[[], object]) -> float:
     if torch.cuda.is_initialized():
         torch.cuda.synchronize()
     return time.perf_counter() - start
+
+
+def spread_videos(source: str, number: int) -> list[Path]:
+    """Some of a source's videos, evenly spaced through it."""
+    found = [row.path for row in read_source(source).rows if row.path.exists()]
+    return found[:: max(len(found) // number, 1)][:number]
 
 
 def htrm_windows(path: Path) -> list[Tensor]:

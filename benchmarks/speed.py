@@ -16,16 +16,15 @@ from measuring import (
     command,
     enlarged,
     enter_scratch,
-    errors,
     htrm_operations,
     htrm_windows,
     run_encoder,
     run_model,
     seconds,
+    spread_videos,
 )
 
 from data.console import table
-from data.sources import read_source
 from extract.encoder import DTYPES, Encoder, choose_precision
 from extract.layers import Linear
 from extract.reference import ReferenceSwin
@@ -46,8 +45,7 @@ def matrix_rate(dtype: torch.dtype) -> float:
 @click.option("--videos", default=20, show_default=True)
 @click.option("--weights", default="imagenet", show_default=True)
 def main(source: str, videos: int, weights: str) -> None:
-    found = [row.path for row in read_source(source).rows if row.path.exists()]
-    paths = found[:: max(len(found) // videos, 1)][:videos]
+    paths = spread_videos(source, videos)
     tensors, precision = load_weights(weights), choose_precision(CPU, "tuned")
     weights = str(Path(weights).absolute()) if Path(weights).is_file() else weights
     scratch = enter_scratch()
@@ -61,16 +59,15 @@ def main(source: str, videos: int, weights: str) -> None:
         run_model(model, [scale[:2] for scale in windows], 1)
     some = [scale[: len(scale) // 2] for scale in windows]
     best = min((1, 2, 4, 8), key=lambda size: seconds(lambda: run_model(cast, some, size)))
-    plain, autocast, reference, costs = [], [], [], {}
+    plain, autocast, costs = [], [], {}
     for name in (precision, "fp32", None):
-        reference.clear()
-        plain.append(seconds(lambda: reference.extend(run_model(exact, windows, 1))))
+        plain.append(seconds(lambda: run_model(exact, windows, 1)))
         autocast.append(seconds(lambda: run_model(cast, windows, best)))
         if name and name not in costs:
             options = "--plan", "htrm", "--weights", weights, "--precision", name, "--device", "cpu"
             costs[name] = command("extract", "videos", "--store", f"{name}.zarr", *options)
     with Encoder(tensors, "cpu") as encoder:
-        error = errors(run_encoder(encoder, windows), reference)
+        run_encoder(encoder, windows)
         alone = mean(seconds(lambda: run_encoder(encoder, windows)) for _ in range(3))
     rate, reached = matrix_rate(DTYPES[precision]), htrm_operations(tensors) / alone
     minute = command("predict", enlarged(paths[0], "minute.mp4", 1280, 720, 60), "--device", "cpu")
@@ -101,7 +98,6 @@ def main(source: str, videos: int, weights: str) -> None:
     ]
     click.echo(f"{len(paths)} videos, {torch.get_num_threads()} threads, torch {torch.__version__}")
     click.echo(table(["work", "seconds", "peak MB", "beside"], rows))
-    click.echo(f"Relative L2 error at scales 1, 4 and 8: {[round(e, 4) for e in error]}")
     scratch.cleanup()
 
 

@@ -11,6 +11,8 @@ from extract.weights import HEAD_WIDTH
 
 Tensors = Mapping[str, Tensor]
 
+_LOGITS_IN_CACHE = 1 << 20
+
 
 @dataclass(frozen=True)
 class Route:
@@ -103,14 +105,19 @@ def _attend_fused(qkv: Tensor, route: Route) -> Tensor:
 
 
 def _attend_batched(qkv: Tensor, route: Route) -> Tensor:
-    """The same, as three oneDNN calls over all the windows."""
+    """The same, as three oneDNN calls for as many windows as stay in the cache."""
     _, windows, heads, length, _ = qkv.shape
-    q, k, v = qkv.contiguous().flatten(1, 2)
-    logits = q.new_empty(windows, heads, length, length)
-    for group, bias in zip(logits.split(list(route.windows)), route.biases, strict=True):
-        group.copy_(bias)
-    shares = logits.flatten(0, 1).baddbmm_(q, k.mT).to_mkldnn().softmax(-1).to_dense()
-    return (shares @ v).unflatten(0, (windows, heads)).transpose(1, 2)
+    attended = qkv.new_empty(windows, length, heads, HEAD_WIDTH)
+    at_once, first = max(1, _LOGITS_IN_CACHE // (heads * length**2)), 0
+    for group, bias in zip(qkv.split(list(route.windows), 1), route.biases, strict=True):
+        for part in group.split(at_once, 1):
+            size = part.shape[1]
+            q, k, v = part.contiguous().flatten(1, 2)
+            logits = bias[0].repeat(size, 1, 1).baddbmm_(q, k.mT)
+            mixed = logits.to_mkldnn().softmax(-1).to_dense() @ v
+            attended[first : first + size] = mixed.unflatten(0, (size, heads)).transpose(1, 2)
+            first += size
+    return attended
 
 
 def _onednn_runs(dtype: torch.dtype) -> bool:

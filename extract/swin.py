@@ -44,17 +44,15 @@ class VideoSwin:
         self.mean, self.deviation = scaling
         self.layers: list[Block | Merge] = []
         side = PICTURE // PATCH
+        # The first block stays in fp32 too: bf16 there takes some videos past the parity limit.
+        first = torch.float32 if dtype == torch.bfloat16 else dtype
         for stage, depth in enumerate(Architecture.of(weights).depths):
             for i in range(depth):
-                name = f"layers.{stage}.blocks.{i}"
-                self.layers.append(Block(tensors, name, side, i % 2 == 1, dtype))
+                name, kind = f"layers.{stage}.blocks.{i}", dtype if self.layers else first
+                self.layers.append(Block(tensors, name, side, i % 2 == 1, kind))
             if side > SIDE:
                 self.layers.append(Merge(tensors, f"layers.{stage}.downsample", side, dtype))
                 side //= 2
-        # Where a picture is flat, the first block almost cancels its input. Longer clips average
-        # the rounding out, but with one token's worth of frames bf16 would pass the parity limit.
-        exact = torch.float32 if dtype == torch.bfloat16 else dtype
-        self.exact_first = Block(tensors, "layers.0.blocks.0", PICTURE // PATCH, False, exact)
         self.norm = parameters(tensors, "norm")
         self._planning = threading.Lock()
         self._steps: dict[tuple[int, int], tuple[list[Step], Tensor | None]] = {}
@@ -85,7 +83,7 @@ class VideoSwin:
     def _plan(self, batch: int, time: int) -> tuple[list[Step], Tensor | None]:
         steps: list[Step] = []
         row_of = torch.arange(batch * time * (PICTURE // PATCH) ** 2).view(batch, -1)
-        for layer in [self.exact_first, *self.layers[1:]] if time == 1 else self.layers:
+        for layer in self.layers:
             if isinstance(layer, Merge):
                 gather = row_of[:, merge_order(time, layer.side)].flatten()
                 steps.append((layer, Route(self._index(gather))))

@@ -7,6 +7,7 @@ import pytest
 import torch
 from support import DATASETS, needs_shared, numbered, random_weights
 
+from benchmarks.measuring import htrm_windows
 from data.errors import PipelineError
 from data.views import pool
 from extract import weights as checkpoints
@@ -54,6 +55,16 @@ def test_real_frames_match_mmaction2(frames, imagenet):
     assert relative_error(exact, expected) < 1e-4
     with Encoder(imagenet, precision="bf16") as encoder:
         assert relative_error(encoder.submit(clips, 7).result(), expected) < 0.03
+
+
+@needs_shared
+def test_the_video_that_bf16_suits_least_stays_within_the_limit(imagenet):
+    clips = htrm_windows(DATASETS / "quva/videos/092_basketball.mp4")[1][::2].numpy()
+    features = []
+    for precision in ("bf16", "fp32"):
+        with Encoder(imagenet, "cpu", precision) as encoder:
+            features.append(torch.from_numpy(encoder.submit(clips, 7).result()).float())
+    assert relative_error(*features) < 0.03
 
 
 @pytest.mark.parametrize(("width", "depth", "frames"), [(32, 6, 8), (32, 18, 4), (128, 18, 1)])

@@ -46,7 +46,7 @@ def test_one_call_counts_a_drawn_clip_and_shows_why(here, imagenet):
 @needs_shared
 def test_a_hand_held_pan_over_a_photograph_counts_zero(here, imagenet):
     rng = np.random.default_rng(0)
-    with av.open(str(sorted((DATASETS / "quva/videos").iterdir())[15])) as video:
+    with av.open(str(sorted((DATASETS / "quva/videos").iterdir())[10])) as video:
         scene = next(video.decode(video=0)).to_ndarray(format="rgb24", width=760, height=480)
     shake = gaussian_filter(rng.normal(0, 6, (120, 2)), (3, 0))
     corners = (shake + np.outer(range(120), [0, 3]) + 30).astype(int)
