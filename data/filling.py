@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from data import limits
 from data.console import log
 from data.content import Stamp
 from data.errors import UsageError, VideoError, nearest_hint
@@ -79,6 +80,20 @@ class Gap:
     def cells(self) -> int:
         entries = (entry for job in self.jobs for entry in job.entries)
         return sum(map(_cells, entries))
+
+    def drop_oversized(self, channels: int) -> dict[str, VideoError]:
+        """Give up the jobs that a store could not hold, and say why, by content."""
+        reason = (
+            f"its features would pass the limit of {limits.ENTRY_BYTES >> 30} GiB for one view; "
+            "cut it into segments, or use a smaller --grid"
+        )
+        errors = {
+            job.content: VideoError(reason)
+            for job in self.jobs
+            if 2 * channels * max(map(_cells, job.entries)) > limits.ENTRY_BYTES
+        }
+        self.jobs = [job for job in self.jobs if job.content not in errors]
+        return errors
 
     def label(self, store: Store) -> None:
         """Bring the label set up to date, and say what it loses or keeps besides."""

@@ -166,6 +166,7 @@ class _Work:
         store, weights = self.store, self.request.weights
         weights = weights or (kinds.weights_for(store.kind) if store.exists() else "kinetics400")
         tensors, kind = kinds.load(weights)
+        oversized = gap.drop_oversized(kind.channels)
         size = 2 * gap.cells() * kind.channels
         store.require_space(size)
         log.info(
@@ -180,7 +181,7 @@ class _Work:
             ):
                 writers = max(3, cores() // 4)  # They mostly wait for the disk.
                 written = in_parallel(self._write, outcomes, writers, finish=True)
-                return {job.content: error for job, error in written if error}
+                return oversized | {job.content: error for job, error in written if error}
 
     @contextmanager
     def _engine(self, tensors: dict[str, "Tensor"]) -> Iterator[_Encode]:

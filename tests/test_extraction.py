@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -275,6 +276,15 @@ def test_what_is_past_a_limit_is_refused_in_little_memory(here, narrow):
     output = process.communicate()[0]
     assert process.returncode == 1
     assert "16000x16000, is past the limit" in output and "8400 tokens" in output
+
+
+def test_a_view_that_no_store_could_hold_is_refused_before_it_is_encoded(here, narrow):
+    write_video("set/long.mp4", 12)
+    write_video("set/brief.mp4", 2)
+    with mock.patch("data.limits.ENTRY_BYTES", 5 * 3 * 3 * 256 * 2):
+        result = ask("extract", "set", "--plan", "dense", "--weights", narrow, status=1)
+    [failed] = result["failed"]
+    assert result["extracted"] == 1 and "smaller --grid" in failed["reason"]
 
 
 def test_names_cannot_drive_the_terminal(here):

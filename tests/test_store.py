@@ -3,6 +3,7 @@ import json
 import shutil
 import subprocess
 import sys
+import tracemalloc
 import zipfile
 from pathlib import Path
 
@@ -119,6 +120,17 @@ def test_no_flipped_byte_in_a_file_changes_what_is_read(name, here):
             noticed += 1
             invoke("store", "verify", name, status=1)
     assert noticed > 20
+
+
+def test_a_large_entry_is_written_and_read_with_no_second_copy(here):
+    features = np.random.default_rng(0).integers(1 << 14, size=(2000, 7, 7, 768), dtype=np.uint16)
+    features, store = features.view(np.float16), fill("s.zarr", VIDEOS)
+    tracemalloc.start()
+    store.format.add("views/dense/large", {}, features)
+    read = store.format.features("views/dense/large")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert read.tobytes() == features.tobytes() and peak < 1.4 * features.nbytes
 
 
 def test_a_lost_label_revision_is_noticed(here):

@@ -43,9 +43,9 @@ class ZarrFolder(ZarrObjects):
                 if (target / METADATA).exists():  # Another writer came first.
                     return
                 raise PipelineError(f"{self.root} holds other files. Name a new or empty folder.")
-            return files.write_whole(target / METADATA, objects[METADATA])
+            return files.write_whole(target / METADATA, dict(objects)[METADATA])
         with self._staging() as staging:
-            for key, content in objects.items():
+            for key, content in objects:
                 (staging / key).parent.mkdir(parents=True, exist_ok=True)
                 (staging / key).write_bytes(content)
             for written in (*staging.rglob("*"), staging):

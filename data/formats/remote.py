@@ -83,7 +83,7 @@ class RemoteZarr(ZarrObjects):
     def add(self, path: str, attributes: Attributes, features: Features | None = None) -> None:
         parent, _, name = path.rpartition("/")
         if not (path and name in self._tree[parent]):
-            for key, content in encode(attributes, features).items():
+            for key, content in encode(attributes, features):
                 self._put(join(path, key), content)
             if path:
                 self._tree[parent].add(name)

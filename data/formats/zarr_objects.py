@@ -4,7 +4,7 @@ import json
 import math
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -43,39 +43,47 @@ class ZarrObjects(Format):
         layout = metadata["codecs"], metadata["chunk_grid"]["configuration"]["chunk_shape"]
         if layout != (_CODECS, list(chunk)) or metadata["data_type"] != "float16":
             raise DamagedError("its codecs, chunks or data type are not this format's")
-        objects = {METADATA: document}
+        objects: Any = {METADATA: Buffer.from_bytes(document)}
+        array = zarr.open_array(objects, mode="r", zarr_format=3)
+        features = np.empty(shape, np.float16)
         # Zarr reads a missing chunk as zeros, so each is fetched here.
-        for key in (f"c/{i}/0/0/0" for i in range(math.ceil(shape[0] / chunk[0]))):
+        for key, tokens in _chunks(shape):
             try:
-                objects[key] = self.get(f"{path}/{key}")
+                content = self.get(f"{path}/{key}")
             except FileNotFoundError:
                 raise DamagedError(f"its chunk {key} is missing") from None
-            if int.from_bytes(objects[key][4:8], "little") != 2 * math.prod(chunk):
+            if int.from_bytes(content[4:8], "little") != 2 * math.prod(chunk):
                 raise DamagedError(f"its chunk {key} declares the wrong size")
-        buffers: Any = {key: Buffer.from_bytes(value) for key, value in objects.items()}
-        return np.asarray(zarr.open_array(buffers, mode="r", zarr_format=3)[:])
+            objects[key] = Buffer.from_bytes(content)
+            features[tokens] = array[tokens]
+            del objects[key]
+        return features
 
 
-def encode(attributes: Attributes, features: Features | None) -> dict[str, bytes]:
-    """Return a node's objects by relative key, the metadata last."""
+def encode(attributes: Attributes, features: Features | None) -> Iterator[tuple[str, bytes]]:
+    """Yield a node's objects with their relative keys, one at a time and the metadata last."""
     if features is None:
         group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
-        return {METADATA: json.dumps(group).encode()}
+        yield METADATA, json.dumps(group).encode()
+        return
     import zarr
 
-    buffers: dict[str, Any] = {}
-    zarr.create_array(
-        buffers,
-        data=features,
+    objects: dict[str, Any] = {}
+    array = zarr.create_array(
+        objects,
+        shape=features.shape,
+        dtype=features.dtype,
         chunks=_chunk_shape(features.shape),
         compressors=_CODECS[1:],
         attributes=attributes,
         dimension_names=("token", "row", "column", "channel"),
         config={"write_empty_chunks": True},
     )
+    for key, tokens in _chunks(features.shape):
+        array[tokens] = features[tokens]
+        yield key, objects.pop(key).to_bytes()
     # Zarr's indentation would put each frame number on a line of its own.
-    metadata = json.dumps(json.loads(buffers.pop(METADATA).to_bytes())).encode()
-    return {key: buffers.pop(key).to_bytes() for key in list(buffers)} | {METADATA: metadata}
+    yield METADATA, json.dumps(json.loads(objects[METADATA].to_bytes())).encode()
 
 
 def tree_of(keys: Iterable[str]) -> defaultdict[str, set[str]]:
@@ -91,3 +99,10 @@ def tree_of(keys: Iterable[str]) -> defaultdict[str, set[str]]:
 def _chunk_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
     chunks = math.ceil(2 * math.prod(shape) / _CHUNK_BYTES)
     return math.ceil(shape[0] / chunks), *shape[1:]
+
+
+def _chunks(shape: tuple[int, ...]) -> Iterator[tuple[str, slice]]:
+    """Each chunk's key and tokens. Taken all at once, they would triple an entry's memory."""
+    length = _chunk_shape(shape)[0]
+    for number, first in enumerate(range(0, shape[0], length)):
+        yield f"c/{number}/0/0/0", slice(first, first + length)
