@@ -12,6 +12,7 @@ from extract.weights import HEAD_WIDTH
 Tensors = Mapping[str, Tensor]
 
 _LOGITS_IN_CACHE = 1 << 20
+_HIDDEN_BYTES_IN_CACHE = 10 << 20
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,10 @@ class Block:
         _, heads, length, _ = route.biases[0].shape
         qkv = self.qkv(_standardise(x)).view(-1, length, 3, heads, HEAD_WIDTH)
         x = self.proj.add_to(x, self.attend(qkv.permute(2, 0, 3, 1, 4), route).reshape(x.shape))
+        rows = _HIDDEN_BYTES_IN_CACHE // (4 * x[0].nbytes) if x.is_cpu else len(x)
+        return _joined([self._mlp(part) for part in x.split(rows)])
+
+    def _mlp(self, x: Tensor) -> Tensor:
         return self.fc2.add_to(x, self.fc1(_standardise(x), gelu=True))
 
 
@@ -95,13 +100,17 @@ def _standardise(x: Tensor) -> Tensor:
     return F.layer_norm(x, x.shape[-1:])
 
 
+def _joined(parts: list[Tensor]) -> Tensor:
+    return torch.cat(parts) if len(parts) > 1 else parts[0]
+
+
 def _attend_fused(qkv: Tensor, route: Route) -> Tensor:
     """Map [3, windows, heads, N, 32] to [windows, N, heads, 32]."""
     attended = [
         F.scaled_dot_product_attention(q, k, v, attn_mask=bias, scale=1).transpose(1, 2)
         for (q, k, v), bias in zip(qkv.split(list(route.windows), 1), route.biases, strict=True)
     ]
-    return torch.cat(attended) if len(attended) > 1 else attended[0]
+    return _joined(attended)
 
 
 def _attend_batched(qkv: Tensor, route: Route) -> Tensor:
