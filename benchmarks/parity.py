@@ -8,11 +8,12 @@ Each video gives a quarter of its windows at each scale of the plan `htrm`.
 import click
 import numpy as np
 import torch
-from measuring import errors, htrm_windows, run_encoder, run_model, spread_videos
+from measuring import errors, htrm_windows, run_model, spread_videos
 
 from data.console import table
-from extract.encoder import Encoder, choose_precision
+from extract.encoder import DTYPES, choose_precision
 from extract.reference import ReferenceSwin
+from extract.swin import VideoSwin
 from extract.weights import load_weights
 
 
@@ -27,8 +28,8 @@ def main(source: str, videos: int, weights: str) -> None:
     pairs = [(windows, run_model(exact, windows, 1)) for windows in clips]
     rows = []
     for precision in dict.fromkeys(["fp32", choose_precision(cpu, "tuned")]):
-        with Encoder(tensors, "cpu", precision) as encoder:
-            found = [errors(run_encoder(encoder, windows), truth) for windows, truth in pairs]
+        model = VideoSwin(tensors, cpu, DTYPES[precision])
+        found = [errors(run_model(model, windows, 2), truth) for windows, truth in pairs]
         for name, summary in (("median", np.median), ("worst", np.max)):
             rows.append([precision, name, *(f"{error:.2g}" for error in summary(found, 0))])
     click.echo(f"Relative L2 error on {len(clips)} videos")

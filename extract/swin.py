@@ -4,7 +4,9 @@ Tokens are the rows of one matrix. Everything but attention treats rows alike, s
 them in its own window order, and roll, partition and their inverses become one gather.
 """
 
+import itertools
 import threading
+from collections.abc import Iterator
 
 import torch
 import torch.nn.functional as F
@@ -18,7 +20,7 @@ PICTURE = 224
 PATCH = 4
 MEAN = (123.675, 116.28, 103.53)
 DEVIATION = (58.395, 57.12, 57.375)
-
+_FIRST_STAGE = 3  # layers: two blocks and a merge
 
 Step = tuple[Block | Merge, Route]
 
@@ -42,24 +44,20 @@ class VideoSwin:
         # One patch's worth of each, so that scaling runs along rows of 96 rather than of 3.
         scaling = torch.tensor([MEAN, DEVIATION], device=device).repeat(1, PATCH * PATCH)
         self.mean, self.deviation = scaling
-        self.layers: list[Block | Merge] = []
-        side = PICTURE // PATCH
-        # The first block stays in fp32 too: bf16 there takes some videos past the parity limit.
-        first = torch.float32 if dtype == torch.bfloat16 else dtype
-        for stage, depth in enumerate(Architecture.of(weights).depths):
-            for i in range(depth):
-                name, kind = f"layers.{stage}.blocks.{i}", dtype if self.layers else first
-                self.layers.append(Block(tensors, name, side, i % 2 == 1, kind))
-            if side > SIDE:
-                self.layers.append(Merge(tensors, f"layers.{stage}.downsample", side, dtype))
-                side //= 2
+        # In bf16, the first block takes some videos past the parity limit. A single frame, which
+        # shares its token with padding, needs the whole first stage to be exact.
+        fast = list(_layers(tensors, dtype))
+        precise = _layers(tensors, torch.float32) if dtype == torch.bfloat16 else fast
+        exact = list(itertools.islice(precise, _FIRST_STAGE))
+        self.layers = exact[:1] + fast[1:]
+        self.single_frame_layers = exact + fast[_FIRST_STAGE:]
         self.norm = parameters(tensors, "norm")
         self._planning = threading.Lock()
         self._steps: dict[tuple[int, int], tuple[list[Step], Tensor | None]] = {}
         self._biases: dict[tuple[Block, int], tuple[Tensor, ...]] = {}
 
     def __call__(self, clips: Tensor) -> Tensor:
-        shape = len(clips), (clips.shape[1] + 1) // 2
+        shape = len(clips), clips.shape[1]
         with self._planning:
             if shape not in self._steps:
                 self._steps[shape] = self._plan(*shape)
@@ -80,10 +78,11 @@ class VideoSwin:
             x = F.pad(x, (0, 0, 0, 0, 0, 1))
         return torch.cat([x[:, 0::2], x[:, 1::2]], dim=-1).flatten(0, 2)
 
-    def _plan(self, batch: int, time: int) -> tuple[list[Step], Tensor | None]:
+    def _plan(self, batch: int, frames: int) -> tuple[list[Step], Tensor | None]:
+        time = (frames + 1) // 2
         steps: list[Step] = []
         row_of = torch.arange(batch * time * (PICTURE // PATCH) ** 2).view(batch, -1)
-        for layer in self.layers:
+        for layer in self.layers if frames > 1 else self.single_frame_layers:
             if isinstance(layer, Merge):
                 gather = row_of[:, merge_order(time, layer.side)].flatten()
                 steps.append((layer, Route(self._index(gather))))
@@ -105,6 +104,16 @@ class VideoSwin:
 
     def _index(self, gather: Tensor) -> Tensor | None:
         return None if gather.equal(torch.arange(len(gather))) else gather.to(self.device)
+
+
+def _layers(tensors: Tensors, dtype: torch.dtype) -> Iterator[Block | Merge]:
+    side = PICTURE // PATCH
+    for stage, depth in enumerate(Architecture.of(tensors).depths):
+        for i in range(depth):
+            yield Block(tensors, f"layers.{stage}.blocks.{i}", side, i % 2 == 1, dtype)
+        if side > SIDE:
+            yield Merge(tensors, f"layers.{stage}.downsample", side, dtype)
+            side //= 2
 
 
 def _gather(x: Tensor, rows: Tensor | None) -> Tensor:

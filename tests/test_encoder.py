@@ -58,8 +58,9 @@ def test_real_frames_match_mmaction2(frames, imagenet):
 
 
 @needs_shared
-def test_the_video_that_bf16_suits_least_stays_within_the_limit(imagenet):
-    clips = htrm_windows(DATASETS / "quva/videos/092_basketball.mp4")[1][::2].numpy()
+@pytest.mark.parametrize(("name", "view", "step"), [("016_shovel", 0, 4), ("092_basketball", 1, 2)])
+def test_the_videos_that_bf16_suits_least_stay_within_the_limit(imagenet, name, view, step):
+    clips = htrm_windows(DATASETS / f"quva/videos/{name}.mp4")[view][::step].numpy()
     features = []
     for precision in ("bf16", "fp32"):
         with Encoder(imagenet, "cpu", precision) as encoder:
