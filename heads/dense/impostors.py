@@ -46,7 +46,8 @@ def only_drifts(features: Tensor, period: float) -> bool:
     distances = squared_distances(balance(features))
     lags = (max(1, round(share * period)) for share in (0.25, 0.5, 1, 2))
     quarter, half, one, two = (distances.diagonal(lag).median() for lag in lags)
-    if half < quarter or one <= half:  # the former: two equal strokes make one repetition
+    # It comes back after a period, or after half of one if two equal strokes make a repetition.
+    if one <= half or half < quarter:
         return False
     if one > 1.15 * half and two > 2.2 * half:
         return True
@@ -58,9 +59,8 @@ def _slides(features: Tensor, period: float) -> bool:
     side = math.isqrt(features.shape[1])
     if side == 1:
         return False
-    grid = (features / (features.diff(dim=0).square().sum((0, 1)) + 1e-6).sqrt()).unflatten(
-        1, (side, side)
-    )
+    unrest = features.diff(dim=0).square().sum((0, 1))  # One scale for all regions, unlike balance.
+    grid = (features / (unrest + 1e-6).sqrt()).unflatten(1, (side, side))
     for ripples, turned in itertools.product((2, 4, 8), (grid, grid.transpose(1, 2))):
         lag = min(round(ripples * period), len(grid) - 5)
         for picture in (turned, turned.flip(1)):
