@@ -14,17 +14,17 @@ import click
 
 from data import cli as data_cli
 from data import defaults
-from data.commands import Program
-from data.console import emit, json_option, labels_option, log, source_options
 from data.errors import PipelineError, UsageError, VideoError
+from data.support.commands import Program
+from data.support.console import emit, json_option, labels_option, log, source_options
 from extract import cli as extract_cli
 from heads import cli as heads_cli
 
 if TYPE_CHECKING:
-    from data.project import PlannedRun, PlannedScore, Project
-    from data.sources import AnyPath
-    from data.stages import Stage, Stages
-    from data.store import Store
+    from data.project.project import PlannedRun, PlannedScore, Project
+    from data.project.stages import Stage, Stages
+    from data.sources.reading import AnyPath
+    from data.store.store import Store
     from heads.prediction import Prediction, Predictions
 
 _DEMO_CLIPS = {"train": 24, "test": 9}
@@ -63,12 +63,13 @@ def predict(
     from tempfile import TemporaryDirectory
 
     from data.records import Problem
-    from data.sources import read_sources
-    from data.store import Store, open_store
-    from extract import illustration, kinds
+    from data.sources.reading import read_sources
+    from data.store.store import Store, open_store
+    from extract.encoders import kinds
     from extract.extraction import ExtractRequest, extract
+    from extract.render import illustration
     from heads import prediction
-    from heads.runs import open_run
+    from heads.runs.run import open_run
 
     if bool(sources) == bool(store):
         raise UsageError("Name videos to count, or a store with --store, but not both.")
@@ -131,7 +132,7 @@ def predict(
 
 def status(config: AnyPath = defaults.PROJECT) -> Stages:
     """Say for each stage of a pipeline.yaml whether it is fresh, and why not."""
-    from data import stages
+    from data.project import stages
 
     return stages.status(_Graph(config).stages())
 
@@ -152,7 +153,7 @@ class _Graph:
     """A project's stages: extract each dataset, train each run, score it, and report on it."""
 
     def __init__(self, config: AnyPath, force: bool = False, encoding: Any = None) -> None:
-        from data.project import Project
+        from data.project.project import Project
 
         self.project: Project = Project(Path(config))
         self.force, self.encoding = force, encoding or {}
@@ -160,7 +161,7 @@ class _Graph:
         self.store = functools.cache(self._open_store)
 
     def run(self, dry_run: bool, keep_going: bool, allow_outside: bool) -> Stages:
-        from data.stages import bring_up_to_date
+        from data.project.stages import bring_up_to_date
 
         if not (dry_run or allow_outside):
             self.project.require_inside()
@@ -189,14 +190,14 @@ class _Graph:
         return "".join(texts)
 
     def _open_store(self, dataset: str) -> Store:
-        from data.store import Store
+        from data.store.store import Store
 
         spec = self.project.datasets[dataset]
         labels = spec.labels or (self.source(dataset).labels if spec.source else None)
         return Store(str(self.project.store(dataset).path), labels)
 
     def _extract(self, name: str) -> Stage:
-        from data.stages import Stage
+        from data.project.stages import Stage
         from extract.extraction import ExtractRequest, extract, extraction_freshness
         from heads.catalog import plan_of
 
@@ -231,9 +232,10 @@ class _Graph:
     def _train(self, planned: PlannedRun) -> Stage:
         from dataclasses import replace
 
-        from data.stages import Stage
-        from heads import staleness, training
+        from data.project.stages import Stage
+        from heads import training
         from heads.request import TrainRequest
+        from heads.runs import staleness
         from heads.settings import validate
 
         spec, folder = planned.spec, planned.folder
@@ -255,9 +257,9 @@ class _Graph:
         )
 
     def _evaluate(self, score: PlannedScore) -> Stage:
-        from data.stages import Stage
+        from data.project.stages import Stage
         from heads.evaluation import evaluate
-        from heads.staleness import evaluation_freshness
+        from heads.runs.staleness import evaluation_freshness
 
         return Stage(
             f"evaluate:{score.name}",
@@ -267,8 +269,8 @@ class _Graph:
         )
 
     def _report(self, planned: PlannedRun, scoring: list[Stage]) -> Stage:
-        from data.stages import Stage
-        from heads.staleness import report_freshness
+        from data.project.stages import Stage
+        from heads.runs.staleness import report_freshness
 
         def perform() -> None:
             from heads.report import write_run_report
@@ -385,8 +387,8 @@ def _run(
 @json_option
 def _demo(out: Path, weights: str, as_json: bool, **encoding: Any) -> None:
     """Draw clips, extract them, train a head, and score it on clips that it has not seen."""
-    from data.project import write_template
-    from extract.drawing import draw_dataset
+    from data.project.project import write_template
+    from extract.render.drawing import draw_dataset
     from heads import evaluation, summaries
 
     config = out / defaults.PROJECT

@@ -19,16 +19,16 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter1d
 from scipy.stats import mannwhitneyu
 
-from data.console import show_notices, table
 from data.importing import import_features
-from data.sources import read_source
-from data.store import Store, open_store
+from data.sources.reading import read_source
+from data.store.store import Store, open_store
+from data.support.console import show_notices, table
 from data.views import DENSE_GRID, DENSE_RATE, FULL_GRID
 from extract.extraction import ExtractRequest, extract
 from heads.base import Count
 from heads.metrics import best_constant, intervals, score, whole
 from heads.prediction import count_sample, predict
-from heads.runs import open_run
+from heads.runs.run import open_run
 from heads.samples import Sample, read_sample
 from heads.summaries import interval, pair
 

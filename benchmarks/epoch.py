@@ -15,16 +15,16 @@ import click
 import torch
 
 from data import views
-from data.console import table
 from data.defaults import PLANS
 from data.records import Video
-from data.store import Store, open_store
-from extract.reference import ReferenceSwin
-from extract.weights import load_weights
-from heads.checkpoint import Checkpoint
+from data.store.store import Store, open_store
+from data.support.console import table
+from extract.encoders.swin.reference import ReferenceSwin
+from extract.encoders.swin.weights import load_weights
 from heads.request import TrainRequest
-from heads.trainer import Trainer
 from heads.training import plan_training
+from heads.training.checkpoint import Checkpoint
+from heads.training.loop import Trainer
 
 _SHARE_OF_WINDOWS = 2  # One in this many is timed, and the time is scaled up.
 

@@ -17,11 +17,11 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from data import views
-from data.console import show_notices
 from data.records import Kind, Video
-from data.rows import resolve
-from data.sources import read_source
-from data.store import Store
+from data.sources.reading import read_source
+from data.sources.rows import resolve
+from data.store.store import Store
+from data.support.console import show_notices
 from data.timeline import Timeline
 from heads.catalog import PAPER_HEADS
 from heads.evaluation import compare

@@ -10,11 +10,11 @@ import click
 import torch
 from measuring import command, enter_scratch, errors, htrm_windows, run_encoder, run_model, seconds
 
-from data.console import table
-from extract.encoder import DTYPES, Encoder, choose_devices, choose_precision
-from extract.reference import ReferenceSwin
-from extract.swin import VideoSwin
-from extract.weights import load_weights
+from data.support.console import table
+from extract.encoders.swin.model import VideoSwin
+from extract.encoders.swin.reference import ReferenceSwin
+from extract.encoders.swin.weights import load_weights
+from extract.engine.lanes import DTYPES, Encoder, choose_devices, choose_precision
 
 LIMITS = {"fp32": 1e-4, "fp16": 0.03, "bf16": 0.03}
 FILE = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path)

@@ -16,15 +16,15 @@ from torch import Tensor
 
 from data.defaults import PLANS
 from data.records import Video
-from data.sources import read_source
+from data.sources.reading import read_source
 from data.timeline import Timeline
 from data.views import FULL_GRID, cut
-from extract.decode import decode
-from extract.encoder import Encoder
-from extract.pictures import Converter
-from extract.probe import probe
-from extract.swin import PICTURE
-from extract.weights import Architecture
+from extract.encoders.swin.model import PICTURE
+from extract.encoders.swin.weights import Architecture
+from extract.engine.lanes import Encoder
+from extract.video.decode import decode
+from extract.video.pictures import Converter
+from extract.video.probe import probe
 
 PIPELINE = str(Path(sys.executable).with_name("pipeline"))
 

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from measuring import errors, htrm_windows, run_model, spread_videos
 
-from data.console import table
-from extract.encoder import DTYPES, choose_precision
-from extract.reference import ReferenceSwin
-from extract.swin import VideoSwin
-from extract.weights import load_weights
+from data.support.console import table
+from extract.encoders.swin.model import VideoSwin
+from extract.encoders.swin.reference import ReferenceSwin
+from extract.encoders.swin.weights import load_weights
+from extract.engine.lanes import DTYPES, choose_precision
 
 
 @click.command(help=__doc__)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from data.console import show_notices
+from data.support.console import show_notices
 from heads.catalog import PAPER_HEADS
 from heads.evaluation import compare
 from heads.request import TrainRequest

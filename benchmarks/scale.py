@@ -13,15 +13,15 @@ import click
 import numpy as np
 from measuring import Cost, command, enter_scratch
 
-from data.console import table
 from data.defaults import PLANS
-from data.filling import find_gap
-from data.parallel import in_parallel
+from data.filling.filling import find_gap
 from data.records import Kind
-from data.sources import read_source
-from data.store import Store
+from data.sources.reading import read_source
+from data.store.store import Store
+from data.support.console import table
+from data.support.parallel import in_parallel
 from data.timeline import Timeline
-from extract.kinds import PREPROCESSING
+from extract.encoders.kinds import PREPROCESSING
 
 FRAMES = 150
 CONFIG = """

@@ -24,11 +24,11 @@ from measuring import (
     spread_videos,
 )
 
-from data.console import table
-from extract.encoder import DTYPES, Encoder, choose_precision
-from extract.layers import Linear
-from extract.reference import ReferenceSwin
-from extract.weights import load_weights
+from data.support.console import table
+from extract.encoders.swin.layers import Linear
+from extract.encoders.swin.reference import ReferenceSwin
+from extract.encoders.swin.weights import load_weights
+from extract.engine.lanes import DTYPES, Encoder, choose_precision
 
 CPU = torch.device("cpu")
 

@@ -21,9 +21,9 @@ import numpy as np
 from measuring import command, enlarged, enter_scratch, htrm_windows, run_encoder, seconds
 from moto.server import ThreadedMotoServer
 
-from data.console import table
-from extract.encoder import Encoder
-from extract.weights import load_weights
+from data.support.console import table
+from extract.encoders.swin.weights import load_weights
+from extract.engine.lanes import Encoder
 from heads.catalog import HEADS
 
 EXISTING = click.Path(exists=True, resolve_path=True, path_type=Path)

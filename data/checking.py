@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import msgspec
 
 from data import limits
-from data.console import table
 from data.errors import VideoError
-from data.positions import Seconds
+from data.filling.survey import Probe, Survey, survey
 from data.records import Problem
-from data.rows import Dataset, Row, resolve
-from data.survey import Probe, Survey, survey
+from data.sources.positions import Seconds
+from data.sources.rows import Dataset, Row, resolve
+from data.support.console import table
 from data.timeline import Timeline
 from data.views import cut
 

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from data import defaults
-from data.console import (
+from data.support.console import (
     emit,
     json_option,
     labels_option,
@@ -24,7 +24,7 @@ _location = click.argument("location", metavar="[STORE]", default=defaults.STORE
 @json_option
 def init(source: str, weights: str | None, as_json: bool) -> None:
     """Write a commented pipeline.yaml for SOURCE."""
-    from data.project import write_template
+    from data.project.project import write_template
 
     write_template(Path(defaults.PROJECT), Path(source), weights)
     text = f"Wrote {defaults.PROJECT}. Edit it, then type 'pipeline run'."

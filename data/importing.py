@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from data import defaults, limits
-from data.console import progress
 from data.errors import UsageError, VideoError
-from data.filling import Filled, Job, find_gap, known_timelines, summarise
-from data.formats.base import Features
-from data.parallel import in_parallel
+from data.filling.filling import Filled, Job, find_gap, known_timelines, summarise
 from data.records import IMPORTED, Kind
-from data.sources import AnyPath, read_source
-from data.store import Store
+from data.sources.reading import AnyPath, read_source
+from data.store.formats.base import Features
+from data.store.store import Store
+from data.support.console import progress
+from data.support.parallel import in_parallel
 from data.views import cut_every_frame
 
 

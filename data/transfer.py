@@ -6,15 +6,15 @@ from pathlib import Path
 
 import msgspec
 
-from data.console import progress
 from data.errors import DamagedError, PipelineError, UsageError, nearest_hint
-from data.filling import some
-from data.label_log import LabelSet
-from data.parallel import cores, in_parallel
+from data.filling.filling import some
 from data.records import Listed, Problem, Video
-from data.rows import normalise_split
-from data.sources import AnyPath
-from data.store import Store, open_store
+from data.sources.reading import AnyPath
+from data.sources.rows import normalise_split
+from data.store.label_log import LabelSet
+from data.store.store import Store, open_store
+from data.support.console import progress
+from data.support.parallel import cores, in_parallel
 from data.views import entry_key, pool
 
 _WORKERS = min(max(cores(), 4), 8)  # A remote store is mostly waited for.

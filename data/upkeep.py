@@ -5,12 +5,12 @@ from collections import Counter
 import msgspec
 
 from data.checking import NO_SPLIT
-from data.console import progress, table
 from data.errors import DamagedError
-from data.parallel import cores, in_parallel
 from data.records import Kind, Problem
-from data.sources import AnyPath
-from data.store import FORMAT_VERSION, Store, open_store
+from data.sources.reading import AnyPath
+from data.store.store import FORMAT_VERSION, Store, open_store
+from data.support.console import progress, table
+from data.support.parallel import cores, in_parallel
 from data.views import entry_key
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from data import defaults
-from data.console import (
+from data.support.console import (
     emit,
     json_option,
     labels_option,
@@ -114,8 +114,8 @@ def check(
 ) -> None:
     """Show splits, counts, missing videos and suspect labels."""
     from data.checking import check_dataset
-    from data.sources import read_source
-    from extract.probe import probe
+    from data.sources.reading import read_source
+    from extract.video.probe import probe
 
     result = check_dataset(
         read_source(source, videos, first_cycles).with_fps(fps), probe, skip_missing

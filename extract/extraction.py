@@ -8,23 +8,32 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from data import defaults
-from data.console import log, megabytes, progress
 from data.errors import MiscountError, UsageError, VideoError, nearest_hint
-from data.filling import Filled, Gap, Job, find_gap, known_timelines, select, some, summarise
-from data.freshness import FRESH, Foreseen, Freshness
-from data.parallel import cores, in_parallel
+from data.filling.filling import (
+    Filled,
+    Gap,
+    Job,
+    find_gap,
+    known_timelines,
+    select,
+    some,
+    summarise,
+)
+from data.filling.survey import FRAME_FOLDER_FPS, Length, Probe
+from data.project.freshness import FRESH, Foreseen, Freshness
 from data.records import Problem
-from data.rows import Dataset, Row
-from data.sources import AnyPath, read_source
-from data.store import Store
-from data.survey import FRAME_FOLDER_FPS, Length, Probe
+from data.sources.reading import AnyPath, read_source
+from data.sources.rows import Dataset, Row
+from data.store.store import Store
+from data.support.console import log, megabytes, progress
+from data.support.parallel import cores, in_parallel
 from data.views import FULL_GRID, default_grid
-from extract import kinds
+from extract.encoders import kinds
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from extract.batching import Outcome
+    from extract.engine.batching import Outcome
 
 _Encode = Callable[[list[Job], Callable[[int], None]], Generator["Outcome", None, None]]
 
@@ -109,7 +118,7 @@ def extraction_freshness(request: ExtractRequest, store: Store | None = None) ->
 
 
 def _probe(path: Path, thorough: bool = False) -> Length:
-    from extract.probe import probe
+    from extract.video.probe import probe
 
     return probe(path, thorough)
 
@@ -187,13 +196,13 @@ class _Work:
     def _engine(self, tensors: dict[str, "Tensor"]) -> Iterator[_Encode]:
         options = self.request.device, self.request.precision, self.request.engine
         if self.request.ray:
-            from extract.cluster import Cluster, connected
+            from extract.engine.cluster import Cluster, connected
 
             with connected(self.request.ray) as ray:
                 yield Cluster(ray, tensors, *options).encode
         else:
-            from extract.batching import encode
-            from extract.encoder import Encoder
+            from extract.engine.batching import encode
+            from extract.engine.lanes import Encoder
 
             with Encoder(tensors, *options) as encoder:
                 yield functools.partial(encode, encoder)

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from data.console import emit, json_option, labels_option, store_option
+from data.support.console import emit, json_option, labels_option, store_option
 from heads import summaries
 from heads.catalog import HEADS
 

@@ -7,15 +7,15 @@ from dataclasses import replace
 import msgspec
 import torch
 
-from data.console import progress
 from data.errors import DamagedError, VideoError
+from data.filling.remedies import extract_command
 from data.limits import COUNT
 from data.records import Problem, Video
-from data.remedies import extract_command
-from data.store import Store
+from data.store.store import Store
+from data.support.console import progress
 from heads.base import Count, Head
 from heads.metrics import whole
-from heads.runs import Run
+from heads.runs.run import Run
 from heads.samples import Sample, read_sample
 from heads.splits import NO_FEATURES, why_uncountable
 from heads.targets import repetitions_from

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from data.records import Video
-from data.store import Store
+from data.store.store import Store
 from data.views import pool
 from heads.targets import Floats, density_target
 

@@ -10,7 +10,7 @@ from msgspec import Meta
 
 from data.defaults import PLANS
 from data.errors import UsageError, nearest_hint
-from data.settings import convert, parse_yaml, read_yaml
+from data.support.settings import convert, parse_yaml, read_yaml
 from heads.catalog import entry_of
 from heads.request import TrainRequest
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import xxhash
 
 from data.errors import PipelineError, nearest_hint
+from data.filling.remedies import extract_command
 from data.records import Listed, Problem, Video
-from data.remedies import extract_command
-from data.rows import normalise_split
-from data.store import Store
+from data.sources.rows import normalise_split
+from data.store.store import Store
 
 ALL = "all"
 UNSEEN = "unseen"

@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from data.console import table
+from data.support.console import table
 
 if TYPE_CHECKING:
-    from heads.comparison import Comparison, Spread
+    from heads.evaluation.comparison import Comparison, Spread
+    from heads.evaluation.results import Evaluation
     from heads.metrics import Interval, Score
     from heads.prediction import Prediction, Predictions
-    from heads.results import Evaluation
     from heads.training import Trained
 
 _LEFT_OUT_SHOWN = 5

@@ -55,7 +55,7 @@ def narrow(tmp_path_factory):
 @pytest.fixture(scope="session")
 def imagenet():
     from data.errors import PipelineError
-    from extract.weights import load_weights
+    from extract.encoders.swin.weights import load_weights
 
     try:
         return load_weights("imagenet")

@@ -15,7 +15,7 @@ from click.testing import CliRunner
 import pipeline
 from data import open_store
 from data.records import Kind, Labels, Video
-from data.store import Store
+from data.store.store import Store
 from data.timeline import Timeline
 from data.views import cut
 
@@ -55,7 +55,7 @@ def spawn(*arguments, **options):
 def random_weights(width=32, depth=6, seed=0):
     import torch
 
-    from extract.weights import Architecture
+    from extract.encoders.swin.weights import Architecture
 
     generator = torch.Generator().manual_seed(seed)
     tensors = {}

@@ -10,8 +10,8 @@ import pytest
 from support import ROOT, ask, features_of, fill, invoke, record, write_video
 
 import pipeline
-from data.project import Project
-from data.sources import read_source
+from data.project.project import Project
+from data.sources.reading import read_source
 
 
 def blocks(page, language):

@@ -12,9 +12,9 @@ import pipeline
 from data import open_store
 from data.errors import PipelineError
 from data.records import Video
-from extract.drawing import draw_dataset
-from extract.illustration import write_overlay
-from extract.probe import probe
+from extract.render.drawing import draw_dataset
+from extract.render.illustration import write_overlay
+from extract.video.probe import probe
 
 AWKWARD = SHARED / "awkward-videos"
 

@@ -8,8 +8,8 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor
 
+from heads.dense.generated.synthetic import generate_clip
 from heads.dense.network import SHIPPED_WEIGHTS, PeriodNetwork, period_loss
-from heads.dense.synthetic import generate_clip
 
 UPDATES = 7000
 # Every update sees a batch of short clips and a batch of long ones: (clips, fewest, most tokens).

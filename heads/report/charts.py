@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from heads.records import RunRecord
-from heads.results import Scored
+from heads.evaluation.results import Scored
+from heads.runs.records import RunRecord
 
 _BLUE, _ORANGE, _GREY = "#2563eb", "#d9730d", "#8a93a3"
 _TICKS = (0, 1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000, 10_000)

@@ -7,18 +7,18 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from data import files
-from data.console import printable, progress
 from data.errors import PipelineError
-from data.store import Store
+from data.store.store import Store
+from data.support import files
+from data.support.console import printable, progress
 from heads import summaries
 from heads.evaluation import Task
-from heads.folder import REPORT
+from heads.evaluation.results import saved_evaluations
 from heads.prediction import Predictions
 from heads.report import cards, charts
 from heads.report.stamp import stamp_of
-from heads.results import saved_evaluations
-from heads.runs import Run
+from heads.runs.folder import REPORT
+from heads.runs.run import Run
 from heads.samples import read_sample
 
 _MOST_CARDS = 1000  # The other videos get a row of a table.

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from heads.folder import EVALUATIONS, read_bounded
-from heads.records import RunRecord, fingerprint
+from heads.runs.folder import EVALUATIONS, read_bounded
+from heads.runs.records import RunRecord, fingerprint
 
 
 def stamp_of(folder: Path, record: RunRecord) -> str:

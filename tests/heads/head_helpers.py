@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from benchmarks import generated
 from data.records import Labels, Video
-from data.store import Store
+from data.store.store import Store
 from data.timeline import Timeline
 from heads.base import build_head
 from heads.request import TrainRequest

@@ -13,14 +13,14 @@ from head_helpers import make_store, make_video, make_videos, relabel, small_req
 from msgspec.structs import replace
 
 from benchmarks.generated import KIND
-from data import files
 from data.errors import DamagedError, PipelineError
 from data.records import Listed
-from data.store import Store
+from data.store.store import Store
+from data.support import files
 from heads import cli
 from heads.evaluation import compare, evaluate
 from heads.prediction import predict
-from heads.runs import open_run
+from heads.runs.run import open_run
 from heads.training import train
 
 STORE, RUN = Path("features.zarr"), Path("runs/htrm")

@@ -16,7 +16,7 @@ from heads.base import Count
 from heads.evaluation import evaluate
 from heads.prediction import Prediction, predict
 from heads.report import cards, write_prediction_report, write_run_report
-from heads.runs import open_run
+from heads.runs.run import open_run
 from heads.samples import Sample
 
 RUN = Path("runs/htrm")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from data.errors import UsageError
-from data.settings import read_yaml
+from data.support.settings import read_yaml
 from heads.request import TrainRequest
 from heads.settings import read_settings, resolve, validate
 

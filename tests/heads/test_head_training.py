@@ -14,19 +14,19 @@ from filelock import FileLock
 from head_helpers import make_sample, make_store, make_video, make_videos, relabel, small_request
 from msgspec.structs import replace
 
-from data import files
 from data.errors import PipelineError
-from data.store import Store
+from data.store.store import Store
+from data.support import files
 from heads import catalog
-from heads.checkpoint import Checkpoint
 from heads.evaluation import evaluate
 from heads.models.fca import owner_numbers
 from heads.report import write_run_report
-from heads.runs import open_run
+from heads.runs.run import open_run
+from heads.runs.staleness import evaluation_freshness, report_freshness, run_freshness
 from heads.samples import SampleCache
 from heads.splits import assign_roles, select_scored
-from heads.staleness import evaluation_freshness, report_freshness, run_freshness
 from heads.training import train
+from heads.training.checkpoint import Checkpoint
 
 STORE, RUN, VIEWS = Path("features.zarr"), Path("runs/htrm"), ["uniform1"]
 
@@ -129,7 +129,7 @@ def test_a_killed_process_resumes_to_the_same_files(project):
     script = """
 import os, signal
 from head_helpers import small_request
-from heads.checkpoint import Checkpoint
+from heads.training.checkpoint import Checkpoint
 from heads.training import train
 save = Checkpoint.save
 Checkpoint.save = lambda *given: (save(*given), os.kill(os.getpid(), signal.SIGKILL))
@@ -259,7 +259,7 @@ from pathlib import Path
 from heads import cli
 assert "numpy" not in sys.modules
 from heads.request import TrainRequest
-from heads.staleness import *
+from heads.runs.staleness import *
 from heads.training import train
 request = TrainRequest("features.zarr", settings={dict(small_request(STORE, RUN).settings)})
 run = request.folder

@@ -1,0 +1,1 @@
+"""What a store lacks of a source, for extraction and import alike."""

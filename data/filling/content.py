@@ -1,0 +1,79 @@
+"""Content hashes, remembered so that a file that has not changed is not read again."""
+
+import hashlib
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+from stat import S_ISDIR, S_ISREG
+
+import msgspec
+
+from data.errors import VideoError
+from data.sources.folders import frames_in
+from data.support import files
+
+# Unlike the modification time, the change time cannot be set back by a copy or an editor.
+Stamp = tuple[int, int, int, int]  # size, inode, modification time, change time
+
+
+def stamp(path: Path) -> Stamp:
+    status = path.stat()
+    if S_ISDIR(status.st_mode):
+        frames = [stamp(frame) for frame in frames_in(path) if not frame.is_dir()]
+        changed = max([status.st_ctime_ns, *(frame[3] for frame in frames)])
+        return len(frames), hash(tuple(frames)), status.st_mtime_ns, changed
+    if not S_ISREG(status.st_mode):
+        raise VideoError("it is a pipe or a device, not a file")
+    return status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
+
+
+def content_hash(path: Path) -> str:
+    if path.is_dir():
+        return hashlib.sha256("".join(map(content_hash, frames_in(path))).encode()).hexdigest()
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+class _Cached(msgspec.Struct):
+    files: dict[bytes, tuple[Stamp, str]] = {}
+    seen: set[str] = set()
+
+
+class Hashes:
+    """The hashes of one source's files. They are kept in the user's cache, never in a store."""
+
+    def __init__(self, source: Path) -> None:
+        name = hashlib.sha256(os.fsencode(source)).hexdigest()[:32]
+        self._file = files.cache_folder() / "hashes" / f"{name}.msgpack"
+        self._cached, self._changed = _Cached(), False
+        with suppress(OSError, msgspec.DecodeError):
+            self._cached = msgspec.msgpack.decode(self._file.read_bytes(), type=_Cached)
+
+    @property
+    def seen(self) -> set[str]:
+        """Every content that this source has had, by which a replaced video is known as its."""
+        return self._cached.seen
+
+    def recall(self, path: Path, now: Stamp) -> str | None:
+        then, content = self._cached.files.get(os.fsencode(path), (None, None))
+        return content if then == now else None
+
+    def of(self, path: Path, now: Stamp) -> str:
+        if content := self.recall(path, now):
+            return content
+        # Within one tick of the file system's clock, a second write would keep the same stamp.
+        wait = (0.02 if now[3] % 10**9 else 2) - (time.time_ns() - now[3]) / 1e9
+        if settled := wait <= 0.02:
+            time.sleep(max(wait, 0))
+        content = content_hash(path)
+        self.seen.add(content)
+        self._changed = True
+        if settled:
+            self._cached.files[os.fsencode(path)] = now, content
+        return content
+
+    def save(self) -> None:
+        if self._changed:
+            with suppress(OSError):  # Without a cache, files are only read again.
+                files.write_whole(self._file, msgspec.msgpack.encode(self._cached))

@@ -1,0 +1,1 @@
+"""pipeline.yaml, its stages, and whether they are fresh."""

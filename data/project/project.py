@@ -1,0 +1,275 @@
+"""pipeline.yaml: datasets, stores, runs and evaluations. Its paths start at its own folder."""
+
+import itertools
+import math
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import yaml
+
+from data import defaults, limits
+from data.errors import PipelineError, UsageError, nearest_hint
+from data.sources.reading import read_source
+from data.sources.rows import Dataset
+from data.store.formats.base import NAME
+from data.support.settings import convert, read_yaml
+
+_TEMPLATE = """\
+# `pipeline run` brings all of this up to date, and `pipeline status` says what is stale.
+# Paths start at this file's folder.
+
+datasets:
+  main:
+    source: {source}  # A video, a folder of videos, a manifest or a benchmark's folder.
+    store: features
+    # videos: videos               # Where the videos are, if not by the labels.
+    # first_cycles: first.csv      # A table of video and first_cycle.
+    # labels: default              # The label set that it fills in its store.
+    # skip_missing: true
+
+stores:
+  features:
+    path: features.zarr  # Or a .h5 or .zip file.
+    {weights}  # Or a file. A new store takes kinetics400; an old one keeps its own.
+    # grid: 2
+
+runs:  # Each is trained into runs/NAME.
+  htrm:
+    dataset: main
+    head: htrm  # Or transrac, fca, fc-v, v-v, dense. The plans that it needs are extracted.
+    # preset: paper
+    # settings: {{epochs: 40}}
+    # sweep: {{stem: [light, paper]}}  # One run for each combination,
+    # seeds: [0, 1, 2]               # and for each seed.
+
+# A run that no evaluation names is scored on its own dataset.
+# evaluations:
+#   transfer: {{runs: [htrm], dataset: main, split: test}}
+
+# reports: false  # Leave runs/NAME/report.html unwritten.
+"""
+
+
+class _Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class DatasetSpec(_Section, frozen=True):
+    source: str | None = None  # Without one, the store is used as it is.
+    store: str | None = None
+    videos: str | None = None
+    first_cycles: str | None = None
+    labels: str | None = None
+    fps: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    skip_missing: bool = False
+
+
+class StoreSpec(_Section, frozen=True):
+    path: str | None = None
+    weights: str | None = None
+    grid: int | None = None
+
+
+class RunSpec(_Section, frozen=True):
+    dataset: str
+    head: str = "htrm"
+    preset: str | None = None
+    settings: dict[str, Any] | None = None
+    sweep: dict[str, Annotated[list[Any], msgspec.Meta(min_length=1)]] | None = None
+    seeds: Annotated[list[int], msgspec.Meta(min_length=1)] | None = None
+
+
+class EvaluationSpec(_Section, frozen=True):
+    runs: list[str]
+    dataset: str | None = None
+    split: str | None = None
+
+
+_SECTIONS: dict[str, type[_Section]] = {
+    "datasets": DatasetSpec,
+    "stores": StoreSpec,
+    "runs": RunSpec,
+    "evaluations": EvaluationSpec,
+}
+
+
+class _File(_Section, frozen=True):
+    datasets: dict[str, DatasetSpec]
+    stores: dict[str, StoreSpec] | None = None
+    runs: dict[str, RunSpec] | None = None
+    evaluations: dict[str, EvaluationSpec] | None = None
+    reports: bool = True
+
+
+@dataclass(frozen=True)
+class PlannedRun:
+    name: str  # `htrm`, or `htrm/stem=paper,seed=0` in a sweep
+    spec: RunSpec
+    folder: Path
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class PlannedScore:
+    run: PlannedRun
+    dataset: str
+    split: str | None
+
+    @property
+    def name(self) -> str:
+        return ":".join(filter(None, [self.run.name, self.dataset, self.split]))
+
+
+class Project:
+    def __init__(self, path: Path) -> None:
+        if not path.exists():
+            raise PipelineError(f"{path}: no such file. 'pipeline init' writes one.")
+        self.file = path
+        written = read_yaml(path)
+        for section, schema in _SECTIONS.items():  # One by one, so that a message can name it.
+            if isinstance(written.get(section), dict):
+                for name, values in written[section].items():
+                    convert(values, schema, f"{path}, {section}.{name}")
+        spec = convert(written, _File, str(path))
+        self.reports = spec.reports
+        self.datasets, self._stores, runs = spec.datasets, spec.stores or {}, spec.runs or {}
+        for name in (*self.datasets, *self._stores, *runs):
+            if not NAME.fullmatch(name):
+                raise UsageError(
+                    f"{path}: '{name}' cannot be a name. Use letters, digits, - and _."
+                )
+        used = {dataset.store or name for name, dataset in self.datasets.items()}
+        for name in self._stores.keys() - used:
+            raise UsageError(
+                f"{path}: no dataset uses the store '{name}'. {nearest_hint(name, used)}"
+            )
+        if sum(math.prod(map(len, _axes(run).values())) for run in runs.values()) > limits.RUNS:
+            raise UsageError(f"{path} asks for more than the limit of {limits.RUNS:,} runs.")
+        members = {name: list(self._expand(name, run)) for name, run in runs.items()}
+        self.runs = [run for group in members.values() for run in group]
+        self.tables = {
+            title: [
+                PlannedScore(
+                    run,
+                    self._known(scoring.dataset or run.spec.dataset, self.datasets),
+                    scoring.split,
+                )
+                for name in scoring.runs
+                for run in members[self._known(name, members)]
+            ]
+            for title, scoring in (spec.evaluations or {}).items()
+        }
+        scored = {score.run.name for score in self.scores}
+        if rest := [
+            PlannedScore(r, r.spec.dataset, None) for r in self.runs if r.name not in scored
+        ]:
+            self.tables[""] = rest
+
+    @property
+    def scores(self) -> list[PlannedScore]:
+        return list({score.name: score for rows in self.tables.values() for score in rows}.values())
+
+    def read_source(self, dataset: str) -> Dataset:
+        spec = self.datasets[dataset]
+        videos, first_cycles = (
+            path and self._locate(path) for path in (spec.videos, spec.first_cycles)
+        )
+        return read_source(self._locate(str(spec.source)), videos, first_cycles).with_fps(spec.fps)
+
+    def store(self, dataset: str) -> StoreSpec:
+        name = self.datasets[dataset].store or dataset
+        spec = self._stores.get(name, StoreSpec())
+        weights = spec.weights
+        if weights and weights not in defaults.NAMED_WEIGHTS:
+            weights = self._locate(weights)
+        path = spec.path or (
+            name if Path(name).suffix in {".zarr", ".h5", ".zip"} else f"{name}.zarr"
+        )
+        return StoreSpec(self._locate(path), weights, spec.grid)
+
+    def heads_on(self, dataset: str) -> list[str]:
+        trained = [run for run in self.runs if run.spec.dataset == dataset]
+        scored = [score.run for score in self.scores if score.dataset == dataset]
+        return sorted({run.spec.head for run in (*trained, *scored)})
+
+    def require_own_labels(self, dataset: str, labels_of: Callable[[str], str]) -> None:
+        """Two datasets in one label set would be trained and scored as one."""
+        for other, spec in self.datasets.items():
+            shared = (
+                other != dataset
+                and spec.source
+                and self.store(other).path == self.store(dataset).path
+            )
+            if shared and labels_of(other) == labels_of(dataset):
+                raise UsageError(
+                    f"{self.file}: {dataset} and {other} fill the same label set of one store. "
+                    "Give one of them 'labels: NAME', or a store of its own."
+                )
+
+    def require_inside(self) -> None:
+        """Refuse to write beyond the project's folder, where a teammate's file could aim us."""
+        stores = [str(self.store(name).path) for name, spec in self.datasets.items() if spec.source]
+        for target in (*stores, *(str(run.folder) for run in self.runs)):
+            if "://" in target or not Path(target).resolve().is_relative_to(
+                self.file.parent.resolve()
+            ):
+                raise PipelineError(
+                    f"{self.file} would write to {target}, outside its own folder. "
+                    "If you mean that, pass --allow-outside."
+                )
+
+    def _locate(self, written: str) -> str:
+        if "://" in written:
+            return written
+        return os.path.normpath(self.file.parent / Path(written.replace("\\", "/")).expanduser())
+
+    def _known(self, name: str, valid: dict[str, Any]) -> str:
+        if name not in valid:
+            raise UsageError(f"{self.file}: '{name}' is not defined. {nearest_hint(name, valid)}")
+        return name
+
+    def _expand(self, name: str, spec: RunSpec) -> Iterator[PlannedRun]:
+        self._known(spec.dataset, self.datasets)
+        axes, seen = _axes(spec), set()
+        for values in itertools.product(*axes.values()):
+            point = dict(zip(axes, values, strict=True))
+            label = ",".join(f"{_slug(key)}={_slug(value)}" for key, value in point.items())
+            if label.lower() in seen:
+                raise UsageError(f"{self.file}: the sweep of {name} holds {label} twice. Keep one.")
+            seen.add(label.lower())
+            member = f"{name}/{label}" if label else name
+            yield PlannedRun(
+                member, spec, self.file.parent / "runs" / member, (spec.settings or {}) | point
+            )
+
+
+def write_template(path: Path, source: Path, weights: str | None) -> None:
+    def written(file: Path) -> str:
+        text = str(file) if file.is_absolute() else os.path.relpath(file, path.parent)
+        return yaml.safe_dump([text], default_flow_style=True, allow_unicode=True, width=math.inf)[
+            1:-2
+        ]
+
+    if weights and weights not in defaults.NAMED_WEIGHTS:
+        weights = written(Path(weights))
+    line = f"weights: {weights}" if weights else "# weights: imagenet"
+    try:
+        with path.open("x", encoding="utf-8") as stream:
+            stream.write(_TEMPLATE.format(source=written(source), weights=line))
+    except FileExistsError:
+        raise PipelineError(
+            f"{path} exists, and is left as it is. Edit it, or remove it."
+        ) from None
+
+
+def _axes(spec: RunSpec) -> dict[str, list[Any]]:
+    return (spec.sweep or {}) | ({"seed": spec.seeds} if spec.seeds else {})
+
+
+def _slug(value: object) -> str:
+    return re.sub(r"[^\w.+-]+", "_", str(value)).strip("_") or "none"

@@ -1,0 +1,102 @@
+"""Turning what a user names (a video, a folder, a manifest or a benchmark) into rows."""
+
+import os
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from data.errors import PipelineError, UsageError, VideoError
+from data.sources import tables
+from data.sources.benchmarks import read_benchmark
+from data.sources.folders import VIDEO_SUFFIXES, find_videos
+from data.sources.manifest import read_manifest, with_first_cycles
+from data.sources.positions import parse_range
+from data.sources.rows import Dataset, Row, with_final_ids
+from data.support.console import log
+
+AnyPath = str | os.PathLike[str]
+
+
+def read_source(
+    source: AnyPath,
+    videos: AnyPath | None = None,
+    first_cycles: AnyPath | None = None,
+    suffixes: Collection[str] = VIDEO_SUFFIXES,
+) -> Dataset:
+    """Read a source's labels, and none of its videos. `videos` is where they lie, if elsewhere."""
+    path = Path(os.path.abspath(Path(source).expanduser()))  # noqa: PTH100 (links keep their names)
+    folder = Path(videos).expanduser().absolute() if videos else None
+    if not path.exists():
+        raise PipelineError(f"{source}: no such file or folder. Check the path.")
+    if folder and not folder.is_dir():
+        raise PipelineError(f"{videos}: no such folder. --videos names the folder of the videos.")
+    if path.is_dir():
+        dataset = read_benchmark(path, folder, suffixes) or _read_folder(path, suffixes)
+    elif path.suffix.lower() in tables.SUFFIXES:
+        dataset = Dataset(path.name, read_manifest(path, folder))
+    elif path.suffix.lower() in {".xls", ".ods", ".numbers"}:
+        raise PipelineError(f"{source} cannot be read as labels. Save it as .xlsx or .csv.")
+    else:
+        dataset = Dataset(path.name, [Row(path.name, path)], labelled=False)
+    if not dataset.rows:
+        raise PipelineError(f"{source} lists no videos. Name a video, their folder or a manifest.")
+    rows, options = with_final_ids(dataset.rows), ["--videos", str(folder)] if folder else []
+    if first_cycles:
+        table = Path(first_cycles).expanduser().absolute()
+        rows, options = with_first_cycles(rows, table), [*options, "--first-cycles", str(table)]
+    return replace(dataset, rows=rows, location=path, options=tuple(options))
+
+
+def read_sources(
+    sources: AnyPath | Sequence[AnyPath],
+    videos: AnyPath | None,
+    first_cycles: AnyPath | None,
+    first_cycle: str | tuple[int, int] | None,
+) -> Dataset:
+    """Join sources for counting. One that cannot be read becomes a row that fails."""
+    datasets = {}
+    for source in [sources] if isinstance(sources, str | os.PathLike) else sources:
+        try:
+            datasets[Path(source)] = read_source(source, videos)
+        except PipelineError as error:
+            row = Row(os.fspath(source), Path(source), fault=str(error).removeprefix(f"{source}: "))
+            datasets[Path(source)] = Dataset(Path(source).name, with_final_ids([row]))
+    uses = Counter(row.id for dataset in datasets.values() for row in dataset.rows)
+    rows = []
+    for source, dataset in datasets.items():
+        # Namesakes from different sources are told apart by the path that was typed.
+        folder = (
+            source if any(row.path != dataset.location for row in dataset.rows) else source.parent
+        )
+        clash = any(uses[row.id] > 1 for row in dataset.rows)
+        rows += [
+            replace(r, id=(folder / r.file_id).as_posix() if clash else r.file_id)
+            for r in dataset.rows
+        ]
+    rows = with_final_ids(rows)
+    if first_cycles:
+        rows = with_first_cycles(rows, Path(first_cycles).expanduser())
+    if first_cycle:
+        if len(rows) > 1:
+            raise UsageError("--first-cycle marks one video. For several, use --first-cycles FILE.")
+        try:
+            text = first_cycle if isinstance(first_cycle, str) else "-".join(map(str, first_cycle))
+            rows = [replace(rows[0], first_cycle=parse_range(text))]
+        except VideoError as error:
+            raise UsageError(f"--first-cycle: {error}.") from None
+    benchmark = any(dataset.benchmark for dataset in datasets.values())
+    return replace(next(iter(datasets.values())), rows=rows, benchmark=benchmark)
+
+
+def _read_folder(folder: Path, suffixes: Collection[str]) -> Dataset:
+    found = find_videos(folder, suffixes)
+    if found.others:
+        kinds = sorted({path.suffix.lower() or "no suffix" for path in found.others})
+        hint = " For labels, name the manifest as SOURCE." if {".csv", ".xlsx"} & {*kinds} else ""
+        log.info("Passed over %d other files (%s).%s", len(found.others), ", ".join(kinds), hint)
+    rows = [
+        Row(folder.name if path == folder else path.relative_to(folder).as_posix(), path)
+        for path in found.videos
+    ]
+    return Dataset(folder.name, rows, labelled=False)

@@ -1,0 +1,153 @@
+"""A dataset's rows as they were written, and their translation into records."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from data import defaults
+from data.errors import VideoError
+from data.records import Labels, Span, Video
+from data.sources.positions import Position, Range, to_frame
+from data.timeline import Timeline
+from data.views import SAMPLES_PER_CYCLE
+
+SPLITS = ("train", "val", "test")
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """Labels are in seconds of a whole video, of which a file may hold only this part."""
+
+    start: float
+    end: float
+    certain: bool  # The file's name says so.
+
+    def is_all_of(self, duration: float) -> bool:
+        as_long = abs(duration - (self.end - self.start)) <= 0.5
+        return self.certain or (as_long and duration < self.end - 0.5)
+
+
+@dataclass(frozen=True)
+class Row:
+    id: str
+    path: Path
+    origin: str = ""  # Where it is written, for messages: "labels.csv, row 7".
+    split: str | None = None
+    count: int | None = None
+    cycles: tuple[Range, ...] = ()
+    first_cycle: Range | None = None
+    start: Position | None = None
+    end: Position | None = None
+    action: str | None = None
+    group: str | None = None
+    fps: float | None = None
+    excerpt: Excerpt | None = None
+    fault: str | None = None  # Why the row could not be read.
+    file_id: str = ""  # The id without its range or suffix.
+
+    def explain(self, reason: object) -> str:
+        return f"{self.origin}: {reason}" if self.origin else str(reason)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    rows: list[Row] = field(default_factory=list)
+    benchmark: bool = False  # A benchmark's faults are repaired and reported; a user's fail.
+    labels: str = defaults.LABELS
+    labelled: bool = True  # A bare video or folder says nothing about labels that a store has.
+    location: Path = Path()
+    options: tuple[str, ...] = ()  # With these, a command reads it again.
+
+    def with_fps(self, fps: float | None) -> "Dataset":
+        """Give a frame rate to the rows that state none."""
+        if not fps:
+            return self
+        rows = [replace(row, fps=row.fps or fps) for row in self.rows]
+        return replace(self, rows=rows, options=(*self.options, "--fps", str(fps)))
+
+
+def normalise_split(text: str) -> str:
+    names = {"valid": "val", "validation": "val", "training": "train", "testing": "test"}
+    return names.get(text.lower(), text.lower())
+
+
+def with_final_ids(rows: Iterable[Row]) -> list[Row]:
+    """Add its range to a segment's id, and a suffix to a repeated row's."""
+    seen: Counter[str] = Counter()
+    named = []
+    for row in rows:
+        name = file = row.id.encode(errors="surrogateescape").decode(errors="backslashreplace")
+        if row.start is not None or row.end is not None:
+            name += f"@{row.start or 0}-{'' if row.end is None else row.end}"
+        seen[name] += 1
+        name += "" if seen[name] == 1 else f"~{seen[name]}"
+        named.append(replace(row, id=name, file_id=file))
+    return named
+
+
+def resolve(
+    row: Row, dataset: Dataset, content: str, timeline: Timeline
+) -> tuple[Video, list[str]]:
+    """Place a row on its video's frames. Also return the faults repaired in a benchmark's row."""
+    if row.fault:
+        raise VideoError(row.fault)
+    quirks = []
+    offset = row.excerpt.start if row.excerpt and row.excerpt.is_all_of(timeline.duration) else 0
+
+    def report(fault: str, outcome: str) -> None:
+        if not dataset.benchmark:
+            raise VideoError(fault)
+        quirks.append(f"{fault}; {outcome}")
+
+    def place(name: str, written: Range, low: int, high: int) -> Span:
+        first, last = to_frame(written[0], timeline, offset), to_frame(written[1], timeline, offset)
+        if low <= first < last <= high:
+            return first, last
+        name = f"{name} {written[0]}-{written[1]}"
+        if first > last:
+            report(f"{name} is reversed", "its ends are swapped")
+            first, last = last, first
+        elif first == last:
+            report(f"{name} is empty", "it counts as a point")
+        if first < low or last > high:
+            report(f"{name} lies outside frames {low}-{high}", "it is clamped")
+        return min(max(first, low), high), min(max(last, low), high)
+
+    length = timeline.n_frames
+    segment = row.start or 0, length if row.end is None else row.end
+    start, end = place("the segment", segment, 0, length)
+    if start == end:
+        raise VideoError(f"the segment {segment[0]}-{segment[1]} holds none of {length} frames")
+    cycles = sorted(place("the cycle", cycle, start, end) for cycle in row.cycles)
+    for one, other in itertools.pairwise(cycles):
+        if other[0] < one[1]:
+            report(
+                f"the cycles {one[0]}-{one[1]} and {other[0]}-{other[1]} overlap", "both are kept"
+            )
+    count = row.count
+    if cycles and count is None:
+        count = len(cycles)
+        if dataset.benchmark:
+            quirks.append(f"the count is blank; its {count} cycles are taken")
+    if cycles and count != len(cycles):
+        report(f"the count is {count} but there are {len(cycles)} cycles", "the count is kept")
+
+    marked = [place("the first cycle", row.first_cycle, start, end)] if row.first_cycle else cycles
+    usable = [cycle for cycle in marked if cycle[1] - cycle[0] >= SAMPLES_PER_CYCLE]
+    first_cycle = next((cycle for cycle in usable or marked if cycle[1] > cycle[0]), None)
+    if dataset.benchmark and marked and first_cycle != marked[0]:
+        quirks.append(f"the first cycle is under {SAMPLES_PER_CYCLE} frames; a later one is marked")
+    video = Video(
+        id=row.id,
+        source=dataset.name,
+        split=row.split,
+        content=content,
+        timeline=timeline,
+        start=start,
+        end=end,
+        labels=Labels(count, tuple(cycles), first_cycle, row.action, row.group),
+    )
+    return video, quirks

@@ -1,0 +1,1 @@
+"""The feature store: entries, label sets, and the formats that hold them."""

@@ -1,0 +1,65 @@
+"""A Zarr folder's objects in one zip file. Members are read in place, never unpacked."""
+
+import json
+import zipfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from data.store.formats.base import DEPTH, Attributes, Features, check_size, is_entry, join
+from data.store.formats.single_file import Reader, SingleFile
+from data.store.formats.zarr_objects import INDEX, METADATA, ZarrObjects, tree_of
+
+
+class ZipReader(ZarrObjects):
+    def __init__(self, path: Path) -> None:
+        self.archive = zipfile.ZipFile(path)
+        names = self.archive.namelist()
+        # Zipping a store's folder by hand puts everything under that folder's name.
+        root = min((n for n in names if n.rpartition("/")[2] == METADATA), key=len, default="")
+        self.prefix = root.removesuffix(METADATA)
+        self.keys = [
+            name.removeprefix(self.prefix) for name in names if name.startswith(self.prefix)
+        ]
+        # A zip's own list of names has no checksum, so damage to it could hide a node.
+        self.tree = tree_of(self.keys + (json.loads(self.get(INDEX)) if INDEX in self.keys else []))
+
+    def _names(self, path: str) -> Iterable[str]:
+        return self.tree[path]
+
+    def get(self, key: str) -> bytes:
+        try:
+            member = self.archive.getinfo(self.prefix + key)
+        except KeyError:
+            raise FileNotFoundError(key) from None
+        check_size(key, member.file_size)
+        with self.archive.open(member) as stream:
+            return stream.read(member.file_size)
+
+    def add(self, path: str, attributes: Attributes, features: Features | None = None) -> None:
+        raise PermissionError("a zip file is never changed in place")
+
+    def remove(self, paths: list[str]) -> None:
+        raise PermissionError("a zip file is never changed in place")
+
+
+class ZipFile(SingleFile):
+    def _open(self) -> Reader:
+        return ZipReader(self.path)
+
+    def _write(self, target: Path, added: list[str], removed: set[str]) -> None:
+        old = ZipReader(self.path) if self.path.exists() else None
+        prefix = old.prefix if old else ""
+        index = [join(path, METADATA) for path in self.walk() if path not in removed]
+        with zipfile.ZipFile(target, "w") as archive:
+            archive.writestr(prefix + INDEX, json.dumps(index))
+            # Whatever else a user has put in the archive stays there.
+            for member in old.archive.infolist() if old else ():
+                key = member.filename.removeprefix(prefix)
+                if old and key != INDEX and "/".join(key.split("/")[:DEPTH]) not in removed:
+                    check_size(key, member.file_size)
+                    archive.writestr(member.filename, old.archive.read(member))
+            for path in added:
+                folder = self.pending.root / path
+                members = folder.rglob("*") if is_entry(path) else [folder / METADATA]
+                for file in filter(Path.is_file, members):
+                    archive.write(file, prefix + join(path, file.relative_to(folder).as_posix()))

@@ -1,0 +1,1 @@
+"""What any command needs: the console, files, threads and YAML."""

@@ -1,0 +1,1 @@
+"""Running an encoder over jobs: batches, lanes and clusters."""

@@ -1,0 +1,1 @@
+"""Pictures for people: overlays, thumbnails and the demo's drawings."""

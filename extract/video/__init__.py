@@ -1,0 +1,1 @@
+"""Opening, measuring and decoding videos."""

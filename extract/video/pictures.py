@@ -1,0 +1,75 @@
+"""From a decoded frame or an image file to upright RGB of a given size."""
+
+import warnings
+from pathlib import Path
+
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from data.errors import VideoError
+from extract.video.container import check_picture
+
+Picture = NDArray[np.uint8]  # [height, width, 3]
+
+_IMAGE_FORMATS = ["JPEG", "PNG", "BMP", "PPM", "TIFF", "WEBP"]
+
+
+def read_image(path: Path) -> av.VideoFrame:
+    with open_image(path) as image:
+        try:
+            upright = ImageOps.exif_transpose(image)
+        except (OSError, SyntaxError, ValueError) as error:
+            raise VideoError(f"{path.name} is damaged ({error}); copy it again") from error
+    if upright.mode.startswith("I"):  # Converting 16 bits would clip them, not scale them.
+        upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
+    return av.VideoFrame.from_ndarray(np.asarray(upright.convert("RGB")), format="rgb24")
+
+
+def open_image(path: Path) -> Image.Image:
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            image = Image.open(path, formats=_IMAGE_FORMATS)
+    except (OSError, Image.DecompressionBombError) as error:
+        cause = (
+            "is past the limit on pixels" if not isinstance(error, OSError) else "is not an image"
+        )
+        raise VideoError(f"{path.name} {cause}; remove or replace it") from error
+    check_picture(*image.size)
+    return image
+
+
+class Converter:
+    """Converts the frames of one video, keeping the scaler and the orientation between them."""
+
+    def __init__(self) -> None:
+        self._scaler = VideoReformatter()
+        self._matrix = np.eye(2)
+
+    def size(self, frame: av.VideoFrame, pixel_aspect: float) -> tuple[int, int]:
+        """The upright width and height, in square pixels."""
+        width, height = max(round(frame.width * pixel_aspect), 1), frame.height
+        return (height, width) if self._sideways(frame) else (width, height)
+
+    def __call__(self, frame: av.VideoFrame, width: int, height: int) -> Picture:
+        sideways = self._sideways(frame)
+        picture = self._scaler.reformat(
+            frame,
+            *((height, width) if sideways else (width, height)),
+            "rgb24",
+            src_color_range=frame.color_range,
+            threads=1,
+        ).to_ndarray()
+        (a, b), (c, d) = self._matrix
+        if sideways:
+            picture, a, d = picture.swapaxes(0, 1), c, b
+        return np.ascontiguousarray(picture[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1], np.uint8)
+
+    def _sideways(self, frame: av.VideoFrame) -> bool:
+        if (display := frame.side_data.get("DISPLAYMATRIX")) is not None:
+            self._matrix = (
+                np.frombuffer(bytes(display), np.int32).reshape(3, 3)[:2, :2].astype(float)
+            )
+        return bool(abs(self._matrix[0, 1]) > abs(self._matrix[0, 0]))

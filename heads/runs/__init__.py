@@ -1,0 +1,1 @@
+"""A trained run: its folder, its record and its freshness."""

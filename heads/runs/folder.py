@@ -1,0 +1,145 @@
+"""A run's folder. A kill at any moment leaves the old run or the new one. No torch.
+
+Training works in `unfinished/`. Renaming that to `finished/` is the moment at which the new run
+replaces the old: readers prefer it, until its files have been copied up.
+"""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import msgspec
+
+from data import limits
+from data.errors import DamagedError, PipelineError
+from data.support import files
+from heads.runs.records import FORMAT, FORMAT_VERSION, RunRecord
+
+RECORD = "run.json"
+BEST = "best.safetensors"
+LAST = "last.safetensors"
+EVALUATIONS = "evaluations"
+REPORT = "report.html"
+UNFINISHED = "unfinished"
+_FINISHED = "finished"
+
+
+class _Header(msgspec.Struct):
+    format: str
+    format_version: int
+
+
+def inside(folder: Path, name: str) -> Path:
+    """A subfolder to write in. A teammate's run must not lead a write elsewhere."""
+    if (folder / name).is_symlink():
+        raise PipelineError(f"{folder / name} is a link that leads out of the run. Remove it.")
+    return folder / name
+
+
+def current(folder: Path, name: str) -> Path:
+    """Where one of the finished run's files is."""
+    return (folder / _FINISHED if (folder / _FINISHED).is_dir() else folder) / name
+
+
+def read_bounded(path: Path, limit: int = limits.METADATA_BYTES) -> bytes:
+    if not path.is_file() or path.stat().st_size > limit:
+        raise DamagedError(
+            f"{path} is missing, or past the limit of {limit >> 20} MiB. Copy the run again."
+        )
+    return path.read_bytes()
+
+
+def read_record(folder: Path) -> RunRecord | None:
+    """The record of the finished run in a folder, if there is one."""
+    path = current(folder, RECORD)
+    if not path.exists():
+        return None
+    content = read_bounded(path)
+    try:
+        header = msgspec.json.decode(content, type=_Header)
+        if header.format != FORMAT:
+            raise PipelineError(f"{path} is not the record of a run. Name another folder.")
+        if header.format_version > FORMAT_VERSION:
+            raise PipelineError(
+                f"{folder} has format version {header.format_version}, newer than the "
+                f"{FORMAT_VERSION} that this release reads. Upgrade the package."
+            )
+        return msgspec.json.decode(content, type=RunRecord)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise DamagedError(
+            f"{path} is damaged: {error}. Copy the run again, or train with --force."
+        ) from error
+
+
+@contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise PipelineError(
+            f"{folder} cannot be written: {error.strerror or error}. Make room, allow writing or "
+            "name another --out, and run the command again."
+        ) from error
+
+
+@contextmanager
+def training_in(folder: Path) -> Iterator[None]:
+    """Be the only trainer of a folder that is new or holds a run."""
+    from filelock import FileLock, Timeout
+
+    is_ours = any((folder / name).exists() for name in (RECORD, UNFINISHED, _FINISHED))
+    if not is_ours and (folder.is_file() or any(folder.glob("[!.]*"))):
+        raise PipelineError(f"{folder} holds other files. Name a new or empty folder with --out.")
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(inside(folder, ".lock")).acquire(timeout=0)
+        except Timeout:
+            raise PipelineError(
+                f"{folder} is being trained by another process. Wait, or name another --out."
+            ) from None
+        with lock:
+            _copy_up(folder)
+            yield
+
+
+def publish(folder: Path, record: RunRecord, best: bytes, last: bytes) -> None:
+    staging = inside(folder, UNFINISHED)
+    document = msgspec.json.format(msgspec.json.encode(record), indent=1) + b"\n"
+    for name, content in ((BEST, best), (LAST, last), (RECORD, document)):
+        files.write_whole(staging / name, content)
+    staging.rename(folder / _FINISHED)
+    _copy_up(folder)
+
+
+def _copy_up(folder: Path) -> None:
+    finished, discarded = inside(folder, _FINISHED), inside(folder, ".discarded")
+    shutil.rmtree(discarded, ignore_errors=True)
+    if finished.is_dir():
+        for name in (BEST, LAST, RECORD):
+            files.write_whole(folder / name, read_bounded(finished / name, limits.ENTRY_BYTES))
+        shutil.rmtree(finished.rename(discarded))
+
+
+def remembered(location: str, folder: Path) -> str:
+    """Name a store from a run's folder, with no absolute path, user name or password."""
+    if "://" in location:
+        address = urlsplit(location)
+        return f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path}"
+    store, folder, home = Path(location).resolve(), folder.resolve(), Path.home().resolve()
+    if store.is_relative_to(home) and not folder.is_relative_to(home):
+        return f"~/{store.relative_to(home).as_posix()}"
+    try:
+        return Path(os.path.relpath(store, folder)).as_posix()
+    except ValueError:  # They are on two Windows drives.
+        return store.name
+
+
+def recalled(store: str, folder: Path) -> str:
+    if "://" in store:
+        return store
+    path = Path.home() / store[2:] if store.startswith("~/") else folder / store
+    return str(path.resolve())

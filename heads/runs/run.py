@@ -1,0 +1,172 @@
+"""A finished run, or the shipped one. Torch is imported only when its head is loaded."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from data import defaults, limits
+from data.errors import DamagedError, PipelineError, UsageError
+from data.records import Kind
+from data.store.store import NoStoreError, Store, open_store
+from data.support.console import log
+from data.views import DENSE_GRID
+from heads import catalog
+from heads.request import RUNS
+from heads.runs.folder import BEST, RECORD, UNFINISHED, current, read_bounded, read_record, recalled
+from heads.runs.records import Recipe, RunRecord, fingerprint
+from heads.settings import Settings, recorded, resolve
+
+if TYPE_CHECKING:
+    from heads.base import Head
+
+_BUILTIN_WEIGHTS = Path(__file__).parents[1] / "dense" / "builtin.safetensors"
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path | None  # None for `builtin`
+    record: RunRecord
+    settings: Settings
+    device: str = "auto"
+
+    @property
+    def name(self) -> str:
+        return str(self.folder or catalog.BUILTIN)
+
+    @property
+    def plan(self) -> str:
+        return catalog.plan_of(self.record.recipe.head)
+
+    @property
+    def views(self) -> tuple[str, ...]:
+        return self.settings.views(self.plan)
+
+    @property
+    def kind(self) -> Kind:
+        """The features that it was trained on. `kind.weights` names the weights to encode with."""
+        return self.record.recipe.kind
+
+    @property
+    def grid(self) -> int:
+        """The grid to extract new videos at."""
+        return self.record.recipe.grid
+
+    @property
+    def read_grid(self) -> int:
+        """The grid that finer features are pooled to."""
+        return self.settings.grid if self.takes_any_features else self.grid
+
+    @property
+    def needs_first_cycle(self) -> bool:
+        return catalog.needs_first_cycle(self.record.recipe.head)
+
+    @property
+    def takes_any_features(self) -> bool:
+        return catalog.entry_of(self.record.recipe.head).any_features
+
+    @cached_property
+    def seen(self) -> frozenset[str]:
+        """The content hashes of the videos that fitted it or chose its checkpoint."""
+        return frozenset(video.content for video in self.record.recipe.videos)
+
+    def require_kind(self, kind: Kind) -> None:
+        if not self.takes_any_features and (difference := self.kind.difference(kind)):
+            raise PipelineError(
+                f"{self.name} was trained on another kind of feature ({difference}). "
+                f"Extract with --weights {self.kind.weights}, or train on these features."
+            )
+
+    def require_features_of(self, store: Store) -> None:
+        self.require_kind(store.kind)
+        for view in set(self.views) & set(store.views()):
+            if store.grid(view) < self.grid and not self.takes_any_features:
+                raise PipelineError(
+                    f"{self.name} needs a grid of {self.grid}, and {store.location} has "
+                    f"{store.grid(view)}. Extract to a new store with --grid {self.grid}."
+                )
+
+    def open_store(self, store: str | Path | Store | None, labels: str | None = None) -> Store:
+        """Open a store, by default the run's own. The run's label set is preferred."""
+        if store is None:
+            own = recalled(self.record.store, self.folder) if self.folder else defaults.STORE
+            try:
+                store = open_store(own)
+            except NoStoreError:
+                raise PipelineError(
+                    f"The store of {self.name} is not at {own}. Name one with --store."
+                ) from None
+        elif not isinstance(store, Store):
+            store = open_store(store)
+        elif labels is None:
+            return store
+        if labels is None and self.record.labels in store.label_sets():
+            labels = self.record.labels
+        return with_labels(store, labels)
+
+    @cached_property
+    def head(self) -> "Head":
+        import safetensors.torch
+
+        from heads.base import build_head, pick_device
+
+        head = build_head(self.record.recipe.head, self.settings, self.kind.channels, self.grid)
+        if self.folder:  # The dense head starts out with the shipped weights.
+            path = current(self.folder, BEST)
+            content = read_bounded(path, limits.ENTRY_BYTES)
+            try:
+                if fingerprint(content) != self.record.weights:
+                    raise RuntimeError("its checksum does not match")
+                head.load_state_dict(safetensors.torch.load(content))
+            except (RuntimeError, safetensors.SafetensorError) as error:
+                raise DamagedError(
+                    f"{path} is damaged: {' '.join(str(error).split())[:200]}. Copy the run "
+                    "again, or train with --force."
+                ) from error
+        return head.to(pick_device(self.device)).eval()
+
+
+def open_run(name_or_path: str | Path | None = None, device: str = "auto") -> Run:
+    """Open a run's folder, `builtin`, or by default the latest run under `runs/`."""
+    if str(name_or_path) == catalog.BUILTIN:
+        return _builtin(device)
+    folder = Path(name_or_path) if name_or_path else _latest()
+    record = read_record(folder)
+    if record is None:
+        if (folder / UNFINISHED).is_dir():
+            raise PipelineError(f"{folder} is unfinished. Repeat its 'pipeline train' to resume.")
+        raise PipelineError(f"{folder}: no run is there. Make one with 'pipeline train'.")
+    try:
+        settings = resolve(record.recipe.head, record.recipe.settings)
+    except UsageError as error:
+        raise DamagedError(f"{folder / RECORD} cannot be used. {error}") from error
+    return Run(folder, record, settings, device)
+
+
+def with_labels(store: Store, labels: str | None) -> Store:
+    """The store as one of its label sets sees it. What has been read of it is kept if possible."""
+    if labels is None or store.label_sets() == [labels] == [store.labels]:
+        return store
+    return Store(store.location, labels)
+
+
+def runs_under(folder: Path) -> list[Path]:
+    """The finished runs in a folder, at any depth. A run's own folder gives just that run."""
+    found = {path.parent for path in folder.rglob(RECORD) if path.parent.name != UNFINISHED}
+    return sorted(run for run in found if run.parent not in found)
+
+
+def _latest() -> Path:
+    if not (folders := runs_under(RUNS)):
+        raise PipelineError(f"There is no run under {RUNS}/. Name one, or run 'pipeline train'.")
+    folder = max(folders, key=lambda folder: (folder / RECORD).stat().st_mtime_ns)
+    log.info("Using the latest run, %s.", folder)
+    return folder
+
+
+def _builtin(device: str) -> Run:
+    settings = resolve("dense", {})
+    recipe = Recipe("dense", recorded(settings), Kind("", "", 768, "imagenet"), DENSE_GRID, [])
+    weights = fingerprint(read_bounded(_BUILTIN_WEIGHTS))
+    record = RunRecord(store="", labels="", weights=weights, best_epoch=0, recipe=recipe)
+    return Run(None, record, settings, device)

@@ -1,0 +1,108 @@
+"""The training loop."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from data.errors import PipelineError
+from data.store.store import Store
+from heads import catalog, metrics
+from heads.base import Phase, build_head, pick_device
+from heads.prediction import count_sample
+from heads.runs.records import Epoch, Recipe
+from heads.samples import SampleCache, read_sample
+from heads.settings import Settings
+from heads.splits import Roles
+from heads.training.checkpoint import Checkpoint, Tensors
+from heads.training.optimisation import Optimisation
+
+
+class Trainer:
+    def __init__(self, recipe: Recipe, settings: Settings, store: Store, roles: Roles) -> None:
+        self.recipe, self.settings, self.roles = recipe, settings, roles
+        self.device = pick_device(settings.device)
+        with self._seeded(0):
+            head = build_head(recipe.head, settings, recipe.kind.channels, recipe.grid)
+        self.head = head.to(self.device)
+        views = settings.views(catalog.plan_of(recipe.head))
+        self.load = SampleCache(
+            lambda video: head.prepare(read_sample(store, video, views, recipe.grid)),
+            settings.cache_mb,
+        )
+        self.batches = math.ceil(len(roles.fit) / settings.batch_size)
+        epochs = max(settings.epochs, math.ceil(settings.steps / self.batches))
+        self.phases = {phase: math.ceil(phase.length * epochs) for phase in head.phases()}
+
+    def epochs(self, state: Checkpoint) -> Iterator[Epoch]:
+        """Go on from `state`, which is up to date whenever an epoch is yielded."""
+        start = 0
+        for phase, length in self.phases.items():
+            if len(state.history) < start + length:
+                yield from self._phase(state, phase, start, length)
+            start += length
+
+    def _phase(self, state: Checkpoint, phase: Phase, start: int, length: int) -> Iterator[Epoch]:
+        done = len(state.history) - start
+        if state.history:
+            self.head.load_state_dict(state.last if done else state.best)
+        optimisation = Optimisation(self.head, self.settings, phase.lr, length * self.batches)
+        if done:
+            optimisation.restore(state.optimiser, done * self.batches)
+        else:
+            self._refresh(phase)
+        first_candidate = start + max(1, math.ceil(self.settings.choose_after * length))
+        for number in range(start + done + 1, start + length + 1):
+            loss = self._fit(number, optimisation)
+            self._refresh(phase)
+            epoch = Epoch(number, phase.name, loss, *self._validate())
+            state.last, state.optimiser = self._weights(), optimisation.state()
+            best = state.history[state.best_epoch - 1].mae if number > first_candidate else None
+            if epoch.mae is None or best is None or epoch.mae <= best:
+                state.best, state.best_epoch = state.last, number
+            state.history.append(epoch)
+            yield epoch
+
+    def _fit(self, number: int, optimisation: Optimisation) -> float:
+        self.head.train()
+        losses = []
+        with self._seeded(number) as rng:
+            for batch in np.array_split(rng.permutation(len(self.roles.fit)), self.batches):
+                loss = self.head.loss([self.load(self.roles.fit[i]) for i in batch], rng)
+                optimisation.step(loss)
+                losses.append(loss.detach())
+        if not all(tensor.isfinite().all() for tensor in (*losses, *self.head.parameters())):
+            raise PipelineError(f"Training diverged in epoch {number}. Set a lower lr.")
+        return torch.stack(losses).mean().item()
+
+    def _refresh(self, phase: Phase) -> None:
+        with torch.no_grad():
+            self.head.eval().refresh(phase, map(self.load, self.roles.fit))
+
+    def _validate(self) -> tuple[float | None, float | None]:
+        if not self.roles.choose:
+            return None, None
+        shown = catalog.needs_first_cycle(self.recipe.head)
+        truths = [video.labels.count or 0 for video in self.roles.choose]
+        estimates = [
+            count_sample(self.head, self.load(v), shown).estimate for v in self.roles.choose
+        ]
+        rounded = [metrics.whole(estimate) for estimate in estimates]
+        return metrics.score(truths, estimates).mae, metrics.score(truths, rounded).obo
+
+    def _weights(self) -> Tensors:
+        weights = self.head.state_dict().items()
+        return {name: tensor.cpu().contiguous().clone() for name, tensor in weights}
+
+    @contextmanager
+    def _seeded(self, epoch: int) -> Iterator[np.random.Generator]:
+        rng = np.random.default_rng([self.settings.seed, epoch])
+        devices = [self.device] if self.device.type == "cuda" else []
+        with (
+            torch.random.fork_rng(devices),
+            torch.backends.cudnn.flags(torch.backends.cudnn.enabled, deterministic=True),
+        ):
+            torch.manual_seed(int(rng.integers(2**63)))
+            yield rng

@@ -1,0 +1,192 @@
+import csv
+import datetime
+import itertools
+from dataclasses import replace
+
+import openpyxl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import ask, invoke, write_video
+
+from data.errors import PipelineError, UsageError
+from data.sources.positions import Seconds
+from data.sources.reading import read_source
+from data.sources.rows import resolve
+from data.support.settings import parse_yaml
+from data.timeline import Timeline
+
+CLEAN = "video,split,count,cycles,start\na/é 1.mp4,val,2,0.5s-1s 1s-1.5s,0.5s\nb.mp4,train,4,,\n"
+SAVED = {
+    "bom and crlf": ("\ufeff" + CLEAN.replace("\n", "\r\n")).encode(),
+    "old mac": CLEAN.replace("\n", "\r").encode(),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
+    "semicolons": CLEAN.replace(",", ";").replace(".5", ",5").replace(";2;", ";2,0;").encode(),
+    "title": ("sep=,\nVideo\nGym, March; 2 cameras\n\n" + CLEAN + ",,,,\n\n").encode(),
+    "headers": CLEAN.replace("video,split,count", ' "Video" , SPLIT,Count ').encode(),
+    "extras": (
+        ",video,Notes,split,count,cycles,start\n"
+        '0,.\\a\\é 1.mp4,"x, ""y""\nz",Validation,2.0,"0:00.5 - 0:01, 1s\u20131.5s",0.5 s\n'
+        '1,b.mp4,5" tall,Train,4.0\n'
+    ).encode(),
+}
+
+
+def rows_of(path):
+    return [replace(row, origin="") for row in read_source(path).rows]
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_manifest_as_saved_equals_the_clean_one(form, tmp_path):
+    (tmp_path / "clean.csv").write_text(CLEAN, encoding="utf-8")
+    (tmp_path / "saved.csv").write_bytes(SAVED[form])
+    assert rows_of(tmp_path / "saved.csv") == rows_of(tmp_path / "clean.csv")
+    assert rows_of(tmp_path / "clean.csv")[0].cycles[1] == (Seconds(1), Seconds(1.5))
+
+
+def test_a_workbook_equals_the_clean_manifest(tmp_path):
+    (tmp_path / "clean.csv").write_text(CLEAN, encoding="utf-8")
+    book = openpyxl.Workbook()
+    book.active.append(["Notes"])
+    sheet = book.create_sheet()
+    half_a_second = datetime.time(0, 0, 0, 500_000)
+    for row in (
+        ["Gym"],
+        [],
+        ["Video", "split", "count", "cycles", "start"],
+        ["a/é 1.mp4", "val", 2.0, "0.5s-1s 1s-1.5s", half_a_second],
+        ["b.mp4", "train", 4, None, None, "a note"],
+        ["c.mp4", "train", 1, datetime.date(2026, 1, 20)],
+    ):
+        sheet.append(row)
+    sheet.merge_cells("B5:B6")
+    book.save(tmp_path / "labels.xlsx")
+    *rows, dated = rows_of(tmp_path / "labels.xlsx")
+    assert rows == rows_of(tmp_path / "clean.csv")
+    assert "turned into a date" in dated.fault and dated.split == "train"
+
+
+NAMES = st.text("ab é深,;\"'|-", min_size=1, max_size=8).map(lambda text: f"v{text}.mp4")
+BOUNDS = st.lists(st.integers(0, 9999), min_size=2, max_size=6, unique=True).map(sorted)
+
+
+@given(
+    st.dictionaries(NAMES, BOUNDS, min_size=1),
+    st.sampled_from(",;\t"),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+def test_whatever_a_csv_writer_saves_is_read_back(tmp_path, labels, separator, encoding):
+    cycles = {name: tuple(itertools.pairwise(bounds)) for name, bounds in labels.items()}
+    with (tmp_path / "a.csv").open("w", newline="", encoding=encoding) as stream:
+        cells = [(" ".join(f"{a}-{b}" for a, b in spans), name) for name, spans in cycles.items()]
+        csv.writer(stream, delimiter=separator).writerows([("cycles", "video"), *cells])
+    assert {row.id: row.cycles for row in rows_of(tmp_path / "a.csv")} == cycles
+
+
+@given(st.text('video,count\n;"-1.s:e\0\t', max_size=60))
+def test_any_text_gives_records_or_a_message(tmp_path, text):
+    (tmp_path / "a.csv").write_text("video,count,cycles,end\n" + text)
+    try:
+        dataset = read_source(tmp_path / "a.csv")
+        videos = [resolve(row, dataset, "", Timeline.constant(99, 30))[0] for row in dataset.rows]
+    except PipelineError as error:
+        assert str(error)
+    else:
+        assert len({video.id for video in videos}) == len(videos) > 0
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        (",9-3,", "reversed"),
+        (",0-6 5-9,", "overlap"),
+        (",0-6 6-99,", "outside frames 0-12"),
+        ("3,0-6,", "count is 3 but there are 1"),
+        ("2.5,,", "not a whole number"),
+        ("-1,,", "not a number"),
+        ("nan,,", "not a number"),
+        ("1.000,,", "thousands or decimals"),
+        (",0.1-0.3,", "a time as 1.4s"),
+        (",1-0.3s,", "mixes a frame and a time"),
+        ("2,,,5", "more cells"),
+        (",,40", "outside"),
+    ],
+)
+def test_a_faulty_row_fails_alone_and_by_name(cells, cause, here):
+    write_video("a.mp4", 12), write_video("b.mp4", 12, seed=1)
+    (here / "m.csv").write_text(f"video,count,cycles,end\na.mp4,2,,\nb.mp4,{cells}\n")
+    [problem] = ask("dataset", "check", "m.csv", status=1)["problems"]
+    assert problem["id"].startswith("b.mp4") and "m.csv, row 3" in problem["reason"]
+    assert cause in problem["reason"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("name,count\na.mp4,3\n", "no 'video' column"),
+        ("video,count,Count\na.mp4,3,4\n", "heads two columns"),
+        ('video,action\na.mp4,"squat\nb.mp4,lunge\n', "row 2: a quote is never closed"),
+        ("video,count\n", "lists no videos"),
+    ],
+)
+def test_an_ambiguous_file_gets_a_message(text, cause, here):
+    (here / "m.csv").write_text(text)
+    assert cause in invoke("dataset", "check", "m.csv", status=1).stderr
+
+
+def test_a_video_or_group_in_two_splits_fails(here):
+    lines = [
+        "video,split,group,end",
+        "a.mp4,train,,5",
+        "./a.mp4,test,,",
+        "b.mp4,train,x,",
+        "c.mp4,val,x,",
+        "d.mp4,val,y,",
+    ]
+    (here / "m.csv").write_text("\n".join(lines))
+    faults = [row.fault for row in read_source("m.csv").rows]
+    assert "train (row 2) and test (row 3)" in faults[0] and faults[0] == faults[1]
+    assert "its group" in faults[2] and faults[3] and not faults[4]
+
+
+def test_ids_keep_videos_apart_and_hold_no_absolute_path(here):
+    names = ["/home/ann/a/1.mp4", "/mnt/b/1.mp4", here / "c.mp4", "c.mp4"]
+    (here / "m.csv").write_text(
+        "video,start,end\n" + "".join(f"{n}\n" for n in names) + "c.mp4,5,1.5s\n"
+    )
+    ids = [row.id for row in read_source("m.csv").rows]
+    assert ids == ["a/1.mp4", "b/1.mp4", "c.mp4", "c.mp4~2", "c.mp4@5-1.5s"]
+
+
+def test_a_folder_lists_videos_and_frame_folders_only(here):
+    names = "a/1.mp4 b/1.mp4 a/1.avi a/._1.mp4 .old/2.mp4 a/1.jpg a/2.jpg notes.txt"
+    for name in [*names.split(), "f/1.png", "f/2.png", "C.MOV"]:
+        (here / name).parent.mkdir(exist_ok=True)
+        (here / name).touch()
+    (here / "a" / "loop").symlink_to(here)
+    assert [row.id for row in read_source(here).rows] == [
+        "C.MOV",
+        "a/1.avi",
+        "a/1.mp4",
+        "b/1.mp4",
+        "f",
+    ]
+
+
+def test_first_cycles_from_a_side_file(here):
+    (here / "m.csv").write_text("video,start,end\nx/a.mp4,0,50\nx/a.mp4,50,90\ny/b.mp4\nz/b.mp4\n")
+    (here / "first.csv").write_text("Video;First cycle\na;60-70\nz\\b.mp4;1s-2s\n")
+    marked = [row.first_cycle for row in read_source("m.csv", first_cycles="first.csv").rows]
+    assert marked == [None, (60, 70), None, (Seconds(1), Seconds(2))]
+    (here / "first.csv").write_text("video,first_cycle\nb.mp4,0-9\n")
+    with pytest.raises(PipelineError, match=r"row 2: 'b\.mp4' fits y/b\.mp4, z/b\.mp4"):
+        read_source("m.csv", first_cycles="first.csv")
+
+
+def test_yaml_is_plain_data():
+    assert parse_yaml("\ufefflr: 1e-3\r\n".encode(), "a") == {"lr": 0.001}
+    bomb = "a0: &a0 [1]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i},' * 9}]\n" for i in range(12))
+    for text in ("a: !!python/object/apply:os.getcwd []", "a: 1\na: 2", bomb):
+        with pytest.raises(UsageError):
+            parse_yaml(text, "a")

@@ -1,0 +1,171 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+import yaml
+from safetensors.torch import save_file
+from support import ROOT, ask, fill, invoke, random_weights, record, write_video
+
+from data.project.project import Project
+
+ROWS = """video,split,count,first_cycle
+0.mp4,train,2,0-4
+1.mp4,train,3,0-4
+2.mp4,val,2,0-4
+3.mp4,test,4,0-4
+"""
+CONFIG = """
+datasets: {gym: {source: labels.csv}}
+stores: {gym: {weights: w.safetensors, grid: 1}}
+runs:
+  a: {dataset: gym, head: fc-v, settings: {epochs: 1, lr: 1e-3}}
+  b: {dataset: gym, head: v-v, settings: {epochs: 1}}
+"""
+EVERY_RUN = [f"{stage}:{run}" for run in "ab" for stage in ("train", "evaluate", "report")]
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory, narrow):
+    folder = tmp_path_factory.mktemp("project")
+    for i in range(4):
+        write_video(folder / f"{i}.mp4", 8, seed=i)
+    shutil.copy(narrow, folder / "w.safetensors")
+    (folder / "labels.csv").write_text(ROWS)
+    (folder / "pipeline.yaml").write_text(CONFIG)
+    config = folder / "pipeline.yaml"
+    assert {stage["state"] for stage in ask("status", config)["stages"]} == {"missing"}
+    assert len(did("would run", config, "--dry-run")) == 7 and not (folder / "gym.zarr").exists()
+    assert "fc-v" in invoke("run", config).stdout
+    return folder
+
+
+@pytest.fixture
+def project(finished, here):
+    """A finished project, moved."""
+    shutil.copytree(finished, here, dirs_exist_ok=True)
+
+
+def short(stage):
+    return ":".join(stage["name"].split(":")[:2])
+
+
+def did(action, *options, status=0):
+    return [
+        short(s) for s in ask("run", *options, status=status)["stages"] if s["action"] == action
+    ]
+
+
+def stale():
+    return {short(s): s["reason"] for s in ask("status")["stages"] if s["state"] != "fresh"}
+
+
+def edit(name, old, new):
+    assert old in Path(name).read_text()
+    Path(name).write_text(Path(name).read_text().replace(old, new))
+
+
+def test_a_moved_or_touched_project_is_fresh(project):
+    for file in Path().glob("*.*"):
+        os.utime(file)
+    assert not stale() and not did("ran")
+
+
+@pytest.mark.parametrize(
+    ("change", "expected", "reason"),
+    [
+        (
+            ("labels.csv", "test,4", "test,5"),
+            ["extract:gym", *(s for s in EVERY_RUN if "train" not in s)],
+            "3.mp4",
+        ),
+        (("labels.csv", "train,3", "train,5"), ["extract:gym", *EVERY_RUN], "1.mp4"),
+        (("pipeline.yaml", "1e-3", "2e-3"), EVERY_RUN[:3], "lr"),
+    ],
+)
+def test_a_change_reruns_only_what_uses_it(change, expected, reason, project, monkeypatch):
+    monkeypatch.setattr("extract.encoders.kinds.load", None)
+    edit(*change)
+    assert list(stale()) == expected and reason in stale()[expected[0]]
+    assert did("ran") == expected and not stale()
+
+
+def test_a_replaced_test_video_is_encoded_alone_and_trains_nothing(project):
+    write_video("3.mp4", 8, seed=9)
+    assert "3.mp4" in stale()["extract:gym"]
+    assert did("ran") == ["extract:gym", *(s for s in EVERY_RUN if "train" not in s)]
+    assert ask("store", "info", "gym.zarr")["views"]["cycle"]["entries"] == 5
+
+
+def test_another_source_takes_the_old_one_s_place(project):
+    Path("clean.csv").write_text(ROWS.replace("1.mp4,train,3,0-4", ""))
+    edit("pipeline.yaml", "labels.csv", "clean.csv")
+    assert did("ran") == ["extract:gym", *EVERY_RUN]
+    assert ask("store", "info", "gym.zarr")["videos"] == 3
+
+
+def test_other_weights_are_refused_with_the_remedy(project):
+    save_file(random_weights(seed=1), "w.safetensors")
+    assert "new store" in stale()["extract:gym"]
+    assert did("failed", status=1) == ["extract:gym"] and Path("runs/a/report.html").exists()
+
+
+def test_a_run_trained_by_hand_is_replaced_only_when_forced(project):
+    shutil.rmtree("runs")
+    invoke("train", "--store", "gym.zarr", "--head", "fc-v", "--epochs", 2, "--out", "runs/a")
+    assert did("skipped", status=1) == EVERY_RUN[1:]
+    assert did("ran", "--keep-going", status=1) == EVERY_RUN[3:]
+    assert did("ran", "--force") == ["extract:gym", *EVERY_RUN]
+
+
+@pytest.mark.parametrize("path", ["../out.zarr", "s3://stranger/out.zarr"])
+def test_a_config_cannot_write_outside_its_folder(path, project):
+    edit("pipeline.yaml", "grid: 1", f"path: '{path}'")
+    assert "--allow-outside" in invoke("run", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "hint"),
+    [
+        ("settings", "setings", "'settings'"),
+        ("epochs", "epoch", "'epochs'"),
+        ("dataset: gym", "dataset: gim", "'gym'"),
+        ("  a:", "  ../a:", "cannot be a name"),
+    ],
+)
+def test_a_mistake_is_refused_with_the_nearest_name(old, new, hint, here):
+    Path("pipeline.yaml").write_text(CONFIG.replace(old, new))
+    assert hint in invoke("run", status=2).stderr
+
+
+def test_init_writes_a_config_whose_comments_are_valid_too(here):
+    invoke("init", "my: labels #1.csv")
+    assert Project(Path("pipeline.yaml")).datasets["main"].source == "my: labels #1.csv"
+    invoke("init", status=1)
+    lines = Path("pipeline.yaml").read_text().splitlines()
+    lines = [
+        line.replace("# ", "", 1) if line.lstrip().startswith("#") and ":" in line else line
+        for line in lines
+    ]
+    Path("pipeline.yaml").write_text("\n".join(lines))
+    assert sum(stage["name"].startswith("train:") for stage in ask("status")["stages"]) == 6
+
+
+@pytest.mark.parametrize("config", sorted(ROOT.glob("configs/*.yaml")), ids=lambda path: path.stem)
+def test_the_papers_configs_run_at_a_small_size(config, here):
+    assert len(ask("status", config)["stages"]) > 3  # Every setting of every run is valid.
+    spec = yaml.safe_load(config.read_text())
+    spec.pop("stores", None)
+    for name in spec["datasets"]:
+        spec["datasets"][name] = {}
+        videos = [
+            record(f"{name}{i}", split=split, count=i + 2, first_cycle=(0, 10))
+            for i, split in enumerate(["train", "train", "val", "test"])
+        ]
+        fill(f"{name}.zarr", videos, ["uniform1", "uniform4", "uniform8", "cycle"], grid=1)
+    for run in spec["runs"].values():
+        run.pop("preset", None), run.pop("seeds", None)
+        run["settings"] = run.get("settings", {}) | {"epochs": 1}
+        run["sweep"] = {key: values[-1:] for key, values in run.get("sweep", {}).items()}
+    Path("pipeline.yaml").write_text(yaml.safe_dump(spec | {"reports": False}))
+    assert sum(stage.startswith("train:") for stage in did("ran")) == len(spec["runs"])

@@ -1,0 +1,188 @@
+import hashlib
+import os
+import re
+
+import numpy as np
+import pytest
+import torch
+from support import DATASETS, needs_shared, numbered, random_weights
+
+from benchmarks.measuring import htrm_windows
+from data.errors import PipelineError
+from data.views import pool
+from extract.encoders.swin import weights as checkpoints
+from extract.encoders.swin.model import VideoSwin
+from extract.encoders.swin.reference import ReferenceSwin
+from extract.encoders.swin.weights import Architecture, fingerprint, load_weights
+from extract.engine.lanes import Encoder
+from extract.video.decode import decode
+from extract.video.pictures import Converter
+from extract.video.probe import probe
+
+CPU = torch.device("cpu")
+
+
+def reference(weights):
+    try:
+        return ReferenceSwin(weights, CPU, torch.float32)
+    except PipelineError as error:
+        pytest.skip(str(error))
+
+
+def relative_error(ours, theirs):
+    return float((torch.as_tensor(ours).float() - theirs).norm() / theirs.norm())
+
+
+def drawn(clips, frames):
+    pictures = [numbered(i, size=(224, 224)) for i in range(clips * frames)]
+    return np.reshape(pictures, (clips, frames, 224, 224, 3))
+
+
+@needs_shared
+@pytest.mark.parametrize("frames", [1, 2, 4, 8])
+def test_real_frames_match_mmaction2(frames, imagenet):
+    paths = [min(DATASETS.rglob(pattern)) for pattern in ("*Squats*.avi", "000_*.mp4")]
+    convert = Converter()
+    clips = np.array(
+        [
+            [convert(f, 224, 224) for f in decode(p, probe(p).n_frames, range(0, 3 * frames, 3))]
+            for p in paths
+        ]
+    )
+    with torch.inference_mode():
+        expected = reference(imagenet)(torch.from_numpy(clips))
+        exact = VideoSwin(imagenet, CPU, torch.float32)(torch.from_numpy(clips))
+    assert relative_error(exact, expected) < 1e-4
+    with Encoder(imagenet, precision="bf16") as encoder:
+        assert relative_error(encoder.submit(clips, 7).result(), expected) < 0.03
+
+
+@needs_shared
+@pytest.mark.parametrize(("name", "view", "step"), [("016_shovel", 0, 4), ("092_basketball", 1, 2)])
+def test_the_videos_that_bf16_suits_least_stay_within_the_limit(imagenet, name, view, step):
+    clips = htrm_windows(DATASETS / f"quva/videos/{name}.mp4")[view][::step].numpy()
+    features = []
+    for precision in ("bf16", "fp32"):
+        with Encoder(imagenet, "cpu", precision) as encoder:
+            features.append(torch.from_numpy(encoder.submit(clips, 7).result()).float())
+    assert relative_error(*features) < 0.03
+
+
+@pytest.mark.parametrize(("width", "depth", "frames"), [(32, 6, 8), (32, 18, 4), (128, 18, 1)])
+def test_other_sizes_and_biases_that_vary_in_time_match_mmaction2(width, depth, frames):
+    weights, clips = random_weights(width, depth), torch.from_numpy(drawn(2, frames))
+    with torch.inference_mode():
+        assert (
+            relative_error(VideoSwin(weights, CPU, torch.float32)(clips), reference(weights)(clips))
+            < 1e-4
+        )
+
+
+def test_swin_t_has_the_published_number_of_parameters():
+    assert sum(map(np.prod, Architecture(96, (2, 2, 6, 2)).shapes().values())) == 27_850_470
+
+
+def test_a_clip_gives_the_same_features_in_any_batch_and_pooled(narrow):
+    clips = drawn(4, 2)
+    with Encoder(load_weights(narrow)) as encoder:
+        together = encoder.submit(clips, 7).result()
+        np.testing.assert_array_equal(encoder.submit(clips[2:3], 7).result(), together[2:3])
+        pooled = encoder.submit(clips, 2).result()
+    expected = torch.nn.functional.adaptive_avg_pool2d(
+        torch.from_numpy(together[:, 0]).float().movedim(3, 1), 2
+    )
+    np.testing.assert_allclose(pooled[:, 0], expected.movedim(1, 3), atol=2e-3)
+    np.testing.assert_allclose(pooled[:, 0], pool(together[:, 0], 2), atol=2e-3)
+
+
+def test_features_do_not_depend_on_where_the_weights_lie_in_memory(narrow):
+    weights, clips = load_weights(narrow), drawn(2, 2)
+    found = set()
+    for offset in range(4):
+        moved = {
+            name: torch.empty(offset + tensor.numel())[offset:].view(tensor.shape).copy_(tensor)
+            for name, tensor in weights.items()
+        }
+        with Encoder(moved) as encoder:
+            found.add(encoder.submit(clips, 7).result().tobytes())
+    assert len(found) == 1
+
+
+def test_running_out_of_memory_shrinks_the_batch(narrow, monkeypatch):
+    clips, forward, room = drawn(4, 2), VideoSwin.__call__, [4]
+
+    def cramped(model, batch):
+        if len(batch) > room[0]:
+            raise torch.OutOfMemoryError
+        return forward(model, batch)
+
+    monkeypatch.setattr(VideoSwin, "__call__", cramped)
+    with Encoder(load_weights(narrow), precision="fp32") as encoder:
+        expected = encoder.submit(clips, 7).result()
+        room[0] = 1
+        np.testing.assert_allclose(encoder.submit(clips, 7).result(), expected, atol=4e-3)
+        room[0] = 0
+        with pytest.raises(PipelineError, match="no memory"):
+            encoder.submit(clips, 7).result()
+
+
+def as_torchvision(key):
+    key = re.sub(r"layers\.(\d)\.blocks", lambda m: f"features.{2 * int(m[1])}", key)
+    key = re.sub(r"layers\.(\d)\.downsample", lambda m: f"features.{2 * int(m[1]) + 1}", key)
+    return key.replace("fc1", "0").replace("fc2", "3")
+
+
+def test_the_three_key_layouts_are_the_same_weights(tmp_path):
+    weights, head = random_weights(), torch.zeros(400, 256)
+    layouts = [
+        {
+            "state_dict": {f"backbone.{k}": t for k, t in weights.items()}
+            | {"cls_head.fc_cls.weight": head}
+        },
+        {f"backbone.{re.sub('^norm', 'norm3', k)}": t for k, t in weights.items()},
+        {as_torchvision(k): t for k, t in weights.items()} | {"head.weight": head},
+    ]
+    for layout in layouts:
+        torch.save(layout, tmp_path / "w.pth")
+        assert fingerprint(load_weights(str(tmp_path / "w.pth"))) == fingerprint(weights)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda w: w.pop("layers.1.blocks.0.mlp.fc1.bias"), "fc1.bias is missing"),
+        (lambda w: w.update(extra=torch.zeros(1)), "extra is unexpected"),
+        (lambda w: w.update({"norm.bias": torch.zeros(3)}), "norm.bias has the shape"),
+    ],
+)
+def test_weights_are_loaded_strictly(change, message, tmp_path):
+    change(weights := random_weights())
+    torch.save(weights, tmp_path / "w.pth")
+    with pytest.raises(PipelineError, match=message):
+        load_weights(str(tmp_path / "w.pth"))
+
+
+def test_a_checkpoint_runs_no_code(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    torch.save({"state_dict": Trap()}, tmp_path / "w.pth")
+    with pytest.raises(PipelineError, match="run code"):
+        load_weights(str(tmp_path / "w.pth"))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_kinetics400_is_downloaded_once_and_checked(tmp_path, monkeypatch):
+    weights, served = random_weights(), tmp_path / "swin.pth"
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr(checkpoints, "KINETICS_URL", served.as_uri())
+    torch.save({as_torchvision(k): t for k, t in weights.items()}, served)
+    with pytest.raises(PipelineError, match=r"hash.*--weights FILE.*imagenet"):
+        load_weights("kinetics400")
+    monkeypatch.setattr(
+        checkpoints, "KINETICS_HASH", hashlib.sha256(served.read_bytes()).hexdigest()[:8]
+    )
+    load_weights("kinetics400")
+    served.unlink()
+    assert fingerprint(load_weights("kinetics400")) == fingerprint(weights)
