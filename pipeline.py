@@ -5,7 +5,6 @@ Slow imports stand inside the functions, so that `pipeline --help` does not wait
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,7 +20,7 @@ from extract import cli as extract_cli
 from heads import cli as heads_cli
 
 if TYPE_CHECKING:
-    from data.project.project import PlannedRun, PlannedScore, Project
+    from data.project.project import Project
     from data.project.stages import Stage, Stages
     from data.sources.reading import AnyPath
     from data.store.store import Store
@@ -103,7 +102,14 @@ def predict(
     weights = str(weights or kinds.weights_for(model.kind))
     with TemporaryDirectory(prefix="pipeline-") as scratch:
         request = ExtractRequest(
-            dataset, scratch, [model.plan], weights, model.grid, precision, device=device, fps=fps
+            dataset,
+            scratch,
+            [model.plan],
+            weights=weights,
+            grid=model.grid,
+            precision=precision,
+            device=device,
+            fps=fps,
         )
         failed = extract(request).failed
         features, lost = Store(scratch, dataset.labels), {problem.id for problem in failed}
@@ -133,8 +139,9 @@ def predict(
 def status(config: AnyPath = defaults.PROJECT) -> Stages:
     """Say for each stage of a pipeline.yaml whether it is fresh, and why not."""
     from data.project import stages
+    from data.project.project import Project
 
-    return stages.status(_Graph(config).stages())
+    return stages.status(_stages(Project(Path(config))))
 
 
 def run(
@@ -146,142 +153,26 @@ def run(
     **encoding: Any,
 ) -> Stages:
     """Bring a pipeline.yaml up to date. `encoding` takes `device`, `precision` and `ray`."""
-    return _Graph(config, force, encoding).run(dry_run, keep_going, allow_outside)
+    from data.project.project import Project
+    from data.project.stages import bring_up_to_date
+
+    project = Project(Path(config))
+    if not (dry_run or allow_outside):
+        project.require_inside()
+    return bring_up_to_date(_stages(project, force, encoding), dry_run, force, keep_going)
 
 
-class _Graph:
-    """A project's stages: extract each dataset, train each run, score it, and report on it."""
+def _stages(project: Project, force: bool = False, encoding: Any = None) -> list[Stage]:
+    """Extract each dataset, train each run, score it, and report on it."""
+    from extract.stages import extraction_stage
+    from heads.stages import plans_on, run_stages
 
-    def __init__(self, config: AnyPath, force: bool = False, encoding: Any = None) -> None:
-        from data.project.project import Project
-
-        self.project: Project = Project(Path(config))
-        self.force, self.encoding = force, encoding or {}
-        self.source = functools.cache(self.project.read_source)
-        self.store = functools.cache(self._open_store)
-
-    def run(self, dry_run: bool, keep_going: bool, allow_outside: bool) -> Stages:
-        from data.project.stages import bring_up_to_date
-
-        if not (dry_run or allow_outside):
-            self.project.require_inside()
-        return bring_up_to_date(self.stages(), dry_run, self.force, keep_going)
-
-    def stages(self) -> list[Stage]:
-        project = self.project
-        scores = project.scores
-        stages = [self._extract(name) for name, spec in project.datasets.items() if spec.source]
-        for planned in project.runs:
-            scoring = [self._evaluate(score) for score in scores if score.run is planned]
-            stages += [self._train(planned), *scoring]
-            stages += [self._report(planned, scoring)] if project.reports else []
-        return stages
-
-    def tables(self) -> str:
-        from heads import evaluation, summaries
-
-        texts = []
-        for title, scores in self.project.tables.items():
-            tasks = (
-                evaluation.Task.of(s.run.folder, self.store(s.dataset), s.split) for s in scores
-            )
-            table = summaries.comparison_text(evaluation.compare(task.result() for task in tasks))
-            texts.append(f"\n\n{title}\n{table}" if title else f"\n\n{table}")
-        return "".join(texts)
-
-    def _open_store(self, dataset: str) -> Store:
-        from data.store.store import Store
-
-        spec = self.project.datasets[dataset]
-        labels = spec.labels or (self.source(dataset).labels if spec.source else None)
-        return Store(str(self.project.store(dataset).path), labels)
-
-    def _extract(self, name: str) -> Stage:
-        from data.project.stages import Stage
-        from extract.extraction import ExtractRequest, extract, extraction_freshness
-        from heads.catalog import plan_of
-
-        spec, store = self.project.datasets[name], self.project.store(name)
-        plans = sorted({plan_of(head) for head in self.project.heads_on(name)})
-
-        def request() -> ExtractRequest:
-            self.project.require_own_labels(name, lambda dataset: self.store(dataset).labels)
-            return ExtractRequest(
-                self.source(name),
-                str(store.path),
-                plans or defaults.DEFAULT_PLANS,
-                store.weights,
-                store.grid,
-                labels=spec.labels,
-                skip_missing=spec.skip_missing,
-                prune=True,
-                **self.encoding,
-            )
-
-        def perform() -> None:
-            try:
-                if failed := extract(request()).failed:
-                    raise PipelineError("; ".join(f"{p.id}: {p.reason}" for p in failed[:10]))
-            finally:
-                self.store.cache_clear()
-
-        return Stage(
-            f"extract:{name}", lambda: extraction_freshness(request(), self.store(name)), perform
-        )
-
-    def _train(self, planned: PlannedRun) -> Stage:
-        from dataclasses import replace
-
-        from data.project.stages import Stage
-        from heads import training
-        from heads.request import TrainRequest
-        from heads.runs import staleness
-        from heads.settings import validate
-
-        spec, folder = planned.spec, planned.folder
-        store = str(self.project.store(spec.dataset).path)
-        request = TrainRequest(store, spec.head, folder, None, spec.preset, planned.settings)
-        validate(request)
-
-        def perform() -> None:
-            # A run that was trained by hand is not this file's to replace unasked.
-            labelled = replace(request, labels=self.store(spec.dataset).labels)
-            training.train(labelled, self.force or (folder / _OURS).is_dir())
-            (folder / _OURS).mkdir(exist_ok=True)
-
-        return Stage(
-            f"train:{planned.name}",
-            lambda: staleness.run_freshness(request, self.store(spec.dataset)),
-            perform,
-            [f"extract:{spec.dataset}"],
-        )
-
-    def _evaluate(self, score: PlannedScore) -> Stage:
-        from data.project.stages import Stage
-        from heads.evaluation import evaluate
-        from heads.runs.staleness import evaluation_freshness
-
-        return Stage(
-            f"evaluate:{score.name}",
-            lambda: evaluation_freshness(score.run.folder, self.store(score.dataset), score.split),
-            lambda: evaluate(score.run.folder, self.store(score.dataset), score.split),
-            [f"train:{score.run.name}", f"extract:{score.dataset}"],
-        )
-
-    def _report(self, planned: PlannedRun, scoring: list[Stage]) -> Stage:
-        from data.project.stages import Stage
-        from heads.runs.staleness import report_freshness
-
-        def perform() -> None:
-            from heads.report import write_run_report
-
-            shown = next(score for score in self.project.scores if score.run is planned)
-            write_run_report(planned.folder, store=self.store(shown.dataset), split=shown.split)
-
-        after = [stage.name for stage in scoring]
-        return Stage(
-            f"report:{planned.name}", lambda: report_freshness(planned.folder), perform, after
-        )
+    extracting = [
+        extraction_stage(project, name, plans_on(project, name), encoding or {})
+        for name, spec in project.datasets.items()
+        if spec.source
+    ]
+    return extracting + run_stages(project, force)
 
 
 @click.group(
@@ -362,19 +253,14 @@ def _status(config: str, as_json: bool) -> None:
 @extract_cli.device_options
 @extract_cli.ray_option
 @json_option
-def _run(
-    config: str,
-    dry_run: bool,
-    force: bool,
-    keep_going: bool,
-    allow_outside: bool,
-    as_json: bool,
-    **encoding: Any,
-) -> None:
+def _run(config: str, as_json: bool, **options: Any) -> None:
     """Extract, train, evaluate and report whatever is stale in a pipeline.yaml."""
-    graph = _Graph(config, force, encoding)
-    result = graph.run(dry_run, keep_going, allow_outside)
-    tables = "" if as_json or dry_run or result.failed else graph.tables()
+    from data.project.project import Project
+    from heads import stages
+
+    result = run(config, **options)
+    is_scored = not (as_json or options["dry_run"] or result.failed)
+    tables = stages.tables(Project(Path(config))) if is_scored else ""
     emit(result, result.describe() + tables, as_json, failed=result.failed)
 
 

@@ -14,11 +14,11 @@ from pathlib import Path
 import click
 import torch
 
-from data import views
-from data.defaults import PLANS
+from data.grids import pool
 from data.records import Video
 from data.store.store import Store, open_store
 from data.support.console import table
+from data.views import PLANS
 from extract.encoders.swin.reference import ReferenceSwin
 from extract.encoders.swin.weights import load_weights
 from heads.request import TrainRequest
@@ -35,7 +35,7 @@ def encoding_seconds(video: Video, weights: str) -> float:
     seconds = 0.0
     with torch.inference_mode():
         for view in PLANS["htrm"]:
-            windows, length = views.cut(view, video).clips.shape
+            windows, length = view.cut(video).clips.shape
             window = torch.randint(256, (1, length, 224, 224, 3), dtype=torch.uint8)
             encoder(window)
             start = time.perf_counter()
@@ -61,12 +61,12 @@ def epoch_seconds(store: Store, work: Path, most: int, **settings: object) -> tu
 
 def pooled_copy(store: Store, path: Path, grid: int) -> Store:
     copy = Store(path)
-    copy.prepare(store.kind, dict.fromkeys(PLANS["htrm"], grid))
+    copy.prepare(store.kind, dict.fromkeys(PLANS["htrm"], (grid,)))
     copy.label(store.videos())
     for view in PLANS["htrm"]:
         for key in store.keys(view):
             clip = store.read_entry(view, key)
-            copy.write_entry(view, key, replace(clip, features=views.pool(clip.features, grid)))
+            copy.write_entry(view, key, replace(clip, features=pool(clip.features, grid)))
     return copy
 
 

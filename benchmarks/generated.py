@@ -76,13 +76,17 @@ def frame_features(video: Video) -> np.ndarray:
 def write_store(path: Path, videos: Iterable[Video], plans: Iterable[str], grid: int = 1) -> Store:
     """Each token is the mean of the features of its two frames."""
     store, videos, plans = Store(path), list(videos), list(plans)
-    store.prepare(KIND, {view: grid for plan in plans for view in views.PLANS[plan]})
+    store.prepare(KIND, dict.fromkeys(views.views_of(plans), (grid,)))
     store.label(videos)
     for video in videos:
-        missing = [view for view in views.views_of(plans, video) if not store.has(video, view)]
+        missing = [
+            view
+            for view in views.views_of(plans)
+            if view.exists_for(video) and not store.has(video, view)
+        ]
         features = frame_features(video) if missing else np.empty(0)
         for view in missing:
-            cut = views.cut(view, video)
+            cut = view.cut(video)
             tokens = features[cut.frames].mean(axis=1)[:, None, None]
             store.write(video, view, cut, np.tile(tokens, (1, grid, grid, 1)), {})
     store.commit()

@@ -14,11 +14,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from data.defaults import PLANS
 from data.records import Video
 from data.sources.reading import read_source
 from data.timeline import Timeline
-from data.views import FULL_GRID, cut
+from data.views import PLANS
 from extract.encoders.swin.model import PICTURE
 from extract.encoders.swin.weights import Architecture
 from extract.engine.lanes import Encoder
@@ -83,7 +82,7 @@ def htrm_windows(path: Path) -> list[Tensor]:
     timeline = probe(path)
     assert isinstance(timeline, Timeline)
     video = Video(id="", content="", timeline=timeline, start=0, end=timeline.n_frames)
-    clips = [cut(view, video).clips for view in PLANS["htrm"]]
+    clips = [view.cut(video).clips for view in PLANS["htrm"]]
     wanted, convert = np.unique(clips[0]), Converter()
     frames = decode(path, timeline.n_frames, wanted.tolist())
     pictures = np.array([convert(frame, PICTURE, PICTURE) for frame in frames])
@@ -98,7 +97,7 @@ def run_model(model: Callable[[Tensor], Tensor], windows: list[Tensor], batch: i
 def run_encoder(encoder: Encoder, windows: list[Tensor]) -> list[Tensor]:
     """As `extract` runs it: from frames in host memory to features in host memory."""
     batches = [scale.split(encoder.batch_size(scale.shape[1])) for scale in windows]
-    running = [[encoder.submit(part.numpy(), FULL_GRID) for part in scale] for scale in batches]
+    running = [[encoder.submit(part.numpy(), 7) for part in scale] for scale in batches]
     return [torch.from_numpy(np.concatenate([job.result() for job in scale])) for scale in running]
 
 

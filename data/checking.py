@@ -13,7 +13,7 @@ from data.sources.positions import Seconds
 from data.sources.rows import Dataset, Row, resolve
 from data.support.console import table
 from data.timeline import Timeline
-from data.views import cut
+from data.views import CYCLE
 
 NO_SPLIT = "none"
 
@@ -39,15 +39,9 @@ class Checked(msgspec.Struct):
 
 
 def check_dataset(dataset: Dataset, probe: Probe, skip_missing: bool = False) -> Checked:
-    surveyed = survey(dataset, dataset.rows, probe, {})
-    missing = {problem.id for problem in surveyed.missing}
-    failed, suspect = list(surveyed.failed), list(surveyed.quirks)
-    for found in surveyed.found:
-        try:
-            if found.video.labels.first_cycle:
-                cut("cycle", found.video)
-        except VideoError as error:
-            failed.append(Problem(found.row.id, found.row.explain(error)))
+    surveyed = survey(dataset, dataset.rows, probe, {}, [CYCLE])
+    missing, suspect = surveyed.missing, list(surveyed.quirks)
+    failed = [Problem(*problem) for problem in surveyed.failed.items()]
     splits: defaultdict[str, SplitTotals] = defaultdict(SplitTotals)
     for row in dataset.rows:
         totals = splits[row.split or NO_SPLIT]
@@ -60,7 +54,7 @@ def check_dataset(dataset: Dataset, probe: Probe, skip_missing: bool = False) ->
                 suspect += [Problem(row.id, row.explain(quirk)) for quirk in quirks]
             except VideoError as error:
                 failed.append(Problem(row.id, row.explain(error)))
-    absent = [] if skip_missing else surveyed.missing
+    absent = [] if skip_missing else [Problem(*problem) for problem in missing.items()]
     problems = [*absent, *suspect, *_oddities(dataset, surveyed), *failed]
     return Checked(dict(splits), problems, usable=not (failed or absent))
 
@@ -73,14 +67,13 @@ def _has_one_unit(row: Row) -> bool:
 
 def _oddities(dataset: Dataset, surveyed: Survey) -> Iterator[Problem]:
     """What is allowed, but is more often a mistake than not."""
-    contents = {found.row.id: found.video.content for found in surveyed.found}
+    contents = {name: video.content for name, video in surveyed.found.items()}
     counted = any(row.count is not None or row.cycles for row in dataset.rows)
-    failed = {problem.id for problem in surveyed.failed}
     has_splits = any(row.split for row in dataset.rows)
     segments: dict[object, Row] = {}
     videos: dict[object, Row] = {}
     for row in dataset.rows:
-        if row.id in failed:
+        if row.id in surveyed.failed:
             continue
         video = row.group if row.excerpt else contents.get(row.id, row.path)
         twin = segments.setdefault((row.path, row.start, row.end), row)

@@ -10,12 +10,19 @@ from data.support.console import (
     emit,
     json_option,
     labels_option,
+    plan_option,
     prune_option,
+    replace_option,
     source_options,
+    stacked,
     store_option,
 )
 
 _location = click.argument("location", metavar="[STORE]", default=defaults.STORE)
+_own_labels_options = stacked(
+    click.option("--keep-own", is_flag=True, help="Keep the labels that were changed in TO."),
+    click.option("--force", is_flag=True, help="Replace the labels that were changed in TO."),
+)
 
 
 @click.command()
@@ -76,8 +83,10 @@ def clean(location: str, dry_run: bool, as_json: bool) -> None:
 @click.argument("target", metavar="TO")
 @click.option("--view", "views", multiple=True, help="Keep only this view. May be repeated.")
 @click.option("--split", "splits", multiple=True, help="Keep only this split. May be repeated.")
-@click.option("--grid", type=click.IntRange(1), help="Pool to N x N.")
-@click.option("--force", is_flag=True, help="Replace labels that were changed in TO.")
+@click.option(
+    "--grid", type=click.IntRange(1), help="Pool to N x N; dense only if --view names it."
+)
+@_own_labels_options
 @json_option
 def copy(as_json: bool, **options: Any) -> None:
     """Copy between a Zarr folder, a .h5 or .zip file and S3.
@@ -93,29 +102,25 @@ def copy(as_json: bool, **options: Any) -> None:
 @store.command()
 @click.argument("sources", metavar="FROM...", nargs=-1, required=True)
 @click.argument("target", metavar="TO")
+@_own_labels_options
 @json_option
-def merge(sources: tuple[str, ...], target: str, as_json: bool) -> None:
+def merge(as_json: bool, **options: Any) -> None:
     """Join stores into TO, unless they disagree."""
     from data.transfer import merge_stores
 
-    result = merge_stores(sources, target)
+    result = merge_stores(**options)
     emit(result, result.describe(), as_json, failed=bool(result.failed))
 
 
 @store.command("import")
 @click.argument("source")
 @store_option
-@click.option(
-    "--plan",
-    "plans",
-    type=click.Choice(list(defaults.PLANS)),
-    multiple=True,
-    default=tuple(defaults.PLANS),
-    help="Whose views to store. May be repeated.",
-)
+@plan_option(defaults.PLANS)
+@click.option("--grid", type=click.IntRange(1), help="Pool arrays [frames, g, g, C] to N x N.")
 @click.option("--encoder", metavar="NAME", help="What made the features. Other names are refused.")
 @source_options
 @labels_option
+@replace_option
 @prune_option
 @click.option("--skip-missing", is_flag=True, help="Do not fail on files that are not there.")
 @json_option

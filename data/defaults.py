@@ -3,11 +3,7 @@
 STORE = "features.zarr"
 PROJECT = "pipeline.yaml"
 LABELS = "default"
-PLANS = {
-    "htrm": ("uniform1", "uniform4", "uniform8"),
-    "fca": ("cycle",),
-    "dense": ("dense",),
-}
+PLANS = ("htrm", "fca", "dense")  # data.views has their views.
 DEFAULT_PLANS = ("htrm", "fca")
 PRECISIONS = ("auto", "fp32", "bf16", "fp16")
 ENGINES = ("tuned", "mmaction2")

@@ -1,103 +1,155 @@
 """`store import`: per-frame features from any encoder, as .npy files."""
 
+import functools
 import math
-from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
+from collections import Counter, defaultdict
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace as changed
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from data import defaults, limits
-from data.errors import UsageError, VideoError
-from data.filling.filling import Filled, Job, find_gap, known_timelines, summarise
+from data.errors import PipelineError, UsageError, VideoError
+from data.filling.filling import Filling
+from data.filling.jobs import Encode, Job, Outcome, Wanted
+from data.filling.request import Filled, FillRequest
 from data.records import IMPORTED, Kind
+from data.sources.folders import VIDEO_SUFFIXES
 from data.sources.reading import AnyPath, read_source
+from data.sources.rows import Row
 from data.store.formats.base import Features
 from data.store.store import Store
-from data.support.console import progress
 from data.support.parallel import in_parallel
-from data.views import cut_every_frame
+from data.views import DENSE
+
+_SUFFIX = ".npy"
+_READERS = 4
 
 
 def import_features(
     source: AnyPath,
     store: AnyPath,
     fps: float | None = None,
-    plans: Sequence[str] = tuple(defaults.PLANS),
+    plans: Sequence[str] = defaults.PLANS,
     encoder: str | None = None,
     videos: AnyPath | None = None,
     first_cycles: AnyPath | None = None,
     labels: str | None = None,
     skip_missing: bool = False,
     prune: bool = False,
+    replace: bool = False,
+    grid: int | None = None,
 ) -> Filled:
-    """Store arrays [frames, ...] on a grid of 1. `encoder` names what made them."""
-    dataset = read_source(source, videos, first_cycles, {".npy"}).with_fps(fps)
-    # A manifest may name the videos, with the arrays lying beside them.
-    rows = [
-        row
-        if row.fault or row.path.suffix.lower() == ".npy"
-        else replace(row, path=row.path.with_suffix(".npy"))
-        for row in dataset.rows
-    ]
-    if not any(row.fps or row.fault for row in rows):
+    """Store arrays [frames, g, g, channels], or else [frames, ...]. `encoder` names their maker."""
+    dataset = read_source(source, videos, first_cycles, {_SUFFIX}).with_fps(fps)
+    if not any(row.fps or row.fault for row in dataset.rows):
         raise UsageError(f"{source} gives no frame rate. Pass --fps, or add an fps column.")
-    target = Store(store, labels or dataset.labels)
-    grids = {view: 1 for plan in plans for view in defaults.PLANS[plan]}
-    known = known_timelines(target) if target.exists() else {}
-    gap = find_gap(
-        target, dataset, rows, plans, grids, lambda path: len(_open(path)), known, prune=prune
+    request = FillRequest(
+        changed(dataset, rows=_with_arrays(dataset.rows)),
+        store,
+        plans,
+        grid=grid,
+        labels=labels,
+        skip_missing=skip_missing,
+        replace=replace,
+        prune=prune,
     )
+    filling = Filling(request)
+    start = functools.partial(_start, filling.store, encoder)
+    return filling.run(lambda path: len(_open(path)), start)
 
-    widths: Counter[int] = Counter()
-    for job in gap.jobs:
-        with suppress(VideoError):
-            widths[_open(job.path).shape[1]] += 1
-    if widths:
-        old = target.kind if target.exists() else None
-        channels = old.channels if old and old.channels in widths else widths.most_common(1)[0][0]
-        name = encoder or (old.preprocessing if old and old.encoder == IMPORTED else "unnamed")
-        target.require_space(2 * gap.cells() * channels)
-        target.prepare(
-            Kind(IMPORTED, name, channels, IMPORTED),
-            {e.view: 1 for job in gap.jobs for e in job.entries},
+
+def _with_arrays(rows: list[Row]) -> list[Row]:
+    """A manifest may name the videos, with the arrays lying beside them."""
+    arrays = {row.path: _array_of(row.path) for row in rows if not row.fault}
+    videos = defaultdict(list)
+    for path, array in arrays.items():
+        if path.suffix.lower() in VIDEO_SUFFIXES:
+            videos[array].append(path.name)
+
+    def with_array(row: Row) -> Row:
+        array = arrays[row.path]
+        if len(videos[array]) > 1:
+            names = " and ".join(videos[array])
+            return changed(row, fault=f"{array.name} could be of {names}; name the arrays instead")
+        return changed(row, path=array)
+
+    return [row if row.fault else with_array(row) for row in rows]
+
+
+def _array_of(path: Path) -> Path:
+    """`a.mp4` has `a.mp4.npy` or else `a.npy`. Any other ending, as in `take.1`, is a name's."""
+    if path.suffix.lower() == _SUFFIX:
+        return path
+    appended = path.with_name(path.name + _SUFFIX)
+    is_video = path.suffix.lower() in VIDEO_SUFFIXES
+    return path.with_suffix(_SUFFIX) if is_video and not appended.exists() else appended
+
+
+@contextmanager
+def _start(store: Store, maker: str | None, paths: list[Path]) -> Iterator[tuple[Kind, Encode]]:
+    """A new store takes the commonest shape, so that an odd file fails alone."""
+    if store.exists() and store.kind.encoder == IMPORTED:
+        kind = Kind.imported(
+            maker or store.kind.preprocessing, store.kind.grid, store.kind.channels
         )
-    errors: dict[str, VideoError] = {}
+    else:
+        shapes: Counter[tuple[int, int]] = Counter()
+        for path in paths:
+            with suppress(VideoError):
+                shapes[_grid_and_channels(_open(path).shape)] += 1
+        if not shapes:
+            raise PipelineError(f"{paths[0]} changed while it was being read. Run again.")
+        kind = Kind.imported(maker or "unnamed", *shapes.most_common(1)[0][0])
 
-    def write(job: Job) -> None:
-        try:
-            frames = _open(job.path)
-            if frames.shape[1] != target.kind.channels:
-                raise VideoError(
-                    f"it has {frames.shape[1]} values a frame, and the store {target.kind.channels}"
-                )
-            for entry in job.entries:
-                video, view = entry.video, entry.view
-                cut = cut_every_frame(video) if view == "dense" else entry.cut
-                pairs = cut.frames
-                tokens = (
-                    frames[video.start : video.end]
-                    if view == "dense"
-                    else frames[pairs].mean(axis=1, dtype=float)
-                )
-                target.write(video, view, cut, _as_half(tokens), {"engine": IMPORTED})
-        except VideoError as error:
-            errors[job.content] = error
+    def encode(jobs: list[Job], advance: Callable[[int], None]) -> Generator[Outcome, None, None]:
+        for outcome in in_parallel(functools.partial(_read, kind), jobs, _READERS):
+            advance(outcome.job.tokens)
+            yield outcome
 
-    if target.exists():
-        gap.label(target)
-        with progress("Importing", len(gap.jobs)) as advance:
-            for _ in in_parallel(write, gap.jobs, 4):
-                advance()
-        target.commit()
-    return summarise(target, gap, plans, gap.problems(errors), skip_missing)
+    yield kind, encode
+
+
+def _grid_and_channels(shape: tuple[int, ...]) -> tuple[int, int]:
+    if len(shape) == 4 and shape[1] == shape[2] <= limits.GRID:
+        return shape[1], shape[3]
+    return 1, math.prod(shape[1:])
+
+
+def _read(kind: Kind, job: Job) -> Outcome:
+    try:
+        if job.crop:
+            raise VideoError("imported features cannot be cropped; leave its crop blank")
+        frames = _open(job.path)
+        grid, channels = _grid_and_channels(frames.shape)
+        if kind.grid == 1:
+            grid, channels = 1, grid * grid * channels
+        if (grid, channels) != (kind.grid, kind.channels):
+            raise VideoError(
+                f"it has {_size(grid, channels)} values a frame, and the store "
+                f"{_size(kind.grid, kind.channels)}"
+            )
+        frames = frames.reshape(len(frames), grid, grid, channels)
+        return Outcome(job, [_tokens(frames, entry) for entry in job.entries], {"engine": IMPORTED})
+    except VideoError as error:
+        return Outcome(job, error=error)
+
+
+def _size(grid: int, channels: int) -> str:
+    return f"{grid}x{grid}x{channels}" if grid > 1 else str(channels)
+
+
+def _tokens(frames: NDArray[np.floating], entry: Wanted) -> Features:
+    if entry.view is DENSE:
+        return _as_half(frames[entry.video.start : entry.video.end])
+    return _as_half(frames[entry.cut.frames].mean(axis=1, dtype=float))
 
 
 def _open(path: Path) -> NDArray[np.floating]:
-    """Map a file as [frames, values] without reading it. Pickles are never loaded."""
+    """Map a file without reading it. Pickles are never loaded."""
     try:
         array = np.lib.format.open_memmap(path, mode="r")
     except (ValueError, OverflowError) as error:
@@ -112,7 +164,7 @@ def _open(path: Path) -> NDArray[np.floating]:
         raise VideoError(
             f"it is past the limit of {limits.ENTRY_BYTES >> 30} GiB; cut it into parts"
         )
-    return array.reshape(len(array), math.prod(array.shape[1:]))
+    return array
 
 
 def _as_half(tokens: NDArray[np.floating]) -> Features:
@@ -129,4 +181,4 @@ def _as_half(tokens: NDArray[np.floating]) -> Features:
         )
     if lost > 0.01 * varies and np.ptp(sample, axis=0).any():
         raise VideoError("its changes are too small for float16; subtract its mean and scale it up")
-    return half[:, None, None]
+    return half

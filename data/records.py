@@ -1,10 +1,14 @@
 """A store's description of a video. All positions are frames of the whole file."""
 
+from typing import Annotated, Any
+
 import msgspec
 
+from data import limits
 from data.timeline import Timeline
 
 Span = tuple[int, int]
+Crop = tuple[int, int, int, int]  # x, y, width and height, in pixels of the upright picture
 
 IMPORTED = "imported"
 
@@ -22,18 +26,23 @@ class Listed(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
 
     id: str
     source: str = ""  # The name of the manifest or folder that lists it.
-    listing: str = ""  # Tells apart sources of one name, and stays as the source is edited.
     split: str | None = None
 
 
 class Video(Listed, frozen=True, omit_defaults=True, kw_only=True):
-    """A file, or the segment `start:end` of one."""
+    """A file, or a part of one: the segment `start:end`, and perhaps a region of the picture."""
 
     content: str  # SHA-256 of the file
     timeline: Timeline
     start: int
     end: int
+    crop: Crop | None = None
     labels: Labels = Labels()
+
+    @property
+    def footage(self) -> tuple[str, int, int, Crop | None]:
+        """What it shows, whatever it is called."""
+        return self.content, self.start, self.end, self.crop
 
     @property
     def n_frames(self) -> int:
@@ -55,19 +64,47 @@ class Problem(msgspec.Struct, frozen=True):
 
 
 class Kind(msgspec.Struct, frozen=True):
-    """What makes features comparable. One store holds one kind."""
+    """What makes features comparable. One store holds one kind.
+
+    Format version 1 held the first four fields only, and the defaults describe its Video Swin.
+    """
 
     encoder: str  # SHA-256 of its tensors, or IMPORTED
     preprocessing: str
     channels: int
     weights: str  # `kinetics400`, `imagenet` or a file's name: a reminder, never compared
+    name: str = "swin"  # as --encoder takes it, or IMPORTED
+    revision: str = ""  # of a hub's repository
+    picture: int = 224  # the side, in pixels, that frames are resized to
+    frames_per_token: int = 2
+    grid: Annotated[int, msgspec.Meta(ge=1, le=limits.GRID)] = 7
+    # The most tokens a second in the `dense` view. None keeps every frame.
+    dense_rate: Annotated[float, msgspec.Meta(gt=0)] | None = 15
+
+    def __post_init__(self) -> None:
+        if self.encoder == IMPORTED and self.name != IMPORTED:  # from format version 1
+            for field, value in _imported(grid=1).items():
+                msgspec.structs.force_setattr(self, field, value)
+
+    @classmethod
+    def imported(cls, maker: str, grid: int, channels: int) -> "Kind":
+        return cls(IMPORTED, maker, channels, IMPORTED, **_imported(grid))
+
+    def describe(self) -> str:
+        if self.encoder == IMPORTED:
+            return f"imported features ({self.preprocessing})"
+        return f"{self.name}, {self.weights} {self.encoder[:12]}".strip()
 
     def difference(self, other: "Kind") -> str | None:
         """Name the first field that differs, with both values."""
         if self.encoder != other.encoder:
-            ours, theirs = (f"{kind.weights} {kind.encoder[:12]}".strip() for kind in (self, other))
-            return f"encoder weights: {ours} against {theirs}"
-        for field in ("preprocessing", "channels"):
+            what = "encoder weights" if self.name == other.name else "encoder"
+            return f"{what}: {self.describe()} against {other.describe()}"
+        for field in ("preprocessing", "channels", "picture", "grid", "dense_rate"):
             if getattr(self, field) != getattr(other, field):
                 return f"{field}: {getattr(self, field)} against {getattr(other, field)}"
         return None
+
+
+def _imported(grid: int) -> dict[str, Any]:
+    return {"name": IMPORTED, "picture": 0, "frames_per_token": 1, "grid": grid, "dense_rate": None}

@@ -1,23 +1,29 @@
 """Copying and merging stores. Both move only what the target lacks, and read it back."""
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 
 from data.errors import DamagedError, PipelineError, UsageError, nearest_hint
-from data.filling.filling import some
-from data.records import Listed, Problem, Video
+from data.grids import Pooling, pool, pooled_further
+from data.labels.changes import Tally
+from data.labels.history import revise
+from data.labels.lineage import Following, Lineage, OwnLabels, joined
+from data.records import Problem, Video
 from data.sources.reading import AnyPath
 from data.sources.rows import normalise_split
-from data.store.label_log import LabelSet
-from data.store.store import Store, open_store
-from data.support.console import progress
+from data.store.label_log import LabelSet, Revision
+from data.store.store import Store, entry_path, open_store
+from data.support.console import lines, log, progress
 from data.support.parallel import cores, in_parallel
-from data.views import entry_key, pool
+from data.support.words import counted, first_few
+from data.views import View
 
 _WORKERS = min(max(cores(), 4), 8)  # A remote store is mostly waited for.
+_CONFLICTS_SHOWN = 20
 
 
 class Transferred(msgspec.Struct):
@@ -27,11 +33,16 @@ class Transferred(msgspec.Struct):
     copied: int
     reused: int
     failed: list[Problem]
+    labels: Tally
 
     def describe(self) -> str:
-        lines = [f"Failed: {problem.id}: {problem.reason}" for problem in self.failed]
-        summary = f"{self.copied} entries copied and verified, {self.reused} already there"
-        return "\n".join([*lines, f"{self.store}: {summary}, {len(self.failed)} failed."])
+        copied = counted(self.copied, "entry", "entries")
+        return lines(
+            *(f"Failed: {problem.id}: {problem.reason}" for problem in self.failed),
+            f"{self.store}: {copied} copied and verified, {self.reused} already there, "
+            f"{len(self.failed)} failed.",
+            f"Labels: {self.labels.describe()}.",
+        )
 
 
 def copy_store(
@@ -41,145 +52,150 @@ def copy_store(
     splits: Sequence[str] = (),
     grid: int | None = None,
     force: bool = False,
+    keep_own: bool = False,
 ) -> Transferred:
-    """Bring a copy up to date. Labels that only the copy has had are replaced only with `force`."""
+    """Bring a copy up to date. Labels that were changed in it need `force` or `keep_own`."""
     origin, copy = open_store(source), _open_target(target, [source])
     splits = [normalise_split(split) for split in splits]
     present = {
         row.split or "" for name in origin.label_sets() for row in origin.rows(name).values()
     }
-    for asked, valid in ((views, origin.views()), (splits, present)):
-        if unknown := sorted(set(asked) - set(valid)):
+    for asked, valid in ((views, {view.name for view in origin.views()}), (splits, present)):
+        if unknown := sorted(set(asked) - valid):
             raise UsageError(f"{source} has no '{unknown[0]}'. {nearest_hint(unknown[0], valid)}")
-    grids = {view: origin.grid(view) for view in views or origin.views()}
-    if grid and grid > max(grids.values(), default=grid):
-        raise UsageError(
-            f"{source} has a grid of {max(grids.values())}, which cannot grow to {grid}."
-        )
-    grids = {view: min(side, grid or side) for view, side in grids.items()}
-    if copy.exists():
-        copy.require_kind(origin.kind)
-
-    label_sets, dropped = {}, {}
-    for name in origin.label_sets():
-        rows, theirs = origin.rows(name), copy.rows(name)
-        kept = {i: row for i, row in rows.items() if not splits or row.split in splits}
-        past = (
-            {
-                row
-                for revision in origin.revisions(name)
-                for row in (*revision.videos, *revision.listed)
-            }
-            if theirs
-            else set()
-        )
-        conflicts = [
-            i for i, row in kept.items() if _conflict(row, theirs.get(i)) and theirs[i] not in past
-        ]
-        if conflicts and not force:
-            raise PipelineError(
-                f"{target} has labels of its own for {some(conflicts)}. Pass --force to replace "
-                "them, or copy to a new store."
+    poolings = {v: origin.pooling(v) for v in origin.views() if not views or v.name in views}
+    if grid and grid > (finest := max(map(origin.grid, poolings), default=grid)):
+        raise UsageError(f"{source} has a grid of {finest}, which cannot grow to {grid}.")
+    for view, pooling in poolings.items():
+        # Below the grid that is enough for a view, its heads lose accuracy, so that is asked for.
+        least = 1 if views else view.enough_grid or 1
+        poolings[view] = pooled_further(pooling, max(grid or pooling[-1], least), origin.kind)
+        if grid and grid < poolings[view][-1]:
+            log.info(
+                "%s stays on a grid of %d; name it with --view to pool it further.",
+                view,
+                poolings[view][-1],
             )
-        # What the origin has corrected or withdrawn since the last copy follows it.
-        dropped[name] = [i for i, row in theirs.items() if row in past and row != rows.get(i)]
-        label_sets[name] = kept
-    return _transfer([origin], copy, label_sets, dropped, grids)
+    lineages = {name: Lineage.of(origin, name) for name in origin.label_sets()}
+    return _transfer([origin], copy, lineages, poolings, splits, _policy(force, keep_own))
 
 
-def merge_stores(sources: Sequence[AnyPath], target: AnyPath) -> Transferred:
+def merge_stores(
+    sources: Sequence[AnyPath], target: AnyPath, force: bool = False, keep_own: bool = False
+) -> Transferred:
     """Join stores of one kind. Nothing is written if any two disagree."""
     origins, merged = [open_store(source) for source in sources], _open_target(target, sources)
-    grids: dict[str, int] = {}
-    label_sets: dict[str, LabelSet] = {}
-    holders: dict[tuple[str, str], str] = {}
-    conflicts = []
-    for store in ([merged] if merged.exists() else []) + origins:
+    poolings: dict[View, Pooling] = {}
+    for store in origins:
         if difference := origins[0].kind.difference(store.kind):
             raise PipelineError(
                 f"{origins[0].location} and {store.location} hold different kinds of feature "
-                f"({difference}). Extract both with the same weights."
+                f"({difference}). Extract both with the same encoder and weights."
             )
         for view in store.views():
-            if grids.setdefault(view, store.grid(view)) != store.grid(view):
-                raise PipelineError(
-                    f"{store.location} holds {view} on a grid of {store.grid(view)}, and another "
-                    f"store on {grids[view]}. Pool the finer one with 'pipeline store copy --grid'."
+            if poolings.setdefault(view, store.pooling(view)) != store.pooling(view):
+                ours, theirs = (
+                    " then ".join(map(str, p)) for p in (store.pooling(view), poolings[view])
                 )
-        for name in store.label_sets():
-            rows = label_sets.setdefault(name, {})
-            for i, row in store.rows(name).items():
-                if field := _conflict(row, rows.get(i)):
-                    conflicts.append(
-                        f"{i} ({field} differs in {holders[name, i]} and {store.location})"
-                    )
-                elif not isinstance(rows.get(i), Video):
-                    rows[i], holders[name, i] = row, store.location
+                raise PipelineError(
+                    f"{store.location} holds {view} on a grid of {ours}, and another store on "
+                    f"{theirs}. Pool the finer one with 'pipeline store copy --grid'."
+                )
+    lineages, conflicts = {}, []
+    for name in sorted({name for store in origins for name in store.label_sets()}):
+        lineages[name], found = joined({one.location: Lineage.of(one, name) for one in origins})
+        conflicts += found
     if conflicts:
+        more = " and more" if conflicts[_CONFLICTS_SHOWN:] else ""
         raise PipelineError(
-            f"Nothing was merged, because the stores disagree on {'; '.join(conflicts[:20])}"
-            f"{' and more' * (len(conflicts) > 20)}. Make them agree, or extract one with "
-            "--labels NAME to keep both."
+            "Nothing was merged, because the stores disagree on "
+            f"{'; '.join(conflicts[:_CONFLICTS_SHOWN])}{more}. Make them agree, or extract one "
+            "with --labels NAME to keep both."
         )
-    return _transfer(origins, merged, label_sets, {}, grids)
+    return _transfer(origins, merged, lineages, poolings, (), _policy(force, keep_own))
+
+
+def _policy(force: bool, keep_own: bool) -> OwnLabels:
+    if force and keep_own:
+        raise UsageError("Pass --force or --keep-own, not both.")
+    return "replace" if force else "keep" if keep_own else "refuse"
 
 
 def _open_target(target: AnyPath, sources: Sequence[AnyPath]) -> Store:
-    if any(Path(target).resolve().is_relative_to(Path(source).resolve()) for source in sources):
+    place = Path(target).expanduser().resolve()
+    if any(place.is_relative_to(Path(source).expanduser().resolve()) for source in sources):
         raise UsageError(f"{target} is, or lies inside, a store being read. Name another target.")
     return Store(target)
-
-
-def _conflict(one: Listed, other: Listed | None) -> str | None:
-    """Name the first thing on which two records of a video differ."""
-    if not (isinstance(one, Video) and isinstance(other, Video)):
-        return None
-    pairs = [(one, other, name) for name in ("content", "start", "end", "split", "timeline")]
-    labels = [(one.labels, other.labels, name) for name in one.labels.__struct_fields__]
-    return next((n for a, b, n in (*pairs, *labels) if getattr(a, n) != getattr(b, n)), None)
 
 
 def _transfer(
     origins: list[Store],
     target: Store,
-    label_sets: Mapping[str, LabelSet],
-    dropped: Mapping[str, list[str]],
-    grids: Mapping[str, int],
+    lineages: Mapping[str, Lineage],
+    poolings: Mapping[View, Pooling],
+    splits: Collection[str],
+    policy: OwnLabels,
 ) -> Transferred:
-    target.prepare(origins[0].kind, grids)
-    for name, rows in label_sets.items():
-        target.label(rows.values(), dropped.get(name, ()), name)
-    videos = [
-        row for rows in label_sets.values() for row in rows.values() if isinstance(row, Video)
+    if target.exists():
+        target.require_kind(origins[0].kind)
+        if lost := target.format.lost("labels/"):
+            log.warning("%s has lost some labels, so it takes the origin's.", target.location)
+            target.remove(lost)
+    cause = f"copy of {first_few([Path(origin.location).name for origin in origins])}"
+    videos: dict[str, list[Video]] = {}
+
+    def follow(name: str, _: LabelSet | None = None) -> Revision:
+        following = Following(Lineage.of(target, name), lineages[name], splits, policy)
+        if following.own and policy == "refuse":
+            own = first_few([f"{id} ({what})" for id, what in following.own.items()])
+            raise PipelineError(
+                f"{target.location} has labels of its own for {own}, so nothing was copied. Pass "
+                "--keep-own to keep them, or --force to replace them."
+            )
+        videos[name] = following.videos
+        return following.revision(cause)
+
+    for name in lineages.keys() & target.label_sets():
+        follow(name)  # A refusal comes before anything is written.
+    target.prepare(origins[0].kind, poolings)
+    changes = [
+        c for name in lineages for c in revise(target, functools.partial(follow, name), name)
     ]
+    wanted = [video for some in videos.values() for video in some]
+    copied, reused, failed = _move(origins, target, wanted, poolings)
+    return Transferred(target.location, copied, reused, failed, Tally.of(changes))
+
+
+def _move(
+    origins: list[Store], target: Store, videos: list[Video], views: Collection[View]
+) -> tuple[int, int, list[Problem]]:
     offered = {
-        (view, key): (origin, video.id)
+        (view, view.key(video)): (origin, video.id)
         for video in videos
-        for view in grids
-        for key in [entry_key(view, video)]
+        for view in views
         for origin in origins
-        if key in origin.keys(view)
+        if origin.has(video, view)
     }
     lacking = [(view, key) for view, key in offered if key not in target.keys(view)]
-    failed: dict[tuple[str, str], Problem] = {}
-
+    failed: dict[tuple[View, str], Problem] = {}
     spoilt: list[str] = []
 
-    def move(entry: tuple[str, str]) -> None:
-        origin, name = offered[entry]
+    def move(key: tuple[View, str]) -> None:
+        origin, name = offered[key]
         try:
-            clip = origin.read_entry(*entry, cached=False)
-            target.write_entry(*entry, replace(clip, features=pool(clip.features, grids[entry[0]])))
+            entry = origin.read_entry(*key, cached=False)
+            pooled = pool(entry.features, target.grid(key[0]))
+            target.write_entry(*key, replace(entry, features=pooled))
         except DamagedError as error:
-            failed[entry] = Problem(name, str(error))
+            failed[key] = Problem(name, str(error))
 
-    def read_back(entry: tuple[str, str]) -> None:
+    def read_back(key: tuple[View, str]) -> None:
         try:
-            if entry not in failed:
-                target.read_entry(*entry, cached=False)
+            if key not in failed:
+                target.read_entry(*key, cached=False)
         except DamagedError as error:
-            failed[entry] = Problem(offered[entry][1], str(error))
-            spoilt.append("/".join(("views", *entry)))
+            failed[key] = Problem(offered[key][1], str(error))
+            spoilt.append(entry_path(*key))
 
     with progress("Copying", 2 * len(lacking)) as advance:
         for _ in in_parallel(move, lacking, _WORKERS):
@@ -189,5 +205,4 @@ def _transfer(
             advance()
     if spoilt:
         target.remove(spoilt)
-    copied, reused = len(lacking) - len(failed), len(offered) - len(lacking)
-    return Transferred(target.location, copied, reused, list(failed.values()))
+    return len(lacking) - len(failed), len(offered) - len(lacking), list(failed.values())

@@ -8,10 +8,11 @@ from data.checking import NO_SPLIT
 from data.errors import DamagedError
 from data.records import Kind, Problem
 from data.sources.reading import AnyPath
-from data.store.store import FORMAT_VERSION, Store, open_store
-from data.support.console import progress, table
+from data.store.store import Store, entry_path, open_store
+from data.support.console import lines, progress, table
 from data.support.parallel import cores, in_parallel
-from data.views import entry_key
+from data.support.words import counted
+from data.views import View
 
 
 class ViewInfo(msgspec.Struct):
@@ -39,9 +40,9 @@ class Info(msgspec.Struct):
             for name, label_set in self.labels.items()
             for split, totals in label_set.items()
         ]
-        head = (
-            f"{self.store}: {self.videos} videos, format version {self.format_version}\n"
-            f"Weights: {self.kind.weights} {self.kind.encoder[:12]}, {self.kind.channels} channels"
+        head = lines(
+            f"{self.store}: {counted(self.videos, 'video')}, format version {self.format_version}",
+            f"Encoder: {self.kind.describe()}, {counted(self.kind.channels, 'channel')}",
         )
         tables = (
             table(["view", "grid", "entries"], views),
@@ -57,10 +58,14 @@ class Verified(msgspec.Struct):
     repaired: bool
 
     def describe(self) -> str:
-        lines = [f"{problem.id}: {problem.reason}" for problem in self.problems]
-        after = " They were removed; extract or copy again to restore them." * self.repaired
-        summary = f"{self.store}: {self.entries} entries read, {len(self.problems)} damaged.{after}"
-        return "\n".join([*lines, summary])
+        after = (
+            " They were removed; extract or copy again to restore them." if self.repaired else ""
+        )
+        read = counted(self.entries, "entry", "entries")
+        return lines(
+            *(f"{problem.id}: {problem.reason}" for problem in self.problems),
+            f"{self.store}: {read} read, {len(self.problems)} damaged.{after}",
+        )
 
 
 class Cleaned(msgspec.Struct):
@@ -70,17 +75,17 @@ class Cleaned(msgspec.Struct):
     dry_run: bool
 
     def describe(self) -> str:
+        superseded = counted(len(self.superseded), "superseded entry", "superseded entries")
         if self.dry_run:
-            return f"{self.store}: {len(self.superseded)} superseded entries would be removed."
-        return (
-            f"{self.store}: removed {len(self.superseded)} superseded entries and "
-            f"{self.abandoned} abandoned writes."
-        )
+            return lines(f"{self.store}: {superseded} would be removed.")
+        abandoned = counted(self.abandoned, "abandoned write")
+        return lines(f"{self.store}: removed {superseded} and {abandoned}.")
 
 
 def store_info(location: AnyPath) -> Info:
     store = open_store(location)
-    views = {view: ViewInfo(store.grid(view), len(store.keys(view))) for view in store.views()}
+    views = store.views()
+    sizes = {view.name: ViewInfo(store.grid(view), len(store.keys(view))) for view in views}
     labels, ids = {}, set()
     for name in store.label_sets():
         listed = Counter(row.split or NO_SPLIT for row in store.rows(name).values())
@@ -88,7 +93,7 @@ def store_info(location: AnyPath) -> Info:
         stored = Counter(video.split or NO_SPLIT for video in kept)
         labels[name] = {split: SplitInfo(listed[split], stored[split]) for split in sorted(listed)}
         ids |= {video.id for video in kept}
-    return Info(store.location, FORMAT_VERSION, store.kind, len(ids), views, labels)
+    return Info(store.location, store.version, store.kind, len(ids), sizes, labels)
 
 
 def verify_store(location: AnyPath, repair: bool = False) -> Verified:
@@ -96,7 +101,7 @@ def verify_store(location: AnyPath, repair: bool = False) -> Verified:
     store = open_store(location)
     damaged: dict[str, Problem] = {}
     removed: list[str] = []
-    users: dict[tuple[str, ...], str] = {}
+    users: dict[str, str] = {}
     entries = [(view, key) for view in store.views() for key in sorted(store.keys(view))]
     # Without these nothing else can be judged, so their damage is raised and never repaired.
     _ = store.kind, [store.grid(view) for view in store.views()]
@@ -111,16 +116,16 @@ def verify_store(location: AnyPath, repair: bool = False) -> Verified:
             removed += store.revision_paths(name)[whole:]
 
     for path in store.format.lost():
-        name = users.get((*path.split("/")[1:],), path)
+        name = users.get(path, path)
         damaged[path] = Problem(name, f"{path} is in the index, but missing. Copy it again.")
         removed.append(path)
 
-    def read(entry: tuple[str, str]) -> None:
+    def read(entry: tuple[View, str]) -> None:
         try:
             store.read_entry(*entry, cached=False)
         except DamagedError as error:
-            path = "/".join(("views", *entry))
-            damaged[path] = Problem(users.get(entry, path), str(error))
+            path = entry_path(*entry)
+            damaged[path] = Problem(users.get(path, path), str(error))
             removed.append(path)
 
     with progress("Verifying", len(entries)) as advance:
@@ -136,11 +141,9 @@ def clean_store(location: AnyPath, dry_run: bool = False) -> Cleaned:
     """Remove the entries that no label set uses, and what dead writers left half done."""
     store = open_store(location)
     # Listed before the labels are read, since a live writer labels a video before storing it.
-    entries: set[tuple[str, ...]] = {
-        (view, key) for view in store.views() for key in store.keys(view)
-    }
+    entries = {entry_path(view, key) for view in store.views() for key in store.keys(view)}
     names = store.label_sets()
-    lost = any(path.startswith("labels") for path in store.format.lost())
+    lost = store.format.lost("labels/")
     if entries and (lost or not names or not all(map(store.revision_paths, names))):
         raise DamagedError(
             f"{store.location} has lost labels, so features that are in use would look superseded. "
@@ -148,15 +151,17 @@ def clean_store(location: AnyPath, dry_run: bool = False) -> Cleaned:
         )
     for name in names:
         entries -= _users(store, name).keys()
-    superseded, abandoned = sorted(f"views/{view}/{key}" for view, key in entries), 0
+    superseded, abandoned = sorted(entries), 0
     if not dry_run:
         abandoned = store.clear_staging()
         store.remove(superseded)
     return Cleaned(store.location, superseded, abandoned, dry_run)
 
 
-def _users(store: Store, labels: str) -> dict[tuple[str, ...], str]:
+def _users(store: Store, labels: str) -> dict[str, str]:
     views = store.views()
     return {
-        (view, entry_key(view, video)): video.id for video in store.videos(labels) for view in views
+        entry_path(view, view.key(video)): video.id
+        for video in store.videos(labels)
+        for view in views
     }

@@ -1,5 +1,6 @@
 """Views: which frames make each clip, and which span of the video each token owns."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -7,17 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from data import limits
-from data.defaults import PLANS
-from data.errors import VideoError
+from data.errors import UsageError, VideoError, nearest_hint
 from data.records import Video
 
 UNIFORM_SAMPLES = 64
 SAMPLES_PER_CYCLE = 4
-DENSE_RATE = 15  # tokens a second
+DENSE_RATE = 15  # tokens a second, unless the encoder declares its own
 DENSE_GRID = 3
-FULL_GRID = 7
-
-VIEWS = tuple(view for views in PLANS.values() for view in views)
 
 
 @dataclass(frozen=True)
@@ -29,45 +26,124 @@ class Cut:
     first_token: int | None = None  # where the first cycle's four tokens begin
 
     @property
+    def tokens(self) -> int:
+        return len(self.edges) - 1
+
+    @property
     def frames(self) -> NDArray[np.int64]:
         """The two frames behind each token."""
         pairs = self.clips.repeat(2, axis=1) if self.clips.shape[1] == 1 else self.clips
         return pairs.reshape(-1, 2)
 
 
-def views_of(plans: Iterable[str], video: Video) -> list[str]:
-    """List the views that the plans need of a video. A first cycle is never guessed."""
-    views = dict.fromkeys(view for plan in plans for view in PLANS[plan])
-    return [view for view in views if view != "cycle" or video.labels.first_cycle]
+@dataclass(frozen=True)
+class View(ABC):
+    name: str
+    enough_grid: int | None = None  # A finer one would gain its heads nothing.
+
+    def __str__(self) -> str:
+        return self.name
+
+    def exists_for(self, video: Video) -> bool:
+        return True
+
+    def check(self, video: Video) -> None:  # noqa: B027
+        """Refuse a video that this view could not be cut from."""
+
+    def key(self, video: Video) -> str:
+        """Name a video's features after everything that they depend on, and nothing else."""
+        key = f"{video.content[:24]}-{video.start}-{video.end}"
+        return f"{key}-crop{'_'.join(map(str, video.crop))}" if video.crop else key
+
+    @abstractmethod
+    def cut(self, video: Video, dense_rate: float | None = DENSE_RATE) -> Cut:
+        """`dense_rate` is the encoder's: see `Kind`."""
 
 
-def default_grid(view: str) -> int:
-    return DENSE_GRID if view == "dense" else FULL_GRID
+@dataclass(frozen=True, kw_only=True)
+class Uniform(View):
+    scale: int
+
+    def cut(self, video: Video, dense_rate: float | None = DENSE_RATE) -> Cut:
+        length = max(video.n_frames, UNIFORM_SAMPLES)
+        steps = np.arange(UNIFORM_SAMPLES + 1) * length // UNIFORM_SAMPLES
+        edges = np.minimum(video.start + steps, video.end)
+        samples = np.minimum(edges[:-1], video.end - 1)
+        return Cut(_windows(samples, self.scale), edges.astype(float))
 
 
-def entry_key(view: str, video: Video) -> str:
-    """Name a view's features after everything that they depend on, and nothing else."""
-    key = f"{video.content[:24]}-{video.start}-{video.end}"
-    if view == "cycle":
+class Cycle(View):
+    def exists_for(self, video: Video) -> bool:
+        return video.labels.first_cycle is not None  # It is never guessed.
+
+    def key(self, video: Video) -> str:
         first, last = video.labels.first_cycle or (0, 0)
-        return f"{key}-{first}-{last}"
-    return f"{key}-{_dense_tokens(video)}" if view == "dense" else key
+        return f"{super().key(video)}-{first}-{last}"
+
+    def check(self, video: Video) -> None:
+        if not video.labels.first_cycle:
+            return
+        first, last = video.labels.first_cycle
+        if (tokens := sum(_samples_around(first, last, video))) > limits.CYCLE_TOKENS:
+            raise VideoError(
+                f"its first cycle, {first}-{last}, is so short that it needs {tokens} tokens, and "
+                f"the limit is {limits.CYCLE_TOKENS}; mark a whole cycle, or select a segment"
+            )
+
+    def cut(self, video: Video, dense_rate: float | None = DENSE_RATE) -> Cut:
+        if not video.labels.first_cycle:
+            raise VideoError("it has no first cycle")
+        self.check(video)
+        first, last = video.labels.first_cycle
+        length, (before, after) = last - first, _samples_around(first, last, video)
+        # A window gives two tokens and is anchored on the first cycle, so each side is made even.
+        steps = np.arange(-before - before % 2, after + after % 2)
+        samples = first + steps.clip(-before, after - 1) * length // SAMPLES_PER_CYCLE
+        inner = np.clip(first + steps[1:] * length / SAMPLES_PER_CYCLE, video.start, video.end)
+        edges = np.concatenate([[video.start], inner, [video.end]])
+        return Cut(_windows(samples, 4), edges, int(-steps[0]))
 
 
-def cut(view: str, video: Video) -> Cut:
-    if view == "cycle":
-        return _cut_cycle(video)
-    if view == "dense":
-        return _cut_dense(video)
-    steps = np.arange(UNIFORM_SAMPLES + 1) * max(video.n_frames, UNIFORM_SAMPLES) // UNIFORM_SAMPLES
-    edges = np.minimum(video.start + steps, video.end)
-    samples = np.minimum(edges[:-1], video.end - 1)
-    return Cut(_windows(samples, int(view.removeprefix("uniform"))), edges.astype(float))
+class Dense(View):
+    def key(self, video: Video) -> str:
+        # The same frames at another frame rate are cut differently.
+        return f"{super().key(video)}-{_tokens_at(DENSE_RATE, video)}"
+
+    def cut(self, video: Video, dense_rate: float | None = DENSE_RATE) -> Cut:
+        tokens = _tokens_at(dense_rate, video) if dense_rate else video.n_frames
+        if tokens == video.n_frames:
+            edges = np.arange(video.start, video.end + 1)
+            return Cut(edges[:-1, None].repeat(2, axis=1), edges.astype(float))
+        start, end = video.timeline.time_of([video.start, video.end])
+        edges = video.timeline.frame_of(np.linspace(start, end, tokens + 1))
+        edges[[0, -1]] = video.start, video.end
+        # Always two neighbours: a mix of sharp and blended tokens would have a rhythm of its own.
+        middles = np.round((edges[:-1] + edges[1:]) / 2).astype(np.int64)
+        return Cut(np.clip(middles[:, None] + [-1, 0], video.start, video.end - 1), edges)
 
 
-def cut_every_frame(video: Video) -> Cut:
-    """The `dense` view of imported features, which cost nothing to keep at their own rate."""
-    return Cut(np.arange(video.start, video.end)[:, None], np.arange(video.start, video.end + 1.0))
+UNIFORM = {scale: Uniform(f"uniform{scale}", scale=scale) for scale in (1, 4, 8)}
+CYCLE = Cycle("cycle")
+DENSE = Dense("dense", DENSE_GRID)
+
+PLANS: dict[str, tuple[View, ...]] = {
+    "htrm": tuple(UNIFORM.values()),
+    "fca": (CYCLE,),
+    "dense": (DENSE,),
+}
+VIEWS = {view.name: view for views in PLANS.values() for view in views}
+
+
+def view_named(view: str | View) -> View:
+    if isinstance(view, View):
+        return view
+    if view not in VIEWS:
+        raise UsageError(f"There is no view '{view}'. {nearest_hint(view, VIEWS)}")
+    return VIEWS[view]
+
+
+def views_of(plans: Iterable[str]) -> list[View]:
+    return list(dict.fromkeys(view for plan in plans for view in PLANS[plan]))
 
 
 def _windows(samples: NDArray[np.int64], size: int) -> NDArray[np.int64]:
@@ -75,59 +151,11 @@ def _windows(samples: NDArray[np.int64], size: int) -> NDArray[np.int64]:
     return samples[np.clip(starts[:, None] + np.arange(size), 0, len(samples) - 1)]
 
 
-def _cut_cycle(video: Video) -> Cut:
-    if not video.labels.first_cycle:
-        raise VideoError("it has no first cycle")
-    first, last = video.labels.first_cycle
-    length = last - first
-    before = (first - video.start) * SAMPLES_PER_CYCLE // length
-    after = -((first - video.end) * SAMPLES_PER_CYCLE // length)
-    if before + after > limits.CYCLE_TOKENS:
-        raise VideoError(
-            f"its first cycle, {first}-{last}, is so short that it needs {before + after} tokens, "
-            f"and the limit is {limits.CYCLE_TOKENS}; mark a whole cycle, or select a segment"
-        )
-    # A window gives two tokens and is anchored on the first cycle, so each side is made even.
-    steps = np.arange(-before - before % 2, after + after % 2)
-    samples = first + steps.clip(-before, after - 1) * length // SAMPLES_PER_CYCLE
-    inner = np.clip(first + steps[1:] * length / SAMPLES_PER_CYCLE, video.start, video.end)
-    edges = np.concatenate([[video.start], inner, [video.end]])
-    return Cut(_windows(samples, 4), edges, int(-steps[0]))
+def _samples_around(first: int, last: int, video: Video) -> tuple[int, int]:
+    """How many of the `cycle` view's samples lie before a cycle's start, and from it on."""
+    before = (first - video.start) * SAMPLES_PER_CYCLE // (last - first)
+    return before, -((first - video.end) * SAMPLES_PER_CYCLE // (last - first))
 
 
-def _dense_tokens(video: Video) -> int:
-    return max(1, min(video.n_frames, round(video.duration * DENSE_RATE)))
-
-
-def _cut_dense(video: Video) -> Cut:
-    tokens = _dense_tokens(video)
-    if tokens == video.n_frames:
-        every = cut_every_frame(video)
-        return Cut(every.frames, every.edges)
-    start, end = video.timeline.time_of([video.start, video.end])
-    times = np.linspace(start, end, tokens + 1)
-    edges = video.timeline.frame_of(times)
-    edges[[0, -1]] = video.start, video.end
-    # Always two neighbours: a mix of sharp and blended tokens would have a rhythm of its own.
-    middles = np.round((edges[:-1] + edges[1:]) / 2).astype(np.int64)
-    return Cut(np.clip(middles[:, None] + [-1, 0], video.start, video.end - 1), edges)
-
-
-def pooling_weights(side: int, grid: int) -> NDArray[np.float32]:
-    """The matrix [grid², side²] that averages over the cells of torch's adaptive pooling."""
-    cells, line = np.arange(grid)[:, None], np.arange(side)
-    inside = (line >= cells * side // grid) & (line < (cells + 1) * side / grid)
-    mean = (inside / inside.sum(axis=1, keepdims=True)).astype(np.float32)
-    return np.kron(mean, mean)
-
-
-def pool(features: NDArray[np.floating], grid: int) -> NDArray[np.float16]:
-    """Average [tokens, g, g, C] down to a grid."""
-    tokens, side, _, channels = features.shape
-    if side == grid:
-        return features.astype(np.float16, copy=False)
-    weights = pooling_weights(side, grid)
-    pooled = np.empty((tokens, grid * grid, channels), np.float16)
-    for i in range(0, tokens, 256):
-        pooled[i : i + 256] = weights @ features[i : i + 256].reshape(-1, side * side, channels)
-    return pooled.reshape(tokens, grid, grid, channels)
+def _tokens_at(rate: float, video: Video) -> int:
+    return max(1, min(video.n_frames, round(video.duration * rate)))

@@ -10,7 +10,9 @@ from data.support.console import (
     emit,
     json_option,
     labels_option,
+    plan_option,
     prune_option,
+    replace_option,
     source_options,
     stacked,
     store_option,
@@ -53,18 +55,11 @@ ray_option = click.option("--ray", metavar="ADDRESS", help="Encode on this Ray c
 @click.command()
 @click.argument("source")
 @store_option
-@click.option(
-    "--plan",
-    "plans",
-    type=click.Choice(list(defaults.PLANS)),
-    multiple=True,
-    default=defaults.DEFAULT_PLANS,
-    help="Whose views to store. May be repeated.",
-)
+@plan_option(defaults.DEFAULT_PLANS)
 @click.option(
     "--grid",
-    type=click.IntRange(1, 7),
-    help="Pool to N x N. By default the store's own, else 7 (2 for dense).",
+    type=click.IntRange(1),
+    help="Pool to N x N. By default the store's own, else the encoder's (3 for dense).",
 )
 @encoder_options
 @click.option(
@@ -75,6 +70,7 @@ ray_option = click.option("--ray", metavar="ADDRESS", help="Encode on this Ray c
 )
 @source_options
 @labels_option
+@replace_option
 @prune_option
 @click.option("--split", metavar="S", help="Only this split.")
 @click.option("--limit", type=click.IntRange(1), help="Only the first N videos.")

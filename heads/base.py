@@ -21,13 +21,23 @@ REGISTRY = Registry("heads", scope="heads")  # filled from the catalogue as head
 
 
 @dataclass(frozen=True)
+class Alternative:
+    """Another sound reading of a video."""
+
+    count: int
+    reason: str
+
+
+@dataclass(frozen=True)
 class Count:
     """A head's answer for one video."""
 
     density: Floats  # [tokens]: repetitions in each span of `edges`; the sum is the estimate
     edges: Floats  # [tokens + 1], in seconds
     repetitions: Floats | None = None  # [n, 2] in seconds. If given, n is the whole count.
-    confidence: float | None = None
+    confidence: float | None = None  # the probability that the count is within one
+    doubt: str | None = None  # why the count is doubtful, if it is
+    alternatives: tuple[Alternative, ...] = ()  # at most two, the likeliest first
 
     @property
     def estimate(self) -> float:
@@ -56,17 +66,13 @@ class Head(nn.Module, ABC):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
-    def prepare(self, sample: Sample) -> Sample:
-        """Work that needs no weights, done once for a video. Training caches the result."""
-        return sample
-
     @abstractmethod
     def loss(self, samples: Sequence[Sample], rng: np.random.Generator) -> Tensor:
-        """The loss of a batch of prepared, labelled samples. Augment with `rng` only."""
+        """The loss of a batch of labelled samples. Augment with `rng` only."""
 
     @abstractmethod
     def count(self, sample: Sample) -> Count:
-        """Count a prepared sample, in eval mode and without gradients."""
+        """Count a sample, in eval mode and without gradients."""
 
     def phases(self) -> list[Phase]:
         return [Phase("train")]

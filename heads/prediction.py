@@ -46,7 +46,7 @@ class Predictions(msgspec.Struct, frozen=True, dict=True):
 
 
 def count_sample(head: Head, sample: Sample, first_cycle: bool) -> Count:
-    """Count a prepared sample with its labels hidden."""
+    """Count a sample with its labels hidden."""
     shown = sample.first_cycle if first_cycle else None
     with torch.no_grad():
         return head.count(replace(sample, count=None, cycles=None, first_cycle=shown))
@@ -69,7 +69,7 @@ def predict(
             shown = run.needs_first_cycle or (is_marked if hints is None else hints)
             try:
                 _require_features(run, store, video)
-                sample = head.prepare(read_sample(store, video, run.views, run.read_grid))
+                sample = read_sample(store, video, run.views, run.read_grid)
                 count = count_sample(head, sample, shown)
                 result.predictions.append(_describe(video, count))
                 result.counts[video.id] = count

@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta
 
+from data.views import UNIFORM, View
 from heads.settings import Grid, Length, Section, Settings, Share, Weight
 
 Rate = Annotated[float, Meta(gt=0, le=1)]
@@ -79,8 +80,8 @@ class UniformSettings(DensitySettings, frozen=True, kw_only=True):
     loss: Loss = Loss(density=0.3, relative=True)
     augment: Augment = Augment(retime=0.7, reverse=0.5, scramble=1.0)
 
-    def views(self, plan: str) -> tuple[str, ...]:
-        return tuple(f"uniform{scale}" for scale in self.scales)
+    def views(self, plan: str) -> tuple[View, ...]:
+        return tuple(UNIFORM[scale] for scale in self.scales)
 
 
 class TransRacSettings(UniformSettings, frozen=True, kw_only=True):

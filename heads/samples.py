@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from data.grids import pool
 from data.records import Video
 from data.store.store import Store
-from data.views import pool
+from data.views import View
 from heads.targets import Floats, density_target
 
 
@@ -21,6 +22,7 @@ class Sample:
     content: str = ""  # the hash of the video's file
     first_cycle: tuple[float, float] | None = None
     first_token: int | None = None  # where the first cycle's tokens begin, in the `cycle` view
+    repeats: bool = False  # The user says that it does, however faintly.
     count: float | None = None  # Only training sees `count` and `cycles`.
     cycles: Floats | None = None  # [n, 2]
 
@@ -37,11 +39,11 @@ class Sample:
         return density_target(self.edges, self.cycles, self.count)
 
 
-def read_sample(store: Store, video: Video, views: Sequence[str], grid: int) -> Sample:
+def read_sample(store: Store, video: Video, views: Sequence[View], grid: int) -> Sample:
     """Read a video's views, pooled to `grid` if they are finer, with all its labels."""
     clips = [store.read(video, view) for view in views]
     seconds, labels = video.timeline.time_of, video.labels
-    features = (pool(clip.features, min(grid, clip.features.shape[1])) for clip in clips)
+    features = (pool(clip.features, grid) for clip in clips)
     return Sample(
         features=tuple(torch.from_numpy(np.require(part, requirements="W")) for part in features),
         edges=seconds(clips[0].edges),

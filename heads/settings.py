@@ -8,9 +8,9 @@ from typing import Annotated, Any, ClassVar, Literal
 import msgspec
 from msgspec import Meta
 
-from data.defaults import PLANS
 from data.errors import UsageError, nearest_hint
 from data.support.settings import convert, parse_yaml, read_yaml
+from data.views import PLANS, View
 from heads.catalog import entry_of
 from heads.request import TrainRequest
 
@@ -56,7 +56,7 @@ class Settings(Section, frozen=True, kw_only=True):
         """Defaults that follow from other settings."""
         return {}
 
-    def views(self, plan: str) -> tuple[str, ...]:
+    def views(self, plan: str) -> tuple[View, ...]:
         """The views that the head reads."""
         return PLANS[plan]
 

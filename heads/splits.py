@@ -10,6 +10,7 @@ from data.filling.remedies import extract_command
 from data.records import Listed, Problem, Video
 from data.sources.rows import normalise_split
 from data.store.store import Store
+from data.views import View
 
 ALL = "all"
 UNSEEN = "unseen"
@@ -35,15 +36,15 @@ class Selection:
     training: list[Video]  # The constant answer is chosen on these.
 
 
-def why_uncountable(store: Store, row: Listed, views: Sequence[str]) -> str | None:
+def why_uncountable(store: Store, row: Listed, views: Sequence[View]) -> str | None:
     if not isinstance(row, Video):
         return "its video was missing or could not be read"
-    if "cycle" in views and not row.labels.first_cycle:
+    if not all(view.exists_for(row) for view in views):
         return "it has no first cycle"
     return None if all(store.has(row, view) for view in views) else NO_FEATURES
 
 
-def assign_roles(store: Store, plan: str, views: Sequence[str], holdout: float) -> Roles:
+def assign_roles(store: Store, plan: str, views: Sequence[View], holdout: float) -> Roles:
     """The split that will be scored never chooses the checkpoint."""
     splits = {video.split for video in store.videos()}
     training_split = "train" if "train" in splits else None
@@ -73,7 +74,7 @@ def assign_roles(store: Store, plan: str, views: Sequence[str], holdout: float) 
 
 
 def select_scored(
-    store: Store, plan: str, views: Sequence[str], split: str | None, seen: Collection[str]
+    store: Store, plan: str, views: Sequence[View], split: str | None, seen: Collection[str]
 ) -> Selection:
     """Take `split`, else test, else val, else every video whose content is not in `seen`.
 
@@ -110,14 +111,14 @@ def select_scored(
     return Selection(name, scored, len(rows), left_out, training)
 
 
-def _why_unusable(store: Store, row: Listed, views: Sequence[str]) -> str | None:
+def _why_unusable(store: Store, row: Listed, views: Sequence[View]) -> str | None:
     if isinstance(row, Video) and row.labels.count is None:
         return "it has no count"
     return why_uncountable(store, row, views)
 
 
 def _usable(
-    store: Store, rows: Iterable[Listed], plan: str, views: Sequence[str], purpose: str
+    store: Store, rows: Iterable[Listed], plan: str, views: Sequence[View], purpose: str
 ) -> tuple[list[Video], list[Problem]]:
     usable, skipped = [], []
     for row in sorted(rows, key=lambda row: row.id):

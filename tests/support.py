@@ -17,7 +17,7 @@ from data import open_store
 from data.records import Kind, Labels, Video
 from data.store.store import Store
 from data.timeline import Timeline
-from data.views import cut
+from data.views import VIEWS
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
@@ -138,17 +138,19 @@ def record(name, n_frames=40, split="train", content=None, **labels):
 
 def features_of(video, view, grid=2):
     random = np.random.default_rng([int(video.content[:8], 16), len(view)])
-    shape = len(cut(view, video).frames), grid, grid, KIND.channels
+    shape = len(VIEWS[view].cut(video).frames), grid, grid, KIND.channels
     return random.normal(size=shape).astype(np.float16)
 
 
 def fill(location, videos, views=("uniform4", "dense"), grid=2, kind=KIND, labels=None):
     store = Store(location, labels)
-    store.prepare(kind, dict.fromkeys(views, grid))
+    store.prepare(kind, {VIEWS[view]: (grid,) for view in views})
     store.label(videos)
     for video in videos:
         for view in views:
-            store.write(video, view, cut(view, video), features_of(video, view, grid), {})
+            store.write(
+                video, VIEWS[view], VIEWS[view].cut(video), features_of(video, view, grid), {}
+            )
     store.commit()
     return open_store(location, labels)
 
@@ -157,7 +159,7 @@ def contents(location):
     """Everything that a reader of a store can see."""
     store = open_store(location)
     clips = {
-        (name, view): (clip.features.shape, clip.features.tobytes(), clip.frames.tolist())
+        (name, view.name): (clip.features.shape, clip.features.tobytes(), clip.frames.tolist())
         for name in store.ids()
         for view in store.views()
         if store.has(name, view)

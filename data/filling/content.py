@@ -3,15 +3,12 @@
 import hashlib
 import os
 import time
-from contextlib import suppress
 from pathlib import Path
 from stat import S_ISDIR, S_ISREG
 
-import msgspec
-
 from data.errors import VideoError
 from data.sources.folders import frames_in
-from data.support import files
+from data.support import cache
 
 # Unlike the modification time, the change time cannot be set back by a copy or an editor.
 Stamp = tuple[int, int, int, int]  # size, inode, modification time, change time
@@ -35,28 +32,15 @@ def content_hash(path: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-class _Cached(msgspec.Struct):
-    files: dict[bytes, tuple[Stamp, str]] = {}
-    seen: set[str] = set()
-
-
 class Hashes:
     """The hashes of one source's files. They are kept in the user's cache, never in a store."""
 
     def __init__(self, source: Path) -> None:
-        name = hashlib.sha256(os.fsencode(source)).hexdigest()[:32]
-        self._file = files.cache_folder() / "hashes" / f"{name}.msgpack"
-        self._cached, self._changed = _Cached(), False
-        with suppress(OSError, msgspec.DecodeError):
-            self._cached = msgspec.msgpack.decode(self._file.read_bytes(), type=_Cached)
-
-    @property
-    def seen(self) -> set[str]:
-        """Every content that this source has had, by which a replaced video is known as its."""
-        return self._cached.seen
+        self._source, self._changed = str(source), False
+        self._files = cache.recall("hashes", self._source, dict[bytes, tuple[Stamp, str]]) or {}
 
     def recall(self, path: Path, now: Stamp) -> str | None:
-        then, content = self._cached.files.get(os.fsencode(path), (None, None))
+        then, content = self._files.get(os.fsencode(path), (None, None))
         return content if then == now else None
 
     def of(self, path: Path, now: Stamp) -> str:
@@ -67,13 +51,10 @@ class Hashes:
         if settled := wait <= 0.02:
             time.sleep(max(wait, 0))
         content = content_hash(path)
-        self.seen.add(content)
-        self._changed = True
         if settled:
-            self._cached.files[os.fsencode(path)] = now, content
+            self._files[os.fsencode(path)], self._changed = (now, content), True
         return content
 
     def save(self) -> None:
         if self._changed:
-            with suppress(OSError):  # Without a cache, files are only read again.
-                files.write_whole(self._file, msgspec.msgpack.encode(self._cached))
+            cache.remember("hashes", self._source, self._files)

@@ -1,229 +1,230 @@
-"""Working out what a store lacks of a dataset, for extraction and import alike."""
+"""Bringing a store up to date with a source, for extraction and import alike."""
 
-import itertools
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 
-import msgspec
-
 from data import limits
-from data.errors import UsageError, VideoError, nearest_hint
-from data.filling.content import Stamp
-from data.filling.listing import Listing
+from data.errors import MiscountError, VideoError
+from data.filling.jobs import Encode, Job, Outcome, Wanted, jobs_for
+from data.filling.placing import Placing, never_probe
 from data.filling.remedies import remember
-from data.filling.survey import Located, Probe, Survey, survey
-from data.records import Listed, Problem, Video
-from data.sources.rows import Dataset, Row, normalise_split
+from data.filling.request import Filled, FillRequest
+from data.filling.survey import Probe
+from data.grids import choose_grid
+from data.labels.changes import Change, Tally
+from data.labels.history import revise
+from data.project.freshness import FRESH, Freshness, LabelsOnly
+from data.records import Kind, Problem, Video
+from data.sources.reading import read_source
+from data.sources.rows import Dataset
 from data.store.store import Store
-from data.support.console import log
-from data.timeline import Timeline
-from data.views import Cut, cut, entry_key, views_of
+from data.support.console import log, progress
+from data.support.parallel import cores, in_parallel
+from data.support.words import counted, first_few, megabytes
+from data.views import CYCLE, View, views_of
 
-# Segments of one file share a decode, as long as their features fit in this many cells.
-_CELLS_IN_A_JOB = 150_000
-
-
-class Filled(msgspec.Struct):
-    """What an extraction or an import did. The numbers count videos."""
-
-    store: str
-    extracted: int
-    reused: int
-    failed: list[Problem]
-    missing: list[str]
-    no_first_cycle: list[str]
-
-    def describe(self) -> str:
-        lines = [f"Failed: {problem.id}: {problem.reason}" for problem in self.failed]
-        counts = f"{self.extracted} extracted, {self.reused} reused, {len(self.failed)} failed"
-        return "\n".join([*lines, f"{self.store}: {counts}, {len(self.missing)} missing."])
+# Given the files that lack features, it gets ready to make them, and says of what kind they are.
+Start = Callable[[list[Path]], AbstractContextManager[tuple[Kind, Encode]]]
+Key = tuple[View, str]
 
 
-@dataclass(frozen=True)
-class Entry:
-    video: Video
-    view: str
-    cut: Cut
-    grid: int
+class Filling:
+    def __init__(self, request: FillRequest, store: Store | None = None) -> None:
+        self.request, dataset = request, request.source
+        if not isinstance(dataset, Dataset):
+            dataset = read_source(dataset, request.videos, request.first_cycles)
+        self.dataset = dataset.with_fps(request.fps)
+        self.store = store or Store(request.store, request.labels or dataset.labels)
+        self._views = views_of(request.plans)
+        self._stored = self.store.views() if self.store.exists() else []
+        for view in self._views:
+            if request.grid and view in self._stored:
+                self.store.require_grid(view, request.grid)
+        self._made: set[Key] = set()
+        self._errors: dict[Key, VideoError] = {}
+        self._changes: dict[str, Change] = {}
+
+    def run(self, probe: Probe, start: Start, thorough_probe: Probe | None = None) -> Filled:
+        """Store the views that are lacking. Videos that fail are in the result, not raised."""
+        placing = self._place(probe)
+        if miscounted := self._fill(placing, start):
+            # Their packets were not their frames, so they are measured again by decoding.
+            self._errors = {
+                key: error
+                for key, error in self._errors.items()
+                if not isinstance(error, MiscountError)
+            }
+            placing = self._place(thorough_probe or probe, miscounted)
+            self._fill(placing, start)
+        return self._summary(placing)
+
+    def freshness(self) -> Freshness:
+        """Say whether `run` would change anything, without opening a video or writing.
+
+        If only labels would change, the store object shows them from then on.
+        """
+        if not self.store.exists():
+            return Freshness("missing", f"{self.request.store} has not been extracted")
+        placing = self._place(never_probe)
+        revision = placing.relabel(self.store.label_set())
+        if problems := self._problems(placing):
+            return Freshness(
+                "stale", f"{first_few([p.id for p in problems])}: {problems[0].reason}"
+            )
+        if lacking := self._lacking(placing):
+            ids = first_few(sorted({video.id for video in lacking.values()}))
+            views = ", ".join(sorted({view.name for view, _ in lacking}))
+            return Freshness("stale", f"the store lacks {views} of {ids}")
+        if changed := revision.ids():
+            self.store.label_set().apply(revision)
+            reason = f"the labels of {first_few(changed)} changed; nothing needs encoding"
+            return LabelsOnly("stale", reason)
+        return FRESH
+
+    def _place(self, probe: Probe, doubted: Collection[str] = ()) -> Placing:
+        return Placing(self.request, self.dataset, self.store, self._views, probe, doubted)
+
+    def _entries(self, placing: Placing) -> dict[str, dict[Key, Video]]:
+        """What each row that was found and accepted needs."""
+        return {
+            name: {(view, view.key(video)): video for view in self._views if view.exists_for(video)}
+            for name, video in placing.relabelling.accepted.items()
+            if name in placing.survey.found
+        }
+
+    def _lacking(self, placing: Placing) -> dict[Key, Video]:
+        return {
+            (view, key): video
+            for entries in self._entries(placing).values()
+            for (view, key), video in entries.items()
+            if key not in self.store.keys(view) and (view, key) not in self._errors
+        }
+
+    def _fill(self, placing: Placing, start: Start) -> set[str]:
+        """Return the contents whose frames were miscounted."""
+        store, miscounted = self.store, set[str]()
+        placing.relabel(store.label_set())
+        lacking = self._lacking(placing)
+        # Even an empty shard makes its store, so that all of them can be merged.
+        if lacking or (self.request.shard and not store.exists()):
+            paths = {placing.survey.files[video.content][0]: None for video in lacking.values()}
+            with start(list(paths)) as (kind, encode):
+                jobs = self._begin(placing, kind)
+                with (
+                    progress("Storing tokens", sum(job.tokens for job in jobs)) as advance,
+                    closing(encode(jobs, advance)) as outcomes,
+                ):
+                    writers = max(3, cores() // 4)  # They mostly wait for the disk.
+                    for job, error in in_parallel(self._write, outcomes, writers, finish=True):
+                        if error:
+                            self._errors |= {entry.key: error for entry in job.entries}
+                        if isinstance(error, MiscountError):
+                            miscounted.add(job.content)
+        elif store.exists():
+            self._label(placing)
+        if store.exists():
+            store.commit()
+        return miscounted
+
+    def _begin(self, placing: Placing, kind: Kind) -> list[Job]:
+        """Make sure that the work fits, then record its labels, and return it."""
+        store = self.store
+        if store.exists():
+            store.require_kind(kind)
+        poolings = {
+            view: store.pooling(view)
+            if view in self._stored
+            else (choose_grid(view, kind, self.request.grid),)
+            for view in self._views
+        }
+        wanted = {}
+        for (view, key), video in self._lacking(placing).items():
+            try:
+                entry = Wanted(video, view, view.cut(video, kind.dense_rate), poolings[view][0])
+                _require_size(entry, kind)
+                wanted[view, key] = entry
+            except VideoError as error:
+                self._errors[view, key] = error
+        size = 2 * kind.channels * sum(entry.cells for entry in wanted.values())
+        store.require_space(size)
+        videos = counted(len({entry.video.id for entry in wanted.values()}), "video")
+        log.info("The features of %s need up to %s of disk.", videos, megabytes(size))
+        store.prepare(kind, {view: poolings[view] for view, _ in wanted})
+        self._label(placing)  # If another writer came first, fewer rows may be accepted now.
+        self._made |= wanted.keys()
+        accepted = [wanted[key] for key in self._lacking(placing) if key in wanted]
+        return jobs_for(accepted, placing.survey.files)
+
+    def _label(self, placing: Placing) -> None:
+        changes = revise(self.store, placing.relabel)
+        self._changes = {change.id: change for change in changes} | self._changes
+        remember(self.store, self.dataset, bool(placing.survey.missing))
+        if others := placing.relabelling.others():
+            log.info("From other sources it also holds %s; --prune drops them.", first_few(others))
+
+    def _write(self, outcome: Outcome) -> tuple[Job, VideoError | None]:
+        try:
+            if not outcome.error:
+                for entry, features in zip(outcome.job.entries, outcome.features, strict=True):
+                    self.store.write(entry.video, entry.view, entry.cut, features, outcome.made_by)
+        except VideoError as error:
+            return outcome.job, error
+        return outcome.job, outcome.error
+
+    def _problems(self, placing: Placing) -> list[Problem]:
+        reasons: dict[str, object] = dict(placing.relabelling.refused)
+        if self._errors:
+            for name, entries in self._entries(placing).items():
+                if failed := [key for key in entries if key in self._errors]:
+                    reasons[name] = self._errors[failed[0]]
+        rows = (row for row in self.dataset.rows if row.id in reasons)
+        problems = {} if self.request.skip_missing else placing.survey.missing
+        problems = problems | placing.failed | {r.id: r.explain(reasons[r.id]) for r in rows}
+        return [Problem(name, reason) for name, reason in problems.items()]
+
+    def _summary(self, placing: Placing) -> Filled:
+        survey, problems = placing.survey, self._problems(placing)
+        failed = {problem.id for problem in problems}
+        done = {name: keys for name, keys in self._entries(placing).items() if name not in failed}
+        stored = [keys for keys in done.values() if keys]
+        made = {name for name, keys in done.items() if not self._made.isdisjoint(keys)}
+        unmarked = [
+            name
+            for name in done
+            if CYCLE in self._views and not CYCLE.exists_for(placing.relabelling.accepted[name])
+        ]
+        untimed = [
+            row.id
+            for row in placing.selected
+            if row.id in made and not row.fps and row.path.is_dir()
+        ]
+        if untimed:
+            rate = placing.videos[untimed[0]].fps
+            log.info("Taking %g frames a second for %s; --fps sets it.", rate, first_few(untimed))
+        if unmarked:
+            log.info("No first cycle, so no fca view, for %s.", first_few(unmarked))
+        if survey.quirks:
+            repaired = counted(len(survey.quirks), "fault")
+            log.info("Repaired %s in the labels; 'pipeline dataset check' lists them.", repaired)
+        if survey.missing and not self.request.skip_missing:
+            log.warning(
+                "Videos are missing. Say where they are with --videos, or pass --skip-missing."
+            )
+        return Filled(
+            self.store.location,
+            len(made),
+            len(stored) - len(made),
+            problems,
+            list(survey.missing),
+            unmarked,
+            Tally.of(list(self._changes.values())),
+        )
 
 
-@dataclass(frozen=True)
-class Job:
-    """Entries that come from one pass over one file."""
-
-    path: Path
-    stamp: Stamp
-    entries: list[Entry]
-
-    @property
-    def content(self) -> str:
-        return self.entries[0].video.content
-
-    @property
-    def tokens(self) -> int:
-        return sum(len(entry.cut.edges) - 1 for entry in self.entries)
-
-
-@dataclass
-class Gap:
-    """How a store differs from a dataset."""
-
-    dataset: Dataset
-    survey: Survey
-    jobs: list[Job] = field(default_factory=list)
-    rows: list[Listed] = field(default_factory=list)  # What the label set should hold,
-    dropped: list[str] = field(default_factory=list)  # and what it should forget first.
-    lacking: set[str] = field(default_factory=set)  # The ids that need a job.
-
-    def cells(self) -> int:
-        entries = (entry for job in self.jobs for entry in job.entries)
-        return sum(map(_cells, entries))
-
-    def drop_oversized(self, channels: int) -> dict[str, VideoError]:
-        """Give up the jobs that a store could not hold, and say why, by content."""
-        reason = (
+def _require_size(entry: Wanted, kind: Kind) -> None:
+    if 2 * kind.channels * entry.cells > limits.ENTRY_BYTES:
+        raise VideoError(
             f"its features would pass the limit of {limits.ENTRY_BYTES >> 30} GiB for one view; "
             "cut it into segments, or use a smaller --grid"
         )
-        errors = {
-            job.content: VideoError(reason)
-            for job in self.jobs
-            if 2 * channels * max(map(_cells, job.entries)) > limits.ENTRY_BYTES
-        }
-        self.jobs = [job for job in self.jobs if job.content not in errors]
-        return errors
-
-    def label(self, store: Store) -> None:
-        """Bring the label set up to date, and say what it loses or keeps besides."""
-        before, ids = store.rows(), {row.id for row in self.rows}
-        if lost := [name for name in self.dropped if isinstance(before[name], Video)]:
-            log.warning("Dropping %s, which the source no longer gives.", some(lost))
-        store.label(self.rows, self.dropped)
-        remember(store, self.dataset, bool(self.survey.missing))
-        if others := sorted(store.rows().keys() - ids):
-            log.info("From other sources it also holds %s; --prune drops them.", some(others))
-
-    def problems(self, errors: Mapping[str, VideoError]) -> list[Problem]:
-        """Name the rows that waited for the jobs that failed, given by content."""
-        return [
-            Problem(found.row.id, found.row.explain(errors[found.video.content]))
-            for found in self.survey.found
-            if found.video.content in errors and found.video.id in self.lacking
-        ]
-
-
-def select(
-    dataset: Dataset,
-    split: str | None,
-    limit: int | None,
-    shard: tuple[int, int] | None,
-    present: bool,
-) -> tuple[list[Row], list[Row]]:
-    """Return this process's rows, and those that no shard takes.
-
-    With `present`, a limit counts only the rows whose files are there.
-    """
-    rows = dataset.rows
-    if split:
-        rows = [row for row in rows if row.split == normalise_split(split)]
-        if not rows:
-            hint = nearest_hint(split, {row.split for row in dataset.rows if row.split})
-            raise UsageError(f"{dataset.name} has no split '{split}'. {hint}")
-    if limit:
-        rows = list(itertools.islice((r for r in rows if not present or r.path.exists()), limit))
-    taken = {row.id for row in rows}
-    if shard:
-        mine = set(sorted({row.file_id for row in rows})[shard[0] :: shard[1]])
-        rows = [row for row in rows if row.file_id in mine]
-    return rows, [row for row in dataset.rows if row.id not in taken]
-
-
-def known_timelines(store: Store) -> dict[str, Timeline]:
-    rows = (row for name in store.label_sets() for row in store.rows(name).values())
-    return {row.content: row.timeline for row in rows if isinstance(row, Video)}
-
-
-def find_gap(
-    store: Store,
-    dataset: Dataset,
-    rows: list[Row],
-    plans: Sequence[str],
-    grids: Mapping[str, int],
-    probe: Probe,
-    known: Mapping[str, Timeline],
-    unselected: Sequence[Row] = (),
-    prune: bool = False,
-) -> Gap:
-    """`rows` are opened. The `unselected` only bring the labels of stored videos up to date."""
-    gap = Gap(dataset, survey(dataset, rows, probe, known))
-    listing = Listing(dataset, gap.survey, store.rows(), prune)
-    entries: defaultdict[str, dict[tuple[str, str], Entry]] = defaultdict(dict)
-    files, usable = {}, []
-    for located in gap.survey.found:
-        try:
-            video = listing.admit(located.video)
-            keys = ((view, entry_key(view, video)) for view in views_of(plans, video))
-            wanted = {
-                (view, key): Entry(video, view, cut(view, video), grids[view])
-                for view, key in keys
-                if key not in store.keys(view)
-            }
-        except VideoError as error:
-            gap.survey.failed.append(Problem(located.row.id, located.row.explain(error)))
-            continue
-        usable.append(Located(located.row, video, located.stamp))
-        if wanted:
-            gap.lacking.add(video.id)
-            entries[video.content] |= wanted
-            files[video.content] = located
-    gap.survey.found = usable
-    for content, wanted in entries.items():
-        file = files[content]
-        gap.jobs += [Job(file.row.path, file.stamp, part) for part in _parts(wanted.values())]
-    missing = {problem.id for problem in gap.survey.missing}
-    carried, unfit = listing.relabel([*unselected, *(row for row in rows if row.id in missing)])
-    gap.rows = listing.rows([*carried, *(located.video for located in usable)])
-    gap.dropped = listing.dropped(unfit | {problem.id for problem in gap.survey.failed})
-    return gap
-
-
-def summarise(
-    store: Store, gap: Gap, plans: Sequence[str], failed: Iterable[Problem], skip_missing: bool
-) -> Filled:
-    failures = {problem.id: problem for problem in (*gap.survey.failed, *failed)}
-    done = [found.video for found in gap.survey.found if found.video.id not in failures]
-    stored = [video for video in done if views_of(plans, video)]
-    extracted = sum(video.id in gap.lacking for video in stored)
-    unmarked = [video.id for video in done if "fca" in plans and not video.labels.first_cycle]
-    if unmarked:
-        log.info("No first cycle, so no fca view, for %s.", some(unmarked))
-    if gap.survey.quirks:
-        log.info(
-            "%d faults in the labels were repaired; 'pipeline dataset check' lists them.",
-            len(gap.survey.quirks),
-        )
-    if gap.survey.missing and not skip_missing:
-        log.warning("Videos are missing. Say where they are with --videos, or pass --skip-missing.")
-    problems = [*failures.values(), *([] if skip_missing else gap.survey.missing)]
-    missing = [problem.id for problem in gap.survey.missing]
-    return Filled(store.location, extracted, len(stored) - extracted, problems, missing, unmarked)
-
-
-def some(names: Sequence[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
-
-
-def _cells(entry: Entry) -> int:
-    return (len(entry.cut.edges) - 1) * entry.grid**2
-
-
-def _parts(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
-    part: list[Entry] = []
-    for entry in sorted(entries, key=lambda entry: entry.video.start):
-        if part and sum(map(_cells, part)) + _cells(entry) > _CELLS_IN_A_JOB:
-            yield part
-            part = []
-        part.append(entry)
-    yield part

@@ -1,25 +1,20 @@
 """The exact command that adds a plan to a store. Its paths live in the cache, never in a store."""
 
-import hashlib
 import os
 import shlex
-from contextlib import suppress
 from pathlib import Path
-
-import msgspec
 
 from data import defaults
 from data.records import IMPORTED
 from data.sources.rows import Dataset
 from data.store.store import Store
-from data.support import files
+from data.support import cache
 
 
 def remember(store: Store, dataset: Dataset, skip_missing: bool) -> None:
     arguments = [str(dataset.location), *dataset.options, *["--skip-missing"] * skip_missing]
-    with suppress(OSError, UnicodeError):
-        if _recall(store, dataset.name) != arguments:
-            files.write_whole(_note(store, dataset.name), msgspec.json.encode(arguments))
+    if _recall(store, dataset.name) != arguments:
+        cache.remember("sources", _key(store, dataset.name), [*map(os.fsencode, arguments)])
 
 
 def extract_command(store: Store, plan: str) -> str:
@@ -36,13 +31,9 @@ def extract_command(store: Store, plan: str) -> str:
 
 
 def _recall(store: Store, source: str) -> list[str]:
-    with suppress(OSError, msgspec.DecodeError):
-        arguments = msgspec.json.decode(_note(store, source).read_bytes(), type=list[str])
-        if Path(arguments[0]).exists():
-            return arguments
-    return [source]
+    arguments = [*map(os.fsdecode, cache.recall("sources", _key(store, source), list[bytes]) or [])]
+    return arguments if arguments and Path(arguments[0]).exists() else [source]
 
 
-def _note(store: Store, source: str) -> Path:
-    name = repr([str(Path(store.location).resolve()), store.labels, source]).encode()
-    return files.cache_folder() / "sources" / f"{hashlib.sha256(name).hexdigest()[:32]}.json"
+def _key(store: Store, source: str) -> str:
+    return repr([str(Path(store.location).resolve()), store.labels, source])

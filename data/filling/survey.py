@@ -1,6 +1,6 @@
 """Joining a dataset's rows to their files: all that can be known before any encoding."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from data.sources.rows import Dataset, Row, resolve
 from data.support.console import progress
 from data.support.parallel import cores, in_parallel
 from data.timeline import Timeline
+from data.views import View
 
 FRAME_FOLDER_FPS = 30.0
 
@@ -20,26 +21,27 @@ Length = Timeline | int
 Probe = Callable[[Path], Length]
 
 
-@dataclass(frozen=True)
-class Located:
-    row: Row
-    video: Video
-    stamp: Stamp
-
-
 @dataclass
 class Survey:
-    seen: set[str]  # The contents that its files have, or had before.
-    found: list[Located] = field(default_factory=list)
-    missing: list[Problem] = field(default_factory=list)
-    failed: list[Problem] = field(default_factory=list)
+    """What became of each row, by id."""
+
+    found: dict[str, Video] = field(default_factory=dict)
+    missing: dict[str, str] = field(default_factory=dict)
+    failed: dict[str, str] = field(default_factory=dict)
     quirks: list[Problem] = field(default_factory=list)  # A benchmark's faults, repaired.
+    files: dict[str, tuple[Path, Stamp]] = field(default_factory=dict)  # by content
 
 
 def survey(
-    dataset: Dataset, rows: list[Row], probe: Probe, known: Mapping[str, Timeline]
+    dataset: Dataset,
+    rows: list[Row],
+    probe: Probe,
+    known: Mapping[str, Timeline],
+    views: Collection[View] = (),
 ) -> Survey:
     """Hash and measure each file once. One whose content is `known` is not opened."""
+    if not rows:
+        return Survey()
     hashes = Hashes(dataset.location)
     examined: dict[Path, tuple[Stamp, str, Length] | Exception] = {}
 
@@ -64,7 +66,7 @@ def survey(
     finally:
         hashes.save()
 
-    result = Survey(hashes.seen)
+    result = Survey()
     for row in rows:
         try:
             outcome = VideoError(row.fault) if row.fault else examined[row.path]
@@ -72,13 +74,15 @@ def survey(
                 raise outcome
             now, content, length = outcome
             video, quirks = resolve(row, dataset, content, _timeline(row, length))
-            result.found.append(Located(row, video, now))
+            for view in views:
+                view.check(video)
+            result.found[row.id], result.files[content] = video, (row.path, now)
             result.quirks += [Problem(row.id, row.explain(quirk)) for quirk in quirks]
         except (FileNotFoundError, NotADirectoryError):
-            result.missing.append(Problem(row.id, row.explain("the file is missing")))
+            result.missing[row.id] = row.explain("the file is missing")
         except (OSError, ValueError, VideoError) as error:
             reason = getattr(error, "strerror", None) or error
-            result.failed.append(Problem(row.id, row.explain(reason)))
+            result.failed[row.id] = row.explain(reason)
     return result
 
 
@@ -93,7 +97,8 @@ def check_length(frames: int, seconds: float) -> None:
 def _timeline(row: Row, length: Length) -> Timeline:
     imported = row.path.suffix.lower() == ".npy"
     if isinstance(length, Timeline):
-        if not (imported or row.path.is_dir()):
+        # A frame rate that was given before holds until another is.
+        if not (row.fps and (imported or row.path.is_dir())):
             return length
         length = length.n_frames
     if imported and not row.fps:

@@ -13,5 +13,5 @@ class Freshness(msgspec.Struct, frozen=True):
 FRESH = Freshness("fresh", "up to date")
 
 
-class Foreseen(Freshness, frozen=True):
-    """The stage is stale, and the checks of later stages already see what it will change."""
+class LabelsOnly(Freshness, frozen=True):
+    """Stale in its labels alone, which the checks of later stages already see."""

@@ -1,10 +1,11 @@
 """pipeline.yaml: datasets, stores, runs and evaluations. Its paths start at its own folder."""
 
+import functools
 import itertools
 import math
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,6 +18,7 @@ from data.errors import PipelineError, UsageError, nearest_hint
 from data.sources.reading import read_source
 from data.sources.rows import Dataset
 from data.store.formats.base import NAME
+from data.store.store import Store
 from data.support.settings import convert, read_yaml
 
 _TEMPLATE = """\
@@ -71,6 +73,7 @@ class DatasetSpec(_Section, frozen=True):
 
 class StoreSpec(_Section, frozen=True):
     path: str | None = None
+    encoder: str | None = None
     weights: str | None = None
     grid: int | None = None
 
@@ -130,6 +133,8 @@ class Project:
         if not path.exists():
             raise PipelineError(f"{path}: no such file. 'pipeline init' writes one.")
         self.file = path
+        self.source = functools.cache(self._read_source)
+        self.opened = functools.cache(self._open_store)  # Cleared when a store is written.
         written = read_yaml(path)
         for section, schema in _SECTIONS.items():  # One by one, so that a message can name it.
             if isinstance(written.get(section), dict):
@@ -174,7 +179,7 @@ class Project:
     def scores(self) -> list[PlannedScore]:
         return list({score.name: score for rows in self.tables.values() for score in rows}.values())
 
-    def read_source(self, dataset: str) -> Dataset:
+    def _read_source(self, dataset: str) -> Dataset:
         spec = self.datasets[dataset]
         videos, first_cycles = (
             path and self._locate(path) for path in (spec.videos, spec.first_cycles)
@@ -190,14 +195,19 @@ class Project:
         path = spec.path or (
             name if Path(name).suffix in {".zarr", ".h5", ".zip"} else f"{name}.zarr"
         )
-        return StoreSpec(self._locate(path), weights, spec.grid)
+        return StoreSpec(self._locate(path), spec.encoder, weights, spec.grid)
+
+    def _open_store(self, dataset: str) -> Store:
+        spec = self.datasets[dataset]
+        labels = spec.labels or (self.source(dataset).labels if spec.source else None)
+        return Store(str(self.store(dataset).path), labels)
 
     def heads_on(self, dataset: str) -> list[str]:
         trained = [run for run in self.runs if run.spec.dataset == dataset]
         scored = [score.run for score in self.scores if score.dataset == dataset]
         return sorted({run.spec.head for run in (*trained, *scored)})
 
-    def require_own_labels(self, dataset: str, labels_of: Callable[[str], str]) -> None:
+    def require_own_labels(self, dataset: str) -> None:
         """Two datasets in one label set would be trained and scored as one."""
         for other, spec in self.datasets.items():
             shared = (
@@ -205,7 +215,7 @@ class Project:
                 and spec.source
                 and self.store(other).path == self.store(dataset).path
             )
-            if shared and labels_of(other) == labels_of(dataset):
+            if shared and self.opened(other).labels == self.opened(dataset).labels:
                 raise UsageError(
                     f"{self.file}: {dataset} and {other} fill the same label set of one store. "
                     "Give one of them 'labels: NAME', or a store of its own."

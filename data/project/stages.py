@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import msgspec
 
 from data.errors import PipelineError
-from data.project.freshness import Foreseen, Freshness
+from data.project.freshness import Freshness, LabelsOnly
 from data.support.console import log, table
 
 
@@ -48,7 +48,7 @@ def status(stages: Sequence[Stage]) -> Stages:
         awaited = [name for name in stage.after if name in unsettled]
         if awaited and found.state != "missing":
             found = Freshness("stale", f"it waits for {awaited[0]}")
-        if found.state != "fresh" and not isinstance(found, Foreseen):
+        if found.state != "fresh" and not isinstance(found, LabelsOnly):
             unsettled.add(stage.name)
         states.append(StageState(stage.name, found.state, found.reason))
     return Stages(states)

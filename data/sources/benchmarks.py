@@ -10,7 +10,7 @@ from data import defaults
 from data.errors import PipelineError, VideoError
 from data.sources.folders import find_videos
 from data.sources.positions import Seconds, parse_number, parse_whole
-from data.sources.rows import Dataset, Excerpt, Row, normalise_split
+from data.sources.rows import FIELDS, Dataset, Excerpt, Row, normalise_split
 from data.sources.tables import read_table
 
 _MOST_BOUNDS = 1000
@@ -75,7 +75,7 @@ def read_benchmark(folder: Path, videos: Path | None, suffixes: Collection[str])
         rows = _quva(files, shelf)
     else:
         return None
-    return Dataset(folder.name, list(rows), benchmark=True, labels=labels)
+    return Dataset(folder.name, list(rows), benchmark=True, labels=labels, fields=FIELDS)
 
 
 def _has_bounds(table: Path) -> bool:

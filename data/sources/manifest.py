@@ -21,7 +21,7 @@ from data.sources.positions import (
     parse_ranges,
     parse_whole,
 )
-from data.sources.rows import SPLITS, Row, normalise_split
+from data.sources.rows import FIELDS, SPLITS, Dataset, Row, normalise_split
 from data.sources.tables import Line, read_table
 from data.support.console import log
 
@@ -53,7 +53,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
 }
 
 
-def read_manifest(path: Path, videos: Path | None = None) -> list[Row]:
+def read_manifest(path: Path, videos: Path | None = None) -> Dataset:
     table = read_table(path, ["video", *_PARSERS], "video")
     if table.ignored:
         log.info("%s: columns that are not used: %s.", path.name, ", ".join(table.ignored))
@@ -67,7 +67,8 @@ def read_manifest(path: Path, videos: Path | None = None) -> list[Row]:
     if unusual := {row.split for row in rows if row.split} - set(SPLITS):
         log.warning("%s: splits other than train, val and test: %s.", path.name, sorted(unusual))
     rows = _keep_in_one_split(rows, "the video", lambda row: os.path.normpath(row.path))
-    return _keep_in_one_split(rows, "its group", lambda row: row.group)
+    rows = _keep_in_one_split(rows, "its group", lambda row: row.group)
+    return Dataset(path.name, rows, fields=FIELDS & table.columns)
 
 
 def with_first_cycles(rows: list[Row], path: Path) -> list[Row]:
@@ -94,7 +95,10 @@ def with_first_cycles(rows: list[Row], path: Path) -> list[Row]:
             raise PipelineError(f"{line.origin}: '{name}' has a first cycle already. Keep one.")
     if not marked:
         raise PipelineError(f"{path} marks nothing. It needs the columns video and first_cycle.")
-    return [replace(r, first_cycle=marked.get(i, r.first_cycle)) for i, r in enumerate(rows)]
+    return [
+        replace(row, first_cycle=marked[i], marked_aside=True) if i in marked else row
+        for i, row in enumerate(rows)
+    ]
 
 
 def _fields(line: Line) -> dict[str, Any]:

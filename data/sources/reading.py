@@ -34,17 +34,18 @@ def read_source(
     if path.is_dir():
         dataset = read_benchmark(path, folder, suffixes) or _read_folder(path, suffixes)
     elif path.suffix.lower() in tables.SUFFIXES:
-        dataset = Dataset(path.name, read_manifest(path, folder))
+        dataset = read_manifest(path, folder)
     elif path.suffix.lower() in {".xls", ".ods", ".numbers"}:
         raise PipelineError(f"{source} cannot be read as labels. Save it as .xlsx or .csv.")
     else:
-        dataset = Dataset(path.name, [Row(path.name, path)], labelled=False)
+        dataset = Dataset(path.name, [Row(path.name, path)])
     if not dataset.rows:
         raise PipelineError(f"{source} lists no videos. Name a video, their folder or a manifest.")
     rows, options = with_final_ids(dataset.rows), ["--videos", str(folder)] if folder else []
     if first_cycles:
         table = Path(first_cycles).expanduser().absolute()
         rows, options = with_first_cycles(rows, table), [*options, "--first-cycles", str(table)]
+        dataset = replace(dataset, first_cycles=table)
     return replace(dataset, rows=rows, location=path, options=tuple(options))
 
 
@@ -99,4 +100,4 @@ def _read_folder(folder: Path, suffixes: Collection[str]) -> Dataset:
         Row(folder.name if path == folder else path.relative_to(folder).as_posix(), path)
         for path in found.videos
     ]
-    return Dataset(folder.name, rows, labelled=False)
+    return Dataset(folder.name, rows)

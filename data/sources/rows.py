@@ -2,18 +2,19 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from data import defaults
 from data.errors import VideoError
-from data.records import Labels, Span, Video
+from data.records import Crop, Labels, Span, Video
 from data.sources.positions import Position, Range, to_frame
 from data.timeline import Timeline
 from data.views import SAMPLES_PER_CYCLE
 
 SPLITS = ("train", "val", "test")
+FIELDS = frozenset({"split", "count", "cycles", "first_cycle", "action", "group"})
 
 
 @dataclass(frozen=True)
@@ -40,10 +41,12 @@ class Row:
     first_cycle: Range | None = None
     start: Position | None = None
     end: Position | None = None
+    crop: Crop | None = None
     action: str | None = None
     group: str | None = None
     fps: float | None = None
     excerpt: Excerpt | None = None
+    marked_aside: bool = False  # Its first cycle is from `Dataset.first_cycles`.
     fault: str | None = None  # Why the row could not be read.
     file_id: str = ""  # The id without its range or suffix.
 
@@ -57,7 +60,9 @@ class Dataset:
     rows: list[Row] = field(default_factory=list)
     benchmark: bool = False  # A benchmark's faults are repaired and reported; a user's fail.
     labels: str = defaults.LABELS
-    labelled: bool = True  # A bare video or folder says nothing about labels that a store has.
+    # What it has a column for. A blank in one of these says 'none'; of the others it says nothing.
+    fields: frozenset[str] = frozenset()
+    first_cycles: Path | None = None  # The side file that marks some.
     location: Path = Path()
     options: tuple[str, ...] = ()  # With these, a command reads it again.
 
@@ -86,6 +91,12 @@ def with_final_ids(rows: Iterable[Row]) -> list[Row]:
         name += "" if seen[name] == 1 else f"~{seen[name]}"
         named.append(replace(row, id=name, file_id=file))
     return named
+
+
+def first_usable(cycles: Sequence[Span]) -> Span | None:
+    """The cycle that serves as the first where none is marked."""
+    usable = [cycle for cycle in cycles if cycle[1] - cycle[0] >= SAMPLES_PER_CYCLE]
+    return next((cycle for cycle in usable or cycles if cycle[1] > cycle[0]), None)
 
 
 def resolve(
@@ -136,8 +147,7 @@ def resolve(
         report(f"the count is {count} but there are {len(cycles)} cycles", "the count is kept")
 
     marked = [place("the first cycle", row.first_cycle, start, end)] if row.first_cycle else cycles
-    usable = [cycle for cycle in marked if cycle[1] - cycle[0] >= SAMPLES_PER_CYCLE]
-    first_cycle = next((cycle for cycle in usable or marked if cycle[1] > cycle[0]), None)
+    first_cycle = first_usable(marked)
     if dataset.benchmark and marked and first_cycle != marked[0]:
         quirks.append(f"the first cycle is under {SAMPLES_PER_CYCLE} frames; a later one is marked")
     video = Video(
@@ -148,6 +158,7 @@ def resolve(
         timeline=timeline,
         start=start,
         end=end,
+        crop=row.crop,
         labels=Labels(count, tuple(cycles), first_cycle, row.action, row.group),
     )
     return video, quirks

@@ -31,6 +31,7 @@ class Line:
 @dataclass(frozen=True)
 class Table:
     lines: list[Line]
+    columns: set[str]  # Those asked for that it has.
     ignored: list[str]  # The headers of the other columns.
 
 
@@ -78,7 +79,9 @@ def read_table(path: Path, columns: Collection[str], key: str) -> Table:
         if cells:
             lines.append(Line(f"{path.name}, row {number}", cells, fault if shifted else None))
     return Table(
-        lines, [cell for cell, name in zip(header, names, strict=True) if cell and not name]
+        lines,
+        set(filter(None, names)),
+        [cell for cell, name in zip(header, names, strict=True) if cell and not name],
     )
 
 

@@ -1,45 +1,154 @@
 """A label set is a log of revisions, so that writers add objects and never change one."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from data.records import Listed, Video
+from data.records import Labels, Listed, Video
+from data.sources.rows import FIELDS, first_usable
 
-LabelSet = dict[str, Listed]
+Keys = tuple[str, ...]
+
+
+class Source(msgspec.Struct, frozen=True):
+    """A manifest, folder or side file. Its paths are hashed, since they may name a person."""
+
+    key: str  # NAME#HASH, by which claims refer to it
+    place: str  # its absolute path
+    beside: str  # its path from the store
+
+
+class Claims(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The sources that list a row, and those that gave each field. The first of those owns it."""
+
+    row: Keys = ()
+    split: Keys = ()
+    count: Keys = ()
+    cycles: Keys = ()
+    first_cycle: Keys = ()
+    action: Keys = ()
+    group: Keys = ()
+    aliases: tuple[tuple[str, str], ...] = ()  # The sources that call it by another id, with that.
+
+    def owners(self) -> set[str]:
+        return {keys[0] for name in FIELDS if (keys := getattr(self, name))}
+
+    def alias(self, key: str) -> str | None:
+        return dict(self.aliases).get(key)
+
+    def calling(self, key: str, alias: str | None) -> "Claims":
+        others = tuple(pair for pair in self.aliases if pair[0] != key)
+        return replace(self, aliases=(*others, (key, alias)) if alias else others)
+
+    def without(self, key: str) -> "Claims":
+        kept = {n: tuple(k for k in getattr(self, n) if k != key) for n in ("row", *FIELDS)}
+        return replace(self, **kept).calling(key, None)
 
 
 class Revision(msgspec.Struct, frozen=True):
     dropped: list[str] = []
-    listed: list[Listed] = []  # Rows without features. They never hide another writer's video.
+    listed: list[Listed] = []  # Rows without features. They hide a video only if it is dropped.
     videos: list[Video] = []
+    claims: list[tuple[Claims, list[str]]] = []  # Each with the ids that it now holds for.
+    sources: list[Source] = []  # Those that were read for it.
+    carried: dict[str, Keys] = {}  # The stamps that rows have in the store they were copied from.
+    stamp: str = ""  # Random. It names this state of the rows that it changes.
+    time: str = ""
+    cause: str = ""
 
     def __bool__(self) -> bool:
-        return bool(self.dropped or self.listed or self.videos)
+        return bool(self.dropped or self.listed or self.videos or self.claims or self.carried)
 
-    def apply(self, rows: LabelSet) -> None:
-        for name in self.dropped:
-            rows.pop(name, None)
-        for row in self.listed:
-            if not isinstance(rows.get(row.id), Video):
-                rows[row.id] = row
-        rows.update((video.id, video) for video in self.videos)
+    def ids(self) -> list[str]:
+        return sorted({*self.dropped, *(row.id for row in (*self.listed, *self.videos))})
 
 
-def revision_towards(
-    current: Mapping[str, Listed], rows: Iterable[Listed], dropped: Iterable[str]
-) -> Revision:
-    """Return the smallest revision that drops some ids and then holds `rows`."""
-    wanted = {row.id: row for row in rows}
-    gone = {name for name in dropped if name in current and current[name] != wanted.get(name)}
-    changed = [row for row in wanted.values() if row != current.get(row.id)]
-    return Revision(
-        sorted(gone),
-        [
-            row
-            for row in changed
-            if not isinstance(row, Video)
-            and (row.id in gone or not isinstance(current.get(row.id), Video))
-        ],
-        [row for row in changed if isinstance(row, Video)],
-    )
+@dataclass
+class LabelSet:
+    """What a log has come to."""
+
+    rows: dict[str, Listed] = field(default_factory=dict)
+    claims: dict[str, Claims] = field(default_factory=dict)
+    sources: list[Source] = field(default_factory=list)
+    revisions: int = 0
+
+    def apply(self, revision: Revision) -> None:
+        for name in revision.dropped:
+            self.remove(name)
+        for row in revision.listed:
+            if not isinstance(self.rows.get(row.id), Video):
+                self.rows[row.id] = row
+        self.rows.update((video.id, video) for video in revision.videos)
+        self.claims.update((name, claims) for claims, ids in revision.claims for name in ids)
+        self.sources += revision.sources
+
+    def copy(self) -> "LabelSet":
+        return LabelSet(dict(self.rows), dict(self.claims))
+
+    def put(self, row: Listed, claims: Claims | None) -> None:
+        self.rows[row.id] = row
+        if claims:
+            self.claims[row.id] = claims
+
+    def remove(self, name: str) -> None:
+        self.rows.pop(name, None)
+        self.claims.pop(name, None)
+
+    def claims_on(self, name: str) -> Claims:
+        """Format version 1 recorded only the name of a row's source."""
+        if name in self.claims:
+            return self.claims[name]
+        row = self.rows[name]
+        given, keys = fields_of(row), (unplaced_key(row.source),)
+        if isinstance(row, Video) and row.labels.first_cycle == first_usable(row.labels.cycles):
+            given.pop("first_cycle", None)
+        return Claims(keys, **dict.fromkeys(given, keys))  # type: ignore[arg-type]
+
+    def revision_to(self, wanted: "LabelSet", **notes: Any) -> Revision:
+        """The smallest revision that makes this the wanted set."""
+        changed = [row for name, row in wanted.rows.items() if row != self.rows.get(name)]
+        listed = [row for row in changed if not isinstance(row, Video)]
+        unread = {row.id for row in listed if isinstance(self.rows.get(row.id), Video)}
+        grouped = defaultdict(list)
+        for name, claims in wanted.claims.items():
+            if name in unread or claims != self.claims.get(name):
+                grouped[claims].append(name)
+        return Revision(
+            sorted(self.rows.keys() - wanted.rows.keys() | unread),
+            listed,
+            [row for row in changed if isinstance(row, Video)],
+            list(grouped.items()),
+            **notes,
+        )
+
+
+def replayed(revisions: Iterable[Revision]) -> LabelSet:
+    labels = LabelSet()
+    for revision in revisions:
+        labels.apply(revision)
+    return labels
+
+
+def unplaced_key(name: str) -> str:
+    return f"{name}#"
+
+
+def name_in(key: str) -> str:
+    return key.rpartition("#")[0] or "another source"
+
+
+def fields_of(row: Listed) -> dict[str, Any]:
+    """A row's split and labels, without those that are blank."""
+    values = msgspec.structs.asdict(row.labels) if isinstance(row, Video) else {}
+    return {name: v for name, v in (values | {"split": row.split}).items() if v not in (None, ())}
+
+
+def with_fields(video: Video, values: Mapping[str, Any]) -> Video:
+    """Where no first cycle is marked, it follows the cycles."""
+    labels = {"first_cycle": first_usable(values.get("cycles", ())), **values}
+    split = labels.pop("split", None)
+    return replace(video, split=split, labels=Labels(**labels))

@@ -2,9 +2,12 @@
 
 import os
 import threading
+import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
 from typing import TypeVar
 
 import msgspec
@@ -13,21 +16,24 @@ from numpy.typing import NDArray
 
 from data import defaults
 from data.errors import DamagedError, PipelineError, UsageError, VideoError, nearest_hint
+from data.grids import Pooling, pool
 from data.records import Kind, Listed, Video
 from data.store.formats import open_format
 from data.store.formats.base import NAME, Attributes, Features, check_seal, check_shape, seal
-from data.store.label_log import LabelSet, Revision, revision_towards
-from data.support.console import megabytes
-from data.views import VIEWS, Cut, entry_key
+from data.store.label_log import LabelSet, Revision
+from data.support.versions import require_readable
+from data.support.words import megabytes
+from data.views import VIEWS, Cut, View, view_named
 
 FORMAT = "repcount-features"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_HEADER = {"format": FORMAT, "format_version": FORMAT_VERSION}
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Clip:
+class Entry:
     """One view of one video. Frames are those of the whole file."""
 
     features: Features  # [tokens, grid, grid, channels]
@@ -37,15 +43,16 @@ class Clip:
     made_by: dict[str, str]  # device, engine and precision
 
 
-class _Entry(msgspec.Struct):
+class _EntryAttributes(msgspec.Struct):
     frames: list[tuple[int, int]]
     edges: list[float]
     first_token: int | None
     made_by: dict[str, str]
 
 
-class _View(msgspec.Struct):
+class _ViewAttributes(msgspec.Struct):
     grid: int
+    pooled_from: tuple[int, ...] = ()
 
 
 class NoStoreError(PipelineError):
@@ -65,20 +72,32 @@ def open_store(location: str | os.PathLike[str], labels: str | None = None) -> "
     return store
 
 
+def entry_path(view: View, key: str) -> str:
+    return f"views/{view}/{key}"
+
+
 class Store:
     """What is read is remembered: open the store again to see what others have added since."""
 
     def __init__(self, location: str | os.PathLike[str], labels: str | None = None) -> None:
         self.location = os.fspath(location)
+        self._absolute = self.location
+        if "://" not in self.location:
+            self._absolute = str(Path(self.location).expanduser().absolute())
         self.format = open_format(self.location)
         if labels is not None and not NAME.fullmatch(labels):
             raise UsageError(f"'{labels}' cannot name a label set. Use letters, digits, - and _.")
         self._labels = labels
         self._label_sets: dict[str, LabelSet] = {}
-        self._keys: dict[str, set[str]] = {}
-        self._grids: dict[str, int] = {}
+        self._keys: dict[View, set[str]] = {}
+        self._poolings: dict[View, Pooling] = {}
         self._kind: Kind | None = None
+        self.version = FORMAT_VERSION  # of its format, once `exists` has read it
         self._lock = threading.RLock()
+
+    def __reduce__(self) -> tuple[type["Store"], tuple[str, str | None]]:
+        """Another process, such as a DataLoader's worker, opens it for itself."""
+        return Store, (self._absolute, self._labels)
 
     def exists(self) -> bool:
         with self._reading("its header"):
@@ -88,12 +107,9 @@ class Store:
                 return False
             if header.get("format") != FORMAT:
                 raise PipelineError(f"{self.location} is not a feature store. Name another path.")
-            if header["format_version"] > FORMAT_VERSION:
-                raise PipelineError(
-                    f"{self.location} has format version {header['format_version']}, newer than "
-                    f"the {FORMAT_VERSION} that this release reads. Upgrade the package."
-                )
+            require_readable(self.location, header["format_version"], FORMAT_VERSION)
             check_seal(header)
+            self.version = header["format_version"]
             return "kind" in self.format.children("")
 
     @property
@@ -101,15 +117,19 @@ class Store:
         self._kind = self._kind or self._document("kind", Kind)
         return self._kind
 
-    def views(self) -> list[str]:
-        return [view for view in self._children("views") if view in VIEWS]
+    def views(self) -> list[View]:
+        return [VIEWS[name] for name in self._children("views") if name in VIEWS]
 
-    def grid(self, view: str) -> int:
-        if view not in self._grids:
-            self._grids[view] = self._document(f"views/{view}", _View).grid
-        return self._grids[view]
+    def grid(self, view: View) -> int:
+        return self.pooling(view)[-1]
 
-    def keys(self, view: str) -> set[str]:
+    def pooling(self, view: View) -> Pooling:
+        if view not in self._poolings:
+            stored = self._document(f"views/{view}", _ViewAttributes)
+            self._poolings[view] = (*stored.pooled_from, stored.grid)
+        return self._poolings[view]
+
+    def keys(self, view: View) -> set[str]:
         """The keys of a view's entries, whether or not a label set still uses them."""
         with self._lock:
             if view not in self._keys:
@@ -117,7 +137,9 @@ class Store:
             return self._keys[view]
 
     def label_sets(self) -> list[str]:
-        return self._children("labels")
+        with self._reading("labels"):
+            lost = {path.split("/")[1] for path in self.format.lost("labels/")}
+        return sorted({*self._children("labels"), *lost})
 
     @property
     def labels(self) -> str:
@@ -131,19 +153,23 @@ class Store:
 
     def rows(self, labels: str | None = None) -> Mapping[str, Listed]:
         """Every row of a label set by id: a `Video`, or a bare `Listed` if it was never read."""
+        return self.label_set(labels).rows
+
+    def label_set(self, labels: str | None = None) -> LabelSet:
         name = labels or self.labels
         if name not in self._label_sets:
-            rows: LabelSet = {}
-            for revision in self.revisions(name):
-                revision.apply(rows)
-            self._label_sets[name] = rows
+            self._label_sets[name] = self._caught_up(name, LabelSet())
         return self._label_sets[name]
 
     def revision_paths(self, labels: str) -> list[str]:
-        return [f"labels/{labels}/{name}" for name in self._children(f"labels/{labels}")]
+        """Also those that the index lists and a partial copy lacks: reading them then fails."""
+        with self._reading("labels"):
+            lost = self.format.lost(f"labels/{labels}/")
+        present = (f"labels/{labels}/{name}" for name in self._children(f"labels/{labels}"))
+        return sorted({*present, *lost})
 
-    def revisions(self, labels: str) -> Iterator[Revision]:
-        for seen, path in enumerate(self.revision_paths(labels)):
+    def revisions(self, labels: str, first: int = 0) -> Iterator[Revision]:
+        for seen, path in enumerate(self.revision_paths(labels)[first:], start=first):
             with self._reading(path):
                 # A revision is numbered by how many its writer saw.
                 if int(path.rpartition("/")[2].partition("-")[0]) > seen:
@@ -170,87 +196,108 @@ class Store:
             raise PipelineError(f"{self.location} holds no video '{id}'. See its ids().")
         return video
 
-    def has(self, video: str | Video, view: str) -> bool:
-        video = self.info(video) if isinstance(video, str) else video
-        return entry_key(view, video) in self.keys(view)
+    def has(self, video: str | Video, view: str | View) -> bool:
+        video, view = self.info(video) if isinstance(video, str) else video, view_named(view)
+        return view.key(video) in self.keys(view)
 
-    def read(self, video: str | Video, view: str) -> Clip:
-        video = self.info(video) if isinstance(video, str) else video
+    def read(self, video: str | Video, view: str | View) -> Entry:
+        video, view = self.info(video) if isinstance(video, str) else video, view_named(view)
         if not self.has(video, view):
             raise PipelineError(f"{self.location} holds no view '{view}' of {video.id}.")
-        return self.read_entry(view, entry_key(view, video), f"the view {view} of {video.id}")
+        return self.read_entry(view, view.key(video), f"the view {view} of {video.id}")
 
-    def read_entry(self, view: str, key: str, name: str | None = None, cached: bool = True) -> Clip:
-        path, grid = f"views/{view}/{key}", self.grid(view)
+    def read_entry(
+        self, view: View, key: str, name: str | None = None, cached: bool = True
+    ) -> Entry:
+        path, grid = entry_path(view, key), self.grid(view)
         with self._reading(name or path):
             attributes = self.format.attributes(path)
             features = self.format.cached_features(path) if cached else self.format.features(path)
             check_seal(attributes, features)
-            entry = msgspec.convert(attributes, _Entry)
+            entry = msgspec.convert(attributes, _EntryAttributes)
             expected = len(entry.frames), grid, grid, self.kind.channels
             if features.shape != expected or len(entry.edges) != len(features) + 1:
                 raise DamagedError(f"its shape is {features.shape}, not {expected}")
         frames, edges = np.array(entry.frames), np.array(entry.edges)
-        return Clip(features, frames, edges, entry.first_token, entry.made_by)
+        return Entry(features, frames, edges, entry.first_token, entry.made_by)
 
-    def prepare(self, kind: Kind, grids: Mapping[str, int]) -> None:
+    def prepare(self, kind: Kind, poolings: Mapping[View, Pooling]) -> None:
         """Create the store and its views if need be, and refuse features of another kind."""
         if not self.exists():
-            self._add("", {"format": FORMAT, "format_version": FORMAT_VERSION})
+            self._add("", _HEADER)
             self._add("kind", msgspec.to_builtins(kind))
         self.require_kind(kind)
+        self._upgrade()
         self._add("views", {})
-        for view, grid in grids.items():
-            self._add(f"views/{view}", {"grid": grid})
-            self.require_grid(view, grid)
+        for view, pooling in poolings.items():
+            self._add(f"views/{view}", {"grid": pooling[-1], "pooled_from": pooling[:-1]})
+            self.require_grid(view, pooling[-1])
+            if self.pooling(view) != pooling:
+                raise PipelineError(
+                    f"{self.location} holds {view} pooled by way of other grids, "
+                    f"{self.pooling(view)}, not {pooling}. Write to a new store."
+                )
 
     def require_kind(self, kind: Kind) -> None:
         if difference := self.kind.difference(kind):
             raise PipelineError(
                 f"{self.location} holds another kind of feature ({difference}). "
-                "Keep to the store's own weights, or write to a new store with --store."
+                "Keep to the store's own encoder and weights, or write to a new store with --store."
             )
 
-    def require_grid(self, view: str, grid: int) -> None:
+    def require_grid(self, view: View, grid: int) -> None:
         if self.grid(view) != grid:
             raise PipelineError(
                 f"{self.location} holds {view} on a grid of {self.grid(view)}, not {grid}. "
                 f"Use --grid {self.grid(view)}, or write to a new store."
             )
 
-    def label(
-        self, rows: Iterable[Listed], dropped: Iterable[str] = (), labels: str | None = None
-    ) -> None:
-        """Drop some ids from a label set, then add or update rows.
+    def append(self, revision: Revision, labels: str | None = None) -> bool:
+        """Add the next revision of a label set. If another writer did, read theirs instead.
 
         Label a video before writing its features, or cleaning could take them for superseded.
         """
-        name = labels or self.labels
-        with self._lock:
-            if revision := revision_towards(self.rows(name), rows, dropped):
-                self._add("labels", {})
-                self._add(f"labels/{name}", {})
-                document = seal(msgspec.to_builtins(revision))
-                number = len(self.revision_paths(name))
-                self._add(f"labels/{name}/{number:06}-{document['checksum'][:12]}", document)
-                revision.apply(self._label_sets[name])
+        name, now = labels or self.labels, datetime.now(UTC).isoformat(timespec="seconds")
+        current = self.label_set(name)
+        revision = msgspec.structs.replace(revision, stamp=uuid.uuid4().hex[:16], time=now)
+        path = f"labels/{name}/{current.revisions:06}"
+        self._upgrade()
+        self._add("labels", {})
+        self._add(f"labels/{name}", {})
+        self._add(path, msgspec.to_builtins(revision))
+        with self._reading(path):
+            came_first = self.format.attributes(path).get("stamp") == revision.stamp
+        if came_first:
+            current.apply(revision)
+            current.revisions += 1
+        else:
+            self.format.forget()
+            self._caught_up(name, current)
+        return came_first
 
-    def foresee(self, rows: Iterable[Listed], dropped: Iterable[str]) -> list[str]:
-        """Do what `label` does, in memory only. Return the ids that change."""
-        revision = revision_towards(self.rows(), rows, dropped)
-        revision.apply(self._label_sets[self.labels])
-        return sorted(
-            {*revision.dropped, *(row.id for row in (*revision.listed, *revision.videos))}
-        )
+    def label(
+        self, rows: Iterable[Listed], dropped: Iterable[str] = (), labels: str | None = None
+    ) -> None:
+        """Drop some ids and set some rows, whoever owns them."""
+        rows, dropped = list(rows), list(dropped)
+        while True:
+            wanted = self.label_set(labels).copy()
+            for name in dropped:
+                wanted.remove(name)
+            wanted.rows.update((row.id, row) for row in rows)
+            revision = self.label_set(labels).revision_to(wanted)
+            if not revision or self.append(revision, labels):
+                return
 
     def write(
-        self, video: Video, view: str, cut: Cut, features: Features, made_by: Mapping[str, str]
+        self, video: Video, view: View, cut: Cut, features: Features, made_by: Mapping[str, str]
     ) -> None:
-        clip = Clip(features, cut.frames, cut.edges, cut.first_token, dict(made_by))
-        self.write_entry(view, entry_key(view, video), clip)
+        features = pool(features, *self.pooling(view))
+        entry = Entry(features, cut.frames, cut.edges, cut.first_token, dict(made_by))
+        self.write_entry(view, view.key(video), entry)
 
-    def write_entry(self, view: str, key: str, clip: Clip) -> None:
-        features = clip.features.astype(np.float16, copy=False)
+    def write_entry(self, view: View, key: str, entry: Entry) -> None:
+        features = entry.features.astype(np.float16, copy=False)
         check_shape(features.shape)
         # Reading the exponent is ten times faster than isfinite on float16.
         if any(
@@ -258,8 +305,10 @@ class Store:
             for part in np.array_split(features, 16)
         ):
             raise VideoError(f"its {view} features are not finite in float16")
-        entry = _Entry(clip.frames.tolist(), clip.edges.tolist(), clip.first_token, clip.made_by)
-        self._add(f"views/{view}/{key}", msgspec.to_builtins(entry), features)
+        attributes = _EntryAttributes(
+            entry.frames.tolist(), entry.edges.tolist(), entry.first_token, entry.made_by
+        )
+        self._add(entry_path(view, key), msgspec.to_builtins(attributes), features)
         self.keys(view).add(key)
 
     def remove(self, paths: list[str]) -> None:
@@ -283,6 +332,18 @@ class Store:
                 f"{self.location} needs {megabytes(needed)} of disk, and there is space for "
                 f"{megabytes(free)}. Free some, or move it (--store, or TMPDIR for predict)."
             )
+
+    def _caught_up(self, name: str, labels: LabelSet) -> LabelSet:
+        for revision in self.revisions(name, labels.revisions):
+            labels.apply(revision)
+            labels.revisions += 1
+        return labels
+
+    def _upgrade(self) -> None:
+        """Version 2 only adds to version 1, but an older release must not misread what it adds."""
+        if self.exists() and self.version < FORMAT_VERSION:
+            with self._writing():
+                self.format.renew_header(seal(_HEADER))
 
     def _children(self, path: str) -> list[str]:
         with self._reading(path):

@@ -22,15 +22,29 @@ store_option = click.option(
 prune_option = click.option(
     "--prune", is_flag=True, help="Drop other sources' rows from the labels."
 )
+replace_option = click.option(
+    "--replace", is_flag=True, help="Let SOURCE's rows replace what other sources said of them."
+)
 labels_option = click.option("--labels", metavar="NAME", help="Which of the store's label sets.")
 
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _SECONDS_BETWEEN_LINES = 10
 
 
 def stacked(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda command: functools.reduce(
         lambda done, option: option(done), options[::-1], command
+    )
+
+
+def plan_option(default: Sequence[str]) -> Callable[[Any], Any]:
+    return click.option(
+        "--plan",
+        "plans",
+        type=click.Choice(defaults.PLANS),
+        multiple=True,
+        default=default,
+        help="Whose views to store. May be repeated.",
     )
 
 
@@ -61,8 +75,16 @@ def show_notices() -> None:
     log.setLevel(logging.INFO)
 
 
+def lines(*parts: str) -> str:
+    """Text of one line for each part, whatever the names in it hold."""
+    return "\n".join(map(printable, parts))
+
+
 def emit(result: Any, text: str, as_json: bool, failed: bool = False) -> None:
-    """Print a result (structs, dataclasses, plain values), and exit with 1 if some input failed."""
+    """Print a result (structs, dataclasses, plain values), and exit with 1 if some input failed.
+
+    Build `text` with `lines` and `table`, so that a name cannot start a line of its own.
+    """
     if as_json:
         import json
 
@@ -70,19 +92,15 @@ def emit(result: Any, text: str, as_json: bool, failed: bool = False) -> None:
 
         click.echo(json.dumps(msgspec.json.decode(msgspec.json.encode(result, enc_hook=str))))
     else:
-        click.echo(printable(text))
+        click.echo(lines(*text.split("\n")))
     if failed:
         raise click.exceptions.Exit(1)
-
-
-def megabytes(size: float) -> str:
-    return f"{max(size, 0) / 1e6:,.1f} MB"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     from rich.cells import cell_len, set_cell_size
 
-    cells = [[str(cell).replace("\n", r"\n") for cell in row] for row in (header, *rows)]
+    cells = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(set_cell_size, row, widths)).rstrip() for row in cells)
 

@@ -11,8 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from data.errors import VideoError
+from data.filling import jobs as jobs_module
 from data.filling.content import content_hash, stamp
-from data.filling.filling import Job
+from data.filling.jobs import Job
 from data.store.formats.base import Features
 from data.support.parallel import cores
 from extract.encoders.swin.model import PICTURE
@@ -24,11 +25,7 @@ _CLIPS_AHEAD = 128
 
 
 @dataclass
-class Outcome:
-    job: Job
-    features: list[Features]  # one array for each entry
-    made_by: dict[str, str]
-    error: VideoError | None = None
+class Outcome(jobs_module.Outcome):
     waiting: int = 1  # Its decoding, and each clip on its way through the encoder.
 
 

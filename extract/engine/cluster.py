@@ -12,7 +12,7 @@ from typing import Any
 from torch import Tensor
 
 from data.errors import PipelineError, VideoError
-from data.filling.filling import Job
+from data.filling.jobs import Job
 from data.support.console import log
 from extract.engine.batching import Outcome, encode
 from extract.engine.lanes import Encoder

@@ -19,11 +19,12 @@ import torch
 from torch import Tensor
 
 from data.errors import PipelineError, UsageError
+from data.grids import pooling_weights
 from data.store.formats.base import Features
 from data.support.console import log
 from data.support.parallel import cores
-from data.views import FULL_GRID, pooling_weights
 from extract.encoders.swin.model import PICTURE, VideoSwin
+from extract.encoders.swin.windows import SIDE
 from extract.video.pictures import Picture
 
 Clip = Sequence[Picture]
@@ -138,8 +139,8 @@ class Encoder:
         np.stack([frame for clip in clips for frame in clip], out=frames.flatten(0, 1).numpy())
         with torch.cuda.stream(lane.stream) if self.on_gpu else nullcontext():
             features = lane.model(frames.to(lane.device, non_blocking=True)).half()
-            if grid != FULL_GRID:
-                weights = torch.from_numpy(pooling_weights(FULL_GRID, grid)).to(lane.device)
+            if grid != SIDE:
+                weights = torch.from_numpy(pooling_weights(SIDE, grid)).to(lane.device)
                 features = (
                     (weights @ features.flatten(2, 3).float()).half().unflatten(2, (grid, grid))
                 )

@@ -8,7 +8,7 @@ import xxhash
 
 from data.records import Kind, Problem, Video
 from data.store.store import Store
-from data.views import entry_key
+from data.views import View
 from heads.catalog import plan_of
 from heads.settings import Grid, Settings, recorded
 from heads.splits import Roles
@@ -62,8 +62,8 @@ def fingerprint(value: object) -> str:
     return xxhash.xxh3_64_hexdigest(content)
 
 
-def features_fingerprint(video: Video, views: Sequence[str]) -> str:
-    return fingerprint([entry_key(view, video) for view in views])
+def features_fingerprint(video: Video, views: Sequence[View]) -> str:
+    return fingerprint([view.key(video) for view in views])
 
 
 def recipe_for(head: str, settings: Settings, store: Store, roles: Roles) -> Recipe:

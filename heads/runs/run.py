@@ -10,7 +10,7 @@ from data.errors import DamagedError, PipelineError, UsageError
 from data.records import Kind
 from data.store.store import NoStoreError, Store, open_store
 from data.support.console import log
-from data.views import DENSE_GRID
+from data.views import DENSE_GRID, View
 from heads import catalog
 from heads.request import RUNS
 from heads.runs.folder import BEST, RECORD, UNFINISHED, current, read_bounded, read_record, recalled
@@ -39,7 +39,7 @@ class Run:
         return catalog.plan_of(self.record.recipe.head)
 
     @property
-    def views(self) -> tuple[str, ...]:
+    def views(self) -> tuple[View, ...]:
         return self.settings.views(self.plan)
 
     @property

@@ -29,7 +29,7 @@ class Trainer:
         self.head = head.to(self.device)
         views = settings.views(catalog.plan_of(recipe.head))
         self.load = SampleCache(
-            lambda video: head.prepare(read_sample(store, video, views, recipe.grid)),
+            lambda video: read_sample(store, video, views, recipe.grid),
             settings.cache_mb,
         )
         self.batches = math.ceil(len(roles.fit) / settings.batch_size)

@@ -13,7 +13,7 @@ from moto.server import ThreadedMotoServer
 from support import KIND, ask, contents, features_of, fill, flip_byte, invoke, record
 
 from data import open_store
-from data.views import entry_key
+from data.views import DENSE
 
 VIDEOS = [record(f"{i}.mp4", split="train" if i < 3 else "test", count=i + 2) for i in range(4)]
 
@@ -57,11 +57,9 @@ def test_a_store_goes_through_every_format_unchanged(here, s3):
 def test_a_broken_upload_is_resumed(here, s3):
     fill("a.zarr", VIDEOS)
     invoke("store", "copy", "a.zarr", "s3://team/r")
-    s3.delete_object(Bucket="team", Key=f"r/views/dense/{entry_key('dense', VIDEOS[0])}/zarr.json")
+    s3.delete_object(Bucket="team", Key=f"r/views/dense/{DENSE.key(VIDEOS[0])}/zarr.json")
     assert ask("store", "copy", "a.zarr", "s3://team/r")["copied"] == 1
-    s3.put_object(
-        Bucket="team", Key=f"r/views/dense/{entry_key('dense', VIDEOS[1])}/c/0/0/0/0", Body=b"x"
-    )
+    s3.put_object(Bucket="team", Key=f"r/views/dense/{DENSE.key(VIDEOS[1])}/c/0/0/0/0", Body=b"x")
     assert ask("store", "verify", "s3://team/r", "--repair")["problems"][0]["id"] == "1.mp4"
     assert ask("store", "copy", "a.zarr", "s3://team/r")["copied"] == 1
     assert contents("s3://team/r") == contents("a.zarr")
@@ -94,7 +92,7 @@ def test_a_copy_keeps_some_views_and_splits_on_a_pooled_grid(here):
     fill("a.zarr", VIDEOS)
     invoke("store", "copy", "a.zarr", "b.h5", "--view", "dense", "--split", "test", "--grid", 1)
     store = open_store("b.h5")
-    assert (store.ids(), store.views()) == (["3.mp4"], ["dense"])
+    assert (store.ids(), store.views()) == (["3.mp4"], [DENSE])
     expected = features_of(VIDEOS[3], "dense").astype(float).mean(axis=(1, 2), keepdims=True)
     np.testing.assert_allclose(store.read("3.mp4", "dense").features, expected, atol=2e-3)
     assert "'dense'" in invoke("store", "copy", "a.zarr", "c.h5", "--view", "dens", status=2).stderr
@@ -114,7 +112,7 @@ def test_a_copy_follows_corrections_but_never_overwrites_its_own(here):
 
 def test_damage_is_not_copied(here):
     fill("a.zarr", VIDEOS)
-    flip_byte(Path("a.zarr/views/dense", entry_key("dense", VIDEOS[2]), "c/0/0/0/0"))
+    flip_byte(Path("a.zarr/views/dense", DENSE.key(VIDEOS[2]), "c/0/0/0/0"))
     result = ask("store", "copy", "a.zarr", "b.zip", status=1)
     assert (result["copied"], result["failed"][0]["id"]) == (7, "2.mp4")
     assert not open_store("b.zip").has("2.mp4", "dense")

@@ -21,7 +21,7 @@ from data.errors import DamagedError, PipelineError, VideoError
 from data.store.formats.base import seal
 from data.store.store import Store
 from data.support import files
-from data.views import cut, entry_key
+from data.views import DENSE, VIEWS
 
 FORMATS = ["s.zarr", "s.h5", "s.zip"]
 VIDEOS = [record("a/1.mp4", count=3), record("b/深.mp4", 90, "val", count=5, cycles=((0, 9),))]
@@ -29,7 +29,7 @@ FIXTURES = ROOT / "tests" / "fixtures" / "store-v1"
 
 
 def entry_folder(video=VIDEOS[0], view="uniform4"):
-    return Path("s.zarr/views", view, entry_key(view, video))
+    return Path("s.zarr/views", view, VIEWS[view].key(video))
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -59,9 +59,7 @@ def test_a_store_behaves_as_a_dictionary(tmp_path_factory, name, steps):
         fill(location, [model[key]], ["dense"])
         if clean:
             invoke("store", "clean", location)
-            assert len(open_store(location).keys("dense")) == len(
-                {v.content for v in model.values()}
-            )
+            assert len(open_store(location).keys(DENSE)) == len({v.content for v in model.values()})
     store = open_store(location)
     assert store.ids() == sorted(model)
     for key, video in model.items():
@@ -149,7 +147,7 @@ def test_features_that_are_not_finite_are_never_stored(here):
     features = features_of(video, "dense")
     features[3, 0, 0, 0] = np.nan
     with pytest.raises(VideoError, match="not finite"):
-        store.write(video, "dense", cut("dense", video), features, {})
+        store.write(video, DENSE, DENSE.cut(video), features, {})
     assert not open_store("s.zarr").has(video, "dense")
 
 
@@ -163,7 +161,7 @@ def test_another_kind_is_refused_by_field(field, here):
 def test_a_newer_format_is_refused(here):
     fill("s.zarr", VIDEOS)
     header = json.loads(Path("s.zarr/zarr.json").read_text())
-    header["attributes"] = seal(header["attributes"] | {"format_version": 2})
+    header["attributes"] = seal(header["attributes"] | {"format_version": 3})
     Path("s.zarr/zarr.json").write_text(json.dumps(header))
     assert "Upgrade" in invoke("store", "info", "s.zarr", status=1).stderr
 
@@ -268,7 +266,7 @@ def test_an_archive_or_link_cannot_write_outside_the_target(here):
 
 def test_hdf5_links_to_other_files_are_not_followed(here):
     fill("s.h5", VIDEOS), fill("other.h5", VIDEOS)
-    path = f"views/dense/{entry_key('dense', VIDEOS[0])}"
+    path = f"views/dense/{DENSE.key(VIDEOS[0])}"
     with h5py.File("s.h5", "r+") as file:
         del file[path]
         file[path] = h5py.ExternalLink("other.h5", path)

@@ -7,7 +7,7 @@ from support import record
 
 from data.errors import VideoError
 from data.timeline import Timeline
-from data.views import DENSE_RATE, VIEWS, cut, entry_key
+from data.views import CYCLE, DENSE, DENSE_RATE, VIEWS
 
 
 @st.composite
@@ -21,9 +21,9 @@ def videos(draw):
     return msgspec.structs.replace(video, start=start, end=end, timeline=timeline)
 
 
-@given(videos(), st.sampled_from(VIEWS))
+@given(videos(), st.sampled_from(list(VIEWS)))
 def test_tokens_tile_the_segment_and_see_only_its_frames(video, view):
-    made = cut(view, video)
+    made = VIEWS[view].cut(video)
     assert len(made.edges) == len(made.frames) + 1
     assert (made.edges[0], made.edges[-1]) == (video.start, video.end)
     assert (np.diff(made.edges) >= 0).all() and (np.diff(made.clips) >= 0).all()
@@ -36,12 +36,12 @@ def test_uniform_windows_are_the_stated_samples(video, size):
     samples = [video.start + (i * n // 64 if n >= 64 else min(i, n - 1)) for i in range(64)]
     starts = {1: range(64), 4: range(-1, 62, 2), 8: range(-2, 59, 4)}[size]
     expected = [[samples[min(max(i, 0), 63)] for i in range(s, s + size)] for s in starts]
-    assert cut(f"uniform{size}", video).clips.tolist() == expected
+    assert VIEWS[f"uniform{size}"].cut(video).clips.tolist() == expected
 
 
 @given(videos())
 def test_the_first_cycle_owns_exactly_four_tokens(video):
-    made = cut("cycle", video)
+    made = CYCLE.cut(video)
     first, last = video.labels.first_cycle
     edges = made.edges[made.first_token : made.first_token + 5]
     np.testing.assert_allclose(edges[1:], np.linspace(first, last, 5)[1:])
@@ -51,17 +51,17 @@ def test_the_first_cycle_owns_exactly_four_tokens(video):
 @given(videos())
 def test_dense_tokens_follow_time_and_not_frames(video):
     expected = video.duration * min(DENSE_RATE, video.fps)
-    assert abs(len(cut("dense", video).frames) - expected) <= 1
+    assert abs(len(DENSE.cut(video).frames) - expected) <= 1
 
 
 def test_a_tiny_first_cycle_is_refused_before_it_is_cut():
     with pytest.raises(VideoError, match="16000000 tokens"):
-        cut("cycle", record("a", 4_000_000, first_cycle=(0, 1)))
+        CYCLE.cut(record("a", 4_000_000, first_cycle=(0, 1)))
 
 
 def test_only_the_cycle_view_depends_on_labels():
     one, other = record("a", count=3, first_cycle=(0, 9)), record("a", count=4, first_cycle=(0, 8))
-    assert [v for v in VIEWS if entry_key(v, one) != entry_key(v, other)] == ["cycle"]
+    assert [v for v in VIEWS if VIEWS[v].key(one) != VIEWS[v].key(other)] == ["cycle"]
 
 
 @given(st.lists(st.sampled_from([1 / 60, 1 / 30, 0.5]), min_size=1, max_size=200))

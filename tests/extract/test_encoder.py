@@ -9,7 +9,7 @@ from support import DATASETS, needs_shared, numbered, random_weights
 
 from benchmarks.measuring import htrm_windows
 from data.errors import PipelineError
-from data.views import pool
+from data.grids import pool
 from extract.encoders.swin import weights as checkpoints
 from extract.encoders.swin.model import VideoSwin
 from extract.encoders.swin.reference import ReferenceSwin

@@ -53,7 +53,7 @@ def extract(narrow):
 
 
 def entries(store="features.zarr"):
-    return {view: set(open_store(store).keys(view)) for view in open_store(store).views()}
+    return {view.name: set(open_store(store).keys(view)) for view in open_store(store).views()}
 
 
 def test_every_token_is_the_encoding_of_its_window(here, narrow, monkeypatch):
@@ -95,7 +95,8 @@ def test_a_rerun_computes_only_what_changed(clips, extract):
 
     shutil.move("set", "moved")
     write_video("moved/2.mp4", 6, seed=9)
-    assert extract(source="moved/labels.csv") == (1, 2)
+    assert "was moved" in extract(source="moved/labels.csv", status=1)["failed"][0]["reason"]
+    assert extract("--replace", source="moved/labels.csv") == (1, 2)
     label("0.mp4,train,7,0-4", name="moved/labels.csv")
     assert extract(source="moved/labels.csv") == (0, 1)
     assert open_store("features.zarr").ids() == ["0.mp4"]

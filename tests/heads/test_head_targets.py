@@ -44,9 +44,9 @@ def test_every_repcount_row_has_a_finite_target_that_sums_to_its_count():
     assert len(videos) == 1041
     assert [v.id for v in videos if v.labels.count is None] == ["video/train/stu6_44.mp4"]
     for video in (video for video in videos if video.labels.count is not None):
-        for view in {"uniform4", "cycle"} & set(views.views_of(["htrm", "fca"], video)):
+        for view in (view for view in (views.UNIFORM[4], views.CYCLE) if view.exists_for(video)):
             cycles = np.array(video.labels.cycles, float) if video.labels.cycles else None
-            edges = views.cut(view, video).edges
+            edges = view.cut(video).edges
             target = Sample((), edges, (), count=video.labels.count, cycles=cycles).target()
             assert np.isfinite(target).all(), video.id
             assert target.sum() == pytest.approx(video.labels.count), video.id

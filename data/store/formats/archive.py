@@ -38,6 +38,9 @@ class ZipReader(ZarrObjects):
     def add(self, path: str, attributes: Attributes, features: Features | None = None) -> None:
         raise PermissionError("a zip file is never changed in place")
 
+    def renew_header(self, attributes: Attributes) -> None:
+        raise PermissionError("a zip file is never changed in place")
+
     def remove(self, paths: list[str]) -> None:
         raise PermissionError("a zip file is never changed in place")
 
@@ -50,12 +53,13 @@ class ZipFile(SingleFile):
         old = ZipReader(self.path) if self.path.exists() else None
         prefix = old.prefix if old else ""
         index = [join(path, METADATA) for path in self.walk() if path not in removed]
+        renewed = {INDEX, *(join(path, METADATA) for path in added)}
         with zipfile.ZipFile(target, "w") as archive:
             archive.writestr(prefix + INDEX, json.dumps(index))
             # Whatever else a user has put in the archive stays there.
             for member in old.archive.infolist() if old else ():
                 key = member.filename.removeprefix(prefix)
-                if old and key != INDEX and "/".join(key.split("/")[:DEPTH]) not in removed:
+                if old and key not in renewed and "/".join(key.split("/")[:DEPTH]) not in removed:
                     check_size(key, member.file_size)
                     archive.writestr(member.filename, old.archive.read(member))
             for path in added:

@@ -39,6 +39,10 @@ class Format(ABC):
         """Publish a node, whole or not at all. If it is already there, the first one stays."""
 
     @abstractmethod
+    def renew_header(self, attributes: Attributes) -> None:
+        """Replace the root's attributes, the only ones that ever change."""
+
+    @abstractmethod
     def remove(self, paths: list[str]) -> None: ...
 
     def cached_features(self, path: str) -> Features:
@@ -47,7 +51,10 @@ class Format(ABC):
     def commit(self, index: bool = False) -> None:  # noqa: B027
         """Finish a round of writing. `index` asks for a list of nodes, where HTTP needs one."""
 
-    def lost(self) -> list[str]:
+    def forget(self) -> None:  # noqa: B027
+        """List nodes afresh from now on, since another writer is at work."""
+
+    def lost(self, prefix: str = "") -> list[str]:
         """The nodes that an index lists and that are not there, as after a partial download."""
         return []
 

@@ -19,7 +19,6 @@ from data.support import files
 class ZarrFolder(ZarrObjects):
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._removed: set[str] = set()
 
     def _names(self, path: str) -> Iterable[str]:
         with suppress(FileNotFoundError, NotADirectoryError), os.scandir(self.root / path) as found:
@@ -58,27 +57,37 @@ class ZarrFolder(ZarrObjects):
                     raise
             files.sync(target.parent)
 
+    def renew_header(self, attributes: Attributes) -> None:
+        files.write_whole(self._inside(METADATA), dict(encode(attributes, None))[METADATA])
+
     def remove(self, paths: list[str]) -> None:
+        # The index forgets them first: after a kill, one that it still listed would look lost.
+        if (self.root / INDEX).exists():
+            self._write_index({join(path, METADATA) for path in paths})
         for path in paths:
             with self._staging() as staging, suppress(FileNotFoundError):
                 self._inside(path).rename(staging)
-            self._removed.add(join(path, METADATA))
-        self.commit()
 
     def commit(self, index: bool = False) -> None:
+        if index or (self.root / INDEX).exists():
+            self._write_index(set())
+
+    def _write_index(self, removed: set[str]) -> None:
         from filelock import FileLock
 
         def keys() -> set[str]:
             # What was listed and is gone stays listed, so that its loss can still be seen.
-            return {join(path, METADATA) for path in self.walk()} | self._indexed() - self._removed
+            return ({join(path, METADATA) for path in self.walk()} | self._indexed()) - removed
 
-        if (index or (self.root / INDEX).exists()) and keys() != self._indexed():
+        if keys() != self._indexed():
             with FileLock(self._inside(".index.lock")):
                 files.write_whole(self.root / INDEX, json.dumps(sorted(keys())).encode())
-        self._removed.clear()
 
-    def lost(self) -> list[str]:
-        listed = (key.removesuffix(METADATA).rstrip("/") for key in sorted(self._indexed()))
+    def lost(self, prefix: str = "") -> list[str]:
+        keys = sorted(key for key in self._indexed() if key.startswith(prefix))
+        listed = (
+            key.removesuffix(METADATA).rstrip("/") for key in keys if key != prefix + METADATA
+        )
         paths = (path for path in listed if all(map(NAME.fullmatch, path.split("/"))))
         return [path for path in paths if not (self.root / path).exists()]
 

@@ -10,14 +10,13 @@ from typing import Any
 
 import numpy as np
 import obstore
-import xxhash
-from obstore.exceptions import BaseError
+from obstore.exceptions import AlreadyExistsError, BaseError
 from obstore.store import HTTPStore, S3Store
 
 from data.errors import DamagedError, PipelineError
-from data.store.formats.base import Attributes, Features, check_seal, check_size, join
+from data.store.formats.base import Attributes, Features, check_seal, check_size, is_entry, join
 from data.store.formats.zarr_objects import INDEX, METADATA, ZarrObjects, encode, tree_of
-from data.support import files
+from data.support import cache
 
 
 class RemoteZarr(ZarrObjects):
@@ -68,25 +67,31 @@ class RemoteZarr(ZarrObjects):
 
     def cached_features(self, path: str) -> Features:
         attributes = self.attributes(path)
-        # Named by its checksum, a cached array cannot be stale.
-        name = xxhash.xxh3_128_hexdigest(str(attributes.get("checksum")).encode())
-        cached = files.cache_folder() / "remote" / f"{name}.npy"
-        with suppress(OSError, ValueError, EOFError, DamagedError):
-            features = np.load(cached)
-            check_seal(attributes, features)
-            return features
+        checksum = str(attributes.get("checksum"))  # Named by that, a cached array cannot be stale.
+        if cached := cache.recall("remote", checksum, tuple[tuple[int, ...], bytearray]):
+            with suppress(ValueError, DamagedError):
+                features = np.frombuffer(cached[1], np.float16).reshape(cached[0])
+                check_seal(attributes, features)
+                return features
         features = self.features(path)
-        with suppress(OSError), files.replacing(cached) as temporary:
-            np.save(temporary, features)
+        cache.remember("remote", checksum, (features.shape, features.data))
         return features
 
     def add(self, path: str, attributes: Attributes, features: Features | None = None) -> None:
         parent, _, name = path.rpartition("/")
         if not (path and name in self._tree[parent]):
             for key, content in encode(attributes, features):
-                self._put(join(path, key), content)
+                # Of racing writers the first stays. An entry's chunks and checksum go together.
+                self._put(join(path, key), content, "overwrite" if is_entry(path) else "create")
             if path:
                 self._tree[parent].add(name)
+
+    def renew_header(self, attributes: Attributes) -> None:
+        self._put(METADATA, dict(encode(attributes, None))[METADATA])
+        self._metadata.pop(METADATA, None)
+
+    def forget(self) -> None:
+        self.__dict__.pop("_tree", None)
 
     def remove(self, paths: list[str]) -> None:
         self._require_writable()
@@ -108,10 +113,10 @@ class RemoteZarr(ZarrObjects):
         with self._reporting():
             return [found["path"] for page in obstore.list(self.remote, prefix) for found in page]
 
-    def _put(self, key: str, content: bytes) -> None:
+    def _put(self, key: str, content: bytes, mode: Any = "overwrite") -> None:
         self._require_writable()
-        with self._reporting():
-            obstore.put(self.remote, key, content, use_multipart=False)
+        with self._reporting(), suppress(AlreadyExistsError):
+            obstore.put(self.remote, key, content, mode=mode, use_multipart=False)
 
     def _require_writable(self) -> None:
         if not self.writable:

@@ -1,11 +1,13 @@
 """A store in one file, which is never written in place.
 
 New nodes wait in a Zarr folder beside it, where they survive a kill and can already be read.
-`commit` folds them into a new file that replaces the old one.
+`commit` folds them into a new file that replaces the old one. The folder records which store
+it extends, since another may be copied over that name.
 """
 
 import errno
 import shutil
+import uuid
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,10 +15,13 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 from data.errors import PipelineError
-from data.store.formats.base import Attributes, Features, Format, join
+from data.store.formats.base import Attributes, Features, Format, join, seal
 from data.store.formats.folder import ZarrFolder
 from data.store.formats.zarr_objects import METADATA
 from data.support import files
+from data.support.console import log
+
+_EXTENDS = ".extends"
 
 T = TypeVar("T")
 
@@ -32,6 +37,7 @@ class SingleFile(Format):
         self.path = path.resolve()
         self.pending = ZarrFolder(self.path.with_name(f"{self.path.name}.pending"))
         self._opened: tuple[object, Reader] | None = None
+        self._fingerprinted: tuple[Reader, str] | None = None
 
     @abstractmethod
     def _open(self) -> Reader: ...
@@ -42,12 +48,15 @@ class SingleFile(Format):
 
     def _names(self, path: str) -> Iterable[str]:
         # In this order, a node that is being folded in is seen on one side or the other.
-        names = self.pending.children(path)
+        names = self.pending.children(path) if self._is_extended() else []
         with suppress(FileNotFoundError):
             names += self._file().children(path)
         return names
 
     def attributes(self, path: str) -> Attributes:
+        if not path and self._is_extended():  # A renewed header waits there.
+            with suppress(FileNotFoundError):
+                return self.pending.attributes(path)
         return self._read(lambda reader: reader.attributes(path))
 
     def features(self, path: str) -> Features:
@@ -58,7 +67,13 @@ class SingleFile(Format):
             if not self._folded(path):
                 if not path and self.path.exists():
                     raise PipelineError(f"{self.path} is not a feature store. Name a new file.")
+                self._open_pending()
                 self.pending.add(path, attributes, features)
+
+    def renew_header(self, attributes: Attributes) -> None:
+        with self._lock():
+            self._open_pending()
+            self.pending.renew_header(attributes)
 
     def remove(self, paths: list[str]) -> None:
         self.commit()
@@ -70,10 +85,10 @@ class SingleFile(Format):
         if not self.pending.root.exists():
             return
         with self._lock():
-            waiting = (
-                p for p in self.pending.walk() if (self.pending.root / join(p, METADATA)).exists()
+            self._open_pending()
+            self._replace(
+                [path for path in self._waiting() if not (path and self._folded(path))], set()
             )
-            self._replace([path for path in waiting if not self._folded(path)], set())
 
     def free_bytes(self) -> float:
         # Folding holds the old file, its copy, and each new entry twice.
@@ -81,7 +96,7 @@ class SingleFile(Format):
 
     def _replace(self, added: list[str], removed: set[str]) -> None:
         if added or removed:
-            self.pending.root.mkdir(exist_ok=True)
+            self._open_pending()
             for abandoned in self.pending.root.glob(f".*{self.path.suffix}"):
                 abandoned.unlink()
             waiting = sum(file.stat().st_size for file in self.pending.root.rglob("*"))
@@ -92,6 +107,54 @@ class SingleFile(Format):
                 if self.path.exists():
                     shutil.copymode(self.path, temporary)
         shutil.rmtree(self.pending.root, ignore_errors=True)
+
+    def _waiting(self) -> list[str]:
+        return [p for p in self.pending.walk() if (self.pending.root / join(p, METADATA)).exists()]
+
+    def _open_pending(self) -> None:
+        """Make the folder for new nodes. One that extends another store is moved out of the way."""
+        root = self.pending.root
+        if root.exists() and not self._is_extended():
+            if all(map(self._is_in_file, self._waiting())):  # A kill came just after the folding.
+                shutil.rmtree(root)
+            else:
+                aside = root.rename(root.with_suffix(f".{uuid.uuid4().hex[:6]}.pending"))
+                log.warning(
+                    "%s is not the store that an unfinished write was for, so that is kept in %s. "
+                    "Delete it, or name it %s beside the store that it belongs to.",
+                    self.path,
+                    aside,
+                    root.name,
+                )
+        if not (root / _EXTENDS).exists():
+            files.write_whole(root / _EXTENDS, self._fingerprint().encode())
+
+    def _is_extended(self) -> bool:
+        """Whether the folder is there, and belongs to the file as it is now."""
+        try:
+            return (self.pending.root / _EXTENDS).read_bytes() == self._fingerprint().encode()
+        except FileNotFoundError:
+            # Format version 1 left no note, and gave the folder a header only if there was no file.
+            has_header = (self.pending.root / METADATA).exists()
+            return self.pending.root.exists() and has_header != self.path.exists()
+
+    def _fingerprint(self) -> str:
+        """Of the file's kind, grids and labels. Its entries follow from those."""
+        try:
+            reader = self._file()
+        except FileNotFoundError:
+            return ""
+        if not self._fingerprinted or self._fingerprinted[0] is not reader:
+            sets = [f"labels/{name}" for name in _children(reader, "labels")]
+            paths = [
+                f"{path}/{name}" for path in ("views", *sets) for name in _children(reader, path)
+            ]
+            checksums = {path: reader.attributes(path).get("checksum") for path in ("kind", *paths)}
+            self._fingerprinted = reader, seal(checksums)["checksum"]
+        return self._fingerprinted[1]
+
+    def _is_in_file(self, path: str) -> bool:
+        return self._folded(path) and self._file().attributes(path) == self.pending.attributes(path)
 
     def _size(self) -> int:
         return self.path.stat().st_size if self.path.exists() else 0
@@ -113,7 +176,8 @@ class SingleFile(Format):
         with suppress(FileNotFoundError):
             return read(self._file())
         with suppress(FileNotFoundError):
-            return read(self.pending)
+            if self._is_extended():
+                return read(self.pending)
         return read(self._file())  # It may have been folded in between the two.
 
     @contextmanager
@@ -127,3 +191,9 @@ class SingleFile(Format):
             finally:
                 with suppress(OSError):  # A waiter sees that its file is gone, and locks a new one.
                     lock.unlink()
+
+
+def _children(reader: Reader, path: str) -> list[str]:
+    with suppress(FileNotFoundError):
+        return reader.children(path)
+    return []

@@ -1,0 +1,90 @@
+"""The work that a store lacks, as an encoder or an import takes it and hands it back."""
+
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from data.errors import VideoError
+from data.filling.content import Stamp
+from data.records import Crop, Video
+from data.store.formats.base import Features
+from data.views import Cut, View
+
+# Segments of one file share a decode, as long as their features fit in this many cells.
+_CELLS_IN_A_JOB = 150_000
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """One view of one video."""
+
+    video: Video
+    view: View
+    cut: Cut
+    grid: int
+
+    @property
+    def key(self) -> tuple[View, str]:
+        return self.view, self.view.key(self.video)
+
+    @property
+    def cells(self) -> int:
+        return self.cut.tokens * self.grid**2
+
+
+@dataclass(frozen=True)
+class Job:
+    """Entries that come from one pass over one file, all with the same crop."""
+
+    path: Path
+    stamp: Stamp
+    entries: list[Wanted]
+
+    @property
+    def content(self) -> str:
+        return self.entries[0].video.content
+
+    @property
+    def crop(self) -> Crop | None:
+        return self.entries[0].video.crop
+
+    @property
+    def tokens(self) -> int:
+        return sum(entry.cut.tokens for entry in self.entries)
+
+
+@dataclass
+class Outcome:
+    job: Job
+    features: list[Features] = field(default_factory=list)  # one array for each entry
+    made_by: dict[str, str] = field(default_factory=dict)
+    error: VideoError | None = None
+
+
+# It yields each job's outcome in any order, and calls its second argument with the tokens done.
+Encode = Callable[[list[Job], Callable[[int], None]], Generator[Outcome, None, None]]
+
+
+def jobs_for(wanted: Iterable[Wanted], files: Mapping[str, tuple[Path, Stamp]]) -> list[Job]:
+    """`files` says where each content is."""
+    passes = defaultdict(list)
+    for entry in wanted:
+        passes[entry.video.content, entry.video.crop].append(entry)
+    return [
+        Job(*files[content], part)
+        for (content, _), entries in passes.items()
+        for part in _parts(entries)
+    ]
+
+
+def _parts(entries: Iterable[Wanted]) -> Iterator[list[Wanted]]:
+    part: list[Wanted] = []
+    cells = 0
+    for entry in sorted(entries, key=lambda entry: entry.video.start):
+        if part and cells + entry.cells > _CELLS_IN_A_JOB:
+            yield part
+            part, cells = [], 0
+        part.append(entry)
+        cells += entry.cells
+    yield part

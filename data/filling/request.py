@@ -1,0 +1,84 @@
+"""What `extract` and `store import` are asked for, and what they answer."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+
+import msgspec
+
+from data import defaults
+from data.errors import UsageError, nearest_hint
+from data.labels.changes import Tally
+from data.records import Problem
+from data.sources.reading import AnyPath
+from data.sources.rows import Dataset, Row, normalise_split
+from data.support.console import lines
+
+
+@dataclass(frozen=True)
+class FillRequest:
+    """The commands' options, under the same names."""
+
+    source: AnyPath | Dataset
+    store: AnyPath = defaults.STORE
+    plans: Sequence[str] = defaults.DEFAULT_PLANS
+    _: KW_ONLY
+    grid: int | None = None
+    videos: AnyPath | None = None
+    first_cycles: AnyPath | None = None
+    labels: str | None = None
+    fps: float | None = None
+    split: str | None = None
+    limit: int | None = None
+    shard: tuple[int, int] | None = None
+    skip_missing: bool = False
+    replace: bool = False
+    prune: bool = False
+
+    def __post_init__(self) -> None:
+        for plan in self.plans:
+            require_choice(plan, defaults.PLANS)
+        if self.grid is not None and self.grid < 1:
+            raise UsageError(f"The grid is 1 or more, not {self.grid}.")
+
+    def select(self, dataset: Dataset) -> tuple[list[Row], list[Row]]:
+        """Return this process's rows, and those that no shard takes."""
+        rows = dataset.rows
+        if self.split:
+            rows = [row for row in rows if row.split == normalise_split(self.split)]
+            if not rows:
+                hint = nearest_hint(self.split, {row.split for row in dataset.rows if row.split})
+                raise UsageError(f"{dataset.name} has no split '{self.split}'. {hint}")
+        if self.limit:
+            present = (row for row in rows if not self.skip_missing or row.path.exists())
+            rows = list(itertools.islice(present, self.limit))
+        taken = {row.id for row in rows}
+        if self.shard:
+            mine = set(sorted({row.file_id for row in rows})[self.shard[0] :: self.shard[1]])
+            rows = [row for row in rows if row.file_id in mine]
+        return rows, [row for row in dataset.rows if row.id not in taken]
+
+
+class Filled(msgspec.Struct):
+    """What an extraction or an import did. The numbers count videos."""
+
+    store: str
+    extracted: int
+    reused: int
+    failed: list[Problem]
+    missing: list[str]
+    no_first_cycle: list[str]
+    labels: Tally
+
+    def describe(self) -> str:
+        counts = f"{self.extracted} extracted, {self.reused} reused, {len(self.failed)} failed"
+        return lines(
+            *(f"Failed: {problem.id}: {problem.reason}" for problem in self.failed),
+            f"{self.store}: {counts}, {len(self.missing)} missing.",
+            f"Labels: {self.labels.describe()}.",
+        )
+
+
+def require_choice(name: str, valid: Sequence[str]) -> None:
+    if name not in valid:
+        raise UsageError(f"'{name}' is unknown. {nearest_hint(name, valid)}")

@@ -1,0 +1,1 @@
+"""Who may change a label, how copies follow each other, and what has changed."""

@@ -1,0 +1,150 @@
+"""Following another store's labels.
+
+Each state of a row has a stamp, which copying carries along. So a store can tell a row that it
+was given from one that was changed in it, even if that was changed back to an earlier value.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import msgspec
+import xxhash
+from msgspec.structs import replace
+
+from data.labels.changes import differences
+from data.records import Listed, Video
+from data.store.label_log import LabelSet, Revision
+from data.store.store import Store
+
+OwnLabels = Literal["refuse", "keep", "replace"]
+
+
+@dataclass
+class Lineage:
+    labels: LabelSet = field(default_factory=LabelSet)
+    # Of each row's present state, dropped rows included. Stores that agree pool their stamps.
+    stamps: dict[str, set[str]] = field(default_factory=dict)
+    past: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+
+    @classmethod
+    def of(cls, store: Store, labels: str) -> "Lineage":
+        lineage = cls()
+        for revision in store.revisions(labels):
+            lineage.labels.apply(revision)
+            for name in {*revision.ids(), *revision.carried}:
+                stamp = revision.stamp or _stamp_in_version_1(lineage.labels.rows.get(name))
+                lineage.stamps[name] = set(revision.carried.get(name) or [stamp])
+                lineage.past[name] |= lineage.stamps[name]
+        return lineage
+
+
+def joined(lineages: Mapping[str, Lineage]) -> tuple[Lineage, list[str]]:
+    """Join stores' rows, given by the stores' names. Also name the rows on which they disagree."""
+    whole, disagreements = Lineage(), []
+    for name in sorted({name for lineage in lineages.values() for name in lineage.stamps}):
+        having = {store: one for store, one in lineages.items() if name in one.stamps}
+        rows = {store: one.labels.rows.get(name) for store, one in having.items()}
+        whole.past[name] = set().union(*(one.past[name] for one in having.values()))
+        withdrawn = set().union(
+            *(one.past[name] for s, one in having.items() if not isinstance(rows[s], Video))
+        )
+        holders = [
+            store
+            for store, one in having.items()
+            if isinstance(rows[store], Video) and not one.stamps[name] <= withdrawn
+        ]
+        holders = holders or [s for s, row in rows.items() if row and not isinstance(row, Video)]
+        holders = holders or [store for store, row in rows.items() if row is None]
+        whole.stamps[name] = set().union(*(having[store].stamps[name] for store in holders))
+        if row := rows[holders[0]]:
+            whole.labels.put(row, having[holders[0]].labels.claims_on(name))
+        disagreements += [
+            f"{name} ({what} differs in {holders[0]} and {store})"
+            for store in holders[1:]
+            if isinstance(row, Video) and (what := _difference(row, rows[store]))
+        ]
+    whole.labels.sources = [source for one in lineages.values() for source in one.labels.sources]
+    return whole, disagreements
+
+
+class Following:
+    """What brings a store's rows up to an origin's. `own` are those that it has changed itself."""
+
+    def __init__(
+        self, ours: Lineage, origin: Lineage, splits: Collection[str], policy: OwnLabels
+    ) -> None:
+        self._ours, self._origin = ours, origin
+        self.own: dict[str, str] = {}  # What differs, by id.
+        self.videos: list[Video] = []  # Those whose features the origin is to supply.
+        self._wanted, self._carried = ours.labels.copy(), dict[str, tuple[str, ...]]()
+        for name, stamps in origin.stamps.items():
+            mine, theirs = ours.labels.rows.get(name), origin.labels.rows.get(name)
+            if splits and not any(row and row.split in splits for row in (mine, theirs)):
+                continue
+            if not (what := _difference(mine, theirs)):
+                if name in ours.stamps and not stamps <= ours.stamps[name]:
+                    self._carried[name] = tuple(sorted(stamps | ours.stamps[name]))
+            elif self._is_behind(name):
+                self._take(name)
+            elif self._is_contested(name):
+                self.own[name] = what
+                if policy == "replace":
+                    self._take(name)
+            if isinstance(row := self._wanted.rows.get(name), Video):
+                self.videos.append(row)
+
+    def revision(self, cause: str) -> Revision:
+        # A path from the origin says nothing about what lies beside this store.
+        places = {(source.key, source.place) for source in self._ours.labels.sources}
+        sources = {
+            replace(source, beside=""): None
+            for source in self._origin.labels.sources
+            if (source.key, source.place) not in places
+        }
+        return self._ours.labels.revision_to(
+            self._wanted, sources=list(sources), carried=self._carried, cause=cause
+        )
+
+    def _is_behind(self, name: str) -> bool:
+        ours, origin = self._ours, self._origin
+        mine, theirs = ours.labels.rows.get(name), origin.labels.rows.get(name)
+        if name not in ours.stamps:
+            return True
+        if origin.stamps[name] <= ours.past[name]:
+            return False
+        if not isinstance(theirs, Video):  # It goes only if no other store still vouches for it.
+            return ours.stamps[name] <= origin.past[name]
+        if mine is None and ours.past[name] & origin.past[name]:
+            return bool(ours.stamps[name] & origin.past[name])
+        return not isinstance(mine, Video) or bool(ours.stamps[name] & origin.past[name])
+
+    def _is_contested(self, name: str) -> bool:
+        """A row that the origin does not have is at stake only if it came from there."""
+        ours, origin = self._ours, self._origin
+        if isinstance(origin.labels.rows.get(name), Video):
+            return True
+        is_edited = ours.stamps[name].isdisjoint(origin.past[name])
+        is_new = not origin.stamps[name] <= ours.past[name]
+        has_labels = isinstance(ours.labels.rows.get(name), Video)
+        return has_labels and is_edited and is_new and bool(ours.past[name] & origin.past[name])
+
+    def _take(self, name: str) -> None:
+        self._wanted.remove(name)
+        if row := self._origin.labels.rows.get(name):
+            self._wanted.put(row, self._origin.labels.claims_on(name))
+        self._carried[name] = tuple(sorted(self._origin.stamps[name]))
+
+
+def _difference(one: Listed | None, other: Listed | None) -> str | None:
+    """Name the first thing on which two records differ."""
+    if isinstance(one, Video) and isinstance(other, Video):
+        return next(iter(differences(one, other)), None)
+    if one and other and type(one) is type(other):
+        return "split" if one.split != other.split else None
+    return "the row" if one or other else None
+
+
+def _stamp_in_version_1(row: Listed | None) -> str:
+    return xxhash.xxh3_64_hexdigest(msgspec.json.encode(row))

@@ -1,0 +1,53 @@
+"""Files that a user names for a result. Only an earlier result is ever written over."""
+
+import csv
+import io
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from data.errors import PipelineError
+from data.support import files
+from data.support.console import printable
+
+_FORMULA = re.compile(r"'*\s*[=+@-]")
+
+
+def claim(name: str | os.PathLike[str], is_ours: Callable[[Path], bool], option: str) -> Path:
+    """Return the path to write, or refuse it. Call this before the work, too."""
+    path = Path(name).expanduser()
+    if os.path.lexists(path) and not (path.is_file() and is_ours(path)):
+        raise PipelineError(f"{path} exists, and is left as it is. Give {option} another path.")
+    return path
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path that then takes the place of `path`."""
+    try:
+        with files.replacing(path) as temporary:
+            yield temporary
+    except OSError as error:
+        raise PipelineError(
+            f"{path} cannot be written: {error.strerror or error}. Name another file."
+        ) from error
+
+
+def inert(text: str) -> str:
+    """Keep a spreadsheet from taking text for a formula. `active` undoes it."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def active(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def as_csv(rows: Iterable[Sequence[object]]) -> str:
+    """A table of results, one line a row, that is safe in a spreadsheet and in a terminal."""
+    text = io.StringIO()
+    csv.writer(text).writerows(
+        [inert(printable(cell)) if isinstance(cell, str) else cell for cell in row] for row in rows
+    )
+    return text.getvalue()

@@ -1,0 +1,20 @@
+"""Numbers and names in sentences."""
+
+from collections.abc import Sequence
+
+_NAMES_SHOWN = 3
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    """`1 video`, `2 videos`."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def first_few(names: Sequence[str]) -> str:
+    """`a, b, c and 4 more`."""
+    shown, rest = ", ".join(names[:_NAMES_SHOWN]), len(names) - _NAMES_SHOWN
+    return f"{shown} and {rest} more" if rest > 0 else shown
+
+
+def megabytes(size: float) -> str:
+    return f"{max(size, 0) / 1e6:,.1f} MB"

@@ -1,0 +1,45 @@
+"""A project's first stages: extracting each dataset."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from data import defaults
+from data.errors import PipelineError
+from data.project.project import Project
+from data.project.stages import Stage
+from extract.extraction import ExtractRequest, extract, extraction_freshness
+
+_FAILURES_SHOWN = 10
+
+
+def extraction_stage(
+    project: Project, dataset: str, plans: Sequence[str], encoding: Mapping[str, Any]
+) -> Stage:
+    spec, store = project.datasets[dataset], project.store(dataset)
+
+    def request() -> ExtractRequest:
+        project.require_own_labels(dataset)
+        return ExtractRequest(
+            project.source(dataset),
+            str(store.path),
+            plans or defaults.DEFAULT_PLANS,
+            weights=store.weights,
+            grid=store.grid,
+            labels=spec.labels,
+            skip_missing=spec.skip_missing,
+            prune=True,
+            **encoding,
+        )
+
+    def perform() -> None:
+        try:
+            if failed := extract(request()).failed[:_FAILURES_SHOWN]:
+                raise PipelineError("; ".join(f"{p.id}: {p.reason}" for p in failed))
+        finally:
+            project.opened.cache_clear()
+
+    return Stage(
+        f"extract:{dataset}",
+        lambda: extraction_freshness(request(), project.opened(dataset)),
+        perform,
+    )
