@@ -27,6 +27,7 @@ class Listed(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     id: str
     source: str = ""  # The name of the manifest or folder that lists it.
     split: str | None = None
+    deferred: bool = False  # It was not read because another split was asked for.
 
 
 class Video(Listed, frozen=True, omit_defaults=True, kw_only=True):

@@ -11,7 +11,7 @@ from data.labels.by_name import Namesakes
 from data.labels.ownership import Author, Relabelling
 from data.labels.sources import identify
 from data.records import Video
-from data.sources.rows import Dataset, Row, resolve
+from data.sources.rows import Dataset, Row, normalise_split, resolve
 from data.store.label_log import LabelSet, Revision, fields_of
 from data.store.store import Store
 from data.support.console import log
@@ -60,7 +60,10 @@ class Placing:
         self._sources = [identify(dataset.location, store, self._has_moved)]
         self._sources += [identify(dataset.first_cycles, store)] if dataset.first_cycles else []
         keys = [source.key for source in self._sources]
-        self._author = Author(dataset, keys[0], "".join(keys[1:]), request.replace, request.prune)
+        split = normalise_split(request.split) if request.split else None
+        self._author = Author(
+            dataset, keys[0], "".join(keys[1:]), request.replace, request.prune, split
+        )
         self._withdrawn = {*self.failed, *(row.id for row in unselected if row.fault)}
         own = self._author.own_rows(self._sets[-1])
         self.videos = {n: v for n, v in self.videos.items() if n in self.survey.found or n in own}

@@ -28,6 +28,7 @@ class Author:
     aside: str = ""  # The key of its side file of first cycles.
     replace: bool = False  # The rows that it lists become exactly what it says.
     prune: bool = False  # So does the whole label set.
+    split: str | None = None  # The only one whose videos are read.
 
     def own_rows(self, labels: LabelSet) -> dict[str, str]:
         """The stored id of each row that it is recorded to list, by its own id for it."""
@@ -208,7 +209,12 @@ class Relabelling:
         """So that a score can say how many of the listed videos it covers."""
         author, name = self._author, self._own.get(row.id, row.id)
         if not isinstance(self.result.rows.get(name), Video):
-            listed = Listed(id=name, source=author.dataset.name, split=row.split)
+            listed = Listed(
+                id=name,
+                source=author.dataset.name,
+                split=row.split,
+                deferred=author.split not in (None, row.split),
+            )
             keys = self.result.claims.get(name, Claims()).row
             if author.prune or not keys or keys[0] == author.key:
                 self.result.put(listed, Claims((author.key,)))
