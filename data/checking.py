@@ -8,15 +8,17 @@ import msgspec
 from data import limits
 from data.errors import VideoError
 from data.filling.survey import Probe, Survey, survey
-from data.records import Problem
+from data.records import Problem, Video
 from data.sources.positions import Seconds
 from data.sources.rows import Dataset, Row, resolve
-from data.support.console import table
+from data.support.console import lines, table
+from data.support.words import counted
 from data.timeline import Timeline
 from data.views import CYCLE
 
 NO_SPLIT = "none"
 
+_FASTEST = 10  # repetitions a second
 _ENDLESS = Timeline.constant(limits.VIDEO_FRAMES, 100)
 
 
@@ -33,9 +35,9 @@ class Checked(msgspec.Struct):
 
     def describe(self) -> str:
         totals = [(name, *msgspec.structs.astuple(t)) for name, t in self.splits.items()]
-        lines = [f"{problem.id}: {problem.reason}" for problem in self.problems]
+        problems = [f"{problem.id}: {problem.reason}" for problem in self.problems]
         summary = table(["split", "listed", "found", "repetitions"], totals)
-        return "\n".join([*lines, summary, f"{len(self.problems)} problems."])
+        return lines(*problems, *summary.split("\n"), f"{counted(len(problems), 'problem')}.")
 
 
 def check_dataset(dataset: Dataset, probe: Probe, skip_missing: bool = False) -> Checked:
@@ -65,10 +67,18 @@ def _has_one_unit(row: Row) -> bool:
     return len({isinstance(position, Seconds) for position in positions if position}) < 2
 
 
+def _is_implausibly_fast(row: Row, video: Video) -> bool:
+    """As when seconds were written as frames, and are just enough to hold the count."""
+    spans = video.labels.cycles or [(video.start, video.end)]
+    seconds = sum(last - first for first, last in spans) / video.fps
+    in_frames = isinstance(row.cycles[0][1] if row.cycles else row.end, int)
+    return in_frames and (video.labels.count or 0) > _FASTEST * seconds
+
+
 def _oddities(dataset: Dataset, surveyed: Survey) -> Iterator[Problem]:
     """What is allowed, but is more often a mistake than not."""
     contents = {name: video.content for name, video in surveyed.found.items()}
-    counted = any(row.count is not None or row.cycles for row in dataset.rows)
+    has_counts = any(row.count is not None or row.cycles for row in dataset.rows)
     has_splits = any(row.split for row in dataset.rows)
     segments: dict[object, Row] = {}
     videos: dict[object, Row] = {}
@@ -76,14 +86,15 @@ def _oddities(dataset: Dataset, surveyed: Survey) -> Iterator[Problem]:
         if row.id in surveyed.failed:
             continue
         video = row.group if row.excerpt else contents.get(row.id, row.path)
-        twin = segments.setdefault((row.path, row.start, row.end), row)
+        twin = segments.setdefault(row.part, row)
         first = videos.setdefault(video, row)
-        if row.count is None and not row.cycles and counted:
+        if row.count is None and not row.cycles and has_counts:
             yield Problem(row.id, row.explain("it has no count, so it is not trained on or scored"))
         if not row.split and has_splits:
             yield Problem(row.id, row.explain("it has no split, while other rows do"))
-        if row.count == 0:
-            yield Problem(row.id, row.explain("the count is 0, so it is left out of MAE"))
+        if (found := surveyed.found.get(row.id)) and _is_implausibly_fast(row, found):
+            reason = f"it has over {_FASTEST} repetitions a second; times are written as 6s or 0:06"
+            yield Problem(row.id, row.explain(reason))
         if first.split != row.split:
             reason = f"the same video is also in the {first.split} split, as {first.id}"
             yield Problem(row.id, row.explain(reason))

@@ -1,19 +1,20 @@
 """The public benchmarks, recognised from their folders as their authors ship them."""
 
-import functools
 import itertools
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from data import defaults
 from data.errors import PipelineError, VideoError
-from data.sources.folders import find_videos
+from data.sources import tables
+from data.sources.manifest import bound_columns, cycles_from_bounds
+from data.sources.names import VideoFinder
 from data.sources.positions import Seconds, parse_number, parse_whole
-from data.sources.rows import FIELDS, Dataset, Excerpt, Row, normalise_split
-from data.sources.tables import read_table
+from data.sources.rows import SPLITS, Dataset, Excerpt, Row, normalise_split
+from data.support.console import log
 
-_MOST_BOUNDS = 1000
+_COUNTED = frozenset({"split", "count", "cycles"})
 # RepCount-A spells its ten classes in sixteen ways.
 _SPELLINGS = {
     "benchpressing": "bench_pressing",
@@ -25,57 +26,58 @@ _SPELLINGS = {
 }
 
 
-class _Shelf:
-    """Finds a benchmark's videos: where its layout has them, or else anywhere by name."""
-
-    def __init__(self, source: Path, videos: Path | None, suffixes: Collection[str]) -> None:
-        self.source, self.root, self.suffixes = source, videos or source, suffixes
-
-    @functools.cached_property
-    def _by_name(self) -> dict[str, list[Path]]:
-        found: dict[str, list[Path]] = {}
-        for path in find_videos(self.root, self.suffixes).videos:
-            if path.parent.name != "annotations":
-                found.setdefault(path.stem, []).append(path)
-        return found
-
-    def locate(self, expected: str, *other_stems: str) -> tuple[str, Path]:
-        """Return a video's id and path. For a missing one, these say where it belongs."""
-        path = self.root / expected
-        stem = next((s for s in (path.stem, *other_stems) if s in self._by_name), None)
-        if stem is None:
-            return expected, path
-        namesakes = self._by_name[stem]
-        path = max(
-            namesakes, key=lambda p: (p.parent.name == path.parent.name, p.name == path.name)
-        )
-        inside = path.is_relative_to(self.source)
-        return path.relative_to(self.source).as_posix() if inside else expected, path
-
-
 def read_benchmark(folder: Path, videos: Path | None, suffixes: Collection[str]) -> Dataset | None:
     """Return None if the folder is no benchmark's."""
-    shelf, labels = _Shelf(folder, videos, suffixes), defaults.LABELS
+    finder, labels = VideoFinder(folder, videos, suffixes), defaults.LABELS
+    beside = sorted([*folder.glob("[!.]*.*"), *folder.glob("annotation*/[!.]*.*")])
+    beside = [path for path in beside if path.suffix.lower() in {*tables.SUFFIXES, ".xls"}]
 
-    def tables(pattern: str) -> dict[str, Path]:
-        found = [*folder.glob("*.csv"), *folder.glob("annotation*/*.csv")]
-        named = ((re.fullmatch(pattern, path.name, re.I), path) for path in sorted(found))
-        return {match[1].lower(): path for match, path in named if match}
+    def by_split(pattern: str, with_bounds: bool = False) -> dict[str, Path]:
+        found: dict[str, Path] = {}
+        for path in beside:
+            match = re.fullmatch(rf"{pattern}(train|valid|val|test)\.csv", path.name, re.I)
+            if not match or (with_bounds and not _has_bounds(path)):
+                continue
+            if (other := found.setdefault(normalise_split(match[1]), path)) != path:
+                raise PipelineError(f"{other} and {path} both give one split. Move one away.")
+        return found
 
-    regular = tables(r"(train|valid|test)\.csv")
-    if regular := {split: path for split, path in regular.items() if _has_bounds(path)}:
-        rows = _repcount(regular, shelf, open_set=False)
-    elif found := tables(r"new_(train|valid|test)\.csv"):
-        rows, labels = _repcount(found, shelf, open_set=True), "open-set"
-    elif found := tables(r"countix(?:_?av)?_(train|val|test)\.csv"):
-        rows = _countix(found, shelf)
+    splits: Collection[str] = SPLITS
+    # PoseRAC ships RepCount-A with its train.csv as video_train.csv.
+    if found := by_split("video_", with_bounds=True) | by_split("", with_bounds=True):
+        rows, fields = _repcount(found, finder, open_set=False), _COUNTED | {"action"}
+    elif found := by_split("new_"):
+        rows, fields = _repcount(found, finder, open_set=True), _COUNTED | {"action"}
+        labels = "open-set"
+    elif found := by_split("countix(?:_?av)?_"):
+        rows, fields = _countix(found, finder), frozenset({"split", "count", "action", "group"})
     elif files := sorted(folder.glob("annotations/*/[!.]*.mat")):
-        rows = _ucfrep(files, shelf)
+        rows, fields = _ucfrep(files, finder), _COUNTED | {"action", "group"}
+        splits = ("train", "val")
     elif files := sorted(folder.glob("annotations/[!.]*.npy")):
-        rows = _quva(files, shelf)
+        rows, fields, splits = _quva(files, finder), _COUNTED | {"first_cycle"}, ("test",)
     else:
         return None
-    return Dataset(folder.name, list(rows), benchmark=True, labels=labels, fields=FIELDS)
+    dataset = Dataset(folder.name, list(rows), benchmark=True, labels=labels, fields=fields)
+    given = {row.split for row in dataset.rows}
+    for split in splits:
+        if split not in given:
+            _report_lacking(
+                folder, split, [*beside, *folder.glob("annotations/*/"), *folder.glob("video*/*/")]
+            )
+    return dataset
+
+
+def _report_lacking(folder: Path, split: str, nearby: Iterable[Path]) -> None:
+    """A part of a benchmark may be all that is wanted, unless the rest is evidently there."""
+    for path in nearby:
+        if split in map(normalise_split, re.findall("[a-z]+", path.name.lower())):
+            raise PipelineError(
+                f"{folder} has no labels for its {split} split, though it holds "
+                f"{path.relative_to(folder)}. Put back that split's labels under the name and in "
+                "the form that the benchmark gives them, or move this away."
+            )
+    log.warning("%s lacks the benchmark's %s split.", folder.name, split)
 
 
 def _has_bounds(table: Path) -> bool:
@@ -84,46 +86,47 @@ def _has_bounds(table: Path) -> bool:
         return bool(re.search(rb"\bL1\W+L2\b", stream.read(4096)))
 
 
-def _repcount(tables: dict[str, Path], shelf: _Shelf, open_set: bool) -> Iterator[Row]:
-    marks = [f"L{i}" for i in range(1, _MOST_BOUNDS)]
-    for split, table in tables.items():
-        for line in read_table(table, ["name", "type", "count", *marks], "name").lines:
+def _repcount(files: dict[str, Path], finder: VideoFinder, open_set: bool) -> Iterator[Row]:
+    for split, labels in files.items():
+        if not (table := tables.LabelFile(labels).table(["name"], ["type", "count"])):
+            raise PipelineError(f"{labels} has no 'name' column. Copy it again.")
+        for line in table.lines({c: c for c in ("name", "type", "count")} | bound_columns(table)):
             cells, file = line.cells, line.cells.get("name", "")
-            name, path = shelf.locate(f"video/{split}/{file}")
-            if open_set and not path.is_relative_to(shelf.source):
+            name, path = finder.in_layout(f"video/{'valid' if split == 'val' else split}/{file}")
+            if open_set and not path.is_relative_to(finder.source):
                 # The video keeps the id that it has in the regular protocol.
                 name = f"video/{path.parent.name}/{file}" if path.exists() else file
             action = cells.get("type")
             try:
-                bounds = [parse_whole(text) for mark, text in cells.items() if mark[0] == "L"]
+                cycles = cycles_from_bounds(cells)
                 count = parse_whole(cells["count"]) if "count" in cells else None
             except VideoError as error:
-                yield Row(name, path, line.origin, normalise_split(split), fault=str(error))
+                yield Row(name, path, line.origin, split, fault=str(error))
                 continue
             yield Row(
                 name,
                 path,
                 line.origin,
-                normalise_split(split),
+                split,
                 count,
-                cycles=tuple(zip(bounds[::2], bounds[1::2], strict=False)),
+                cycles=cycles,
                 action=_SPELLINGS.get(action or "", action),
             )
 
 
-def _countix(tables: dict[str, Path], shelf: _Shelf) -> Iterator[Row]:
+def _countix(files: dict[str, Path], finder: VideoFinder) -> Iterator[Row]:
     times = ["kinetics_start", "kinetics_end", "repetition_start", "repetition_end"]
-    for split, table in tables.items():
-        for line in read_table(table, ["video_id", "class", "count", *times], "video_id").lines:
+    for split, table in files.items():
+        for line in tables.read_table(table, ["video_id", "class", "count", *times], "video_id"):
             video = line.cells.get("video_id", "")
             try:
                 first, last, start, end = (parse_number(line.cells.get(t, "")) for t in times)
                 count = parse_whole(line.cells.get("count", ""))
             except VideoError as error:
-                yield Row(video, shelf.root / video, line.origin, split, fault=str(error))
+                yield Row(video, finder.root / video, line.origin, split, fault=str(error))
                 continue
             cut = f"{video}_{first:06.0f}_{last:06.0f}"
-            name, path = shelf.locate(f"{cut}.mp4", video)
+            name, path = finder.in_layout(f"{cut}.mp4", video)
             yield Row(
                 name,
                 path,
@@ -138,7 +141,7 @@ def _countix(tables: dict[str, Path], shelf: _Shelf) -> Iterator[Row]:
             )
 
 
-def _ucfrep(files: list[Path], shelf: _Shelf) -> Iterator[Row]:
+def _ucfrep(files: list[Path], finder: VideoFinder) -> Iterator[Row]:
     from scipy.io import loadmat
 
     for file in files:
@@ -154,7 +157,7 @@ def _ucfrep(files: list[Path], shelf: _Shelf) -> Iterator[Row]:
             ) from error
         folder = action.replace("HandStandPushups", "HandstandPushups")
         yield Row(
-            *shelf.locate(f"UCF-101/{folder}/{file.stem}.avi"),
+            *finder.in_layout(f"UCF-101/{folder}/{file.stem}.avi"),
             origin=file.name,
             split=normalise_split(file.parent.name),
             count=len(bounds) - 1,
@@ -166,7 +169,7 @@ def _ucfrep(files: list[Path], shelf: _Shelf) -> Iterator[Row]:
         )
 
 
-def _quva(files: list[Path], shelf: _Shelf) -> Iterator[Row]:
+def _quva(files: list[Path], finder: VideoFinder) -> Iterator[Row]:
     import numpy as np
 
     for file in files:
@@ -176,7 +179,7 @@ def _quva(files: list[Path], shelf: _Shelf) -> Iterator[Row]:
             raise PipelineError(f"{file} is not a QUVA label ({error}). Copy it again.") from error
         cycles = tuple(zip([0, *ends], ends, strict=False))
         yield Row(
-            *shelf.locate(f"videos/{file.stem}.mp4"),
+            *finder.in_layout(f"videos/{file.stem}.mp4"),
             origin=file.name,
             split="test",
             count=len(cycles),

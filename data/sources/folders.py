@@ -1,11 +1,14 @@
 """Finding videos, and folders of frames, on the disk."""
 
 import os
+import re
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from data.errors import PipelineError
+from data.errors import PipelineError, VideoError
+from data.support.words import first_few
 
 VIDEO_SUFFIXES = frozenset(
     """.264 .265 .3g2 .3gp .asf .avi .dav .divx .dv .f4v .flv .gif .h264 .h265 .hevc .ivf .m1v
@@ -18,6 +21,8 @@ IMAGE_SUFFIXES = frozenset(
 OVERLAY_ENDING = ".counted.mp4"
 # Hidden files, a Mac's companions, an office suite's locks, and what Windows and a NAS keep.
 _HIDDEN = (".", "__MACOSX", "~$", "$RECYCLE", "System Volume Information", "@eaDir")
+# Any number but a short one that follows a word and precedes a longer one, as a camera's does.
+_FRAME_NUMBER = re.compile(r"([a-z][ _-]?\d{1,2}(?=\D+\d{3}))|\d+(?=.*\.)")
 
 
 @dataclass
@@ -60,7 +65,22 @@ def frames_in(folder: Path) -> list[Path]:
     images = (
         path for item in _visible(folder) if (path := Path(item)).suffix.lower() in IMAGE_SUFFIXES
     )
-    return natsorted(images, key=lambda path: path.stem, alg=ns.IGNORECASE)
+    frames = natsorted(images, key=lambda path: path.stem, alg=ns.IGNORECASE)
+    _check_one_series([frame.name.lower() for frame in frames])
+    return frames
+
+
+def _check_one_series(names: list[str]) -> None:
+    """Refuse to play img_1, flow_x_1 and flow_y_1, or cam1_001 and cam2_001, as one video."""
+    series = Counter(_FRAME_NUMBER.sub(lambda match: match[1] or "*", name) for name in names)
+    if len(series) in (1, len(names)):
+        return
+    leads = [match for name in names if (match := re.match(r"(\D*)(\d+)", name))]
+    # Each has a number of its own after the same word, whatever follows that.
+    if len({lead[1] for lead in leads}) == 1 and len({lead[2] for lead in leads}) == len(names):
+        return
+    found = first_few([f"{name} ({number})" for name, number in series.most_common()])
+    raise VideoError(f"the folder holds several series of images: {found}; keep one in it")
 
 
 def _visible(folder: Path) -> list[os.DirEntry[str]]:

@@ -1,141 +1,146 @@
-"""Manifests, and the side files that add first cycles to any dataset."""
+"""Manifests: tables with a row for each video or segment, or for each repetition."""
 
 import os
-import posixpath
-import unicodedata
+import re
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
-from data import limits
-from data.errors import PipelineError, VideoError
+from data.errors import VideoError
+from data.sources import repetitions
+from data.sources.exact import read_exact
+from data.sources.names import as_posix, find_file, ids_of
 from data.sources.positions import (
     Range,
-    lies_within,
-    parse_number,
+    parse_count,
+    parse_crop,
+    parse_fps,
     parse_position,
     parse_range,
     parse_ranges,
-    parse_whole,
 )
 from data.sources.rows import FIELDS, SPLITS, Dataset, Row, normalise_split
-from data.sources.tables import Line, read_table
+from data.sources.tables import LabelFile, Line, Table, spelling
 from data.support.console import log
 
-
-def _parse_count(text: str) -> int:
-    if (count := parse_whole(text)) > limits.COUNT:
-        raise VideoError(f"{count} is past the limit of {limits.COUNT:,}")
-    return count
-
-
-def _parse_fps(text: str) -> float:
-    frames, _, seconds = text.lower().removesuffix("fps").strip().partition("/")
-    with suppress(VideoError, ZeroDivisionError):
-        if fps := parse_number(frames) / parse_number(seconds or "1"):
-            return fps
-    raise VideoError(f"'{text}' is not a rate like 29.97 or 30000/1001")
-
+# The columns of a manifest that was written from a store. Only there is text in brackets exact.
+ID_SUFFIX, ACCEPTED, CHECKSUM = "id_suffix", "accepted_faults", "checksum_"
 
 _PARSERS: dict[str, Callable[[str], Any]] = {
     "split": normalise_split,
-    "count": _parse_count,
+    "count": parse_count,
     "cycles": parse_ranges,
     "first_cycle": parse_range,
     "start": parse_position,
     "end": parse_position,
+    "crop": parse_crop,
     "action": str,
     "group": str,
-    "fps": _parse_fps,
+    "fps": parse_fps,
 }
+_OF_OURS: dict[str, Callable[[str], Any]] = {
+    ID_SUFFIX: str,
+    ACCEPTED: lambda text: frozenset(re.findall(r"\w+", text.lower())),
+}
+_TEXTS = ("split", "action", "group", ID_SUFFIX)
+_BOUND = re.compile(r"l(\d+)")
 
 
-def read_manifest(path: Path, videos: Path | None = None) -> Dataset:
-    table = read_table(path, ["video", *_PARSERS], "video")
-    if table.ignored:
-        log.info("%s: columns that are not used: %s.", path.name, ", ".join(table.ignored))
-    folder = (videos or path.parent).absolute()
-    written = [_as_posix(line.cells.get("video", "")) for line in table.lines]
-    ids = _ids(written, folder)
-    rows = [
-        Row(ids[name] or line.origin, _find(folder, name), line.origin, **_fields(line))
-        for name, line in zip(written, table.lines, strict=True)
-    ]
+def read_manifest(file: LabelFile, videos: Path | None = None) -> Dataset | None:
+    """Return None if the file has no such table."""
+    known = ["reps", *_PARSERS]
+    table = file.table(["video"], known) or file.table(["name", "L1", "L2"], known)
+    if not table:
+        return None
+    name, columns = file.path.name, _columns(table)
+    ours = ID_SUFFIX in columns
+    unused = [h for h in table.others(columns.values()) if not (ours and h.startswith(CHECKSUM))]
+    if unused:
+        log.info("%s: columns that are not used: %s.", name, ", ".join(unused))
+    lines = table.lines(columns)
+    rows = _rows(lines, (videos or file.path.parent).absolute(), ours, "L1" in columns)
+    fields = FIELDS & columns.keys()
+    if "L1" in columns or repetitions.lists_repetitions(name, columns, lines, rows):
+        fields |= {"cycles"}
+        rows = rows if "L1" in columns else repetitions.gathered(columns, lines, rows)
     if unusual := {row.split for row in rows if row.split} - set(SPLITS):
-        log.warning("%s: splits other than train, val and test: %s.", path.name, sorted(unusual))
+        log.warning("%s: splits other than train, val and test: %s.", name, sorted(unusual))
     rows = _keep_in_one_split(rows, "the video", lambda row: os.path.normpath(row.path))
     rows = _keep_in_one_split(rows, "its group", lambda row: row.group)
-    return Dataset(path.name, rows, fields=FIELDS & table.columns)
+    return Dataset(name, rows, fields=fields | {"count"} if "cycles" in fields else fields)
 
 
-def with_first_cycles(rows: list[Row], path: Path) -> list[Row]:
-    """Mark the first cycles that a side file gives, by a row's id, path, file name or stem."""
-    called = defaultdict(list)
-    for i, row in enumerate(rows):
-        for name in {row.id, row.file_id, row.path.name, row.path.stem, row.group}:
-            called[name].append(i)
-    marked: dict[int, Range] = {}
-    for line in read_table(path, ["video", "first_cycle"], "video").lines:
-        fields = _fields(line)
-        if "fault" in fields:
-            raise PipelineError(f"{line.origin}: {fields['fault']}.")
-        if not (cycle := fields.get("first_cycle")):
-            continue
-        name = _as_posix(line.cells.get("video", ""))
-        found = called[name]
-        if len(found) > 1:
-            found = [i for i in found if lies_within(cycle, rows[i].start, rows[i].end)]
-        if len({(rows[i].path, rows[i].start, rows[i].end) for i in found}) != 1:
-            fits = ", ".join(rows[i].id for i in called[name][:5]) or "no video of the dataset"
-            raise PipelineError(f"{line.origin}: '{name}' fits {fits}. Write one video's id.")
-        if any(marked.setdefault(i, cycle) != cycle for i in found):
-            raise PipelineError(f"{line.origin}: '{name}' has a first cycle already. Keep one.")
-    if not marked:
-        raise PipelineError(f"{path} marks nothing. It needs the columns video and first_cycle.")
+def bound_columns(table: Table) -> dict[str, str]:
+    """RepCount's L1, L2, ...: the start and the end of each cycle in turn."""
+    numbers = (match[1] for header in table.header if (match := _BOUND.fullmatch(spelling(header))))
+    return {f"L{int(number)}": f"L{number}" for number in numbers}
+
+
+def cycles_from_bounds(cells: dict[str, str]) -> tuple[Range, ...]:
+    bounds = {
+        int(name[1:]): text for name, text in cells.items() if name[0] == "L" and text != "NA"
+    }
+    cycles = []
+    for first in sorted({number - 1 + number % 2 for number in bounds}):
+        try:
+            cycles.append((parse_position(bounds[first]), parse_position(bounds[first + 1])))
+        except KeyError:
+            raise VideoError(f"of L{first} and L{first + 1}, one is blank") from None
+        except VideoError as error:
+            raise VideoError(f"L{first} or L{first + 1}: {error}") from None
+    return tuple(cycles)
+
+
+def _columns(table: Table) -> dict[str, str]:
+    """The header of each column to read. Another name for one serves only in its absence."""
+    columns = {name: table.first(name) for name in _PARSERS}
+    columns["video"] = table.first("video", "name")
+    columns["count"] = table.first("count", "reps", "repetitions")
+    if table.first(ID_SUFFIX) and table.first(ACCEPTED):
+        columns |= {name: name for name in _OF_OURS}
+    if not columns["cycles"] and table.first("L1") and table.first("L2"):
+        columns |= bound_columns(table) | {"action": table.first("action", "type")}
+    elif not columns["cycles"]:
+        columns |= repetitions.columns_in(table)
+    return {name: header for name, header in columns.items() if header}
+
+
+def _rows(lines: list[Line], folder: Path, ours: bool, bounds: bool) -> list[Row]:
+    cells = [line.cells.get("video", "") for line in lines]
+    exact = {cell: name for cell in cells if ours and (name := read_exact(cell))}
+    names = [exact.get(cell) or as_posix(cell) for cell in cells]
+    ids = ids_of(names, folder) | {name: name for name in exact.values()}
     return [
-        replace(row, first_cycle=marked[i], marked_aside=True) if i in marked else row
-        for i, row in enumerate(rows)
+        Row(
+            ids[name] or line.origin,
+            find_file(folder, name),
+            line.origin,
+            **_fields(line, ours, bounds),
+        )
+        for name, line in zip(names, lines, strict=True)
     ]
 
 
-def _fields(line: Line) -> dict[str, Any]:
-    fields, fault = {}, line.fault or (None if "video" in line.cells else "it names no video")
+def _fields(line: Line, ours: bool, bounds: bool) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    fault = line.fault or (None if "video" in line.cells else "it names no video")
     for column, text in line.cells.items():
+        parse = _PARSERS.get(column) or _OF_OURS.get(column)
         try:
-            if column != "video" and text != "NA":  # R writes a blank so.
-                fields[column] = _PARSERS[column](text)
+            if ours and column in _TEXTS and (exact := read_exact(text)) is not None:
+                fields[column] = exact
+            elif parse and text != "NA":  # R writes a blank so.
+                fields[column] = parse(text)
         except VideoError as error:
             fault = fault or f"{column}: {error}"
+    try:
+        if bounds:
+            fields["cycles"] = cycles_from_bounds(line.cells)
+    except VideoError as error:
+        fault = fault or str(error)
     return fields | {"fault": fault} if fault else fields
-
-
-def _as_posix(name: str) -> str:
-    return posixpath.normpath(name.strip('"').replace("\\", "/")) if name else ""
-
-
-def _find(folder: Path, name: str) -> Path:
-    # A Mac writes accents apart from their letters, and a spreadsheet writes them joined.
-    forms = () if name.isascii() else ("NFC", "NFD")
-    others = (folder / unicodedata.normalize(form, name) for form in forms)  # type: ignore[arg-type]
-    path = folder / name
-    return path if not forms or os.path.exists(path) else next(filter(os.path.exists, others), path)  # noqa: PTH110
-
-
-def _ids(names: list[str], folder: Path) -> dict[str, str]:
-    """Map written paths to ids. Of one outside the folder, only what tells it apart is kept."""
-    prefix = f"{posixpath.normpath(folder.as_posix())}/"
-    ids = {name: name.removeprefix(prefix) for name in names}
-    absolute = (n for n in ids.values() if n[:1] == "/" or (":" in n and PureWindowsPath(n).drive))
-    outside = {name: PurePosixPath(name).parts for name in absolute}
-    inside = set(ids.values()) - outside.keys()
-    for depth in range(1, max(map(len, outside.values()), default=0) + 1):
-        ids |= {name: "/".join(parts[-depth:]).lstrip("/") for name, parts in outside.items()}
-        if len({ids[name] for name in outside} - inside) == len(outside):
-            break
-    return ids
 
 
 def _keep_in_one_split(rows: list[Row], what: str, key: Callable[[Row], object]) -> list[Row]:
@@ -147,7 +152,7 @@ def _keep_in_one_split(rows: list[Row], what: str, key: Callable[[Row], object])
             splits[name].setdefault(row.split, row.origin.rpartition(", ")[2])
     checked = []
     for name, row in zip(keys, rows, strict=True):
-        if len(splits[name]) > 1 and not row.fault:
+        if len(splits[name]) > 1 and not row.fault and "splits" not in row.accepted_faults:
             places = " and ".join(f"{split} ({line})" for split, line in splits[name].items())
             row = replace(row, fault=f"{what} is in more than one split: {places}")
         checked.append(row)

@@ -1,9 +1,12 @@
 """Numbers, positions and ranges as people type them."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 
+from data import limits
 from data.errors import VideoError
+from data.records import Crop
 from data.timeline import Timeline
 
 _TIME = r"(?:\d+:){1,2}\d+(?:[.,]\d+(?![\d:]))?(?:\s*s)?|\d+(?:[.,]\d+)?\s*s"
@@ -45,13 +48,42 @@ def parse_whole(text: str) -> int:
     return int(number)
 
 
+def parse_count(text: str) -> int:
+    if (count := parse_whole(text)) > limits.COUNT:
+        raise VideoError(f"{count} is past the limit of {limits.COUNT:,}")
+    return count
+
+
+def parse_fps(text: str) -> float:
+    frames, _, seconds = text.lower().removesuffix("fps").strip().partition("/")
+    with suppress(VideoError, ZeroDivisionError):
+        if fps := parse_number(frames) / parse_number(seconds or "1"):
+            return fps
+    raise VideoError(f"'{text}' is not a rate like 29.97 or 30000/1001")
+
+
+def parse_crop(text: str) -> Crop:
+    """Read `x,y,width,height`, in pixels. Spaces may part them, and brackets may hold them."""
+    numbers = re.split(r"\s*[,;]\s*|\s+", text.strip().strip("[]()").strip())
+    if len(numbers) == 4 and all(re.fullmatch(r"\d{1,6}(\.0+)?", number) for number in numbers):
+        x, y, width, height = (int(float(number)) for number in numbers)
+        if width and height:
+            return x, y, width, height
+    raise VideoError(f"'{text}' is not x,y,width,height in whole pixels, like 0,40,320,240")
+
+
+def parse_seconds(text: str) -> Seconds:
+    """Read a time where a bare number is seconds: `1.4`, `1.4s` or `0:01.4`."""
+    parts = text.rstrip("sS").strip().split(":", 2)
+    return Seconds(sum(parse_number(part) * 60**i for i, part in enumerate(reversed(parts))))
+
+
 def parse_position(text: str) -> Position:
     """Read a frame number (`35`) or a time (`1.4s`, `0:01.4`)."""
     if len(text) < 10 and text.isdecimal():
         return int(text)
     if re.fullmatch(_TIME, text, re.I):
-        parts = text.rstrip("sS").strip().split(":")
-        return Seconds(sum(parse_number(part) * 60**i for i, part in enumerate(reversed(parts))))
+        return parse_seconds(text)
     try:
         return parse_whole(text)
     except VideoError as error:
@@ -59,7 +91,8 @@ def parse_position(text: str) -> Position:
 
 
 def parse_ranges(text: str) -> tuple[Range, ...]:
-    """Read ranges such as `0-35 35-121`."""
+    """Read ranges such as `0-35 35-121`. Brackets keep a spreadsheet from seeing a date."""
+    text = text.removeprefix("[").removesuffix("]")
     ranges, done = [], 0
     while done < len(text):
         match = _RANGE.match(text, done)

@@ -7,13 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from data.errors import PipelineError, UsageError, VideoError
-from data.sources import tables
+from data.sources import exports
 from data.sources.benchmarks import read_benchmark
+from data.sources.first_cycles import with_first_cycles
 from data.sources.folders import VIDEO_SUFFIXES, find_videos
-from data.sources.manifest import read_manifest, with_first_cycles
+from data.sources.names import without_home
 from data.sources.positions import parse_range
 from data.sources.rows import Dataset, Row, with_final_ids
 from data.support.console import log
+from data.support.words import counted
 
 AnyPath = str | os.PathLike[str]
 
@@ -33,20 +35,23 @@ def read_source(
         raise PipelineError(f"{videos}: no such folder. --videos names the folder of the videos.")
     if path.is_dir():
         dataset = read_benchmark(path, folder, suffixes) or _read_folder(path, suffixes)
-    elif path.suffix.lower() in tables.SUFFIXES:
-        dataset = read_manifest(path, folder)
+    elif path.suffix.lower() in exports.SUFFIXES:
+        dataset = exports.read_labels(path, folder, suffixes)
+    elif path.suffix.lower() == ".boris":
+        raise PipelineError(f"{source} is a BORIS project. Export its aggregated events.")
     elif path.suffix.lower() in {".xls", ".ods", ".numbers"}:
         raise PipelineError(f"{source} cannot be read as labels. Save it as .xlsx or .csv.")
     else:
         dataset = Dataset(path.name, [Row(path.name, path)])
     if not dataset.rows:
         raise PipelineError(f"{source} lists no videos. Name a video, their folder or a manifest.")
-    rows, options = with_final_ids(dataset.rows), ["--videos", str(folder)] if folder else []
+    rows, options = _named(dataset.rows), ["--videos", str(folder)] if folder else []
     if first_cycles:
         table = Path(first_cycles).expanduser().absolute()
         rows, options = with_first_cycles(rows, table), [*options, "--first-cycles", str(table)]
         dataset = replace(dataset, first_cycles=table)
-    return replace(dataset, rows=rows, location=path, options=tuple(options))
+    name = without_home(dataset.name, path)
+    return replace(dataset, name=name, rows=rows, location=path, options=tuple(options))
 
 
 def read_sources(
@@ -62,7 +67,7 @@ def read_sources(
             datasets[Path(source)] = read_source(source, videos)
         except PipelineError as error:
             row = Row(os.fspath(source), Path(source), fault=str(error).removeprefix(f"{source}: "))
-            datasets[Path(source)] = Dataset(Path(source).name, with_final_ids([row]))
+            datasets[Path(source)] = Dataset(Path(source).name, [replace(row, file_id=row.id)])
     uses = Counter(row.id for dataset in datasets.values() for row in dataset.rows)
     rows = []
     for source, dataset in datasets.items():
@@ -75,7 +80,7 @@ def read_sources(
             replace(r, id=(folder / r.file_id).as_posix() if clash else r.file_id)
             for r in dataset.rows
         ]
-    rows = with_final_ids(rows)
+    rows = _named(rows)
     if first_cycles:
         rows = with_first_cycles(rows, Path(first_cycles).expanduser())
     if first_cycle:
@@ -90,12 +95,26 @@ def read_sources(
     return replace(next(iter(datasets.values())), rows=rows, benchmark=benchmark)
 
 
+def _named(rows: list[Row]) -> list[Row]:
+    """Give rows their final ids. One that was written from a store has its own already."""
+    return with_final_ids(
+        [
+            row
+            if row.id_suffix is not None or (id := without_home(row.id, row.path)) == row.id
+            else replace(row, id=id)
+            for row in rows
+        ]
+    )
+
+
 def _read_folder(folder: Path, suffixes: Collection[str]) -> Dataset:
     found = find_videos(folder, suffixes)
     if found.others:
         kinds = sorted({path.suffix.lower() or "no suffix" for path in found.others})
-        hint = " For labels, name the manifest as SOURCE." if {".csv", ".xlsx"} & {*kinds} else ""
-        log.info("Passed over %d other files (%s).%s", len(found.others), ", ".join(kinds), hint)
+        labels = exports.SUFFIXES.intersection(kinds) - {".txt"}
+        hint = " For labels, name their file as SOURCE." if labels else ""
+        others = counted(len(found.others), "other file")
+        log.info("Passed over %s (%s).%s", others, ", ".join(kinds), hint)
     rows = [
         Row(folder.name if path == folder else path.relative_to(folder).as_posix(), path)
         for path in found.videos

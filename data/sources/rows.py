@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -10,11 +10,13 @@ from data import defaults
 from data.errors import VideoError
 from data.records import Crop, Labels, Span, Video
 from data.sources.positions import Position, Range, to_frame
+from data.support.words import counted
 from data.timeline import Timeline
 from data.views import SAMPLES_PER_CYCLE
 
 SPLITS = ("train", "val", "test")
 FIELDS = frozenset({"split", "count", "cycles", "first_cycle", "action", "group"})
+_FRAMES_FOR_A_REPETITION = 2  # Away, and back.
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,16 @@ class Row:
     excerpt: Excerpt | None = None
     marked_aside: bool = False  # Its first cycle is from `Dataset.first_cycles`.
     fault: str | None = None  # Why the row could not be read.
-    file_id: str = ""  # The id without its range or suffix.
+    file_id: str = ""  # The id without its range, crop or suffix.
+    # From a manifest that a store wrote: what follows `file_id` in its id, and the faults
+    # (count, empty, overlap, short, splits) that came with a benchmark's labels.
+    id_suffix: str | None = None
+    accepted_faults: frozenset[str] = frozenset()
+
+    @property
+    def part(self) -> tuple[Path, Position | None, Position | None, Crop | None]:
+        """Rows with the same part show the same thing."""
+        return self.path, self.start, self.end, self.crop
 
     def explain(self, reason: object) -> str:
         return f"{self.origin}: {reason}" if self.origin else str(reason)
@@ -79,18 +90,34 @@ def normalise_split(text: str) -> str:
     return names.get(text.lower(), text.lower())
 
 
-def with_final_ids(rows: Iterable[Row]) -> list[Row]:
-    """Add its range to a segment's id, and a suffix to a repeated row's."""
+def with_final_ids(rows: Sequence[Row]) -> list[Row]:
+    """Add its range and its crop to a row's id, and a number to a repeated row's."""
+    reserved = {row.id + row.id_suffix for row in rows if row.id_suffix is not None}
     seen: Counter[str] = Counter()
-    named = []
+    named: dict[str, Row] = {}
     for row in rows:
-        name = file = row.id.encode(errors="surrogateescape").decode(errors="backslashreplace")
-        if row.start is not None or row.end is not None:
-            name += f"@{row.start or 0}-{'' if row.end is None else row.end}"
-        seen[name] += 1
-        name += "" if seen[name] == 1 else f"~{seen[name]}"
-        named.append(replace(row, id=name, file_id=file))
-    return named
+        file = row.id.encode(errors="surrogateescape").decode(errors="backslashreplace")
+        name = base = file + (_suffix(row) if row.id_suffix is None else row.id_suffix)
+        while name in named or (name in reserved and (row.id_suffix is None or name != base)):
+            seen[base] += 1
+            name = f"{base}~{seen[base] + 1}"
+        named[name] = replace(row, id=name, file_id=file)
+    return list(named.values())
+
+
+def _suffix(row: Row) -> str:
+    whole = row.start is None and row.end is None
+    segment = "" if whole else f"@{row.start or 0}-{'' if row.end is None else row.end}"
+    return f"{segment}#{','.join(map(str, row.crop))}" if row.crop else segment
+
+
+def fits(count: int, cycles: Sequence[Span], n_frames: int) -> bool:
+    """Whether there are frames enough for so many repetitions."""
+    return _FRAMES_FOR_A_REPETITION * count <= _frames_in(cycles, n_frames)
+
+
+def _frames_in(cycles: Sequence[Span], n_frames: int) -> int:
+    return sum(last - first for first, last in cycles) if cycles else n_frames
 
 
 def first_usable(cycles: Sequence[Span]) -> Span | None:
@@ -108,8 +135,8 @@ def resolve(
     quirks = []
     offset = row.excerpt.start if row.excerpt and row.excerpt.is_all_of(timeline.duration) else 0
 
-    def report(fault: str, outcome: str) -> None:
-        if not dataset.benchmark:
+    def report(fault: str, outcome: str, kind: str = "") -> None:
+        if not (dataset.benchmark or kind in row.accepted_faults):
             raise VideoError(fault)
         quirks.append(f"{fault}; {outcome}")
 
@@ -122,7 +149,7 @@ def resolve(
             report(f"{name} is reversed", "its ends are swapped")
             first, last = last, first
         elif first == last:
-            report(f"{name} is empty", "it counts as a point")
+            report(f"{name} is empty", "it counts as a point", "empty")
         if first < low or last > high:
             report(f"{name} lies outside frames {low}-{high}", "it is clamped")
         return min(max(first, low), high), min(max(last, low), high)
@@ -135,16 +162,23 @@ def resolve(
     cycles = sorted(place("the cycle", cycle, start, end) for cycle in row.cycles)
     for one, other in itertools.pairwise(cycles):
         if other[0] < one[1]:
-            report(
-                f"the cycles {one[0]}-{one[1]} and {other[0]}-{other[1]} overlap", "both are kept"
-            )
+            both = f"{one[0]}-{one[1]} and {other[0]}-{other[1]}"
+            report(f"the cycles {both} overlap", "both are kept", "overlap")
     count = row.count
     if cycles and count is None:
         count = len(cycles)
         if dataset.benchmark:
-            quirks.append(f"the count is blank; its {count} cycles are taken")
+            quirks.append(f"the count is blank; that of its cycles, {count}, is taken")
     if cycles and count != len(cycles):
-        report(f"the count is {count} but there are {len(cycles)} cycles", "the count is kept")
+        marks = counted(len(cycles), "cycle")
+        report(f"the count is {count} but it has {marks}", "the count is kept", "count")
+    if count and not fits(count, cycles, end - start):
+        frames = counted(_frames_in(cycles, end - start), "frame")
+        fault = f"{counted(count, 'repetition')} cannot fit in {frames}"
+        written = [row.start, row.end, *(position for cycle in row.cycles for position in cycle)]
+        if any(position and isinstance(position, int) for position in written):
+            fault += "; these look like seconds, which are written as 6s or 0:06"
+        report(fault, "the count is kept", "short")
 
     marked = [place("the first cycle", row.first_cycle, start, end)] if row.first_cycle else cycles
     first_cycle = first_usable(marked)

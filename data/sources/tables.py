@@ -1,24 +1,23 @@
 """Tables as people save them: CSV with any common separator, or an .xlsx sheet."""
 
 import csv
-import datetime
+import functools
 import io
 import itertools
 import re
-import zipfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from data import limits
 from data.errors import PipelineError
+from data.sources.workbooks import Grid, check_size, read_sheets
 
 SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx"}
-_SEPARATORS = ",;\t|"
+# A lone column has no separator, so its names may hold any of the others.
+_SEPARATORS = "\x1f,;\t|"
 _LONGEST_TITLE = 50
-
-Cells = list[str]
+_NOT_SPELLING = re.compile(r"[\s_\-\"'\ufeff]")
 
 
 @dataclass(frozen=True)
@@ -28,128 +27,132 @@ class Line:
     fault: str | None = None
 
 
-@dataclass(frozen=True)
 class Table:
-    lines: list[Line]
-    columns: set[str]  # Those asked for that it has.
-    ignored: list[str]  # The headers of the other columns.
+    """The rows below a header. Columns are asked for in any case, with or without spaces."""
 
+    def __init__(self, path: Path, sheet: str, grid: Grid, header: int) -> None:
+        self._path, self._body, self._number = path, grid[header + 1 :], grid[header][0]
+        self._name = f"{path.name}, {sheet}" if sheet else path.name
+        self.title = [cells for _, cells in grid[:header]]
+        self.header = [cell.strip() for cell in grid[header][1]]
+        self._spellings = [spelling(cell) for cell in self.header]
 
-def read_table(path: Path, columns: Collection[str], key: str) -> Table:
-    """Read the named columns, from below the header: the row that names `key`."""
-    if not path.is_file():
-        raise PipelineError(f"{path}: no such file.")
-    _check_size(path, path.stat().st_size)
-    known = {_spelling(column): column for column in columns}
+    def first(self, *headers: str) -> str | None:
+        """The first of these that heads a column."""
+        return next((header for header in headers if spelling(header) in self._spellings), None)
 
-    def header_in(rows: list[Cells]) -> tuple[int, int]:
-        """How many columns the best header names, and how many rows lie above it (negated)."""
-        named = ({known.get(_spelling(cell)) for cell in row} - {None} for row in rows)
-        return max(((len(n), -i) for i, n in enumerate(named) if key in n), default=(0, 0))
+    def others(self, headers: Iterable[str]) -> list[str]:
+        known = {"", *map(spelling, headers)}
+        return [cell for cell in self.header if spelling(cell) not in known]
 
-    if path.suffix.lower() == ".xlsx":
-        sheets = [rows for rows in _sheets(path) if header_in(rows[:_LONGEST_TITLE])[0]]
-        if len(sheets) > 1:
-            raise PipelineError(f"{path} has several sheets with a '{key}' column. Keep one.")
-        rows = sheets[0] if sheets else []
-    else:
-        text = _text(path)
-        top = list(itertools.islice(io.StringIO(text, newline=""), _LONGEST_TITLE))
-        # A lone column has no separator, so its names may hold any of them.
-        separator = max(
-            "\x1f" + _SEPARATORS, key=lambda s: header_in([line.split(s) for line in top])[0]
-        )
-        rows = list(_split(path, text, separator))
-    named, above = header_in(rows[:_LONGEST_TITLE])
-    if not named:
-        raise PipelineError(f"{path} has no '{key}' column. Add a header row that names it.")
-    header = [cell.strip() for cell in rows[-above]]
-    names = [known.get(_spelling(cell)) for cell in header]
-    if twice := [name for name in names if name and names.count(name) > 1]:
-        raise PipelineError(f"{path}, row {1 - above}: '{twice[0]}' heads two columns. Keep one.")
-
-    lines = []
-    for number, row in enumerate(rows[1 - above :], start=2 - above):
-        cells = {
-            n: text for n, cell in zip(names, row, strict=False) if n and (text := cell.strip())
-        }
+    def lines(self, columns: Mapping[str, str | None]) -> list[Line]:
+        """Read some columns. `columns` gives the header of each by the name to keep it under."""
+        wanted = {spelling(header): name for name, header in columns.items() if header}
+        places: dict[str, int] = {}
+        for i, header in enumerate(self._spellings):
+            if header in wanted and places.setdefault(wanted[header], i) != i:
+                raise PipelineError(
+                    f"{self._path}, row {self._number}: '{self.header[i]}' heads two columns. "
+                    "Keep one."
+                )
         # In a sheet, a note beside the table cannot have shifted the other cells.
-        shifted = path.suffix.lower() != ".xlsx" and "".join(row[len(header) :]).strip()
+        can_shift, width = not _is_workbook(self._path), len(self.header)
         fault = "it has more cells than the header; quote any that holds the separator"
-        if cells:
-            lines.append(Line(f"{path.name}, row {number}", cells, fault if shifted else None))
-    return Table(
-        lines,
-        set(filter(None, names)),
-        [cell for cell, name in zip(header, names, strict=True) if cell and not name],
-    )
+        lines = []
+        for number, row in self._body:
+            size = len(row)
+            if cells := {
+                n: text for n, i in places.items() if i < size and (text := row[i].strip())
+            }:
+                shifted = can_shift and size > width and "".join(row[width:]).strip()
+                lines.append(Line(f"{self._name}, row {number}", cells, fault if shifted else None))
+        return lines
 
 
-def _spelling(header: str) -> str:
-    return re.sub(r"[\s_\-\"'\ufeff]", "", header).lower()
+class LabelFile:
+    """A file of labels, read once however many readers look at it."""
 
+    def __init__(self, path: Path) -> None:
+        if not path.is_file():
+            raise PipelineError(f"{path}: no such file.")
+        check_size(path, path.stat().st_size)
+        self.path = path
 
-def _check_size(path: Path, size: int) -> None:
-    if size > limits.TABLE_BYTES:
-        raise PipelineError(
-            f"{path} is past the limit of {limits.TABLE_BYTES >> 20} MiB for labels."
-        )
+    @functools.cached_property
+    def text(self) -> str:
+        from bs4 import UnicodeDammit
 
+        if _is_workbook(self.path):
+            return ""
+        content = self.path.read_bytes()
+        return UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
 
-def _text(path: Path) -> str:
-    from bs4 import UnicodeDammit
+    def tables(self, required: Collection[str], optional: Collection[str] = ()) -> list[Table]:
+        """The tables, one for each sheet, whose header names every required column."""
+        needed, known = {*map(spelling, required)}, {*map(spelling, [*required, *optional])}
 
-    return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+        def header_in(rows: Iterable[set[str]]) -> tuple[int, int]:
+            """How many columns the best header names, and how many rows lie above it (negated)."""
+            named = ((len(row & known), -i) for i, row in enumerate(rows) if needed <= row)
+            return max(named, default=(0, 0))
 
-
-def _split(path: Path, text: str, separator: str) -> Iterator[Cells]:
-    stream = io.StringIO(text, newline="")
-    reader, row = csv.reader(stream, delimiter=separator, skipinitialspace=True), 0
-    try:
-        for row, cells in enumerate(reader, start=1):
-            # An open quote swallows the rest of the file, with its last line break.
-            if cells and stream.tell() == len(text) and "\n" in cells[-1] and text.count('"') % 2:
-                raise PipelineError(f"{path}, row {row}: a quote is never closed. Close it.")
-            yield cells
-    except csv.Error as error:
-        raise PipelineError(f"{path}, row {row + 1}: {error}. Look for an open quote.") from error
-
-
-def _sheets(path: Path) -> list[list[Cells]]:
-    import openpyxl
-
-    try:
-        with zipfile.ZipFile(path) as archive:
-            _check_size(path, sum(member.file_size for member in archive.infolist()))
-            book = openpyxl.load_workbook(
-                io.BytesIO(path.read_bytes()), read_only=True, data_only=True
-            )
-            return [_cells(sheet, archive.read(sheet._worksheet_path)) for sheet in book.worksheets]
-    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, OSError) as error:
-        raise PipelineError(f"{path} is not a workbook ({error}). Save it again.") from error
-
-
-def _cells(sheet: Any, xml: bytes) -> list[Cells]:
-    from openpyxl.utils import column_index_from_string
-
-    sheet.reset_dimensions()
-    rows = [[_shown(cell) for cell in row] for row in sheet.iter_rows(max_col=limits.SHEET_COLUMNS)]
-    # A cell merged downwards is meant for each of its rows. Streaming does not report merges.
-    for letters, top, bottom in re.findall(rb'mergeCell ref="([A-Z]+)(\d+):\1(\d+)"', xml):
-        column = column_index_from_string(letters.decode()) - 1
-        spanned = [
-            row for row in rows[int(top) - 1 : int(bottom)] if column < len(row) and any(row)
+        grids = self._sheets
+        if not _is_workbook(self.path):
+            named = {separator: header_in(top)[0] for separator, top in self._tops.items()}
+            separator = max(named, key=named.__getitem__)
+            grids = {"": self.split(separator)} if named[separator] else {}
+        headers = {
+            sheet: header_in({*map(spelling, cells)} for _, cells in grid[:_LONGEST_TITLE])
+            for sheet, grid in grids.items()
+        }
+        found = {sheet: -above for sheet, (named, above) in headers.items() if named}
+        return [
+            Table(self.path, sheet if len(found) > 1 else "", grids[sheet], header)
+            for sheet, header in found.items()
         ]
-        for row in spanned:
-            row[column] = spanned[0][column]
-    return rows
+
+    def table(self, required: Collection[str], optional: Collection[str] = ()) -> Table | None:
+        """The only such table."""
+        found = self.tables(required, optional)
+        if len(found) > 1:
+            key = next(iter(required))
+            raise PipelineError(f"{self.path} has several sheets with a '{key}' column. Keep one.")
+        return found[0] if found else None
+
+    def grids(self) -> Iterator[Grid]:
+        """Each way to cut it into cells, for a table that has no header."""
+        yield from self._sheets.values()
+        yield from (self.split(separator) for separator in "\t;," if separator in self.text)
+
+    def split(self, separator: str) -> Grid:
+        csv.field_size_limit(max(csv.field_size_limit(), limits.TABLE_BYTES))
+        stream = io.StringIO(self.text, newline="")
+        grid = list(enumerate(csv.reader(stream, delimiter=separator, skipinitialspace=True), 1))
+        # An open quote swallows the rest of the file, with its last line break.
+        if grid and "\n" in "".join(grid[-1][1][-1:]) and self.text.count('"') % 2:
+            raise PipelineError(f"{self.path}, row {len(grid)}: a quote is never closed. Close it.")
+        return grid
+
+    @functools.cached_property
+    def _tops(self) -> dict[str, list[set[str]]]:
+        top = list(itertools.islice(io.StringIO(self.text, newline=""), _LONGEST_TITLE))
+        return {s: [{*map(spelling, {*line.split(s)})} for line in top] for s in _SEPARATORS}
+
+    @functools.cached_property
+    def _sheets(self) -> dict[str, Grid]:
+        return read_sheets(self.path) if _is_workbook(self.path) else {}
 
 
-def _shown(cell: Any) -> str:
-    """A cell as it was typed, as far as the spreadsheet kept that."""
-    value = cell.value
-    if isinstance(value, datetime.date):
-        return f"(turned into a date: {value:%Y-%m-%d})"
-    if isinstance(value, datetime.time) and "s" not in cell.number_format:
-        return f"{value.hour}:{value.minute:02}"
-    return "" if value is None else str(value)
+def read_table(path: Path, columns: Collection[str], key: str) -> list[Line]:
+    """Read the named columns, from below the header: the row that names `key`."""
+    if not (table := LabelFile(path).table([key], columns)):
+        raise PipelineError(f"{path} has no '{key}' column. Add a header row that names it.")
+    return table.lines({column: column for column in columns})
+
+
+def spelling(header: str) -> str:
+    return _NOT_SPELLING.sub("", header).lower()
+
+
+def _is_workbook(path: Path) -> bool:
+    return path.suffix.lower() == ".xlsx"

@@ -3,6 +3,7 @@
 import pytest
 from support import DATASETS, ask, needs_shared, write_video
 
+from data.errors import PipelineError
 from data.filling.survey import survey
 from data.sources.reading import read_source
 from extract.video.probe import probe
@@ -37,12 +38,12 @@ def test_repcount_quirks_are_reported_by_row():
         "test118": "5 cycles",
         "stu4_3": "empty",
         "stu6_68": "first cycle",
-        "stu9_67": "count is 0",
     }.items():
         assert any(
             f"/{name}." in p["id"] and cause in p["reason"] and "row" in p["reason"]
             for p in problems
         ), name
+    assert not any("/stu9_67." in problem["id"] for problem in problems)  # Its count is 0.
     assert len({row.action for row in read_source(DATASETS / "repcount").rows}) == 10
 
 
@@ -50,7 +51,7 @@ def test_repcount_quirks_are_reported_by_row():
 def test_ucfrep_gives_the_same_records_as_its_manifest():
     def records(source):
         dataset = read_source(DATASETS / source)
-        videos = [found.video for found in survey(dataset, dataset.rows, probe, {}).found]
+        videos = survey(dataset, dataset.rows, probe, {}).found.values()
         return {v.content: (v.start, v.end, v.labels.count, v.labels.cycles) for v in videos}
 
     shipped = records("ucfrep")
@@ -75,11 +76,33 @@ def test_countix_times_fit_the_cut_or_the_whole_video(name, seconds, start, here
         f"{header}\n-Id,3,13,5.0,9.0,4\n-Id,3,13,5.0,9.0,5.0\n"
     )
     dataset = read_source("labels", videos="clips")
-    videos = [found.video for found in survey(dataset, dataset.rows, probe, {}).found]
+    videos = survey(dataset, dataset.rows, probe, {}).found.values()
     assert [(v.start, v.end, v.labels.count) for v in videos] == [
         (start, start + 20, 4),
         (start, start + 20, 5),
     ]
+
+
+@pytest.mark.parametrize(
+    ("other", "refused"),
+    [
+        ("annotation/video_train.csv", False),
+        ("annotation/train (1).csv", True),
+        ("annotation/Train.xlsx", True),
+        ("video/train/b.mp4", True),
+        ("notes.txt", False),
+    ],
+)
+def test_a_split_is_never_lacking_in_silence(other, refused, here, caplog):
+    for name in ("annotation/valid.csv", "annotation/test.csv", other):
+        (here / name).parent.mkdir(exist_ok=True, parents=True)
+        (here / name).write_text(",type,name,count,L1,L2\n0,squat,a.mp4,1,0,4\n")
+    if refused:
+        with pytest.raises(PipelineError, match="no labels for its train split"):
+            read_source(here)
+    else:
+        has_train = "train" in {row.split for row in read_source(here).rows}
+        assert has_train == ("train" in other) != ("lacks the benchmark's train" in caplog.text)
 
 
 def test_the_open_set_protocol_shares_the_regular_extraction(here, narrow):

@@ -1,6 +1,7 @@
 import csv
 import datetime
 import itertools
+import tracemalloc
 from dataclasses import replace
 
 import openpyxl
@@ -9,9 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import ask, invoke, write_video
 
-from data.errors import PipelineError, UsageError
-from data.sources.positions import Seconds
-from data.sources.reading import read_source
+from data.errors import PipelineError, UsageError, VideoError
+from data.sources.folders import frames_in
+from data.sources.positions import Seconds, parse_crop
+from data.sources.reading import read_source, read_sources
 from data.sources.rows import resolve
 from data.support.settings import parse_yaml
 from data.timeline import Timeline
@@ -102,7 +104,10 @@ def test_any_text_gives_records_or_a_message(tmp_path, text):
         (",9-3,", "reversed"),
         (",0-6 5-9,", "overlap"),
         (",0-6 6-99,", "outside frames 0-12"),
-        ("3,0-6,", "count is 3 but there are 1"),
+        ("3,0-6,", "count is 3 but it has 1 cycle"),
+        ("7,,", "7 repetitions cannot fit in 12 frames"),
+        ("4,,6.0", "these look like seconds"),
+        (",0-1 1-3 3-4,", "these look like seconds"),
         ("2.5,,", "not a whole number"),
         ("-1,,", "not a number"),
         ("nan,,", "not a number"),
@@ -182,6 +187,154 @@ def test_first_cycles_from_a_side_file(here):
     (here / "first.csv").write_text("video,first_cycle\nb.mp4,0-9\n")
     with pytest.raises(PipelineError, match=r"row 2: 'b\.mp4' fits y/b\.mp4, z/b\.mp4"):
         read_source("m.csv", first_cycles="first.csv")
+
+
+def listed(text, here):
+    (here / "m.csv").write_text(text.replace(" ", "\n"))
+    return read_source("m.csv")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "video,rep,start,end a,1,0,9 a,2,9,20",
+        "Video,Rep#,Start,End a,1,9,20 a,0,0,9",
+        "video,rep_id,start,end a,x7,0,9 a,k2,9,20",
+        "video,rep_start,rep_end a,0,9 a,9,20",
+        "video,L2,L1,L3,L4,L5,L6 a,9,0,9,20.0,,",
+        ",name,L1,L2,L3,L4 0,a,0,9,9,20",
+        "video,cycles,L1,L2,rep,start,end a,0-9;9-20,x,y,5,,",
+    ],
+)
+def test_cycles_in_rows_or_in_columns(text, here):
+    dataset = listed(text, here)
+    assert [(r.id, r.cycles, r.fault) for r in dataset.rows] == [("a", ((0, 9), (9, 20)), None)]
+    assert dataset.fields == {"count", "cycles"}
+
+
+@pytest.mark.parametrize(
+    ("text", "counts"),
+    [
+        ("video,start,end a,0,9 a,9,20", [None, None]),
+        ("video,start,end,count a,0,9,1 a,9,20,2", [1, 2]),
+        ("video,start,end,reps a,0,9,3 a,9,20,0", [3, 0]),
+        ("video,start,end,count,reps a,0,9,3,x a,9,20,4,y", [3, 4]),
+        ("video,rep,start,end,count a,1,0,9,3 a,2,9,20,4", [3, 4]),
+    ],
+)
+def test_segments_stay_segments(text, counts, here, caplog):
+    rows = listed(text, here).rows
+    assert {row.id: row.count for row in rows} == {"a@0-9": counts[0], "a@9-20": counts[1]}
+    assert ("read as a segment" in caplog.text) == (counts[0] is None)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("video,reps,start,end a,1,0,9 a,2,9,20", "could be a segment"),
+        ("video,rep,start,end,count a,1,0,9,2 a,2,9,20,2", "could be a segment"),
+        ("video,rep,start,end a,12,0,90", "each segment's count"),
+        ("video,rep,start,end a,1,0,9 a,3,20,30", "missing repetitions"),
+        ("video,rep,start,end a,1,0,9 a,2,9,", "needs a start and an end"),
+        ("video,rep,start,end,split a,1,0,9,val a,2,9,20,test", "differ in split"),
+        ("video,L1,L2,L3,L4 a,0,9,,20", "of L3 and L4, one is blank"),
+    ],
+)
+def test_rows_that_could_mean_two_things(text, cause, here):
+    with pytest.raises(PipelineError, match=cause):
+        dataset = listed(text, here)
+        resolve(dataset.rows[0], dataset, "", Timeline.constant(99, 30))
+
+
+def test_check_passes_a_count_of_0_and_doubts_a_blur(here):
+    write_video("a.mp4", 12)
+    listed("video,count a.mp4,0", here)
+    assert ask("dataset", "check", "m.csv")["problems"] == []
+    listed("video,count,end a.mp4,4,10", here)
+    assert invoke("dataset", "check", "m.csv").stdout.endswith("\n1 problem.\n")
+
+
+def test_crops_keep_rows_apart(here):
+    text = 'video,crop,rep,start,end a,"0,0,8,9",1,0,9 a,[8;0;8;9],1,2,7 a,,1,0,5 b,"1,2,3",1,0,5'
+    left, right, whole, faulty = listed(text, here).rows
+    assert [row.id for row in (left, right, whole)] == ["a#0,0,8,9", "a#8,0,8,9", "a"]
+    assert (right.crop, right.cycles) == ((8, 0, 8, 9), ((2, 7),)) and "crop: " in faulty.fault
+    assert not any(
+        "repeats" in p["reason"] for p in ask("dataset", "check", "m.csv", status=1)["problems"]
+    )
+    (here / "first.csv").write_text("video,first_cycle\nx/a.mp4,0-9\n")
+    listed('video,crop x/a.mp4,"0,0,8,9" x/a.mp4,"8,0,8,9"', here)
+    with pytest.raises(PipelineError, match="Write one video's id"):
+        read_source("m.csv", first_cycles="first.csv")
+    assert parse_crop(" 1 2, 3.0 4") == (1, 2, 3, 4)
+    for text in ("1,2,0,4", "-1,2,3,4", "0.1,0.1,0.5,0.5", "1,2,3,4,5"):
+        with pytest.raises(VideoError):
+            parse_crop(text)
+
+
+def test_a_repeated_row_does_not_take_another_files_id(here):
+    assert len({row.id for row in listed("video a a a~2 a", here).rows}) == 4
+
+
+def test_no_id_or_source_keeps_a_home_folders_name(here, monkeypatch):
+    monkeypatch.setenv("HOME", str(here / "zelda"))
+    (here / "zelda").mkdir()
+    (here / "zelda" / "a.mp4").touch()
+    climb = "../" * len(here.parts)
+    pairs = [
+        ("/home/zelda/a.mp4", "/home/bo/a.mp4"),
+        ("C:\\Users\\zelda\\v\\a.mp4", "C:\\Users\\bo\\v\\a.mp4"),
+        (f"{climb}Users/zelda/v/a.mp4", "zelda/a.mp4"),
+    ]
+    for pair in pairs:
+        ids = [row.id for row in listed(" ".join(["video", *pair]), here).rows]
+        assert "zelda" not in str(ids) and all(id.endswith("/a.mp4") for id in ids)
+    joined = read_sources([here / "zelda" / "a.mp4", "a.mp4"], None, None, None)
+    assert "zelda" not in read_source("zelda").name + str([row.id for row in joined.rows])
+    kept = ["../videos/a.mp4", "home/kitchen/a.mp4", "Users/bo/a.mp4"]
+    assert [row.id for row in listed(" ".join(["video", *kept]), here).rows] == kept
+
+
+@pytest.mark.parametrize("value", [None, "a note"])
+def test_a_far_cell_costs_no_memory(value, here):
+    book = openpyxl.Workbook()
+    book.active.append(["video", "start"])
+    book.active.append(["a.mp4", datetime.time(0, 10)])
+    book.active["B2"].number_format = "h:mm"  # as after typing 0:10
+    book.active["XFD1048576"].number_format = "0.0"
+    book.active["XFD1048576"] = value
+    book.save("a.xlsx")
+    read_source("a.xlsx")  # Imports are not counted.
+    tracemalloc.start()
+    rows = read_source("a.xlsx").rows
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert [row.id for row in rows] == ["a.mp4@10s-"] and peak < 5e6
+
+
+@pytest.mark.parametrize(
+    ("names", "is_one"),
+    [
+        ("img_9.jpg img_10.jpg img_11.JPG", True),
+        ("1.png 2.jpg 3.png", True),
+        ("v_g01_0001.jpg v_g01_0002.jpg", True),
+        ("0001_a8.jpg 0002_f3.jpg 0003_a7.jpg", True),
+        ("12-00-01.5.jpg 12-00-02.0.jpg 12-01-01.5.jpg", True),
+        ("img_1.jpg img_2.jpg flow_x_1.jpg flow_x_2.jpg", False),
+        ("cam1_001.jpg cam1_002.jpg cam2_001.jpg cam2_002.jpg", False),
+        ("1_left.jpg 1_right.jpg 2_left.jpg 2_right.jpg", False),
+        ("1.jpg 1.png 2.jpg 2.png", False),
+        ("1.jpg 2.jpg cover.jpg", False),
+    ],
+)
+def test_a_folder_of_frames_holds_one_series(names, is_one, tmp_path):
+    for name in names.split():
+        (tmp_path / name).touch()
+    if is_one:
+        assert [path.name for path in frames_in(tmp_path)] == names.split()
+    else:
+        with pytest.raises(VideoError, match="several series"):
+            frames_in(tmp_path)
 
 
 def test_yaml_is_plain_data():

@@ -1,0 +1,44 @@
+"""The side file that adds first cycles to any dataset."""
+
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+from data.errors import PipelineError, VideoError
+from data.sources.names import as_posix
+from data.sources.positions import Range, lies_within, parse_range
+from data.sources.rows import Row
+from data.sources.tables import read_table
+
+
+def with_first_cycles(rows: list[Row], path: Path) -> list[Row]:
+    """Mark the first cycles that a side file gives, by a row's id, path, file name or stem."""
+    called = defaultdict(list)
+    for i, row in enumerate(rows):
+        for name in {row.id, row.file_id, row.path.name, row.path.stem, row.group}:
+            called[name].append(i)
+    marked: dict[int, Range] = {}
+    for line in read_table(path, ["video", "first_cycle"], "video"):
+        if line.fault or "video" not in line.cells:
+            raise PipelineError(f"{line.origin}: {line.fault or 'it names no video'}.")
+        if line.cells.get("first_cycle", "NA") == "NA":
+            continue
+        try:
+            cycle = parse_range(line.cells["first_cycle"])
+        except VideoError as error:
+            raise PipelineError(f"{line.origin}: first_cycle: {error}.") from None
+        name = as_posix(line.cells["video"])
+        found = called[name]
+        if len(found) > 1:
+            found = [i for i in found if lies_within(cycle, rows[i].start, rows[i].end)]
+        if len({rows[i].part for i in found}) != 1:
+            fits = ", ".join(rows[i].id for i in called[name][:5]) or "no video of the dataset"
+            raise PipelineError(f"{line.origin}: '{name}' fits {fits}. Write one video's id.")
+        if any(marked.setdefault(i, cycle) != cycle for i in found):
+            raise PipelineError(f"{line.origin}: '{name}' has a first cycle already. Keep one.")
+    if not marked:
+        raise PipelineError(f"{path} marks nothing. It needs the columns video and first_cycle.")
+    return [
+        replace(row, first_cycle=marked[i], marked_aside=True) if i in marked else row
+        for i, row in enumerate(rows)
+    ]

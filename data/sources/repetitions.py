@@ -1,0 +1,112 @@
+"""Tables with one row for each repetition, and how they are told from lists of segments."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from data.errors import PipelineError, VideoError
+from data.sources.marks import Mark, with_marks
+from data.sources.positions import parse_whole
+from data.sources.rows import Row
+from data.sources.tables import Line, Table
+from data.support.console import log
+
+_WORDS = ("rep", "repetition", "cycle")
+_NUMBERS = [
+    f"{w}{e}" for w in _WORDS for e in ("", "_number", "_no", "_num", "_index", "_idx", "#")
+]
+_IDS = [f"{word}_id" for word in _WORDS]
+_OF_THE_VIDEO = ("split", "group", "fps", "first_cycle")
+
+_Listed = list[tuple[Line, Row]]
+
+
+def columns_in(table: Table) -> dict[str, str | None]:
+    """The columns that say that a row is a repetition: its number, or ends named after it."""
+    if table.first("start") and table.first("end"):
+        return {"number": table.first(*_NUMBERS), "rep_id": table.first(*_IDS)}
+    ends = {end: table.first(*(f"{word}_{end}" for word in _WORDS)) for end in ("start", "end")}
+    if all(ends.values()) and not table.first("start", "end", "count", "reps", "repetitions"):
+        return ends | {"number": table.first(*_NUMBERS)}
+    return {}
+
+
+def lists_repetitions(
+    name: str, columns: Mapping[str, str], lines: list[Line], rows: list[Row]
+) -> bool:
+    if "cycles" in columns or not {"start", "end"} <= columns.keys():
+        return False
+    says_so = "number" in columns or "rep_id" in columns or columns["start"] != "start"
+    if not says_so and columns.get("count") == "count":
+        return False
+    videos = _by_video(lines, rows)
+    counts = [[row.count for _, row in video] for video in videos]
+    if all(count is None for video in counts for count in video):
+        if not says_so and len(videos) < len(rows):
+            log.warning(
+                "%s: each row is read as a segment. If each is one repetition, add a column "
+                "'rep' that numbers them.",
+                name,
+            )
+        return says_so
+    # With a count, a row is a segment, unless the counts say something else just as well.
+    numbered = all(video == list(range(1, len(video) + 1)) for video in counts)
+    totals = says_so and all(set(video) - {None} == {len(video)} for video in counts)
+    if len(videos) < len(rows) and (totals or (numbered and columns["count"] != "count")):
+        raise PipelineError(
+            f"{name}: a row could be a segment with its count, or one repetition. For segments, "
+            "keep only the columns 'count', 'start' and 'end' of these; for repetitions, only "
+            "'rep', 'start' and 'end'."
+        )
+    return False
+
+
+def gathered(columns: Mapping[str, str], lines: list[Line], rows: list[Row]) -> list[Row]:
+    """One row for each video, from those of its repetitions."""
+    result, last = [], 0
+    for video in _by_video(lines, rows):
+        fields: dict[str, Any] = {"start": None, "end": None, "fault": None}
+        for field in _OF_THE_VIDEO:
+            values = {getattr(row, field) for _, row in video} - {None}
+            if len(values) > 1:
+                fields["fault"] = f"its repetitions differ in {field}"
+            fields[field] = min(values, key=str, default=None)
+        whole = replace(video[0][1], **fields)
+        try:
+            last = _check_numbers(video, last)
+        except VideoError as error:
+            whole = replace(whole, fault=f"{columns['number']}: {error}")
+        result.append(with_marks(whole, list(_marks(video))))
+    return result
+
+
+def _by_video(lines: list[Line], rows: list[Row]) -> list[_Listed]:
+    videos = defaultdict(list)
+    for line, row in zip(lines, rows, strict=True):
+        videos[row.id, row.crop].append((line, row))
+    return list(videos.values())
+
+
+def _marks(video: _Listed) -> Iterator[Mark]:
+    for line, row in video:
+        mark = Mark(row.id, row.origin, label=row.action, fault=row.fault)
+        if row.start is not None and row.end is not None:
+            yield replace(mark, span=(row.start, row.end))
+        elif row.start is not None or row.end is not None or line.cells.get("number", "0") != "0":
+            yield replace(mark, fault=row.fault or "a repetition needs a start and an end")
+        else:
+            yield mark
+
+
+def _check_numbers(video: _Listed, last: int) -> int:
+    """Numbers run from 0 or 1, in each set or through the table. Others may well be counts."""
+    numbers = {parse_whole(line.cells["number"]) for line, _ in video if "number" in line.cells}
+    if not numbers:
+        return last
+    if min(numbers) not in (0, 1, last + 1) or max(numbers) - min(numbers) >= len(numbers):
+        raise VideoError(
+            "its numbers do not run 1, 2, 3; add the missing repetitions, or call the column "
+            "'count' if it holds each segment's count"
+        )
+    return max(numbers)

@@ -1,0 +1,110 @@
+"""BORIS: its aggregated and its tabular events, as versions 7 to 10 export them."""
+
+import bisect
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from data.errors import VideoError
+from data.sources.marks import Mark
+from data.sources.names import from_address
+from data.sources.positions import Seconds, parse_number, parse_seconds
+from data.sources.tables import LabelFile, Line, Table
+
+_COLUMNS = {
+    "observation": ["Observation id"],
+    "media": ["Media file name", "Media file path", "Media file"],
+    "playlist": ["Source"],
+    "durations": ["Media duration (s)"],
+    "offset": ["Time offset (s)"],
+    "subject": ["Subject"],
+    "behavior": ["Behavior"],
+    "status": ["Status", "Behavior type"],
+    "start": ["Start (s)", "Time"],
+    "stop": ["Stop (s)"],
+}
+_NO_MEDIA = ("NA", "LIVE", "Not found")
+
+
+def read_table(file: LabelFile) -> list[Mark] | None:
+    headers = [header for spellings in _COLUMNS.values() for header in spellings]
+    tables = [
+        table
+        for table in file.tables(["Behavior"], headers)
+        if table.first(*_COLUMNS["start"]) and table.first(*_COLUMNS["media"], "Media duration (s)")
+    ]
+    return [mark for table in tables for mark in _read_events(table)] if tables else None
+
+
+def _read_events(table: Table) -> Iterator[Mark]:
+    # Version 7's tabular export describes its one observation above the header.
+    title = [(cells[0].strip(), cells[1].strip()) for cells in table.title if len(cells) > 1]
+    above = {name: dict(title).get(_COLUMNS[name][0], "") for name in ("observation", "offset")}
+    lines = table.lines({name: table.first(*headers) for name, headers in _COLUMNS.items()})
+    lines = [replace(line, cells=above | line.cells) for line in lines]
+    media: defaultdict[str, set[str]] = defaultdict(set)
+    for line in lines:
+        listed = [name for key, name in title if key == "Player #1"]
+        media[line.cells["observation"]] |= {*listed, line.cells.get("media", "")}
+    aggregated = table.first("Stop (s)")
+    for line in lines if aggregated else _paired(lines):
+        cells = line.cells
+        layer = " in ".join(filter(None, [cells.get("subject"), cells["observation"]]))
+        name = cells.get("media") or next(iter(_playlist(cells)), "")
+        try:
+            if line.fault:
+                raise VideoError(line.fault)
+            start, stop = (parse_seconds(cells.get(key, "")).value for key in ("start", "stop"))
+            name, begins = _playing(cells, start, joined=len(media[cells["observation"]]) > 1)
+            if start < begins:
+                raise VideoError(f"it starts at {start:g} s, before its video")
+            span = Seconds(start - begins), Seconds(stop - begins)
+            yield Mark(_video(name), line.origin, span, cells.get("behavior"), layer)
+        except VideoError as error:
+            yield Mark(_video(name), line.origin, fault=str(error))
+
+
+def _paired(lines: list[Line]) -> Iterator[Line]:
+    """Join each START of a tabular export to its STOP."""
+    started: dict[tuple[str | None, ...], Line] = {}
+    for line in lines:
+        key = tuple(map(line.cells.get, ("observation", "subject", "behavior")))
+        status, stop = line.cells.get("status", "").upper(), {"stop": line.cells.get("start", "")}
+        if status == "POINT":
+            yield replace(line, cells=line.cells | stop)
+        elif status == "START" and key not in started:
+            started[key] = line
+        elif status == "STOP" and key in started:
+            first = started.pop(key)
+            yield replace(first, cells=first.cells | stop, fault=first.fault or line.fault)
+        else:
+            yield replace(line, fault=f"its START and STOP events do not pair up at '{status}'")
+    yield from (replace(line, fault="this START has no STOP") for line in started.values())
+
+
+def _playing(cells: dict[str, str], time: float, joined: bool) -> tuple[str, float]:
+    """The file that the first player shows at a time of the observation, and when it begins."""
+    written = cells["offset"] or "0"
+    offset = parse_number(written.removeprefix("-")) * (-1 if written.startswith("-") else 1)
+    files, lengths = _playlist(cells), cells.get("durations", "").partition("|")[0].split(";")
+    if len(files) > 1 and len(files) == len(lengths):
+        begins = list(itertools.accumulate(map(parse_number, lengths[:-1]), initial=offset))
+        playing = max(bisect.bisect(begins, time + 1e-6) - 1, 0)
+        return files[playing], min(begins[playing], time) if playing else offset
+    if joined:
+        raise VideoError(
+            "its observation plays several files in a row, and the export lacks their lengths; "
+            "export it from a current BORIS"
+        )
+    return cells.get("media") or next(iter(files), ""), offset
+
+
+def _playlist(cells: dict[str, str]) -> list[str]:
+    match = re.match(r"player #1:([^|]+)", cells.get("playlist", ""), re.I)
+    return [name.strip() for name in match[1].split(";")] if match else []
+
+
+def _video(name: str) -> str:
+    return "" if name in _NO_MEDIA else from_address(name)

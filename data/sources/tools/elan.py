@@ -1,0 +1,177 @@
+"""ELAN: its .eaf documents, and its tab-delimited text with tiers in rows or in columns."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from xml.etree import ElementTree
+
+from data.errors import PipelineError, VideoError
+from data.sources.folders import VIDEO_SUFFIXES
+from data.sources.marks import Mark
+from data.sources.names import as_posix, from_address
+from data.sources.positions import Seconds, parse_seconds
+from data.sources.tables import LabelFile
+from data.sources.workbooks import Grid
+
+# Each of begin, end and duration is written in every format that was chosen, in this order.
+_FORMATS = [
+    re.compile(pattern)
+    for pattern in (r"\d+:\d\d:\d\d[.,]\d+", r"\d+[.,]\d+", r"\d+", r"\d+:\d\d:\d\d[:;]\d\d")
+]
+_CLOCK, _SECONDS, _MILLISECONDS = range(3)
+# Headers are in the user's language, but for this ending.
+_TIME_HEADER = re.compile(r".+ - (hh:mm:ss\.ms|ss\.msec|msec|PAL|PAL-50|NTSC|hh:mm:ss:ff)")
+_MEDIA_LINE = re.compile(r"#(.+) -- offset: (-?\d+)")
+
+
+def read_document(file: LabelFile) -> list[Mark]:
+    name = file.path.name
+    try:
+        root = ElementTree.fromstring(file.path.read_bytes())
+        media = [m.attrib for m in root.iterfind("HEADER/MEDIA_DESCRIPTOR")]
+        video = next((m for m in media if _is_video(from_address(m.get("MEDIA_URL", "")))), {})
+        # The document's time 0 lies this far into the video.
+        origin = int(video.get("TIME_ORIGIN", 0))
+        times = {
+            slot.get("TIME_SLOT_ID"): Seconds((int(time) + origin) / 1000)
+            for slot in root.iterfind("TIME_ORDER/TIME_SLOT")
+            if (time := slot.get("TIME_VALUE"))
+        }
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise PipelineError(f"{file.path} is not an ELAN document ({error}).") from error
+    path = from_address(video.get("MEDIA_URL", file.path.stem))
+    relative = from_address(video.get("RELATIVE_MEDIA_URL", "").removeprefix("file:/"))
+    marks = [Mark(path, name, alias=relative)]
+    for tier in root.iterfind("TIER"):
+        # Annotations that only refer to another have no times of their own.
+        for annotation in tier.iterfind("ANNOTATION/ALIGNABLE_ANNOTATION"):
+            first, last = (times.get(annotation.get(f"TIME_SLOT_REF{i}")) for i in (1, 2))
+            mark = Mark(
+                path, f"{name}, {annotation.get('ANNOTATION_ID')}", layer=tier.get("TIER_ID")
+            )
+            if first and last:
+                label = annotation.findtext("ANNOTATION_VALUE", "").strip()
+                marks.append(replace(mark, span=(first, last), label=label))
+            else:
+                marks.append(replace(mark, fault="it is not aligned to a time"))
+    return _without_numbering(marks)
+
+
+def read_table(file: LabelFile) -> list[Mark] | None:
+    for grid in file.grids():
+        if marks := _read_grid(file, grid):
+            return _without_numbering(marks)
+    return None
+
+
+def _read_grid(file: LabelFile, grid: Grid) -> list[Mark] | None:
+    marks: list[Mark] = []
+    header: list[str] = []
+    media: list[re.Match[str]] = []
+    document, fresh, certain = file.path.stem, True, False
+    for number, row in grid:
+        cells = [cell.strip() for cell in row]
+        filled = [cell for cell in cells if cell]
+        if match := _MEDIA_LINE.match(cells[0] if cells else ""):
+            media, fresh, certain = [*(media if fresh else []), match], True, True
+        elif len(filled) == 1 and filled[0].lower().endswith(".eaf"):
+            document, media, fresh = _stem(filled[0]), [], True
+        elif sum(bool(_TIME_HEADER.fullmatch(cell)) for cell in cells) > 1:
+            header, certain = cells, True
+        elif filled:
+            fresh, origin = False, f"{file.path.name}, row {number}"
+            # An export of several documents names each in its last columns.
+            named = [cell for cell in cells[-2:] if cell.lower().endswith(".eaf")]
+            videos = [m for m in media if _is_video(from_address(m[1]))]
+            video = _stem(named[0]) if named else document
+            mark = Mark(from_address(videos[0][1]) if videos else video, origin)
+            try:
+                if videos and int(videos[0][2]):
+                    raise VideoError(
+                        "its video has an offset, which the times may lack; use the .eaf"
+                    )
+                cells = cells[: len(cells) - len(named)]
+                marks += (
+                    _in_columns(mark, header, cells) if header else [_in_row(mark, cells, certain)]
+                )
+                certain = True
+            except VideoError as error:
+                if certain:
+                    marks.append(replace(mark, fault=str(error)))
+                elif number > 5:  # Past any title.
+                    return None
+    return marks
+
+
+def _in_columns(mark: Mark, header: list[str], cells: list[str]) -> Iterator[Mark]:
+    times = defaultdict(list)
+    tiers = {}
+    for name, cell in zip(header, [*cells, *[""] * len(header)], strict=False):
+        if match := _TIME_HEADER.fullmatch(name):
+            times[match[1]].append(cell)
+        elif cell:
+            tiers[name] = cell
+    unit = next((u for u in ("ss.msec", "msec", "hh:mm:ss.ms") if len(times[u]) > 1), None)
+    if not unit:
+        raise VideoError("export its begin and end times in seconds or milliseconds")
+    first, last = (_time(text, unit == "msec") for text in times[unit][:2])
+    for tier, label in (tiers or {"": ""}).items():
+        yield replace(mark, span=(first, last), label=label, layer=tier)
+
+
+def _in_row(mark: Mark, cells: list[str], certain: bool) -> Mark:
+    """Read tier, participant, begin, end, duration and value. Any but the ends may be absent."""
+    formats = [next((i for i, f in enumerate(_FORMATS) if f.fullmatch(c)), None) for c in cells]
+    for at in range(3):
+        for width in range(1, len(_FORMATS) + 1):
+            begin, end = formats[at : at + width], formats[at + width : at + 2 * width]
+            chosen = sorted({f for f in begin if f is not None})
+            if begin != end or begin != chosen or not chosen or chosen[0] > _MILLISECONDS:
+                continue
+            has_duration = formats[at + 2 * width : at + 3 * width] == begin
+            times = [
+                _time(cell, chosen[0] == _MILLISECONDS)
+                for cell in cells[at : at + (3 if has_duration else 2) * width : width]
+            ]
+            adds_up = has_duration and abs(times[1].value - times[0].value - times[2].value) < 0.002
+            # Bare numbers could be any table's, or a participant's name.
+            if adds_up or chosen[0] == _CLOCK or (certain and (chosen[0] == _SECONDS or at == 2)):
+                if at and _is_video(cells[0]):
+                    break
+                label = "".join(cells[at + (3 if adds_up else 2) * width :][:1])
+                return replace(
+                    mark, span=(times[0], times[1]), label=label, layer=cells[0] if at else ""
+                )
+    raise VideoError("its times cannot be told; export begin, end and duration as hh:mm:ss.ms")
+
+
+def _without_numbering(marks: list[Mark]) -> list[Mark]:
+    """Annotations that read `squat 1`, `squat 2`, or only `1`, `2`, are of one kind."""
+    labels = (re.sub(r"\s*\[a\d+\]$", "", mark.label or "") for mark in marks)  # ELAN's own ids
+    marks = [replace(mark, label=label) for mark, label in zip(marks, labels, strict=True)]
+    tiers = defaultdict(list)
+    for mark in marks:
+        if mark.label:
+            tiers[mark.video, mark.layer].append(mark.label)
+    numbered = {tier for tier, labels in tiers.items() if len(set(labels)) == len(labels)}
+    return [
+        replace(mark, label=(mark.label or "").rstrip("0123456789").rstrip(" _-#"))
+        if (mark.video, mark.layer) in numbered
+        else mark
+        for mark in marks
+    ]
+
+
+def _time(text: str, in_milliseconds: bool) -> Seconds:
+    time = parse_seconds(text)
+    return Seconds(time.value / 1000) if in_milliseconds else time
+
+
+def _stem(document: str) -> str:
+    return posixpath.splitext(posixpath.basename(as_posix(document)))[0]
+
+
+def _is_video(name: str) -> bool:
+    return posixpath.splitext(name)[1].lower() in VIDEO_SUFFIXES
