@@ -79,6 +79,23 @@ def clean(location: str, dry_run: bool, as_json: bool) -> None:
 
 
 @store.command()
+@_location
+@labels_option
+@click.option("--from", "source", metavar="MANIFEST", help="Label the stored videos by name.")
+@click.option("--prune", is_flag=True, help="With --from, drop the rows that it does not list.")
+@click.option("--out", metavar="MANIFEST", help="Write the labels to a .csv, .tsv or .xlsx file.")
+@click.option("--history", is_flag=True, help="List the revisions, and what each changed.")
+@click.option("--restore", type=int, metavar="REVISION", help="Go back to how they were after it.")
+@json_option
+def labels(as_json: bool, **options: Any) -> None:
+    """Show, export, correct or restore a store's labels. No videos are needed."""
+    from data.labels.editing import store_labels
+
+    result = store_labels(**options)
+    emit(result, result.describe(), as_json, failed=bool(result.failed))
+
+
+@store.command()
 @click.argument("source", metavar="FROM")
 @click.argument("target", metavar="TO")
 @click.option("--view", "views", multiple=True, help="Keep only this view. May be repeated.")

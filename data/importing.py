@@ -67,12 +67,12 @@ def _with_arrays(rows: list[Row]) -> list[Row]:
     arrays = {row.path: _array_of(row.path) for row in rows if not row.fault}
     videos = defaultdict(list)
     for path, array in arrays.items():
-        if path.suffix.lower() in VIDEO_SUFFIXES:
+        if path != array:
             videos[array].append(path.name)
 
     def with_array(row: Row) -> Row:
         array = arrays[row.path]
-        if len(videos[array]) > 1:
+        if row.path != array and videos[array][1:]:
             names = " and ".join(videos[array])
             return changed(row, fault=f"{array.name} could be of {names}; name the arrays instead")
         return changed(row, path=array)

@@ -13,7 +13,7 @@ from data.limits import COUNT
 from data.records import Problem, Video
 from data.store.store import Store
 from data.support.console import progress
-from heads.base import Count, Head
+from heads.base import Alternative, Count, Head
 from heads.metrics import whole
 from heads.runs.run import Run
 from heads.samples import Sample, read_sample
@@ -32,7 +32,9 @@ class Prediction(msgspec.Struct, frozen=True):
     estimate: float
     repetitions: list[Repetition]
     tempo: float | None  # repetitions a minute, pauses left out
-    confidence: float | None
+    confidence: float | None  # the probability that the count is within one
+    doubt: str | None = None  # why the count is doubtful, if it is
+    alternatives: list[Alternative] = []  # other sound readings, the likeliest first
 
 
 class Predictions(msgspec.Struct, frozen=True, dict=True):
@@ -53,12 +55,17 @@ def count_sample(head: Head, sample: Sample, first_cycle: bool) -> Count:
 
 
 def predict(
-    run: Run, store: Store, videos: Sequence[Video] | None = None, hints: bool | None = None
+    run: Run,
+    store: Store,
+    videos: Sequence[Video] | None = None,
+    hints: bool | None = None,
+    repeats: bool = False,
 ) -> Predictions:
     """Count videos, by default all of a store's.
 
     A head that can do without a first cycle is shown it if `hints` is true. By default it is
     shown one that the user marked, and not one that was taken from the labelled cycles.
+    `repeats` tells it that every video does repeat.
     """
     run.require_features_of(store)
     videos = store.videos() if videos is None else videos
@@ -70,7 +77,7 @@ def predict(
             try:
                 _require_features(run, store, video)
                 sample = read_sample(store, video, run.views, run.read_grid)
-                count = count_sample(head, sample, shown)
+                count = count_sample(head, replace(sample, repeats=repeats), shown)
                 result.predictions.append(_describe(video, count))
                 result.counts[video.id] = count
             except (VideoError, DamagedError) as error:
@@ -97,4 +104,13 @@ def _describe(video: Video, count: Count) -> Prediction:
     seconds = sum(end - start for start, end in spans.tolist())
     tempo = round(60 * len(spans) / seconds, 1) if seconds > 0 else None
     estimate = round(count.estimate, 3)
-    return Prediction(video.id, len(spans), estimate, repetitions, tempo, count.confidence)
+    return Prediction(
+        video.id,
+        len(spans),
+        estimate,
+        repetitions,
+        tempo,
+        count.confidence,
+        count.doubt,
+        list(count.alternatives),
+    )

@@ -168,6 +168,12 @@ def contents(location):
     return store.kind, {name: dict(store.rows(name)) for name in store.label_sets()}, clips
 
 
+def write_array(path, seed=0, frames=40):
+    """Features to import, which stand in for a video where only labels matter."""
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    np.save(path, np.random.default_rng(seed).normal(size=(frames, 3)))
+
+
 def flip_byte(path, position=None):
     content = bytearray(Path(path).read_bytes())
     content[len(content) // 2 if position is None else position] ^= 0x10

@@ -13,7 +13,8 @@ from data.records import Listed, Video
 from data.sources.rows import FIELDS, Row, resolve
 from data.store.label_log import Claims, LabelSet, fields_of, with_fields
 
-_AFTER_THE_FILE = re.compile(r"@[^@/]*$|~\d+$")  # a segment, a crop, or a repeated row's number
+# A segment, a crop, and a repeated row's number.
+_AFTER_THE_FILE = re.compile(r"(@[\d.s]+-[\d.s]*)?(#[\d,]+)?(~\d+)*$")
 
 
 class Namesakes:

@@ -27,16 +27,21 @@ class Lineage:
     # Of each row's present state, dropped rows included. Stores that agree pool their stamps.
     stamps: dict[str, set[str]] = field(default_factory=dict)
     past: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    # The rows that were copied here, and then changed.
+    edited: set[str] = field(default_factory=set)
 
     @classmethod
     def of(cls, store: Store, labels: str) -> "Lineage":
-        lineage = cls()
+        lineage, copied = cls(), set[str]()
         for revision in store.revisions(labels):
             lineage.labels.apply(revision)
             for name in {*revision.ids(), *revision.carried}:
                 stamp = revision.stamp or _stamp_in_version_1(lineage.labels.rows.get(name))
                 lineage.stamps[name] = set(revision.carried.get(name) or [stamp])
                 lineage.past[name] |= lineage.stamps[name]
+            copied.update(revision.carried)
+            lineage.edited |= copied.intersection(revision.ids())
+            lineage.edited -= revision.carried.keys()
         return lineage
 
 
@@ -84,7 +89,9 @@ class Following:
             if splits and not any(row and row.split in splits for row in (mine, theirs)):
                 continue
             if not (what := _difference(mine, theirs)):
-                if name in ours.stamps and not stamps <= ours.stamps[name]:
+                if name in ours.edited:  # It agrees again, so it follows again.
+                    self._carried[name] = tuple(sorted(stamps))
+                elif name in ours.stamps and not stamps <= ours.stamps[name]:
                     self._carried[name] = tuple(sorted(stamps | ours.stamps[name]))
             elif self._is_behind(name):
                 self._take(name)

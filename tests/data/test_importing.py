@@ -54,3 +54,28 @@ def test_a_frame_rate_is_never_guessed_and_encoders_never_mix(here):
         "poses against flow"
         in invoke("store", "import", "b.npy", "--fps", 30, "--encoder", "flow", status=1).stderr
     )
+
+
+def test_each_row_takes_its_own_array(here):
+    names = {"take": "take", "take.1": "take.1", "take.2": "take.2", "b.1.mp4": "b.1"}
+    for frames, array in enumerate(names.values(), start=20):
+        np.save(f"{array}.npy", circling(frames, 10))
+    np.save("c.npy", circling(30, 10))
+    (here / "m.csv").write_text("\n".join(["video", *names, "take.3", "c.mp4", "c.avi"]))
+    result = ask("store", "import", "m.csv", "--fps", 30, status=1)
+    assert result["missing"] == ["take.3"] and len(result["failed"]) == 3
+    assert [open_store("features.zarr").info(name).n_frames for name in names] == [20, 21, 22, 23]
+
+
+def test_a_spatial_grid_is_kept_or_pooled(here):
+    cells = circling(64, 16, values=4 * 4 * 5).reshape(64, 4, 4, 5)
+    np.save("a.npy", cells), np.save("b.npy", cells[:, :2, :2])
+    invoke("store", "import", "a.npy", "--fps", 30)
+    invoke("store", "import", "a.npy", "--fps", 30, "--grid", 2, "--store", "small.zarr")
+    halved = cells.reshape(64, 2, 2, 2, 2, 5).mean(axis=(2, 4))
+    for view in ("dense", "uniform1"):
+        for store, expected in (("features.zarr", cells), ("small.zarr", halved)):
+            found = open_store(store).read("a.npy", view).features
+            np.testing.assert_allclose(found, expected, atol=2e-3)
+    assert "2x2x5" in invoke("store", "import", "b.npy", "--fps", 30, status=1).stdout
+    assert "imported imported" not in invoke("store", "info").stdout

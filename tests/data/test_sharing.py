@@ -143,3 +143,25 @@ def test_merging_refuses_conflicts_by_name(video, options, named, here):
     fill("a.zarr", VIDEOS[:1]), fill("b.zarr", [video], **options)
     assert named in invoke("store", "merge", "a.zarr", "b.zarr", "c.zarr", status=1).stderr
     assert not Path("c.zarr").exists()
+
+
+def test_a_smaller_copy_keeps_the_grid_that_counting_needs(here):
+    fill("a.zarr", VIDEOS, grid=7)
+    invoke("store", "copy", "a.zarr", "b.zarr", "--grid", 2)
+    grids = {name: view["grid"] for name, view in ask("store", "info", "b.zarr")["views"].items()}
+    assert grids == {"dense": 3, "uniform4": 2}
+
+
+def test_features_that_were_pooled_by_different_ways_never_mix(here):
+    fill("three.zarr", VIDEOS, grid=3), fill("two.zarr", VIDEOS, ["uniform4"], grid=2)
+    invoke("store", "copy", "three.zarr", "b.zarr", "--grid", 2, "--view", "uniform4")
+    assert "3 then 2" in invoke("store", "merge", "b.zarr", "two.zarr", "c.zarr", status=1).stderr
+    invoke("store", "copy", "two.zarr", "b.zarr", status=1)
+
+
+def test_on_s3_the_second_of_two_racing_revisions_is_written_after_the_first(s3):
+    fill("s3://team/race", VIDEOS[:1])
+    first, second = (open_store("s3://team/race") for _ in range(2))
+    assert first.rows() == second.rows()
+    first.label(VIDEOS[1:2]), second.label(VIDEOS[2:3])
+    assert open_store("s3://team/race").videos() == VIDEOS[:3]

@@ -1,5 +1,6 @@
 import errno
 import json
+import pickle
 import shutil
 import subprocess
 import sys
@@ -272,3 +273,60 @@ def test_hdf5_links_to_other_files_are_not_followed(here):
         file[path] = h5py.ExternalLink("other.h5", path)
     with pytest.raises(DamagedError, match="link"):
         open_store("s.h5").read("a/1.mp4", "dense")
+
+
+def test_a_copied_folder_that_lacks_its_last_revision_does_not_open_with_old_labels(here):
+    for count in (1, 2):
+        fill("origin.zarr", [record("a", count=count)])
+        invoke("store", "copy", "origin.zarr", "s.zarr")
+    shutil.rmtree("s.zarr/labels/default/000001")
+    with pytest.raises(DamagedError, match="000001"):
+        open_store("s.zarr").info("a")
+    invoke("store", "copy", "origin.zarr", "s.zarr")
+    assert contents("s.zarr") == contents("origin.zarr")
+
+
+def test_a_killed_cleaning_leaves_no_damage(here, monkeypatch):
+    fill("origin.zarr", VIDEOS)
+    invoke("store", "copy", "origin.zarr", "s.zarr")
+    Store("s.zarr").label([], dropped=[VIDEOS[0].id])
+    rename = Path.rename
+
+    def killed(path, target):
+        rename(path, target)
+        raise SystemExit(9)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "rename", killed)
+        invoke("store", "clean", "s.zarr", status=9)
+    assert not ask("store", "verify", "s.zarr")["problems"]
+    assert len(ask("store", "clean", "s.zarr")["superseded"]) == 1
+
+
+@pytest.mark.parametrize("name", FORMATS[1:])
+@pytest.mark.parametrize("was_new", [False, True])
+def test_an_unfinished_write_joins_only_the_file_that_it_was_for(name, was_new, here, monkeypatch):
+    if not was_new:
+        fill(name, VIDEOS[:1])
+    with monkeypatch.context() as killed:
+        killed.setattr(Store, "commit", lambda _: None)
+        unfinished = contents(fill(name, VIDEOS).location)
+    shutil.copytree(here, "elsewhere", ignore=shutil.ignore_patterns("elsewhere"))
+    Store(f"elsewhere/{name}").commit()
+    assert contents(f"elsewhere/{name}") == unfinished
+
+    other = contents(fill(f"other/{name}", [record("c")]).location)
+    shutil.copy(f"other/{name}", name)
+    assert contents(name) == other
+    assert fill(name, [record("d")]).ids() == ["c", "d"]
+    assert len(list(here.glob(f"{name}.*.pending"))) == 1
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_store_can_be_sent_to_another_process(name, here, monkeypatch):
+    store = fill(name, VIDEOS, labels="mine")
+    sent, expected = pickle.dumps(store), store.read(VIDEOS[0].id, "dense").features
+    monkeypatch.chdir("..")
+    received = pickle.loads(sent)
+    assert received.labels == "mine"
+    np.testing.assert_array_equal(received.read(VIDEOS[0].id, "dense").features, expected)

@@ -1,0 +1,140 @@
+"""`store labels`: show, export, correct and restore a store's labels, with no videos at hand."""
+
+import msgspec
+
+from data.checking import NO_SPLIT
+from data.errors import PipelineError, UsageError, nearest_hint
+from data.labels import history as past
+from data.labels.by_name import LabellingByName
+from data.labels.changes import Change, Tally, shown
+from data.labels.ownership import Author
+from data.labels.sources import identify
+from data.records import Listed, Problem, Video
+from data.sources.reading import AnyPath, read_source
+from data.sources.rows import Dataset
+from data.sources.writing import is_manifest_of_ours, write_manifest
+from data.store.label_log import LabelSet, Revision
+from data.store.store import Store, open_store
+from data.support import outputs
+from data.support.console import lines, log, table
+from data.support.words import counted, first_few
+
+_CHANGES_SHOWN = 5
+
+
+class Labelled(msgspec.Struct, omit_defaults=True):
+    store: str
+    label_set: str
+    revision: int
+    labels: Tally
+    failed: list[Problem]
+    rows: list[Listed] | None = None  # if nothing else was asked for
+    history: list[past.Step] | None = None
+    out: str | None = None
+
+    def describe(self) -> str:
+        if self.rows is not None:
+            return table(["video", "split", "count", "cycles", "source"], map(_cells, self.rows))
+        parts = [f"Failed: {problem.id}: {problem.reason}" for problem in self.failed]
+        for step in self.history or ():
+            parts.append(f"{step.revision}  {step.time}  {step.cause}: {step.labels.describe()}")
+            changes = [change for change in step.changes if change.kind != "added"]
+            parts += [f"    {c.id}: {c.detail or c.kind}" for c in changes[:_CHANGES_SHOWN]]
+            if more := changes[_CHANGES_SHOWN:]:
+                parts.append(f"    and {len(more)} more, which --json lists")
+        place = f"{self.store}, labels {self.label_set}, revision {self.revision}"
+        parts.append(f"{place}: {self.labels.describe()}." if self.labels != Tally() else place)
+        return lines(*parts, *([f"Wrote {self.out}"] if self.out else []))
+
+
+def store_labels(
+    location: AnyPath,
+    labels: str | None = None,
+    source: AnyPath | None = None,
+    out: AnyPath | None = None,
+    history: bool = False,
+    restore: int | None = None,
+    prune: bool = False,
+) -> Labelled:
+    """Label stored videos by name from `source`, or go back to the revision `restore`.
+
+    Then write the labels to `out`, or list their `history`, or else return the rows.
+    """
+    if source and restore is not None:
+        raise UsageError("Pass --from or --restore, not both.")
+    if prune and not source:
+        raise UsageError("--prune drops the rows that --from does not list. Name that file.")
+    target = outputs.claim(out, is_manifest_of_ours, "--out") if out else None
+    store, changes, failed = open_store(location, labels), list[Change](), list[Problem]()
+    if source:
+        dataset = read_source(source)
+        if not labels and dataset.labels != Dataset.labels:
+            store = open_store(location, dataset.labels)
+        changes, failed = _label_by_name(store, dataset, prune)
+    elif store.labels not in store.label_sets():
+        hint = nearest_hint(store.labels, store.label_sets())
+        raise PipelineError(f"{location} has no label set '{store.labels}'. {hint}")
+    elif restore is not None:
+        changes = past.restore(store, restore)
+    if source or restore is not None:
+        store.commit()
+        _note_lacking(store, changes)
+    rows = [row for _, row in sorted(store.rows().items())]
+    if target:
+        write_manifest(target, rows)
+    is_plain = not (source or out or history) and restore is None
+    return Labelled(
+        store.location,
+        store.labels,
+        store.label_set().revisions - 1,
+        Tally.of(changes),
+        failed,
+        rows if is_plain else None,
+        past.history(store) if history else None,
+        str(target) if target else None,
+    )
+
+
+def _label_by_name(
+    store: Store, dataset: Dataset, prune: bool
+) -> tuple[list[Change], list[Problem]]:
+    source = identify(dataset.location, store)
+    author = Author(dataset, source.key, prune=prune)
+    others = [store.label_set(name) for name in store.label_sets() if name != store.labels]
+    refused: dict[str, str] = {}
+
+    def decide(labels: LabelSet) -> Revision:
+        nonlocal refused
+        labelling = LabellingByName(labels, others, author)
+        refused = labelling.refused
+        if prune and refused:  # A mistyped name would cost the row that was meant.
+            problem = "; ".join(f"{id}: {reason}" for id, reason in [*refused.items()][:3])
+            raise PipelineError(f"Nothing was changed or pruned, because of {problem}.")
+        return labels.revision_to(
+            labelling.result, sources=[source], cause=f"{dataset.name}, by name"
+        )
+
+    return past.revise(store, decide), [Problem(*problem) for problem in refused.items()]
+
+
+def _note_lacking(store: Store, changes: list[Change]) -> None:
+    views = store.views()
+    lacking = [
+        video.id
+        for video in (store.info(change.id) for change in changes if change.kind != "dropped")
+        if any(view.exists_for(video) and not store.has(video, view) for view in views)
+    ]
+    if lacking:
+        log.warning(
+            "The store lacks features that these labels need, of %s: %s. Extract them.",
+            counted(len(lacking), "video"),
+            first_few(lacking),
+        )
+
+
+def _cells(row: Listed) -> list[str]:
+    split = row.split or NO_SPLIT
+    if not isinstance(row, Video):
+        return [row.id, split, "(not read)", "", row.source]
+    labels = row.labels
+    return [row.id, split, shown("count", labels.count), shown("cycles", labels.cycles), row.source]

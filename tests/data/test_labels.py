@@ -1,0 +1,317 @@
+"""The rules of docs/labels.md, through the commands."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import ROOT, ask, contents, invoke, write_array
+
+from data import open_store
+from data.store.store import Store
+
+ANN = "video,split,count\n0.npy,train,2\n1.npy,train,3\n2.npy,test,4\n"
+COUNTS = {"0.npy": 2, "1.npy": 3, "2.npy": 4}
+UNCHANGED = {"added": 0, "changed": 0, "dropped": 0}
+
+
+@pytest.fixture(autouse=True)
+def ann(here, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda _: None)
+    dataset("ann", ANN)
+    assert load("ann/labels.csv")["labels"] == UNCHANGED | {"added": 3}
+
+
+def dataset(folder, rows, seed=0):
+    for i in range(3):
+        write_array(f"{folder}/{i}.npy", seed + i)
+    Path(folder, "labels.csv").write_text(rows)
+
+
+def load(source, *options, rows=None, status=0):
+    if rows:
+        Path(source).write_text(rows)
+    return ask("store", "import", source, "--fps", 10, "--plan", "dense", *options, status=status)
+
+
+def by_name(rows, *options, store="features.zarr", status=0):
+    Path("fix.csv").write_text(rows)
+    return ask("store", "labels", store, "--from", "fix.csv", *options, status=status)
+
+
+def counts(store="features.zarr", labels=None):
+    return {video.id: video.labels.count for video in open_store(store, labels).videos()}
+
+
+def stored(name):
+    return open_store("features.zarr").info(name)
+
+
+def remove_arrays(folder):
+    for path in Path(folder).glob("*.npy"):
+        path.unlink()
+
+
+@pytest.mark.parametrize("absent", [False, True])
+def test_a_namesake_s_labels_never_reach_other_videos(absent):
+    before = contents("features.zarr")
+    dataset("bo", ANN.replace(",2", ",7").replace(",3", ",8").replace(",4", ",9"), seed=10)
+    if absent:
+        remove_arrays("bo")
+    failed = load("bo/labels.csv", "--skip-missing", status=1)["failed"]
+    assert len(failed) == 3 and ("--from" if absent else "--replace") in failed[0]["reason"]
+    assert contents("features.zarr") == before
+
+
+@pytest.mark.parametrize("source", ["ann/list.csv", "ann"])
+def test_a_list_without_labels_erases_nothing(source):
+    before = contents("features.zarr")
+    Path("ann/list.csv").write_text("video\n0.npy\n1.npy\n2.npy\n")
+    assert load(source)["labels"] == UNCHANGED and contents("features.zarr") == before
+
+
+def test_a_source_that_lost_a_column_erases_it_only_when_told():
+    failed = load("ann/labels.csv", rows="video\n0.npy\n1.npy\n2.npy\n", status=1)["failed"]
+    assert "--replace" in failed[0]["reason"] and counts() == COUNTS
+    assert load("ann/labels.csv", "--replace")["labels"]["changed"] == 3
+    assert set(counts().values()) == {None}
+
+
+def test_a_source_corrects_blanks_and_withdraws_its_own_rows():
+    Path("ann/labels.csv").write_text("video,split,count\n0.npy,train,5\n1.npy,train,\n")
+    result = invoke("store", "import", "ann/labels.csv", "--fps", 10, "--plan", "dense")
+    assert counts() == {"0.npy": 5, "1.npy": None}
+    assert "0 added, 2 changed, 1 dropped" in result.stdout
+    assert "0.npy (count 2 → 5)" in result.stderr and "--restore 0" in result.stderr
+
+
+@pytest.mark.parametrize(("source", "prefix"), [("ann/bo.csv", ""), ("bo.csv", "ann/")])
+def test_a_second_annotator_replaces_the_first_only_when_told(source, prefix):
+    rows = f"video,count\n{prefix}0.npy,2\n{prefix}1.npy,9\n"
+    [failed] = load(source, rows=rows, status=1)["failed"]
+    assert "count is 9" in failed["reason"] and counts() == COUNTS
+    load("ann/labels.csv", rows=ANN.replace(",2", ",6"))  # Agreeing took nothing from the first.
+    load(source, "--labels", "bo")
+    assert list(counts(labels="bo").values()) == [2, 9] and counts()["0.npy"] == 6
+    load(source, "--replace")
+    assert counts() == {f"{prefix}0.npy": 2, f"{prefix}1.npy": 9, "2.npy": 4}
+
+
+def test_datasets_with_a_clip_in_common_stay_two():
+    write_array("bo/0.npy"), write_array("bo/x.npy", 10)
+    load("bo/labels.csv", rows="video,count\n0.npy,2\nx.npy,7\n")
+    assert counts() == COUNTS | {"x.npy": 7}
+    load("ann/labels.csv", rows=ANN.replace("0.npy,train,2\n", ""))
+    assert (stored("0.npy").labels.count, stored("0.npy").split) == (2, None)
+    assert not ask("store", "clean")["superseded"]
+
+
+def test_first_cycles_outlast_a_command_that_does_not_give_them():
+    Path("first.csv").write_text("video,first_cycle\n0.npy,0-8\n1.npy,0-9\n")
+    load("ann/labels.csv", "--first-cycles", "first.csv")
+    blank = ANN.replace("count", "count,first_cycle").replace(",2", ",5")
+    assert load("ann/labels.csv", "--plan", "fca", rows=blank)["no_first_cycle"] == ["2.npy"]
+    assert stored("0.npy").labels.first_cycle == (0, 8) and counts()["0.npy"] == 5
+    Path("first.csv").write_text("video,first_cycle\n0.npy,0-6\n")
+    load("ann/labels.csv", "--first-cycles", "first.csv")
+    assert [stored(f"{i}.npy").labels.first_cycle for i in range(2)] == [(0, 6), None]
+
+
+def test_a_count_never_parts_from_another_source_s_cycles():
+    load("ann/cycles.csv", rows="video,cycles\n0.npy,0-9 9-20\n")
+    assert "disagree" in str(load("ann/labels.csv", rows=ANN.replace(",2", ",5"), status=1))
+    assert "cycles" in by_name("video,count\n0.npy,5\n", status=1)["failed"][0]["reason"]
+    assert counts() == COUNTS
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_folder_and_a_manifest_of_its_files_give_each_video_once(order):
+    Path("all.csv").write_text(ANN.replace("\n", "\nann/", 3))
+    for source in ["ann", "all.csv"][::order] * 2:
+        assert not load(source, "--store", "s.zarr")["labels"]["dropped"]
+    assert counts("s.zarr") == {f"ann/{name}": count for name, count in COUNTS.items()}
+
+
+def test_a_project_that_moves_with_its_store_keeps_its_rows(here, monkeypatch):
+    Path("moved").mkdir()
+    shutil.move("ann", "moved"), shutil.move("features.zarr", "moved")
+    monkeypatch.chdir("moved")
+    load("ann/labels.csv", rows=ANN.replace(",2", ",6"))
+    assert counts() == COUNTS | {"0.npy": 6}
+
+
+def test_a_store_put_beside_a_namesake_keeps_its_rows(monkeypatch):
+    shutil.copytree("features.zarr", "bo/features.zarr")
+    monkeypatch.chdir("bo")
+    dataset("ann", "video,count\n0.npy,7\n", seed=10)
+    load("ann/labels.csv", status=1)
+    assert counts() == COUNTS
+
+
+def test_ownership_needs_no_cache(monkeypatch, here):
+    monkeypatch.setenv("PIPELINE_CACHE", str(here / "another"))
+    write_array("ann/0.npy", 10)
+    assert load("ann/labels.csv")["labels"] == UNCHANGED | {"changed": 1}
+
+
+def test_a_second_label_set_needs_no_videos():
+    remove_arrays("ann")
+    load("ann/labels.csv", "--labels", "again", "--skip-missing")
+    assert counts(labels="again") == COUNTS
+    Path("ann/fold2.csv").write_text(ANN.replace("0.npy,train", "0.npy,val"))
+    failed = load("ann/fold2.csv", "--labels", "fold2", "--skip-missing", status=1)["failed"]
+    assert "store labels --from" in failed[0]["reason"]
+    result = ask("store", "labels", "--from", "ann/fold2.csv", "--labels", "fold2")
+    assert result["labels"]["added"] == 3
+    fold2 = open_store("features.zarr", "fold2")
+    assert fold2.ids() == list(COUNTS) and fold2.info("0.npy").split == "val"
+    assert stored("0.npy").split == "train"
+
+
+def test_a_row_that_fails_is_said_to_have_failed():
+    Path("ann/labels.csv").write_text(ANN.replace(",2", ",two"))
+    result = invoke("store", "import", "ann/labels.csv", "--fps", 10, status=1)
+    assert "Failed: 0.npy" in result.stdout and "no longer" not in result.output
+    assert "0.npy" not in counts()
+
+
+def test_labels_by_name_change_only_what_they_give():
+    result = by_name("video,count\n0.npy,8\nx.npy,1\n", status=1)
+    assert result["labels"] == UNCHANGED | {"changed": 1} and result["failed"][0]["id"] == "x.npy"
+    assert counts() == COUNTS | {"0.npy": 8} and stored("0.npy").split == "train"
+    by_name("video,count\n1.npy,9\n")
+    assert len(load("ann/labels.csv", status=1)["failed"]) == 2  # Corrections are not undone.
+    by_name("video\n0.npy\n1.npi\n", "--prune", status=1)
+    assert by_name("video\n0.npy\n", "--prune")["labels"]["dropped"] == 2
+    assert counts() == {"0.npy": 8}
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx"])
+def test_labels_come_back_from_a_manifest_unchanged(name):
+    rows = "video,start,end,cycles,action\n0.npy,1s,3s,10-15 15-30,=a\n0.npy,0,9,,\n0.npy,0,9,,b\n"
+    load("ann/more.csv", "--skip-missing", rows=rows + "gone.npy,,,,\n")
+    before = contents("features.zarr")
+    invoke("store", "labels", "--out", name)
+    assert ask("store", "labels", "--from", name)["labels"] == UNCHANGED
+    assert contents("features.zarr") == before
+    invoke("store", "labels", "--from", name, "--labels", "again")
+    again, default = (open_store("features.zarr", labels) for labels in ("again", "default"))
+    assert again.rows().keys() == default.rows().keys()
+    for ours, theirs in zip(again.videos(), default.videos(), strict=True):
+        assert (ours.footage, ours.split, ours.labels) == (
+            theirs.footage,
+            theirs.split,
+            theirs.labels,
+        )
+
+
+def test_an_export_never_replaces_someone_s_labels():
+    assert "left as it is" in invoke("store", "labels", "--out", "ann/labels.csv", status=1).stderr
+    assert Path("ann/labels.csv").read_text() == ANN
+
+
+def test_every_change_is_listed_and_can_be_undone():
+    before = contents("features.zarr")
+    load("ann/bo.csv", "--prune", rows="video,count\n0.npy,7\n")
+    steps = ask("store", "labels", "--history")["history"]
+    assert [(step["cause"], *step["labels"].values()) for step in steps] == [
+        ("labels.csv", 3, 0, 0),
+        ("bo.csv", 0, 1, 2),
+    ]
+    assert "count 2 → 7" in invoke("store", "labels", "--history").stdout
+    invoke("store", "labels", "--restore", 0)
+    assert contents("features.zarr") == before
+    load("ann/labels.csv", rows=ANN.replace(",2", ",5"))  # Its rows are its own again.
+    invoke("store", "labels", "--restore", 1)
+    assert counts() == {"0.npy": 7}
+    invoke("store", "labels", "--restore", 9, status=2)
+
+
+@pytest.mark.parametrize("name", ["s.zarr", "s.h5", "s.zip"])
+def test_a_writer_that_is_overtaken_decides_again(name, monkeypatch):
+    dataset("bo", ANN, seed=10)
+    append = Store.append
+
+    def overtaken(store, *arguments):
+        monkeypatch.setattr(Store, "append", append)
+        load("ann/labels.csv", "--store", name)
+        return append(store, *arguments)
+
+    monkeypatch.setattr(Store, "append", overtaken)
+    assert len(load("bo/labels.csv", "--store", name, status=1)["failed"]) == 3
+    assert contents(name) == contents("features.zarr")
+
+
+def test_of_racing_imports_with_the_same_names_one_succeeds():
+    dataset("bo", ANN, seed=10)
+    script = (
+        "import sys, pipeline, data.importing, zarr; print(flush=True); input()\n"
+        "pipeline.main(['store', 'import', sys.argv[1], '--fps=10', '--store=s.zarr', '--json'])"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    command = [sys.executable, "-c", script]
+    racers = [subprocess.Popen([*command, f"{who}/labels.csv"], **pipes) for who in ("ann", "bo")]
+    for racer in racers:
+        racer.stdout.readline()
+    for racer in racers:
+        print(file=racer.stdin, flush=True)
+    results = [json.loads(racer.communicate()[0]) for racer in racers]
+    assert sorted((r["extracted"], len(r["failed"])) for r in results) == [(0, 3), (3, 0)]
+    assert open_store("s.zarr").ids() == list(COUNTS)
+
+
+def test_a_copy_s_own_changes_are_kept_even_if_they_look_like_old_labels():
+    invoke("store", "copy", "features.zarr", "b.h5")
+    load("ann/labels.csv", rows=ANN.replace(",2", ",5"))
+    invoke("store", "copy", "features.zarr", "b.h5")
+    by_name("video,count\n0.npy,2\n2.npy,4\n", "--prune", store="b.h5")
+    load("ann/labels.csv", rows=ANN.replace(",2", ",5").replace(",4", ",6"))
+    refusal = invoke("store", "copy", "features.zarr", "b.h5", status=1).stderr
+    assert "0.npy (count), 1.npy" in refusal and counts("b.h5") == {"0.npy": 2, "2.npy": 4}
+    invoke("store", "copy", "features.zarr", "b.h5", "--keep-own")
+    assert counts("b.h5") == {"0.npy": 2, "2.npy": 6}
+    invoke("store", "copy", "features.zarr", "b.h5", "--force")
+    assert contents("b.h5") == contents("features.zarr")
+
+
+def test_copying_one_split_leaves_the_others_alone():
+    invoke("store", "copy", "features.zarr", "b.zarr")
+    load("ann/labels.csv", rows=ANN.replace(",2", ",5").replace(",4", ",6"))
+    invoke("store", "copy", "features.zarr", "b.zarr", "--split", "test")
+    assert counts("b.zarr") == COUNTS | {"2.npy": 6}
+
+
+def test_a_merge_follows_what_its_origins_correct_and_withdraw():
+    write_array("bo/x.npy", 10), write_array("bo/2.npy", 2)
+    load("bo/labels.csv", "--store", "b.zarr", rows="video,split,count\nx.npy,,7\n2.npy,test,4\n")
+    invoke("store", "merge", "features.zarr", "b.zarr", "all.zarr")
+    load("ann/labels.csv", rows="video,split,count\n0.npy,train,5\n")
+    result = ask("store", "merge", "features.zarr", "b.zarr", "all.zarr")
+    assert counts("all.zarr") == {"0.npy": 5, "2.npy": 4, "x.npy": 7}
+    assert result["labels"] == {"added": 0, "changed": 1, "dropped": 1}
+
+
+def test_a_source_owns_its_rows_in_a_copy_too():
+    invoke("store", "copy", "features.zarr", "far/b.zip")
+    load("ann/labels.csv", "--store", "far/b.zip", rows=ANN.replace(",2", ",5"))
+    invoke("store", "copy", "far/b.zip", "features.zarr")
+    assert counts() == COUNTS | {"0.npy": 5}
+
+
+@pytest.mark.parametrize("name", ["s.zarr", "s.h5", "s.zip"])
+def test_a_store_of_version_1_is_corrected_and_extended_in_place(name):
+    fixtures = ROOT / "tests/fixtures/imported-v1"
+    shutil.copytree(fixtures, "old")
+    store, rows = f"old/{name}", Path("old/labels.csv").read_text()
+    before = contents(store)
+    load("old/other.csv", "--store", store, rows=rows.replace(",2", ",9"), status=1)
+    result = load("old/labels.csv", "--store", store, rows=rows.replace(",2", ",5"))
+    assert (result["extracted"], result["labels"]) == (0, UNCHANGED | {"changed": 1})
+    assert open_store(store).info("0.npy").labels.first_cycle == (0, 8)
+    assert ask("store", "info", store)["format_version"] == 2
+    invoke("store", "labels", store, "--restore", 0)
+    assert contents(store) == before
+    invoke("store", "verify", store)
