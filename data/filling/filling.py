@@ -6,6 +6,7 @@ from pathlib import Path
 
 from data import limits
 from data.errors import MiscountError, VideoError
+from data.filling.cached import through_cache
 from data.filling.jobs import Encode, Job, Outcome, Wanted, jobs_for
 from data.filling.placing import Placing, never_probe
 from data.filling.remedies import remember
@@ -35,7 +36,10 @@ class Filling:
         if not isinstance(dataset, Dataset):
             dataset = read_source(dataset, request.videos, request.first_cycles)
         self.dataset = dataset.with_fps(request.fps)
-        self.store = store or Store(request.store, request.labels or dataset.labels)
+        place = store or request.store
+        self.store = (
+            place if isinstance(place, Store) else Store(place, request.labels or dataset.labels)
+        )
         self._views = views_of(request.plans)
         self._stored = self.store.views() if self.store.exists() else []
         for view in self._views:
@@ -65,7 +69,7 @@ class Filling:
         If only labels would change, the store object shows them from then on.
         """
         if not self.store.exists():
-            return Freshness("missing", f"{self.request.store} has not been extracted")
+            return Freshness("missing", f"{self.store.location} has not been extracted")
         placing = self._place(never_probe)
         revision = placing.relabel(self.store.label_set())
         if problems := self._problems(placing):
@@ -111,6 +115,8 @@ class Filling:
             paths = {placing.survey.files[video.content][0]: None for video in lacking.values()}
             with start(list(paths)) as (kind, encode):
                 jobs = self._begin(placing, kind)
+                if self.request.cache_as:
+                    encode = through_cache(encode, kind, self.request.cache_as)
                 with (
                     progress("Storing tokens", sum(job.tokens for job in jobs)) as advance,
                     closing(encode(jobs, advance)) as outcomes,
@@ -148,8 +154,9 @@ class Filling:
                 self._errors[view, key] = error
         size = 2 * kind.channels * sum(entry.cells for entry in wanted.values())
         store.require_space(size)
-        videos = counted(len({entry.video.id for entry in wanted.values()}), "video")
-        log.info("The features of %s need up to %s of disk.", videos, megabytes(size))
+        if not self.request.cache_as:
+            videos = counted(len({entry.video.id for entry in wanted.values()}), "video")
+            log.info("The features of %s need up to %s of disk.", videos, megabytes(size))
         store.prepare(kind, {view: poolings[view] for view, _ in wanted})
         self._label(placing)  # If another writer came first, fewer rows may be accepted now.
         self._made |= wanted.keys()
@@ -159,7 +166,8 @@ class Filling:
     def _label(self, placing: Placing) -> None:
         changes = revise(self.store, placing.relabel)
         self._changes = {change.id: change for change in changes} | self._changes
-        remember(self.store, self.dataset, bool(placing.survey.missing))
+        if not self.request.cache_as:
+            remember(self.store, self.dataset, bool(placing.survey.missing))
         if others := placing.relabelling.others():
             log.info("From other sources it also holds %s; --prune drops them.", first_few(others))
 

@@ -12,6 +12,7 @@ from data.labels.changes import Tally
 from data.records import Problem
 from data.sources.reading import AnyPath
 from data.sources.rows import Dataset, Row, normalise_split
+from data.store.store import Store
 from data.support.console import lines
 
 
@@ -20,7 +21,7 @@ class FillRequest:
     """The commands' options, under the same names."""
 
     source: AnyPath | Dataset
-    store: AnyPath = defaults.STORE
+    store: AnyPath | Store = defaults.STORE
     plans: Sequence[str] = defaults.DEFAULT_PLANS
     _: KW_ONLY
     grid: int | None = None
@@ -34,6 +35,8 @@ class FillRequest:
     skip_missing: bool = False
     replace: bool = False
     prune: bool = False
+    # Features are also kept in the user's cache, apart from those made under another such name.
+    cache_as: str | None = None
 
     def __post_init__(self) -> None:
         for plan in self.plans:

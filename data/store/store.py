@@ -19,7 +19,15 @@ from data.errors import DamagedError, PipelineError, UsageError, VideoError, nea
 from data.grids import Pooling, pool
 from data.records import Kind, Listed, Video
 from data.store.formats import open_format
-from data.store.formats.base import NAME, Attributes, Features, check_seal, check_shape, seal
+from data.store.formats.base import (
+    NAME,
+    Attributes,
+    Features,
+    Format,
+    check_seal,
+    check_shape,
+    seal,
+)
 from data.store.label_log import LabelSet, Revision
 from data.support.versions import require_readable
 from data.support.words import megabytes
@@ -79,12 +87,17 @@ def entry_path(view: View, key: str) -> str:
 class Store:
     """What is read is remembered: open the store again to see what others have added since."""
 
-    def __init__(self, location: str | os.PathLike[str], labels: str | None = None) -> None:
+    def __init__(
+        self,
+        location: str | os.PathLike[str],
+        labels: str | None = None,
+        format: Format | None = None,
+    ) -> None:
         self.location = os.fspath(location)
         self._absolute = self.location
         if "://" not in self.location:
             self._absolute = str(Path(self.location).expanduser().absolute())
-        self.format = open_format(self.location)
+        self.format = format or open_format(self.location)
         if labels is not None and not NAME.fullmatch(labels):
             raise UsageError(f"'{labels}' cannot name a label set. Use letters, digits, - and _.")
         self._labels = labels

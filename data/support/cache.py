@@ -9,13 +9,17 @@ from typing import Any, TypeVar
 
 import diskcache
 import msgspec
+import numpy as np
 import platformdirs
+import xxhash
+from numpy.typing import NDArray
 
 from data.errors import UsageError
 
 T = TypeVar("T")
 
 _MEGABYTES = 4096
+_PART_BYTES = 16 << 20
 # Without a cache, as on a full or read-only disk, things are only worked out again.
 _UNAVAILABLE = (OSError, sqlite3.Error, diskcache.Timeout)
 
@@ -31,25 +35,60 @@ def remember(section: str, key: str, value: object) -> None:
     """Keep what msgspec can encode. What was used longest ago makes room for it."""
     with suppress(*_UNAVAILABLE):
         cache, content = _cache(), msgspec.msgpack.encode(value)
-        if len(content) <= cache.size_limit // 2:
+        if len(content) <= _largest():
             cache.set(_key(section, key), content)
             cache.cull()
+
+
+def recall_array(section: str, key: str) -> NDArray[np.float16] | None:
+    if not (layout := recall(section, key, tuple[tuple[int, ...], int])):
+        return None
+    array = np.empty(layout[0], np.float16)
+    for number, part in enumerate(_parts(array)):
+        content = recall(section, f"{key}/{number}", bytes)
+        if content is None or len(content) != len(part):
+            return None
+        part[:] = np.frombuffer(content, np.uint8)
+    return array if xxhash.xxh3_64_intdigest(array.data) == layout[1] else None
+
+
+def remember_array(section: str, key: str, array: NDArray[np.float16]) -> None:
+    """In parts, since an hour's features should not be held twice."""
+    array = np.ascontiguousarray(array, np.float16)
+    if array.nbytes <= _largest():
+        for number, part in enumerate(_parts(array)):
+            remember(section, f"{key}/{number}", part.data)
+        remember(section, key, (array.shape, xxhash.xxh3_64_intdigest(array.data)))
+
+
+def _parts(array: NDArray[np.float16]) -> list[NDArray[np.uint8]]:
+    return np.array_split(array.reshape(-1).view(np.uint8), 1 + array.nbytes // _PART_BYTES)
 
 
 def _key(section: str, key: str) -> bytes:
     return os.fsencode(f"{section}/{key}")
 
 
-def _cache() -> Any:
-    folder = os.environ.get("PIPELINE_CACHE") or platformdirs.user_cache_dir("repcount-pipeline")
+def _size_limit() -> int:
     megabytes = os.environ.get("PIPELINE_CACHE_MB") or str(_MEGABYTES)
     if not megabytes.isdecimal():
         raise UsageError(f"PIPELINE_CACHE_MB is '{megabytes}'. Set it to a whole number.")
-    return _opened(Path(folder).absolute(), int(megabytes))
+    return int(megabytes) << 20
+
+
+def _largest() -> int:
+    return _size_limit() // 2
+
+
+def _cache() -> Any:
+    folder = os.environ.get("PIPELINE_CACHE") or platformdirs.user_cache_dir("repcount-pipeline")
+    return _opened(Path(folder).expanduser().absolute(), _size_limit())
 
 
 @functools.cache
-def _opened(folder: Path, megabytes: int) -> Any:
+def _opened(folder: Path, size_limit: int) -> Any:
+    # It tells what its user has looked at.
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return diskcache.Cache(
-        folder, size_limit=megabytes << 20, eviction_policy="least-recently-used", cull_limit=0
+        folder, size_limit=size_limit, eviction_policy="least-recently-used", cull_limit=0
     )

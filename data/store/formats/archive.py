@@ -5,7 +5,7 @@ import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from data.store.formats.base import DEPTH, Attributes, Features, check_size, is_entry, join
+from data.store.formats.base import DEPTH, check_size, is_entry, join
 from data.store.formats.single_file import Reader, SingleFile
 from data.store.formats.zarr_objects import INDEX, METADATA, ZarrObjects, tree_of
 
@@ -34,15 +34,6 @@ class ZipReader(ZarrObjects):
         check_size(key, member.file_size)
         with self.archive.open(member) as stream:
             return stream.read(member.file_size)
-
-    def add(self, path: str, attributes: Attributes, features: Features | None = None) -> None:
-        raise PermissionError("a zip file is never changed in place")
-
-    def renew_header(self, attributes: Attributes) -> None:
-        raise PermissionError("a zip file is never changed in place")
-
-    def remove(self, paths: list[str]) -> None:
-        raise PermissionError("a zip file is never changed in place")
 
 
 class ZipFile(SingleFile):

@@ -20,6 +20,7 @@ Features = NDArray[np.float16]
 # Nothing else is ever listed, so a crafted name cannot lead a copy out of its target.
 NAME = re.compile(r"\w[\w.-]{0,99}")
 DEPTH = 3
+_UNCHANGING = "this format is never changed in place"
 
 
 class Format(ABC):
@@ -34,16 +35,16 @@ class Format(ABC):
     @abstractmethod
     def features(self, path: str) -> Features: ...
 
-    @abstractmethod
     def add(self, path: str, attributes: Attributes, features: Features | None = None) -> None:
         """Publish a node, whole or not at all. If it is already there, the first one stays."""
+        raise PermissionError(_UNCHANGING)
 
-    @abstractmethod
     def renew_header(self, attributes: Attributes) -> None:
         """Replace the root's attributes, the only ones that ever change."""
+        raise PermissionError(_UNCHANGING)
 
-    @abstractmethod
-    def remove(self, paths: list[str]) -> None: ...
+    def remove(self, paths: list[str]) -> None:
+        raise PermissionError(_UNCHANGING)
 
     def cached_features(self, path: str) -> Features:
         return self.features(path)

@@ -8,12 +8,11 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
-import numpy as np
 import obstore
 from obstore.exceptions import AlreadyExistsError, BaseError
 from obstore.store import HTTPStore, S3Store
 
-from data.errors import DamagedError, PipelineError
+from data.errors import PipelineError
 from data.store.formats.base import Attributes, Features, check_seal, check_size, is_entry, join
 from data.store.formats.zarr_objects import INDEX, METADATA, ZarrObjects, encode, tree_of
 from data.support import cache
@@ -66,15 +65,11 @@ class RemoteZarr(ZarrObjects):
         return content
 
     def cached_features(self, path: str) -> Features:
-        attributes = self.attributes(path)
-        checksum = str(attributes.get("checksum"))  # Named by that, a cached array cannot be stale.
-        if cached := cache.recall("remote", checksum, tuple[tuple[int, ...], bytearray]):
-            with suppress(ValueError, DamagedError):
-                features = np.frombuffer(cached[1], np.float16).reshape(cached[0])
-                check_seal(attributes, features)
-                return features
-        features = self.features(path)
-        cache.remember("remote", checksum, (features.shape, features.data))
+        checksum = str(self.attributes(path).get("checksum"))  # Named by that, it cannot be stale.
+        if (features := cache.recall_array("remote", checksum)) is None:
+            features = self.features(path)
+            check_seal(self.attributes(path), features)
+            cache.remember_array("remote", checksum, features)
         return features
 
     def add(self, path: str, attributes: Attributes, features: Features | None = None) -> None:
