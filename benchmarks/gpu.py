@@ -8,13 +8,23 @@ from pathlib import Path
 
 import click
 import torch
-from measuring import command, enter_scratch, errors, htrm_windows, run_encoder, run_model, seconds
+from measuring import (
+    command,
+    enter_scratch,
+    errors,
+    htrm_windows,
+    run_encoder,
+    run_model,
+    seconds,
+    swin_lanes,
+)
 
 from data.support.console import table
+from data.support.devices import choose_devices
 from extract.encoders.swin.model import VideoSwin
 from extract.encoders.swin.reference import ReferenceSwin
 from extract.encoders.swin.weights import load_weights
-from extract.engine.lanes import DTYPES, Encoder, choose_devices, choose_precision
+from extract.engine.lanes import DTYPES, fastest_precision
 
 LIMITS = {"fp32": 1e-4, "fp16": 0.03, "bf16": 0.03}
 FILE = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path)
@@ -27,9 +37,9 @@ FILE = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path
 @click.option("--copies", default=400, show_default=True, help="Videos for the whole command.")
 @click.option("--repeats", default=5, show_default=True)
 def main(weights: Path, clip: Path, device: str, copies: int, repeats: int) -> None:
-    [where] = choose_devices(device)
+    [where] = map(torch.device, choose_devices(device, torch.cuda.device_count()))
     tensors, windows = load_weights(str(weights)), htrm_windows(clip)
-    resident, default = [scale.to(where) for scale in windows], choose_precision(where, "tuned")
+    resident, default = [scale.to(where) for scale in windows], fastest_precision(where)
     torch.backends.cudnn.allow_tf32 = False  # It would blur the reference's patch embedding.
 
     def best(model: ReferenceSwin | VideoSwin, batches: tuple[int, ...]) -> float:
@@ -50,12 +60,12 @@ def main(weights: Path, clip: Path, device: str, copies: int, repeats: int) -> N
         passed &= all(error <= LIMITS[name] for error in found)
         click.echo(f"{name}: relative L2 error {[f'{e:.1e}' for e in found]}, limit {LIMITS[name]}")
         times[f"the model, {name}"] = best(model, (16, 64))
-    with Encoder(tensors, device) as encoder:
-        found = errors(run_encoder(encoder, windows), reference)
+    with swin_lanes(str(weights), device) as lanes:
+        found = errors(run_encoder(lanes, windows), reference)
         passed &= all(error <= LIMITS[default] for error in found)
         click.echo(f"with copies and streams: {[f'{e:.1e}' for e in found]}")
         several = [scale.repeat(repeats, 1, 1, 1, 1) for scale in windows]
-        took = min(seconds(lambda: run_encoder(encoder, several)) for _ in range(2))
+        took = min(seconds(lambda: run_encoder(lanes, several)) for _ in range(2))
         times["the encoder, host to host"] = took / repeats
 
     scratch = enter_scratch()

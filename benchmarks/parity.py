@@ -14,7 +14,7 @@ from data.support.console import table
 from extract.encoders.swin.model import VideoSwin
 from extract.encoders.swin.reference import ReferenceSwin
 from extract.encoders.swin.weights import load_weights
-from extract.engine.lanes import DTYPES, choose_precision
+from extract.engine.lanes import DTYPES, fastest_precision
 
 
 @click.command(help=__doc__)
@@ -27,7 +27,7 @@ def main(source: str, videos: int, weights: str) -> None:
     exact = ReferenceSwin(tensors, cpu, torch.float32)
     pairs = [(windows, run_model(exact, windows, 1)) for windows in clips]
     rows = []
-    for precision in dict.fromkeys(["fp32", choose_precision(cpu, "tuned")]):
+    for precision in dict.fromkeys(["fp32", fastest_precision(cpu)]):
         model = VideoSwin(tensors, cpu, DTYPES[precision])
         found = [errors(run_model(model, windows, 2), truth) for windows, truth in pairs]
         for name, summary in (("median", np.median), ("worst", np.max)):

@@ -22,13 +22,14 @@ from measuring import (
     run_model,
     seconds,
     spread_videos,
+    swin_lanes,
 )
 
 from data.support.console import table
 from extract.encoders.swin.layers import Linear
 from extract.encoders.swin.reference import ReferenceSwin
 from extract.encoders.swin.weights import load_weights
-from extract.engine.lanes import DTYPES, Encoder, choose_precision
+from extract.engine.lanes import DTYPES, fastest_precision
 
 CPU = torch.device("cpu")
 
@@ -46,7 +47,7 @@ def matrix_rate(dtype: torch.dtype) -> float:
 @click.option("--weights", default="imagenet", show_default=True)
 def main(source: str, videos: int, weights: str) -> None:
     paths = spread_videos(source, videos)
-    tensors, precision = load_weights(weights), choose_precision(CPU, "tuned")
+    tensors, precision = load_weights(weights), fastest_precision(CPU)
     weights = str(Path(weights).absolute()) if Path(weights).is_file() else weights
     scratch = enter_scratch()
     Path("videos").mkdir()
@@ -66,9 +67,9 @@ def main(source: str, videos: int, weights: str) -> None:
         if name and name not in costs:
             options = "--plan", "htrm", "--weights", weights, "--precision", name, "--device", "cpu"
             costs[name] = command("extract", "videos", "--store", f"{name}.zarr", *options)
-    with Encoder(tensors, "cpu") as encoder:
-        run_encoder(encoder, windows)
-        alone = mean(seconds(lambda: run_encoder(encoder, windows)) for _ in range(3))
+    with swin_lanes(weights, "cpu") as lanes:
+        run_encoder(lanes, windows)
+        alone = mean(seconds(lambda: run_encoder(lanes, windows)) for _ in range(3))
     rate, reached = matrix_rate(DTYPES[precision]), htrm_operations(tensors) / alone
     minute = command("predict", enlarged(paths[0], "minute.mp4", 1280, 720, 60), "--device", "cpu")
 

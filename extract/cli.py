@@ -41,11 +41,17 @@ device_options = stacked(
         help="cpu, cuda:0 or cuda:0,cuda:1. By default every GPU, else the CPU.",
     ),
 )
+encoder_option = click.option(
+    "--encoder",
+    metavar="E",
+    help="swin, light, hf:REPO, timm:NAME, mmaction2:NAME or a plug-in's name. "
+    "By default that of the store or run; for a new store, swin.",
+)
 encoder_options = stacked(
     click.option(
         "--weights",
         metavar="kinetics400|imagenet|FILE",
-        help="By default those of the store or run; for a new store, kinetics400.",
+        help="By default those of the store or run; for a new store of swin, kinetics400.",
     ),
     device_options,
 )
@@ -61,12 +67,13 @@ ray_option = click.option("--ray", metavar="ADDRESS", help="Encode on this Ray c
     type=click.IntRange(1),
     help="Pool to N x N. By default the store's own, else the encoder's (3 for dense).",
 )
+@encoder_option
 @encoder_options
 @click.option(
     "--engine",
     type=click.Choice(defaults.ENGINES),
     default="tuned",
-    help="mmaction2 is the slow reference.",
+    help="For swin, mmaction2 is the slow reference.",
 )
 @source_options
 @labels_option

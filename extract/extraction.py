@@ -2,9 +2,10 @@
 
 import functools
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from data import defaults
 from data.filling.filling import Filling
@@ -12,15 +13,20 @@ from data.filling.jobs import Encode
 from data.filling.request import Filled, FillRequest, require_choice
 from data.filling.survey import Length
 from data.project.freshness import Freshness
-from data.records import Kind
+from data.records import IMPORTED, Kind
 from data.store.store import Store
 from extract.encoders import kinds
+from extract.encoders.choice import Choice, choose
+
+if TYPE_CHECKING:
+    from extract.engine.lanes import Lanes
 
 
 @dataclass(frozen=True, kw_only=True)
 class ExtractRequest(FillRequest):
     """The options of `pipeline extract`, under the same names."""
 
+    encoder: str | Choice | None = None  # A `Choice` brings its own weights.
     weights: str | None = None
     precision: str = "auto"
     engine: str = "tuned"
@@ -35,20 +41,25 @@ class ExtractRequest(FillRequest):
 
 def extract(request: ExtractRequest) -> Filled:
     """Store the views that are lacking. Videos that fail are in the result, not raised."""
-    filling = _filling(request)
-    start = functools.partial(_start, request, filling.store)
+    filling = Filling(request)
+    start = functools.partial(_start, request, _choose(request, filling.store))
     return filling.run(_probe, start, functools.partial(_probe, thorough=True))
 
 
 def extraction_freshness(request: ExtractRequest, store: Store | None = None) -> Freshness:
-    return _filling(request, store).freshness()
-
-
-def _filling(request: ExtractRequest, store: Store | None = None) -> Filling:
     filling = Filling(request, store)
-    if request.weights and filling.store.exists():
-        kinds.check_weights(filling.store, request.weights)
-    return filling
+    _choose(request, filling.store)
+    return filling.freshness()
+
+
+def _choose(request: ExtractRequest, store: Store) -> Choice:
+    """Refuse any encoder but the store's own."""
+    kind, choice = store.kind if store.exists() else None, request.encoder
+    if not isinstance(choice, Choice):
+        choice = choose(kind, choice, request.weights)
+    if kind:
+        store.require_kind(kinds.kind_beside(choice, kind))
+    return replace(choice, engine=request.engine)
 
 
 def _probe(path: Path, thorough: bool = False) -> Length:
@@ -58,20 +69,23 @@ def _probe(path: Path, thorough: bool = False) -> Length:
 
 
 @contextmanager
-def _start(request: ExtractRequest, store: Store, _: list[Path]) -> Iterator[tuple[Kind, Encode]]:
-    weights = request.weights or (
-        kinds.weights_for(store.kind) if store.exists() else "kinetics400"
-    )
-    tensors, kind = kinds.load(weights)
-    options = request.device, request.precision, request.engine
-    if request.ray:
-        from extract.engine.cluster import Cluster, connected
+def _start(request: ExtractRequest, choice: Choice, _: list[Path]) -> Iterator[tuple[Kind, Encode]]:
+    from extract.engine.batching import encode
 
-        with connected(request.ray) as ray:
-            yield kind, Cluster(ray, tensors, *options).encode
-    else:
-        from extract.engine.batching import encode
-        from extract.engine.lanes import Encoder
+    with ExitStack() as stack:
 
-        with Encoder(tensors, *options) as encoder:
-            yield kind, functools.partial(encode, encoder)
+        @functools.cache
+        def open_lanes() -> "Lanes":
+            encoder = kinds.load_encoder(choice)
+            from extract.engine.lanes import Lanes
+
+            return stack.enter_context(Lanes(encoder, request.device, request.precision))
+
+        if request.ray:
+            from extract.engine.cluster import Cluster, connected
+
+            encoder, ray = kinds.load_encoder(choice), stack.enter_context(connected(request.ray))
+            yield encoder.kind, Cluster(ray, encoder, request.device, request.precision).encode
+        else:
+            kind = choice.kind if choice.kind and choice.name != IMPORTED else open_lanes().kind
+            yield kind, functools.partial(encode, kind, open_lanes)

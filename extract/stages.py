@@ -23,6 +23,7 @@ def extraction_stage(
             project.source(dataset),
             str(store.path),
             plans or defaults.DEFAULT_PLANS,
+            encoder=store.encoder,
             weights=store.weights,
             grid=store.grid,
             labels=spec.labels,

@@ -54,10 +54,6 @@ def narrow(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def imagenet():
-    from data.errors import PipelineError
     from extract.encoders.swin.weights import load_weights
 
-    try:
-        return load_weights("imagenet")
-    except PipelineError as error:
-        pytest.skip(str(error))
+    return load_weights("imagenet")

@@ -1,7 +1,8 @@
-"""Which weights a store was made with, answered without loading them wherever that is possible."""
+"""From a choice to its encoder or its kind, without loading weights wherever that is possible."""
 
-from collections.abc import Iterator
+import os
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,74 +12,79 @@ from data import defaults
 from data.errors import PipelineError
 from data.filling.content import Hashes, stamp
 from data.records import IMPORTED, Kind
-from data.store.store import Store
-from data.support import files
+from data.support import cache
+from extract.encoders.choice import Choice
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
-PREPROCESSING = "upright RGB, whole picture to 224x224 bilinear, ImageNet mean and deviation"
+    from extract.encoders.base import Encoder
 
 
-class _Seen(msgspec.Struct):
-    """A weights file that was loaded on this machine. Stores never hold its path."""
+def load_encoder(choice: Choice) -> "Encoder":
+    expected = choice.kind
+    if expected and not choice.path:
+        choice = replace(choice, weights=_weights_of(expected))
+    from extract.encoders.catalog import build
 
-    kind: Kind
-    path: str
+    encoder = build(choice)
+    if expected and (difference := expected.difference(encoder.kind)):
+        raise PipelineError(
+            f"{choice.name} does not give here what these features were made with ({difference}). "
+            "Pass their own --weights, or extract them again into a new store."
+        )
+    if choice.path:  # Stores never hold the path, so this machine remembers it.
+        cache.remember("kinds", _contents(choice.name, choice.path), encoder.kind)
+        cache.remember("weights", encoder.fingerprint, os.fsencode(choice.path.absolute()))
+    return encoder
+
+
+def kind_beside(choice: Choice, other: Kind) -> Kind:
+    """Return as much of a choice's kind as `Kind.difference` needs to compare it with `other`."""
+    if choice.kind or (choice.path and _is_known_to_give(choice.name, choice.path, other)):
+        return choice.kind or other
+    are_named = choice.weights in defaults.NAMED_WEIGHTS and other.weights in defaults.NAMED_WEIGHTS
+    if are_named or choice.family != Choice(other.name).family:
+        weights = choice.path.name if choice.path else choice.weights or ""
+        return msgspec.structs.replace(other, encoder="", name=choice.name, weights=weights)
+    return load_encoder(choice).kind
+
+
+def load(weights: str) -> tuple[None, Kind]:
+    return None, load_encoder(Choice("swin", weights)).kind
 
 
 def weights_for(kind: Kind) -> str:
-    """Name the weights that made features of this kind."""
+    return _weights_of(kind) or ""
+
+
+def _weights_of(kind: Kind) -> str | None:
     if kind.encoder == IMPORTED:
         raise PipelineError(
             "These features were imported, so videos cannot be encoded to match them. "
             "Use 'pipeline store import', or another store."
         )
-    if kind.weights in defaults.NAMED_WEIGHTS:
-        return kind.weights
-    paths = [seen.path for seen in _seen() if seen.kind.encoder == kind.encoder]
-    for path in (*paths, Path(kind.weights).name):
-        if Path(path).is_file():
-            return path
+    last_seen = os.fsdecode(cache.recall("weights", kind.encoder, bytes) or b"")
+    if last_seen and _is_known_to_give(kind.name, Path(last_seen), kind):
+        return last_seen
+    if not kind.weights or kind.weights in defaults.NAMED_WEIGHTS:
+        return kind.weights or None
+    if (here := Path.cwd() / Path(kind.weights).name).exists():
+        return str(here)
     raise PipelineError(
         f"These features were made with the weights file {kind.weights}. Pass --weights FILE."
     )
 
 
-def check_weights(store: Store, weights: str) -> None:
-    """Refuse weights other than the store's own."""
-    if weights in defaults.NAMED_WEIGHTS and store.kind.weights in defaults.NAMED_WEIGHTS:
-        encoder = store.kind.encoder if weights == store.kind.weights else ""
-        store.require_kind(Kind(encoder, PREPROCESSING, store.kind.channels, weights))
-        return
-    kind = None
-    if weights not in defaults.NAMED_WEIGHTS:
-        with suppress(OSError, msgspec.DecodeError, PipelineError):
-            kind = msgspec.json.decode(_note(Path(weights)).read_bytes(), type=_Seen).kind
-    store.require_kind(kind or load(weights)[1])
+def _is_known_to_give(name: str, path: Path, kind: Kind) -> bool:
+    with suppress(OSError, PipelineError):
+        noted = cache.recall("kinds", _contents(name, path), Kind)
+        return noted is not None and not noted.difference(kind)
+    return False
 
 
-def load(weights: str) -> tuple[dict[str, "Tensor"], Kind]:
-    from extract.encoders.swin.weights import fingerprint, load_weights
-
-    tensors, path = load_weights(weights), Path(weights)
-    kind = Kind(fingerprint(tensors), PREPROCESSING, len(tensors["norm.weight"]), path.name)
-    if weights not in defaults.NAMED_WEIGHTS:
-        if path.name in defaults.NAMED_WEIGHTS:
-            kind = msgspec.structs.replace(kind, weights=f"./{path.name}")
-        with suppress(OSError):
-            files.write_whole(_note(path), msgspec.json.encode(_Seen(kind, str(path.absolute()))))
-    return tensors, kind
-
-
-def _note(path: Path) -> Path:
-    hashes = Hashes(path.absolute())
-    content = hashes.of(path.absolute(), stamp(path))
+def _contents(name: str, path: Path) -> str:
+    """Name an encoder and what its file, or each file of its folder, now holds."""
+    path = path.absolute()
+    hashes, files = Hashes(path), sorted(path.iterdir()) if path.is_dir() else [path]
+    contents = [f"{file.name}={hashes.of(file, stamp(file))}" for file in files if file.is_file()]
     hashes.save()
-    return files.cache_folder() / "weights" / f"{content}.json"
-
-
-def _seen() -> Iterator[_Seen]:
-    for note in (files.cache_folder() / "weights").glob("[!.]*.json"):
-        with suppress(OSError, msgspec.DecodeError):
-            yield msgspec.json.decode(note.read_bytes(), type=_Seen)
+    return " ".join([name, *contents])

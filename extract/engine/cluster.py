@@ -4,18 +4,17 @@ import logging
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import dataclass, field
 from typing import Any
 
-from torch import Tensor
-
 from data.errors import PipelineError, VideoError
-from data.filling.jobs import Job
+from data.filling.jobs import Job, Outcome
 from data.support.console import log
-from extract.engine.batching import Outcome, encode
-from extract.engine.lanes import Encoder
+from extract.encoders.base import Encoder
+from extract.engine.batching import encode
+from extract.engine.lanes import Lanes
 
 _TRIES = 3
 _TOKENS_IN_A_GPU_CALL = 2048
@@ -23,14 +22,14 @@ _SECONDS_FOR_A_WORKER_TO_START = 600
 
 
 class Worker:
-    """One device with the model loaded."""
+    """One device with the encoder loaded."""
 
-    def __init__(self, weights: Mapping[str, Tensor], cores: int, *options: Any) -> None:
+    def __init__(self, encoder: Encoder, cores: int, device: str, precision: str) -> None:
         os.environ["OMP_NUM_THREADS"] = str(cores)
-        self.encoder = Encoder(weights, *options)
+        self.lanes = Lanes(encoder, device, precision)
 
     def encode(self, jobs: list[Job]) -> list[Outcome]:
-        return list(encode(self.encoder, jobs, lambda tokens: None))
+        return list(encode(self.lanes.kind, lambda: self.lanes, jobs, lambda tokens: None))
 
 
 @dataclass
@@ -61,9 +60,7 @@ def connected(address: str) -> Iterator[Any]:
 
 
 class Cluster:
-    def __init__(
-        self, ray: Any, weights: Mapping[str, Tensor], device: str | None, *options: str
-    ) -> None:
+    def __init__(self, ray: Any, encoder: Encoder, device: str | None, *options: str) -> None:
         self.ray = ray
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         self._on_gpus = device != "cpu" and any(node.get("GPU") for node in nodes)
@@ -73,7 +70,7 @@ class Cluster:
             shares += [cpus // max(gpus, 1)] * (gpus if self._on_gpus else bool(cpus))
         if not shares:
             raise PipelineError("The Ray cluster offers no CPU or GPU. Add a node.")
-        shared, actor = ray.put(dict(weights)), ray.remote(Worker)
+        shared, actor = ray.put(encoder), ray.remote(Worker)
         device = "cuda:0" if self._on_gpus else "cpu"
 
         def starter(cores: int) -> Callable[[], Any]:

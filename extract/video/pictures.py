@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from data.errors import VideoError
+from data.records import Crop
 from extract.video.container import check_picture
 
 Picture = NDArray[np.uint8]  # [height, width, 3]
@@ -44,28 +45,37 @@ def open_image(path: Path) -> Image.Image:
 class Converter:
     """Converts the frames of one video, keeping the scaler and the orientation between them."""
 
-    def __init__(self) -> None:
-        self._scaler = VideoReformatter()
+    def __init__(self, crop: Crop | None = None) -> None:
+        self._crop = crop
+        self._scaler, self._crop_scaler = VideoReformatter(), VideoReformatter()
         self._matrix = np.eye(2)
 
     def size(self, frame: av.VideoFrame, pixel_aspect: float) -> tuple[int, int]:
-        """The upright width and height, in square pixels."""
+        """The whole picture's upright width and height, in square pixels."""
         width, height = max(round(frame.width * pixel_aspect), 1), frame.height
         return (height, width) if self._sideways(frame) else (width, height)
 
     def __call__(self, frame: av.VideoFrame, width: int, height: int) -> Picture:
+        if not self._crop:
+            return np.ascontiguousarray(self._upright(frame, width, height))
+        # Cut in RGB: a frame's own colour planes are coarser than its pixels.
+        (x, y, across, down), size = self._crop, self.size(frame, 1)
+        if min(x, y) < 0 or min(across, down) < 1 or x + across > size[0] or y + down > size[1]:
+            raise VideoError(
+                f"its crop, {x},{y},{across},{down}, is not inside its upright picture of "
+                f"{size[0]}x{size[1]}; give x, y, width and height in pixels"
+            )
+        region = np.ascontiguousarray(self._upright(frame, *size)[y : y + down, x : x + across])
+        frame = av.VideoFrame.from_ndarray(region, format="rgb24")
+        return np.ascontiguousarray(_scaled(self._crop_scaler, frame, width, height))
+
+    def _upright(self, frame: av.VideoFrame, width: int, height: int) -> Picture:
         sideways = self._sideways(frame)
-        picture = self._scaler.reformat(
-            frame,
-            *((height, width) if sideways else (width, height)),
-            "rgb24",
-            src_color_range=frame.color_range,
-            threads=1,
-        ).to_ndarray()
+        picture = _scaled(self._scaler, frame, *((height, width) if sideways else (width, height)))
         (a, b), (c, d) = self._matrix
         if sideways:
             picture, a, d = picture.swapaxes(0, 1), c, b
-        return np.ascontiguousarray(picture[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1], np.uint8)
+        return picture[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
 
     def _sideways(self, frame: av.VideoFrame) -> bool:
         if (display := frame.side_data.get("DISPLAYMATRIX")) is not None:
@@ -73,3 +83,10 @@ class Converter:
                 np.frombuffer(bytes(display), np.int32).reshape(3, 3)[:2, :2].astype(float)
             )
         return bool(abs(self._matrix[0, 1]) > abs(self._matrix[0, 0]))
+
+
+def _scaled(scaler: VideoReformatter, frame: av.VideoFrame, width: int, height: int) -> Picture:
+    rgb = scaler.reformat(
+        frame, width, height, "rgb24", src_color_range=frame.color_range, threads=1
+    )
+    return np.asarray(rgb.to_ndarray(), np.uint8)

@@ -1,15 +1,14 @@
 """Swin's frozen layers, over tokens that are the rows of one matrix."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from extract.encoders.checkpoints import Tensors
+from extract.encoders.onednn import onednn_runs
 from extract.encoders.swin.weights import HEAD_WIDTH
-
-Tensors = Mapping[str, Tensor]
 
 _LOGITS_IN_CACHE = 1 << 20
 _HIDDEN_BYTES_IN_CACHE = 10 << 20
@@ -28,7 +27,7 @@ class Linear:
     """On the CPU, oneDNN applies GELU or a residual inside the product."""
 
     def __init__(self, weight: Tensor, bias: Tensor, dtype: torch.dtype) -> None:
-        self.packed = weight.is_cpu and _onednn_runs(dtype)
+        self.packed = weight.is_cpu and onednn_runs(dtype)
         self.weight, self.bias, self.exact_bias = weight.to(dtype), bias.to(dtype), bias
         if self.packed:
             self.weight = torch.ops.mkldnn._reorder_linear_weight(self.weight, 1024)
@@ -127,12 +126,3 @@ def _attend_batched(qkv: Tensor, route: Route) -> Tensor:
             attended[first : first + size] = mixed.unflatten(0, (size, heads)).transpose(1, 2)
             first += size
     return attended
-
-
-def _onednn_runs(dtype: torch.dtype) -> bool:
-    has_avx = torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    if not (has_avx and torch.backends.mkldnn.is_available()):
-        return False
-    if dtype == torch.bfloat16:
-        return torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    return dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_fp16_supported()

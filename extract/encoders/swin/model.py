@@ -12,23 +12,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from extract.encoders.swin.layers import Block, Linear, Merge, Route, Tensors, parameters
+from extract.encoders.base import IMAGENET_SCALING
+from extract.encoders.checkpoints import Tensors
+from extract.encoders.swin.layers import Block, Linear, Merge, Route, parameters
 from extract.encoders.swin.weights import Architecture
 from extract.encoders.swin.windows import SIDE, merge_order, relative_bias, window_groups
 
 PICTURE = 224
 PATCH = 4
-MEAN = (123.675, 116.28, 103.53)
-DEVIATION = (58.395, 57.12, 57.375)
 _FIRST_STAGE = 3  # layers: two blocks and a merge
 
 Step = tuple[Block | Merge, Route]
-
-
-def normalise(frames: Tensor) -> Tensor:
-    """Scale uint8 RGB frames [..., 3] by ImageNet's mean and deviation."""
-    mean, deviation = torch.tensor([MEAN, DEVIATION], device=frames.device)
-    return (frames - mean) / deviation
 
 
 class VideoSwin:
@@ -42,7 +36,7 @@ class VideoSwin:
         self.embed = Linear(kernel.permute(0, 2, 3, 4, 1).flatten(1), bias, torch.float32)
         self.embed_norm = parameters(tensors, "patch_embed.norm")
         # One patch's worth of each, so that scaling runs along rows of 96 rather than of 3.
-        scaling = torch.tensor([MEAN, DEVIATION], device=device).repeat(1, PATCH * PATCH)
+        scaling = torch.tensor(IMAGENET_SCALING, device=device).repeat(1, PATCH * PATCH)
         self.mean, self.deviation = scaling
         # In bf16, the first block takes some videos past the parity limit. A single frame, which
         # shares its token with padding, needs the whole first stage to be exact.

@@ -4,25 +4,25 @@ Whatever its source, a checkpoint ends in the original's key layout without `bac
 """
 
 import hashlib
-import pickle
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 from torch import Tensor
 
 from data.errors import PipelineError
+from extract.encoders.checkpoints import Tensors, first_misfit, hub_file, read_tensors
 from extract.encoders.swin.windows import DEPTH, SIDE
 
 KINETICS_URL = "https://download.pytorch.org/models/swin3d_t-7615ae03.pth"
 KINETICS_HASH = "7615ae03"
 IMAGENET_REPOSITORY = "timm/swin_tiny_patch4_window7_224.ms_in1k"
+IMAGENET_REVISION = "4cc3a7275b50b53a7bec45f32c236ebe64227cff"
+IMAGENET_FINGERPRINT = "484b5ab559697c3319e9f1468f00da12d637aeabb8e97beb63927b1865b2f273"
 HEAD_WIDTH = 32
 
+_PATCHES = "patch_embed.proj.weight"
 _UNUSED = re.compile(r"^(cls_)?head\.|relative_position_index$|attn_mask$")
 
 
@@ -32,10 +32,10 @@ class Architecture:
     depths: tuple[int, ...]
 
     @classmethod
-    def of(cls, weights: Mapping[str, Tensor]) -> "Architecture":
+    def of(cls, weights: Tensors) -> "Architecture":
         """Tell tiny, small and base apart."""
         deep = any(name.startswith("layers.2.blocks.6.") for name in weights)
-        return cls(len(weights["patch_embed.proj.weight"]), (2, 2, 18 if deep else 6, 2))
+        return cls(len(weights[_PATCHES]), (2, 2, 18 if deep else 6, 2))
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """Return the shape of every tensor that a checkpoint must hold."""
@@ -66,44 +66,25 @@ class Architecture:
         return shapes
 
 
-def load_weights(weights: str) -> dict[str, Tensor]:
+def load_weights(weights: str | Path) -> dict[str, Tensor]:
     """Load `kinetics400`, `imagenet` or a file, refusing any tensor that does not fit."""
     if weights == "imagenet":
-        tensors = _inflate(_read(_download_imagenet()))
+        path = hub_file(IMAGENET_REPOSITORY, IMAGENET_REVISION)
     else:
-        tensors = _read(_download_kinetics() if weights == "kinetics400" else Path(weights))
-    if any(name.startswith("backbone.") for name in tensors):
-        tensors = {name.removeprefix("backbone."): tensor for name, tensor in tensors.items()}
+        path = _download_kinetics() if weights == "kinetics400" else Path(weights)
+    tensors = {name.removeprefix("backbone."): t for name, t in read_tensors(path).items()}
     tensors = {_original_key(k): t.float() for k, t in tensors.items() if not _UNUSED.search(k)}
-    if fault := _first_fault(tensors):
+    if _PATCHES not in tensors:
+        misfit: str | None = f"{_PATCHES} is missing"
+    else:
+        tensors = _inflate(tensors) if tensors[_PATCHES].ndim == 4 else tensors
+        misfit = first_misfit(tensors, Architecture.of(tensors).shapes())
+    if misfit:
         raise PipelineError(
-            f"{weights} is not a Video Swin checkpoint with a window of 8x7x7: {fault}. "
-            "Name a file in the original's, mmaction2's or torchvision's key layout."
+            f"{weights} is not a Video Swin checkpoint with a window of 8x7x7: {misfit}. "
+            "Name a file in the original's, mmaction2's, torchvision's or timm's key layout."
         )
     return tensors
-
-
-def fingerprint(weights: Mapping[str, Tensor]) -> str:
-    """Hash the tensors themselves, so that the key layout and file format do not matter."""
-    digest = hashlib.sha256()
-    for name in sorted(weights):
-        digest.update(name.encode())
-        digest.update(weights[name].contiguous().numpy().data)
-    return digest.hexdigest()
-
-
-def _first_fault(tensors: Mapping[str, Tensor]) -> str | None:
-    if "patch_embed.proj.weight" not in tensors:
-        return "patch_embed.proj.weight is missing"
-    shapes = Architecture.of(tensors).shapes()
-    if unexpected := tensors.keys() - shapes.keys():
-        return f"{min(unexpected)} is unexpected"
-    for name, shape in shapes.items():
-        if name not in tensors:
-            return f"{name} is missing"
-        if tensors[name].shape != shape:
-            return f"{name} has the shape {tuple(tensors[name].shape)}, not {shape}"
-    return None
 
 
 def _original_key(key: str) -> str:
@@ -114,11 +95,11 @@ def _original_key(key: str) -> str:
     return re.sub(r"^norm3\.", "norm.", key)
 
 
-def _inflate(timm: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def _inflate(timm: Tensors) -> dict[str, Tensor]:
     """Turn timm's image Swin into a video one, as Video Swin is initialised."""
     tensors = {}
     for name, tensor in timm.items():
-        if name == "patch_embed.proj.weight":
+        if name == _PATCHES:
             tensor = torch.stack([tensor / 2, tensor / 2], dim=2)
         elif name.endswith("bias_table"):
             tensor = tensor.repeat(2 * DEPTH - 1, 1)
@@ -126,27 +107,6 @@ def _inflate(timm: Mapping[str, Tensor]) -> dict[str, Tensor]:
             name = f"layers.{int(merging[1]) - 1}{merging[2]}"
         tensors[name] = tensor
     return tensors
-
-
-def _read(path: Path) -> dict[str, Tensor]:
-    if not path.is_file():
-        raise PipelineError(
-            f"{path}: no such file. --weights takes kinetics400, imagenet or a file."
-        )
-    try:
-        if path.suffix == ".safetensors":
-            return load_file(path)
-        saved = torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, SafetensorError, RuntimeError, EOFError, LookupError) as error:
-        raise PipelineError(
-            f"{path} is damaged, or holds objects other than tensors, which are never loaded "
-            "because they can run code. Download it again, or save only its state_dict."
-        ) from error
-    if isinstance(saved, dict):
-        saved = saved.get("state_dict", saved.get("model", saved))
-    if not isinstance(saved, dict) or not all(isinstance(t, Tensor) for t in saved.values()):
-        raise PipelineError(f"{path} holds no state_dict. Name a Video Swin checkpoint.")
-    return saved
 
 
 def _download_kinetics() -> Path:
@@ -163,18 +123,3 @@ def _download_kinetics() -> Path:
     if not hashlib.sha256(path.read_bytes()).hexdigest().startswith(KINETICS_HASH):
         raise PipelineError(f"{path} does not have the published hash. Delete it and run again.")
     return path
-
-
-def _download_imagenet() -> Path:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    cached = try_to_load_from_cache(IMAGENET_REPOSITORY, "model.safetensors")
-    if isinstance(cached, str):
-        return Path(cached)
-    try:
-        return Path(hf_hub_download(IMAGENET_REPOSITORY, "model.safetensors"))
-    except Exception as error:  # The hub's errors have no common base.
-        raise PipelineError(
-            f"Could not download the imagenet weights, {IMAGENET_REPOSITORY} on Hugging Face "
-            f"({error}). Connect once, or pass --weights FILE."
-        ) from error

@@ -10,11 +10,14 @@ from support import DATASETS, needs_shared, numbered, random_weights
 from benchmarks.measuring import htrm_windows
 from data.errors import PipelineError
 from data.grids import pool
+from extract.encoders.checkpoints import fingerprint
+from extract.encoders.choice import Choice
 from extract.encoders.swin import weights as checkpoints
+from extract.encoders.swin.encoder import Swin
 from extract.encoders.swin.model import VideoSwin
 from extract.encoders.swin.reference import ReferenceSwin
-from extract.encoders.swin.weights import Architecture, fingerprint, load_weights
-from extract.engine.lanes import Encoder
+from extract.encoders.swin.weights import Architecture, load_weights
+from extract.engine.lanes import Lanes
 from extract.video.decode import decode
 from extract.video.pictures import Converter
 from extract.video.probe import probe
@@ -22,11 +25,13 @@ from extract.video.probe import probe
 CPU = torch.device("cpu")
 
 
+def swin(weights):
+    return Swin(Choice("swin", weights))
+
+
 def reference(weights):
-    try:
-        return ReferenceSwin(weights, CPU, torch.float32)
-    except PipelineError as error:
-        pytest.skip(str(error))
+    pytest.importorskip("mmaction")
+    return ReferenceSwin(weights, CPU, torch.float32)
 
 
 def relative_error(ours, theirs):
@@ -53,8 +58,8 @@ def test_real_frames_match_mmaction2(frames, imagenet):
         expected = reference(imagenet)(torch.from_numpy(clips))
         exact = VideoSwin(imagenet, CPU, torch.float32)(torch.from_numpy(clips))
     assert relative_error(exact, expected) < 1e-4
-    with Encoder(imagenet, precision="bf16") as encoder:
-        assert relative_error(encoder.submit(clips, 7).result(), expected) < 0.03
+    with Lanes(swin("imagenet"), precision="bf16") as lanes:
+        assert relative_error(lanes.submit(clips, [7]).result()[7], expected) < 0.03
 
 
 @needs_shared
@@ -63,8 +68,8 @@ def test_the_videos_that_bf16_suits_least_stay_within_the_limit(imagenet, name, 
     clips = htrm_windows(DATASETS / f"quva/videos/{name}.mp4")[view][::step].numpy()
     features = []
     for precision in ("bf16", "fp32"):
-        with Encoder(imagenet, "cpu", precision) as encoder:
-            features.append(torch.from_numpy(encoder.submit(clips, 7).result()).float())
+        with Lanes(swin("imagenet"), "cpu", precision) as lanes:
+            features.append(torch.from_numpy(lanes.submit(clips, [7]).result()[7]).float())
     assert relative_error(*features) < 0.03
 
 
@@ -84,10 +89,10 @@ def test_swin_t_has_the_published_number_of_parameters():
 
 def test_a_clip_gives_the_same_features_in_any_batch_and_pooled(narrow):
     clips = drawn(4, 2)
-    with Encoder(load_weights(narrow)) as encoder:
-        together = encoder.submit(clips, 7).result()
-        np.testing.assert_array_equal(encoder.submit(clips[2:3], 7).result(), together[2:3])
-        pooled = encoder.submit(clips, 2).result()
+    with Lanes(swin(narrow)) as lanes:
+        together = lanes.submit(clips, [7]).result()[7]
+        np.testing.assert_array_equal(lanes.submit(clips[2:3], [7]).result()[7], together[2:3])
+        pooled = lanes.submit(clips, [2]).result()[2]
     expected = torch.nn.functional.adaptive_avg_pool2d(
         torch.from_numpy(together[:, 0]).float().movedim(3, 1), 2
     )
@@ -96,15 +101,16 @@ def test_a_clip_gives_the_same_features_in_any_batch_and_pooled(narrow):
 
 
 def test_features_do_not_depend_on_where_the_weights_lie_in_memory(narrow):
-    weights, clips = load_weights(narrow), drawn(2, 2)
+    encoder, clips = swin(narrow), drawn(2, 2)
+    weights = encoder.tensors
     found = set()
     for offset in range(4):
-        moved = {
+        encoder.tensors = {
             name: torch.empty(offset + tensor.numel())[offset:].view(tensor.shape).copy_(tensor)
             for name, tensor in weights.items()
         }
-        with Encoder(moved) as encoder:
-            found.add(encoder.submit(clips, 7).result().tobytes())
+        with Lanes(encoder) as lanes:
+            found.add(lanes.submit(clips, [7]).result()[7].tobytes())
     assert len(found) == 1
 
 
@@ -117,13 +123,13 @@ def test_running_out_of_memory_shrinks_the_batch(narrow, monkeypatch):
         return forward(model, batch)
 
     monkeypatch.setattr(VideoSwin, "__call__", cramped)
-    with Encoder(load_weights(narrow), precision="fp32") as encoder:
-        expected = encoder.submit(clips, 7).result()
+    with Lanes(swin(narrow), precision="fp32") as lanes:
+        expected = lanes.submit(clips, [7]).result()[7]
         room[0] = 1
-        np.testing.assert_allclose(encoder.submit(clips, 7).result(), expected, atol=4e-3)
+        np.testing.assert_allclose(lanes.submit(clips, [7]).result()[7], expected, atol=4e-3)
         room[0] = 0
         with pytest.raises(PipelineError, match="no memory"):
-            encoder.submit(clips, 7).result()
+            lanes.submit(clips, [7]).result()[7]
 
 
 def as_torchvision(key):

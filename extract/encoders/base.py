@@ -1,0 +1,68 @@
+"""What extraction asks of an encoder."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from data import defaults
+from data.records import Kind
+from data.views import DENSE_RATE
+from extract.encoders.choice import Choice
+
+Network = Callable[[Tensor], Tensor]
+
+IMAGENET_SCALING = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)  # mean, deviation
+
+
+class Encoder(ABC):
+    """Frozen weights, and what they make of frames. Ray pickles it, so it holds no device.
+
+    A subclass sets these on the class, or in its constructor, which finds the weights.
+    """
+
+    fingerprint: str  # A hash of the weights: see `checkpoints.fingerprint`.
+    picture: int  # Frames arrive upright, as uint8 RGB, resized whole to a square of this side.
+    preprocessing: str  # What happens to them, in words. Stores compare it.
+    grid: int
+    channels: int
+    frames_per_token = 1  # 1 for an image network, and 2 for a video network
+    dense_rate: float | None = DENSE_RATE  # tokens a second; None keeps every frame
+    revision = ""  # The commit of the hub's repository that the weights came from.
+
+    batch = 8  # How many of its own tokens the network takes at once on a CPU.
+    halves = False  # Whether 16 bits are known to be exact enough for `--precision auto`.
+    takes_model = False  # Whether it is named as `family:model`.
+    named_weights: tuple[str, ...] = ()
+    engines: tuple[str, ...] = defaults.ENGINES[:1]
+
+    def __init__(self, choice: Choice) -> None:
+        self.choice = choice
+
+    @abstractmethod
+    def network(self, device: torch.device, dtype: torch.dtype) -> Network:
+        """Build the function that several threads then call at once, without gradients.
+
+        An image network maps [N, picture, picture, 3] to [N, grid, grid, channels]. A video
+        network maps [N, F, picture, picture, 3], where F is 1, 2, 4 or 8, to
+        [N, ceil(F / 2), grid, grid, channels].
+        """
+
+    @property
+    def kind(self) -> Kind:
+        path, weights = self.choice.path, self.choice.weights or ""
+        if path:  # Stores never hold a path.
+            weights = f"./{path.name}" if path.name in defaults.NAMED_WEIGHTS else path.name
+        return Kind(
+            self.fingerprint,
+            self.preprocessing,
+            self.channels,
+            weights,
+            name=self.choice.name,
+            revision=self.revision,
+            picture=self.picture,
+            frames_per_token=self.frames_per_token,
+            grid=self.grid,
+            dense_rate=self.dense_rate,
+        )

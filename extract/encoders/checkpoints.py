@@ -1,0 +1,79 @@
+"""Fetching, reading, checking and hashing weights. No file here can run code."""
+
+import hashlib
+import pickle
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor
+
+from data.errors import PipelineError
+
+Tensors = Mapping[str, Tensor]
+
+HUB_WEIGHTS = "model.safetensors"
+
+
+def hub_file(repository: str, revision: str, name: str = HUB_WEIGHTS) -> Path:
+    """Fetch a file from Hugging Face, once for each commit. Its folder is named after that."""
+    from huggingface_hub import hf_hub_download
+
+    if not re.fullmatch(r"(\w[\w.-]*)?", revision):
+        raise PipelineError(f"'{revision}' is not a commit, tag or branch of {repository}.")
+    try:
+        return Path(hf_hub_download(repository, name, revision=revision or None))
+    except Exception as error:  # The hub's errors have no common base.
+        cause = str(error).strip().partition("\n")[0]
+        raise PipelineError(
+            f"Could not download {name} of {repository} on Hugging Face ({cause}). Check the "
+            "name and connect once, or fetch it elsewhere and pass it with --weights."
+        ) from error
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    if not path.is_file():
+        raise PipelineError(f"{path}: no such file. Name a file of weights.")
+    try:
+        # A hub's cache keeps its files under their hashes, so a suffix tells nothing.
+        with path.open("rb") as stream:
+            if stream.read(9)[8:] == b"{":
+                return load_file(path)
+        saved = torch.load(path, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, SafetensorError, RuntimeError, EOFError, LookupError) as error:
+        raise PipelineError(
+            f"{path} is damaged, or holds objects other than tensors, which are never loaded "
+            "because they can run code. Download it again, or save only its state_dict."
+        ) from error
+    if isinstance(saved, dict):
+        saved = saved.get("state_dict", saved.get("model", saved))
+    if not isinstance(saved, dict) or not all(isinstance(t, Tensor) for t in saved.values()):
+        raise PipelineError(f"{path} holds no state_dict. Name a checkpoint.")
+    return saved
+
+
+def first_misfit(tensors: Tensors, shapes: Mapping[str, Sequence[int]]) -> str | None:
+    """Name a tensor that is unexpected, missing or of another shape."""
+    if unexpected := tensors.keys() - shapes.keys():
+        return f"{min(unexpected)} is unexpected"
+    for name, shape in shapes.items():
+        if name not in tensors:
+            return f"{name} is missing"
+        if tuple(tensors[name].shape) != tuple(shape):
+            return f"{name} has the shape {tuple(tensors[name].shape)}, not {tuple(shape)}"
+    return None
+
+
+def fingerprint(tensors: Tensors, architecture: str = "") -> str:
+    """Hash the tensors themselves, so that the file's name and format do not matter.
+
+    `architecture` tells apart networks that make different things of the same tensors.
+    """
+    digest = hashlib.sha256(architecture.encode())
+    for name in sorted(tensors):
+        digest.update(name.encode())
+        digest.update(tensors[name].detach().flatten().contiguous().view(torch.uint8).numpy().data)
+    return digest.hexdigest()

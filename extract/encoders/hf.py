@@ -1,0 +1,134 @@
+"""`hf:REPO`: an image or video model of transformers, from the hub or a folder."""
+
+import logging
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import torch
+from torch import Tensor, nn
+
+from data.errors import PipelineError, UsageError
+from extract.encoders.checkpoints import HUB_WEIGHTS, fingerprint, hub_file, read_tensors
+from extract.encoders.choice import Choice
+from extract.encoders.modules import ModuleEncoder, as_map, import_extra
+
+T = TypeVar("T")
+
+# Only types whose outputs are known to lie in the picture's order. ViT-MAE's, say, are shuffled.
+IMAGE_TYPES = (
+    *("resnet", "regnet", "convnext", "convnextv2", "swin", "swinv2", "vit", "deit", "beit"),
+    *("dinov2", "dinov2_with_registers", "dinov3_vit", "ijepa", "clip", "siglip"),
+)
+VIDEO_TYPES = ("videomae", "timesformer")
+
+Size = int | dict[str, int | None] | None
+
+
+class _Processor(msgspec.Struct):
+    image_mean: tuple[float, float, float]
+    image_std: tuple[float, float, float]
+    do_normalize: bool = True
+    do_rescale: bool = True
+    rescale_factor: float = 1 / 255
+    do_center_crop: bool | None = None
+    crop_size: Size = None
+    size: Size = None
+
+    @property
+    def picture(self) -> int:
+        size = (self.do_center_crop and self.crop_size) or self.size or 0
+        return (
+            size if isinstance(size, int) else size.get("height") or size.get("shortest_edge") or 0
+        )
+
+    @property
+    def scaling(self) -> list[list[float]]:
+        scale = self.rescale_factor if self.do_rescale else 1
+        rows = (self.image_mean, self.image_std) if self.do_normalize else ([0] * 3, [1] * 3)
+        return [[number / scale for number in row] for row in rows]
+
+
+class HubModel(ModuleEncoder):
+    takes_model = True
+
+    def __init__(self, choice: Choice) -> None:
+        super().__init__(choice)
+        if not (choice.path.is_dir() if choice.path else choice.model):
+            raise UsageError(
+                "Write --encoder hf:REPO or hf:FOLDER. Its --weights are a folder too."
+            )
+        import_extra("transformers", "hf")
+        self.revision = choice.revision
+        if not choice.path:  # Every other file then comes from the same commit.
+            self.revision = self._file("config.json").parent.name
+        self.settings = self._read("config.json", dict[str, Any])
+        self.type = self.settings.get("model_type")
+        if self.type not in IMAGE_TYPES + VIDEO_TYPES:
+            raise PipelineError(
+                f"{choice.path or choice.model} is of the type '{self.type}'. hf: takes "
+                f"{', '.join(IMAGE_TYPES + VIDEO_TYPES)}. Try timm:NAME, or write a plug-in."
+            )
+        processor = self._read("preprocessor_config.json", _Processor)
+        self.tensors = read_tensors(self._file(HUB_WEIGHTS))
+        architecture = msgspec.json.encode(self.settings, order="sorted").decode()
+        self.fingerprint = fingerprint(self.tensors, architecture)
+        frames = self._config().num_frames if self.type in VIDEO_TYPES else 0
+        self.measure(processor.picture, processor.scaling, frames)
+
+    def module(self) -> nn.Module:
+        import transformers
+
+        config, notices = self._config(), transformers.logging
+        architecture: Any = transformers.MODEL_MAPPING[type(config)]
+        verbosity, has_bars = notices.get_verbosity(), notices.is_progress_bar_enabled()
+        notices.set_verbosity(logging.ERROR)  # It would list the classifier's tensors as unused.
+        notices.disable_progress_bar()
+        try:
+            module, report = architecture.from_pretrained(
+                None,
+                config=config,
+                state_dict={name: tensor.clone() for name, tensor in self.tensors.items()},
+                dtype=torch.float32,
+                output_loading_info=True,
+            )
+        finally:
+            notices.set_verbosity(verbosity)
+            if has_bars:
+                notices.enable_progress_bar()
+        if missing := [name for name in report["missing_keys"] if not name.startswith("pooler.")]:
+            raise PipelineError(f"{self.choice.name} lacks the tensor {min(missing)}.")
+        return module
+
+    def maps(self, module: nn.Module, pixels: Tensor) -> Tensor:
+        if pixels.ndim == 4:
+            found = module(pixel_values=pixels).last_hidden_state
+            return found if found.ndim == 4 else as_map(found)
+        tokens = module(pixel_values=pixels.transpose(1, 2)).last_hidden_state
+        if self.type == "timesformer":  # A class token, and then each patch through time.
+            steps = tokens[:, 1:].unflatten(1, (-1, self.frames)).transpose(1, 2)
+        else:
+            config: Any = module.config
+            steps = tokens.unflatten(1, (self.frames // config.tubelet_size, -1))
+        return as_map(steps.flatten(0, 1)).unflatten(0, steps.shape[:2]).transpose(1, 2)
+
+    def _config(self) -> Any:
+        """Pass on only the architecture's own numbers: other settings can fetch and run code."""
+        import transformers
+
+        name, settings = str(self.type), self.settings
+        if name in {"clip", "siglip"}:
+            name, settings = f"{name}_vision_model", settings.get("vision_config", {})
+        config = transformers.CONFIG_MAPPING[name]
+        own = config().to_dict().keys() - transformers.PreTrainedConfig().to_dict().keys()
+        return config(**{key: settings[key] for key in own & settings.keys() if key[0] != "_"})
+
+    def _file(self, name: str) -> Path:
+        folder = self.choice.path
+        return folder / name if folder else hub_file(self.choice.model, self.revision, name)
+
+    def _read(self, name: str, schema: type[T]) -> T:
+        try:
+            return msgspec.json.decode(self._file(name).read_bytes(), type=schema)
+        except msgspec.DecodeError as error:
+            raise PipelineError(f"{name} of {self.choice.name} is not usable: {error}.") from error
