@@ -12,7 +12,8 @@ from mmengine.registry import Registry
 from torch import Tensor, nn
 
 from data.errors import UsageError
-from heads.catalog import entry_of
+from heads.catalog import blaming_plugin, spec_of
+from heads.metrics import whole
 from heads.samples import Sample
 from heads.settings import Settings
 from heads.targets import Floats
@@ -42,6 +43,10 @@ class Count:
     @property
     def estimate(self) -> float:
         return max(float(self.density.sum()), 0.0)
+
+    @property
+    def whole(self) -> int:
+        return whole(self.estimate) if self.repetitions is None else len(self.repetitions)
 
 
 class Phase(NamedTuple):
@@ -82,10 +87,14 @@ class Head(nn.Module, ABC):
 
 
 def build_head(name: str, settings: Settings, channels: int, grid: int) -> Head:
-    """Only the catalogue's classes are built, so a run or a config can name no other code."""
-    if name not in REGISTRY:
-        REGISTRY.register_module(name, module=pkgutil.resolve_name(entry_of(name).head))
-    return REGISTRY.build({"type": name, "settings": settings, "channels": channels, "grid": grid})
+    with blaming_plugin(name):
+        REGISTRY.register_module(name, True, pkgutil.resolve_name(spec_of(name).head))
+        head = REGISTRY.build(
+            {"type": name, "settings": settings, "channels": channels, "grid": grid}
+        )
+        if not isinstance(head, Head):
+            raise TypeError(f"{spec_of(name).head} is not a Head")
+    return head
 
 
 def pick_device(name: str = "auto") -> torch.device:

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from data.support.console import emit, json_option, labels_option, store_option
+from data.support.console import emit, json_option, labels_option, lines, store_option
 from heads import summaries
 from heads.catalog import HEADS
 
@@ -16,7 +16,7 @@ _split_option = click.option("--split", help="A split, or 'all'.  [default: test
 
 @click.command()
 @store_option
-@click.option("--head", metavar="|".join(HEADS), default="htrm", help="The counting head.")
+@click.option("--head", metavar="NAME", default="htrm", help=f"{', '.join(HEADS)}, or a plug-in's.")
 @click.option("--out", type=click.Path(path_type=Path), help="The run.  [default: runs/HEAD]")
 @click.option("--stem", type=click.Choice(["light", "paper"]), help="[default: light]")
 @click.option("--preset", help="'paper' for its paper's stem and schedule, or 'overfit'.")
@@ -92,4 +92,4 @@ def report(as_json: bool, **options: Any) -> None:
     from heads.report import write_run_report
 
     path = write_run_report(**options)
-    emit({"report": path}, f"Wrote {path}", as_json)
+    emit({"report": path}, lines(f"Wrote {path}"), as_json)

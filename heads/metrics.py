@@ -41,6 +41,15 @@ def best_constant(counts: Sequence[int]) -> int:
     return int(positive[np.searchsorted(weights, weights[-1] / 2)])
 
 
+def is_clearly_better(truths: Sequence[int], answers: Sequence[int], rival: Sequence[int]) -> bool:
+    """Whether several videos gain, and the relative error falls by more than its standard error."""
+    truth = np.asarray(truths, float)
+    gains = (np.abs(rival - truth) - np.abs(answers - truth)) / np.maximum(truth, 1)
+    if np.count_nonzero(gains > 0) < 2:
+        return False
+    return bool(gains.mean() > gains.std(ddof=1) / math.sqrt(len(gains)))
+
+
 def _per_video(truths: Sequence[float], answers: Sequence[float]) -> list[np.ndarray]:
     truth = np.asarray(truths, float)
     error = np.abs(np.asarray(answers, float) - truth)

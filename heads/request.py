@@ -19,4 +19,4 @@ class TrainRequest:
 
     @property
     def folder(self) -> Path:
-        return Path(self.out) if self.out else RUNS / self.head
+        return Path(self.out).expanduser() if self.out else RUNS / self.head

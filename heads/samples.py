@@ -39,11 +39,11 @@ class Sample:
         return density_target(self.edges, self.cycles, self.count)
 
 
-def read_sample(store: Store, video: Video, views: Sequence[View], grid: int) -> Sample:
-    """Read a video's views, pooled to `grid` if they are finer, with all its labels."""
+def read_sample(store: Store, video: Video, views: Sequence[View], *grids: int) -> Sample:
+    """Read a video's views, pooled to each coarser one of `grids` in turn, with its labels."""
     clips = [store.read(video, view) for view in views]
     seconds, labels = video.timeline.time_of, video.labels
-    features = (pool(clip.features, grid) for clip in clips)
+    features = (pool(clip.features, *grids) for clip in clips)
     return Sample(
         features=tuple(torch.from_numpy(np.require(part, requirements="W")) for part in features),
         edges=seconds(clips[0].edges),

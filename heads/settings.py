@@ -8,17 +8,18 @@ from typing import Annotated, Any, ClassVar, Literal
 import msgspec
 from msgspec import Meta
 
+from data import limits
 from data.errors import UsageError, nearest_hint
 from data.support.settings import convert, parse_yaml, read_yaml
 from data.views import PLANS, View
-from heads.catalog import entry_of
+from heads.catalog import blaming_plugin, spec_of
 from heads.request import TrainRequest
 
 # Every number is bounded, because a teammate's run or config declares them.
 Share = Annotated[float, Meta(ge=0, le=1)]
 Weight = Annotated[float, Meta(ge=0, le=1e6)]
 Length = Annotated[int, Meta(ge=0, le=10_000_000)]
-Grid = Annotated[int, Meta(ge=1, le=7)]
+Grid = Annotated[int, Meta(ge=1, le=limits.GRID)]
 
 MACHINE_SETTINGS = ("device", "cache_mb")  # They say where a run is made, not what it is.
 
@@ -28,7 +29,10 @@ class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=T
 
 
 class Settings(Section, frozen=True, kw_only=True):
-    """A head subclasses this to add its own settings and to change these defaults."""
+    """A head subclasses this to add its own settings and to change these defaults.
+
+    A run made before a setting existed takes its default, which must be what the head did then.
+    """
 
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
     epochs: Length = 20  # Training lasts for the longer of `epochs` and `steps`.
@@ -84,11 +88,15 @@ def read_settings(config: Path | None, pairs: Iterable[str]) -> dict[str, Any]:
 
 def resolve(head: str, given: Mapping[str, Any], preset: str | None = None) -> Settings:
     """Lay the given settings over the preset's, and those over the head's defaults."""
-    schema: type[Settings] = pkgutil.resolve_name(entry_of(head).settings)
+    with blaming_plugin(head):
+        schema = pkgutil.resolve_name(spec_of(head).settings)
+        if not issubclass(schema, Settings):
+            raise TypeError(f"{spec_of(head).settings} is not a Settings class")
+        defaults = flatten(msgspec.to_builtins(schema()))
     if preset is not None and preset not in schema.presets:
         hint = nearest_hint(preset, schema.presets)
         raise UsageError(f"The head {head} has no preset '{preset}'. {hint}")
-    defaults, given = flatten(msgspec.to_builtins(schema())), flatten(given)
+    given = flatten(given)
     if unknown := [name for name in given if name not in defaults]:
         hint = nearest_hint(unknown[0], defaults)
         raise UsageError(f"The head {head} has no setting '{unknown[0]}'. {hint}")
@@ -107,6 +115,11 @@ def resolve(head: str, given: Mapping[str, Any], preset: str | None = None) -> S
 def validate(request: TrainRequest) -> Settings:
     """Return a request's settings, or raise UsageError with the nearest valid name."""
     return resolve(request.head, request.settings, request.preset)
+
+
+def guards_start(head: str, settings: Settings) -> bool:
+    """Whether the starting weights are kept unless held-out videos show an epoch to be better."""
+    return spec_of(head).pretrained and settings.holdout > 0
 
 
 def recorded(settings: Settings) -> dict[str, Any]:

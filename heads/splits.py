@@ -1,6 +1,6 @@
 """Which videos fit a head, which choose its checkpoint, and which are scored. No torch."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import xxhash
@@ -10,12 +10,14 @@ from data.filling.remedies import extract_command
 from data.records import Listed, Problem, Video
 from data.sources.rows import normalise_split
 from data.store.store import Store
+from data.support.words import counted, first_few
 from data.views import View
 
 ALL = "all"
 UNSEEN = "unseen"
 _SCORED_SHARE = 0.2  # of a dataset that has no split to score
 _FEWEST_GROUPS_TO_CHOOSE = 5  # Fewer cannot spare one to choose the checkpoint.
+_TO_SCORE = ("test", "val")  # the first that a store has
 NO_FEATURES = "its features are not in the store"
 
 
@@ -33,82 +35,133 @@ class Selection:
     videos: list[Video]
     listed: int
     left_out: list[Problem]
-    training: list[Video]  # The constant answer is chosen on these.
+    seen: frozenset[str]  # the ids of those videos that are not held out
+    training: list[Video]  # The constant answer is chosen on these. None of them is scored.
+    notices: list[str]
 
 
 def why_uncountable(store: Store, row: Listed, views: Sequence[View]) -> str | None:
     if not isinstance(row, Video):
-        return "its video was missing or could not be read"
+        return NO_FEATURES if row.deferred else "its video was missing or could not be read"
     if not all(view.exists_for(row) for view in views):
         return "it has no first cycle"
     return None if all(store.has(row, view) for view in views) else NO_FEATURES
 
 
+def families(videos: Sequence[Video]) -> dict[str, str]:
+    """Name the family of each file's content: the videos that files and groups tie together."""
+    group_of: dict[str, str] = {}
+    joined_to: dict[str, str] = {}
+
+    def root(group: str) -> str:
+        while group in joined_to:
+            group = joined_to[group]
+        return group
+
+    for video in videos:
+        if group := video.labels.group:
+            first, second = sorted([root(group), root(group_of.setdefault(video.content, group))])
+            if first != second:
+                joined_to[second] = first
+    return {video.content: root(group_of.get(video.content, video.content)) for video in videos}
+
+
 def assign_roles(store: Store, plan: str, views: Sequence[View], holdout: float) -> Roles:
-    """The split that will be scored never chooses the checkpoint."""
-    splits = {video.split for video in store.videos()}
+    """Neither the split that will be scored nor its families ever choose the checkpoint."""
+    videos, rows = store.videos(), store.rows().values()
+    splits, family = {video.split for video in videos}, families(videos)
     training_split = "train" if "train" in splits else None
     if training_split not in splits:
         raise PipelineError(
             f"{store.location} has no training videos. Give some of them the split 'train'."
         )
-    rows = [row for row in store.rows().values() if row.split == training_split]
-    fit, skipped = _usable(store, rows, plan, views, "to train on")
-    choose: list[Video] = []
+    training = [row for row in rows if row.split == training_split]
+    fit, skipped = _usable(store, training, plan, views, "to train on")
     notices = []
-    if not splits & {"val", "test"}:
-        fit, scored = _hold_out(fit, _SCORED_SHARE, "scored", fewest=2)
-        notices.append(
-            f"The dataset has no val or test split, so {len(scored)} of its videos, picked "
-            "repeatably by content, are kept for scoring."
-        )
-    if holdout and {"val", "test"} <= splits:
-        fitted = {video.content for video in fit}
-        val = [video for video in store.videos() if video.split == "val"]
-        choose = [v for v in val if v.content not in fitted and not _why_unusable(store, v, views)]
-    if holdout and not choose:
-        fit, choose = _hold_out(fit, holdout, "choose", _FEWEST_GROUPS_TO_CHOOSE)
     if any(problem.reason == NO_FEATURES for problem in skipped):
         notices.append(f"Some videos lack features. To add them: {extract_command(store, plan)}.")
+    skipped += [Problem(video.id, "it has a count but no split") for video in _unsplit(videos)]
+
+    scored_split = next((split for split in _TO_SCORE if split in splits), None)
+    barred = {family[v.content] for v in videos if scored_split and v.split == scored_split}
+    listed = [row for row in rows if row.split in _TO_SCORE]
+    if not scored_split and any(row.deferred for row in listed):
+        notices.append(f"The videos to score are not stored yet: {extract_command(store, plan)}.")
+    elif not scored_split:
+        fit, scored = _hold_out(fit, family, _SCORED_SHARE, "scored", fewest=2)
+        lack = (
+            "No val or test video is stored" if listed else "The dataset has no val or test split"
+        )
+        notices.append(
+            f"{lack}, so training leaves {counted(len(scored), 'video')}, picked repeatably by "
+            "content, for scoring."
+        )
+
+    choose: list[Video] = []
+    if holdout and {"val", "test"} <= splits:
+        taken = barred | {family[video.content] for video in fit}
+        val = [v for v in videos if v.split == "val" and not _why_unusable(store, v, views)]
+        choose = [video for video in val if family[video.content] not in taken]
+        if tied := [video.id for video in val if family[video.content] in taken]:
+            notices.append(
+                f"A file or group in train or test cannot choose the checkpoint: {first_few(tied)}."
+            )
+    if holdout and not choose:
+        fit, choose = _hold_out(fit, family, holdout, "choose", _FEWEST_GROUPS_TO_CHOOSE, barred)
     return Roles(sorted(fit, key=_by_content), sorted(choose, key=_by_content), skipped, notices)
 
 
 def select_scored(
-    store: Store, plan: str, views: Sequence[View], split: str | None, seen: Collection[str]
+    store: Store, plan: str, views: Sequence[View], split: str | None, trained_on: Collection[str]
 ) -> Selection:
-    """Take `split`, else test, else val, else every video whose content is not in `seen`.
+    """Take `split`, else test, else val, else every video whose content is not in `trained_on`.
 
-    Seen videos are scored only in the train split, or in a named split that holds no others.
+    Its families are scored only in the train split, or in a named split that holds no others.
     """
-    videos = store.videos()
-    splits = {video.split for video in videos if video.split}
-    name = (
-        normalise_split(split) if split else next((s for s in ("test", "val") if s in splits), "")
-    )
-    name = name or (UNSEEN if any(video.content in seen for video in videos) else ALL)
-    rows = list(store.rows().values())
+    videos, rows = store.videos(), list(store.rows().values())
+    used = {video.id for video in videos if video.content in trained_on}
+    stored = {video.split for video in videos}
+    name = normalise_split(split) if split else next((s for s in _TO_SCORE if s in stored), "")
+    name = name or (UNSEEN if used else ALL)
+    splits = {row.split for row in rows if row.split}
     if name in splits:
         rows = [row for row in rows if row.split == name]
     elif name == UNSEEN:
-        rows = [row for row in rows if not (isinstance(row, Video) and row.content in seen)]
+        rows = [row for row in rows if row.id not in used]
     elif name != ALL:
         hint = nearest_hint(name, [*splits, ALL])
         raise PipelineError(f"{store.location} has no split '{name}'. {hint}")
     scored, left_out = _usable(store, rows, plan, views, f"to score among the {name} videos")
-    unseen = [video for video in scored if video.content not in seen]
-    if name != "train" and (unseen or not split):
+
+    family = families(videos)
+    met = {family[content] for content in trained_on if content in family}
+    seen = {video.id for video in scored if family[video.content] in met}
+    if name != "train" and (len(seen) < len(scored) or not split):
         left_out += [
-            Problem(v.id, "the run was trained on it") for v in scored if v.content in seen
+            Problem(id, f"the run was trained on {'it' if id in used else 'its group'}")
+            for id in sorted(seen)
         ]
-        scored = unseen
+        scored, seen = [video for video in scored if video.id not in seen], set()
     if not scored:
         raise PipelineError(
-            f"The run was trained on every {name} video of {store.location}. Score another "
-            f"store, or pass --split {name} for a figure that is not held out."
+            f"The run was trained on every {name} video of {store.location}, or on its group. "
+            f"Score another store, or pass --split {name} for a figure that is not held out."
         )
-    training = [v for v in videos if v.split == "train" and name != ALL]
-    training = training or [video for video in videos if video.content in seen]
-    return Selection(name, scored, len(rows), left_out, training)
+
+    scored_ids = {video.id for video in scored}
+    others = [video for video in videos if video.id not in scored_ids]
+    training = [v for v in others if v.split == "train"] or [v for v in others if v.id in used]
+    unused = [v.id for v in _unsplit(videos) if v.id not in used and v.id not in scored_ids]
+    notice = f"Neither trained on nor scored, for want of a split: {first_few(unused)}."
+    notices = [notice] if unused else []
+    return Selection(name, scored, len(rows), left_out, frozenset(seen), training, notices)
+
+
+def _unsplit(videos: Sequence[Video]) -> list[Video]:
+    """Counted videos with a blank split beside a train split. Nothing says which side is meant."""
+    if all(video.split != "train" for video in videos):
+        return []
+    return [video for video in videos if not video.split and video.labels.count is not None]
 
 
 def _why_unusable(store: Store, row: Listed, views: Sequence[View]) -> str | None:
@@ -141,20 +194,24 @@ def _usable(
 
 
 def _hold_out(
-    videos: list[Video], share: float, salt: str, fewest: int
+    videos: list[Video],
+    family: Mapping[str, str],
+    share: float,
+    salt: str,
+    fewest: int,
+    barred: Collection[str] = (),
 ) -> tuple[list[Video], list[Video]]:
-    """Split by group, in an order that depends on neither names nor the seed."""
-    # Copies and segments of a file stay together, whatever groups they were given.
-    group_of = {v.content: v.labels.group or v.content for v in sorted(videos, key=_by_content)}
-    groups = sorted(
-        set(group_of.values()), key=lambda g: xxhash.xxh3_64_digest(f"{salt}{g}".encode())
+    """Split by family, in an order that depends on neither names nor the seed."""
+    names = sorted(
+        {family[video.content] for video in videos},
+        key=lambda name: xxhash.xxh3_64_digest(f"{salt}{name}".encode()),
     )
-    if len(groups) < fewest:
+    if len(names) < fewest:
         return videos, []
-    held = set(groups[: max(1, round(share * len(groups)))])
-    kept = [video for video in videos if group_of[video.content] not in held]
-    return kept, [video for video in videos if group_of[video.content] in held]
+    held = set([name for name in names if name not in barred][: max(1, round(share * len(names)))])
+    kept = [video for video in videos if family[video.content] not in held]
+    return kept, [video for video in videos if family[video.content] in held]
 
 
-def _by_content(video: Video) -> tuple[str, int, int, int]:
-    return video.content, video.start, video.end, video.labels.count or 0
+def _by_content(video: Video) -> tuple[str, int, int, tuple[int, ...], int]:
+    return video.content, video.start, video.end, video.crop or (), video.labels.count or 0

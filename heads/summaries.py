@@ -1,8 +1,11 @@
 """Results as text for a terminal."""
 
+import shlex
+from collections import defaultdict
 from typing import TYPE_CHECKING
 
-from data.support.console import table
+from data.support.console import lines, table
+from data.support.words import counted, first_few
 
 if TYPE_CHECKING:
     from heads.evaluation.comparison import Comparison, Spread
@@ -28,13 +31,24 @@ def interval(bounds: "Interval | None", digits: int = 3) -> str:
 
 def training_text(result: "Trained") -> str:
     if result.state == "up to date":
-        return f"{result.run} is up to date."
-    kept = f"kept epoch {result.best.epoch} of {result.epochs}"
-    if result.best.mae is not None:
-        kept += f" (MAE {figure(result.best.mae)} on the {result.choose} videos that chose it)"
-    return (
-        f"Trained {result.head} on {result.fit} videos and {kept}.\n"
-        f"Score it with: pipeline evaluate {result.run}"
+        return lines(f"{result.run} is up to date.")
+    held_out = counted(result.choose, "held-out video")
+    if result.best.epoch:
+        kept = f"epoch {result.best.epoch} of {result.epochs}"
+        if not result.choose:
+            kept += ", which no held-out video has checked"
+        elif result.best.mae is not None:
+            kept += f" (MAE {figure(result.best.mae)} on the {held_out} that chose it)"
+    elif result.choose:
+        kept = f"its starting weights: no epoch was clearly better on the {held_out}"
+    else:
+        kept = (
+            "its starting weights: there are too few to hold any out and show a gain. "
+            "--set holdout=0 keeps the last epoch, which may be worse"
+        )
+    return lines(
+        f"Trained {result.head} on {counted(result.fit, 'video')} and kept {kept}.",
+        f"Score it with: pipeline evaluate {shlex.quote(str(result.run))}",
     )
 
 
@@ -43,6 +57,7 @@ def score_rows(result: "Evaluation") -> list[list[str]]:
     constant = f"always {result.constant.answer} (best on the {result.constant.chosen_on})"
     others = {
         "unrounded": result.unrounded,
+        "builtin": result.builtin,
         constant: result.constant,
         "length ÷ first cycle": result.first_cycle_rule,
     }
@@ -56,44 +71,60 @@ def score_rows(result: "Evaluation") -> list[list[str]]:
 def caveats(result: "Evaluation") -> list[str]:
     notes = []
     if result.seen:
-        notes.append(f"Not held out: {result.seen} of these videos took part in training.")
+        notes.append(f"Not held out: {result.seen} of these videos, or their groups, trained it.")
     if result.zero_counts:
         notes.append(f"Counts of 0, left out of MAE and kept in OBO: {result.zero_counts}.")
     notes += [f"Left out {p.id}: {p.reason}." for p in result.left_out[:_LEFT_OUT_SHOWN]]
     if more := result.left_out[_LEFT_OUT_SHOWN:]:
-        notes.append(f"{len(more)} more are left out; the JSON lists them.")
-    return notes
+        notes.append(f"Left out {len(more)} more; the JSON lists every one.")
+    return notes + result.notes
+
+
+def coverage(result: "Evaluation") -> str:
+    return f"{result.videos:,} of {counted(result.listed, 'listed video')}"
 
 
 def evaluation_text(result: "Evaluation") -> str:
     parts = [
-        f"{result.run} on {result.store}, split {result.split}: "
-        f"{result.videos} of {result.listed} listed videos",
+        lines(f"{result.run} on {result.store}, split {result.split}: {coverage(result)}"),
         table(["", "MAE", "OBO"], score_rows(result)),
     ]
     for title, groups in (("count", result.by_count), ("action", result.by_action)):
         rows = [[name, s.videos, figure(s.mae), figure(s.obo, 2)] for name, s in groups.items()]
         parts += [table([title, "videos", "MAE", "OBO"], rows)] if rows[1:] else []
-    return "\n\n".join(filter(None, [*parts, "\n".join(caveats(result))]))
+    return "\n\n".join(filter(None, [*parts, lines(*caveats(result))]))
 
 
 def comparison_text(result: "Comparison") -> str:
-    header = ["run", "settings", "seeds", "scored on", "videos", "MAE", "OBO", "constant", "rule"]
     rows = [
-        [
-            row.runs[0],
-            " ".join([row.head, *(f"{name}={value}" for name, value in row.settings.items())]),
-            len(row.runs),
-            f"{row.store} {row.split}" + (" (not held out)" if row.seen else ""),
-            f"{row.videos} of {row.listed}",
-            _spread(row.mae, 3),
-            _spread(row.obo, 2),
-            pair(row.constant),
-            pair(row.first_cycle_rule),
-        ]
+        {
+            "run": row.runs[0],
+            "settings": " ".join([row.head, *(f"{k}={v}" for k, v in row.settings.items())]),
+            "seeds": len(row.runs),
+            "encoder": row.encoder,
+            "scored on": f"{row.store} {row.split}" + (" (not held out)" if row.seen else ""),
+            "videos": f"{row.videos} of {row.listed}",
+            "MAE": _spread(row.mae, 3),
+            "OBO": _spread(row.obo, 2),
+            "constant": pair(row.constant),
+            "rule": pair(row.first_cycle_rule),
+            "builtin": pair(row.builtin),
+        }
         for row in result.rows
     ]
-    return table(header, rows)
+    is_needed = {
+        "encoder": len({row.encoder for row in result.rows}) > 1,
+        "builtin": any(row.builtin for row in result.rows),
+    }
+    header = [name for row in rows[:1] for name in row if is_needed.get(name, True)]
+    noted = defaultdict(list)
+    for row in result.rows:
+        for note in row.notes:
+            noted[note].append(row.runs[0])
+    notes = [f"{first_few(runs)}: {note}" for note, runs in noted.items()]
+    notes += [f"Skipped {problem.id}: {problem.reason}" for problem in result.skipped]
+    text = table(header, [[row[name] for name in header] for row in rows])
+    return f"{text}\n\n{lines(*notes)}" if notes else text
 
 
 def _spread(spread: "Spread | None", digits: int) -> str:
@@ -103,15 +134,15 @@ def _spread(spread: "Spread | None", digits: int) -> str:
 
 def predictions_text(result: "Predictions") -> str:
     """One line for each video. A lone video also lists its repetitions."""
-    lines = [_headline(prediction) for prediction in result.predictions]
-    if len(lines) == 1 and (repetitions := result.predictions[0].repetitions):
+    parts = [lines(_headline(prediction)) for prediction in result.predictions]
+    if len(parts) == 1 and (repetitions := result.predictions[0].repetitions):
         rows = [(i, f"{r.start:.2f}s", f"{r.end:.2f}s") for i, r in enumerate(repetitions, start=1)]
-        lines.append(table(["#", "start", "end"], rows))
-    return "\n".join(lines + [f"Failed: {p.id}: {p.reason}" for p in result.failed])
+        parts.append(table(["#", "start", "end"], rows))
+    return "\n".join(parts + [lines(f"Failed: {p.id}: {p.reason}") for p in result.failed])
 
 
 def _headline(prediction: "Prediction") -> str:
-    parts = [f"{prediction.count} repetition{'s' * (prediction.count != 1)}"]
+    parts = [counted(prediction.count, "repetition")]
     if prediction.tempo:
         parts.append(f"tempo {prediction.tempo:g} a minute")
     if prediction.confidence is not None:

@@ -37,13 +37,14 @@ datasets:
 stores:
   features:
     path: features.zarr  # Or a .h5 or .zip file.
-    {weights}  # Or a file. A new store takes kinetics400; an old one keeps its own.
+    {encoder}  # Or light, hf:REPO, timm:NAME, mmaction2:NAME. An old store keeps its own.
+    {weights}  # Or a file. A new swin store takes kinetics400.
     # grid: 2
 
 runs:  # Each is trained into runs/NAME.
   htrm:
     dataset: main
-    head: htrm  # Or transrac, fca, fc-v, v-v, dense. The plans that it needs are extracted.
+    head: htrm  # Or transrac, fca, fc-v, v-v, dense, or a plug-in's. Its plan is extracted.
     # preset: paper
     # settings: {{epochs: 40}}
     # sweep: {{stem: [light, paper]}}  # One run for each combination,
@@ -149,10 +150,9 @@ class Project:
                     f"{path}: '{name}' cannot be a name. Use letters, digits, - and _."
                 )
         used = {dataset.store or name for name, dataset in self.datasets.items()}
-        for name in self._stores.keys() - used:
-            raise UsageError(
-                f"{path}: no dataset uses the store '{name}'. {nearest_hint(name, used)}"
-            )
+        if unused := sorted(self._stores.keys() - used):
+            hint = nearest_hint(unused[0], used)
+            raise UsageError(f"{path}: no dataset uses the store '{unused[0]}'. {hint}")
         if sum(math.prod(map(len, _axes(run).values())) for run in runs.values()) > limits.RUNS:
             raise UsageError(f"{path} asks for more than the limit of {limits.RUNS:,} runs.")
         members = {name: list(self._expand(name, run)) for name, run in runs.items()}
@@ -258,23 +258,31 @@ class Project:
             )
 
 
-def write_template(path: Path, source: Path, weights: str | None) -> None:
-    def written(file: Path) -> str:
-        text = str(file) if file.is_absolute() else os.path.relpath(file, path.parent)
-        return yaml.safe_dump([text], default_flow_style=True, allow_unicode=True, width=math.inf)[
-            1:-2
-        ]
+def write_template(
+    path: Path, source: Path, weights: str | None, encoder: str | None = None
+) -> None:
+    def relative(file: Path) -> str:
+        return str(file) if file.is_absolute() else os.path.relpath(file, path.parent)
 
     if weights and weights not in defaults.NAMED_WEIGHTS:
-        weights = written(Path(weights))
-    line = f"weights: {weights}" if weights else "# weights: imagenet"
+        weights = relative(Path(weights))
+    text = _TEMPLATE.format(
+        source=_as_yaml(relative(source)),
+        encoder=f"encoder: {_as_yaml(encoder)}" if encoder else "# encoder: swin",
+        weights=f"weights: {_as_yaml(weights)}" if weights else "# weights: imagenet",
+    )
     try:
         with path.open("x", encoding="utf-8") as stream:
-            stream.write(_TEMPLATE.format(source=written(source), weights=line))
+            stream.write(text)
     except FileExistsError:
         raise PipelineError(
             f"{path} exists, and is left as it is. Edit it, or remove it."
         ) from None
+
+
+def _as_yaml(text: str) -> str:
+    listed = yaml.safe_dump([text], default_flow_style=True, allow_unicode=True, width=math.inf)
+    return listed.strip()[1:-1]
 
 
 def _axes(spec: RunSpec) -> dict[str, list[Any]]:

@@ -4,16 +4,20 @@ import bisect
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from data.errors import PipelineError
-from data.records import Video
+from data.records import Problem, Video
 from data.store.store import Store
 from data.support.console import log
+from data.support.words import first_few
 from heads import metrics
+from heads.catalog import PluginError, blaming_plugin
+from heads.evaluation.builtin import builtin_pooling, builtin_score
 from heads.evaluation.comparison import Comparison, tabulate
 from heads.evaluation.results import (
     Constant,
@@ -23,8 +27,11 @@ from heads.evaluation.results import (
     read_evaluation,
     save_evaluation,
 )
+from heads.runs.code import code_fingerprint
+from heads.runs.folder import runs_under
 from heads.runs.records import features_fingerprint, fingerprint
-from heads.runs.run import Run, open_run, runs_under
+from heads.runs.run import Run, open_run
+from heads.settings import recorded
 from heads.splits import Selection, select_scored
 
 if TYPE_CHECKING:
@@ -64,13 +71,39 @@ class Task:
         names = self.store.location, self.store.labels, self.selection.split
         return evaluation_path(self.run.folder, *names, self.hints)
 
-    @property
+    @cached_property
     def inputs(self) -> str:
-        chosen = self.selection
+        """A fingerprint of all that the score takes from the store."""
+        chosen, store = self.selection, self.store
         videos = [(v.id, v.labels, features_fingerprint(v, self.run.views)) for v in chosen.videos]
-        grids = [min(self.store.grid(view), self.run.read_grid) for view in self.run.views]
-        kind = self.store.kind.encoder, self.store.kind.preprocessing
-        return fingerprint([videos, kind, grids, chosen.listed, chosen.left_out, self.constant()])
+        kind = msgspec.structs.replace(store.kind, weights="")
+        features = [kind, self.run.poolings_of(store), builtin_pooling(store, chosen.videos)]
+        coverage = [chosen.listed, chosen.left_out, sorted(chosen.seen), self.notes]
+        return fingerprint([videos, features, coverage, self.constant()])
+
+    @cached_property
+    def counter(self) -> dict[str, Any]:
+        """The fields of a result that say what counted."""
+        record = self.run.record
+        return {
+            "weights": record.weights,
+            "settings": recorded(self.run.settings),
+            "trained_on": fingerprint([(v.features, v.labels) for v in record.recipe.videos]),
+            "code": code_fingerprint(record.recipe.head),
+        }
+
+    @cached_property
+    def notes(self) -> list[str]:
+        notes = [*self.run.caveats(self.store), *self.selection.notices]
+        # Only a video in common shows that two stores mean the same by a group's name.
+        held_out = [v for v in self.selection.videos if v.id not in self.selection.seen]
+        trained = {video.group for video in self.run.record.recipe.videos if video.group}
+        if common := sorted(trained & {video.labels.group for video in held_out}):
+            notes.append(
+                f"The run was trained on groups of the same names ({first_few(common)}). If they "
+                "are the same groups, this score is not held out."
+            )
+        return notes
 
     def constant(self) -> tuple[int, str]:
         """The best constant answer, and which videos it was chosen on."""
@@ -85,8 +118,8 @@ class Task:
         return msgspec.structs.replace(saved, **names) if saved else None
 
     def why_stale(self, saved: Evaluation) -> str | None:
-        if saved.weights != self.run.record.weights:
-            return "the run was trained again"
+        if changed := {name for name, now in self.counter.items() if getattr(saved, name) != now}:
+            return "the code that counts changed" if changed == {"code"} else "the run changed"
         if saved.inputs == self.inputs:
             return None
         before = {row.id: row.truth for row in saved.predictions}
@@ -120,11 +153,12 @@ class Task:
     def _score(self, counted: "Predictions") -> Evaluation:
         run, videos = self.run, self.selection.videos
         truths = [video.labels.count or 0 for video in videos]
+        seen = self.selection.seen
         rows = [
-            Scored(v.id, truth, p.count, p.estimate, p.confidence, v.labels.action, seen)
+            Scored(v.id, truth, p.count, p.estimate, p.confidence, v.labels.action, v.id in seen)
             for v, truth, p in zip(videos, truths, counted.predictions, strict=True)
-            for seen in [v.content in run.seen]
         ]
+        is_hinted = self.hints and not run.needs_first_cycle
         counts = [row.count for row in rows]
         overall, (answer, chosen_on) = metrics.score(truths, counts), self.constant()
         constant = metrics.score(truths, [answer] * len(rows))
@@ -132,28 +166,30 @@ class Task:
         return Evaluation(
             run=run.name,
             head=run.record.recipe.head,
+            encoder=self.store.kind.describe(),
             store=self.store.location,
             labels=self.store.labels,
             split=self.selection.split,
+            hints=self.hints,
             mae=overall.mae,
             obo=overall.obo,
             videos=len(rows),
             listed=self.selection.listed,
-            seen=sum(row.seen for row in rows),
+            seen=len(seen),
             zero_counts=truths.count(0),
             mae_interval=mae_interval,
             obo_interval=obo_interval,
             unrounded=metrics.score(truths, [row.estimate for row in rows]),
             constant=Constant(constant.mae, constant.obo, len(rows), answer, chosen_on),
             first_cycle_rule=first_cycle_rule(videos) if self.hints else None,
+            builtin=builtin_score(self.store, videos, is_hinted) if run.folder else None,
             by_action=_grouped(sorted(rows, key=lambda r: r.action or ""), lambda r: r.action),
             by_count=_grouped(sorted(rows, key=lambda r: r.truth), _count_range),
             left_out=self.selection.left_out,
+            notes=self.notes,
             predictions=rows,
-            settings=run.record.recipe.settings,
-            weights=run.record.weights,
-            trained_on=fingerprint([(v.features, v.labels) for v in run.record.recipe.videos]),
             inputs=self.inputs,
+            **self.counter,
         )
 
 
@@ -177,15 +213,25 @@ def compare(
     split: str | None = None,
     labels: str | None = None,
 ) -> Comparison:
-    """Tabulate evaluations, runs and folders of runs. A fresh saved result is not made again."""
-    evaluations = []
+    """Tabulate evaluations, runs and folders of runs. A fresh saved result is not made again.
+
+    A run whose head's package is missing or broken is listed under `skipped`.
+    """
+    evaluations, skipped = [], []
     for item in results:
         if isinstance(item, Evaluation):
             evaluations.append(item)
-        else:
-            runs = runs_under(Path(item)) or [Path(item)]
-            evaluations += [Task.of(run, store, split, labels).result() for run in runs]
-    return tabulate(evaluations)
+            continue
+        for folder in runs_under(Path(item).expanduser()) or [Path(item)]:
+            try:
+                task = Task.of(folder, store, split, labels)
+                with blaming_plugin(task.run.record.recipe.head):
+                    evaluations.append(task.result())
+            except PluginError as error:
+                skipped.append(Problem(str(folder), str(error)))
+    if skipped and not evaluations:
+        raise PluginError(skipped[0].reason)
+    return Comparison(tabulate(evaluations), skipped)
 
 
 def first_cycle_rule(videos: Sequence[Video]) -> metrics.Score | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from data.records import Problem
 from heads.evaluation.results import Constant, Evaluation
 from heads.metrics import Score
 
@@ -16,10 +17,11 @@ class Spread(msgspec.Struct, frozen=True):
     deviation: float | None  # the standard deviation over seeds, given two or more
 
 
-class Row(msgspec.Struct, frozen=True):
+class ComparedRuns(msgspec.Struct, frozen=True):
     head: str
     settings: dict[str, object]  # those in which the table's runs of this head differ
     runs: list[str]
+    encoder: str
     store: str
     labels: str
     split: str
@@ -30,18 +32,21 @@ class Row(msgspec.Struct, frozen=True):
     obo: Spread | None
     constant: Constant
     first_cycle_rule: Score | None
+    builtin: Score | None
+    notes: list[str]
 
 
 class Comparison(msgspec.Struct, frozen=True):
-    rows: list[Row]
+    rows: list[ComparedRuns]
+    skipped: list[Problem] = []
 
 
-def tabulate(evaluations: Sequence[Evaluation]) -> Comparison:
+def tabulate(evaluations: Sequence[Evaluation]) -> list[ComparedRuns]:
     groups: dict[tuple[str, ...], dict[str, Evaluation]] = defaultdict(dict)
     for one in evaluations:
         key = one.head, one.inputs, one.trained_on, repr(_varied(one, evaluations))
         groups[key][one.weights] = one  # The same run, named twice, is no more evidence.
-    return Comparison([_row(list(group.values()), evaluations) for group in groups.values()])
+    return [_row(list(group.values()), evaluations) for group in groups.values()]
 
 
 def _varied(one: Evaluation, evaluations: Sequence[Evaluation]) -> dict[str, object]:
@@ -53,12 +58,13 @@ def _varied(one: Evaluation, evaluations: Sequence[Evaluation]) -> dict[str, obj
     }
 
 
-def _row(group: list[Evaluation], evaluations: Sequence[Evaluation]) -> Row:
+def _row(group: list[Evaluation], evaluations: Sequence[Evaluation]) -> ComparedRuns:
     first = group[0]
-    return Row(
+    return ComparedRuns(
         head=first.head,
         settings=_varied(first, evaluations),
         runs=[one.run for one in group],
+        encoder=first.encoder,
         store=Path(first.store).name,
         labels=first.labels,
         split=first.split,
@@ -69,6 +75,8 @@ def _row(group: list[Evaluation], evaluations: Sequence[Evaluation]) -> Row:
         obo=_spread([one.obo for one in group]),
         constant=first.constant,
         first_cycle_rule=first.first_cycle_rule,
+        builtin=first.builtin,
+        notes=first.notes,
     )
 
 

@@ -1,7 +1,5 @@
 """An evaluation's result, and its JSON and CSV files. No torch."""
 
-import csv
-import io
 import re
 from pathlib import Path
 
@@ -9,7 +7,7 @@ import msgspec
 
 from data.errors import DamagedError
 from data.records import Problem
-from data.support import files
+from data.support import files, outputs
 from heads.metrics import Interval, Score
 from heads.runs.folder import EVALUATIONS, inside, read_bounded, remembered
 from heads.runs.records import fingerprint
@@ -22,7 +20,7 @@ class Scored(msgspec.Struct, frozen=True):
     estimate: float
     confidence: float | None
     action: str | None
-    seen: bool  # The run was trained on it, or it chose the checkpoint.
+    seen: bool  # It, or its group, fitted the run or chose its checkpoint.
 
 
 class Constant(Score, frozen=True):
@@ -33,9 +31,11 @@ class Constant(Score, frozen=True):
 class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
     run: str
     head: str
+    encoder: str = ""
     store: str
     labels: str
     split: str
+    hints: bool = False
     mae: float | None
     obo: float
     videos: int
@@ -47,14 +47,17 @@ class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
     unrounded: Score
     constant: Constant
     first_cycle_rule: Score | None  # only where the head was given first cycles
+    builtin: Score | None = None  # on the same videos, where all have the `dense` view
     by_action: dict[str, Score]
     by_count: dict[str, Score]
     left_out: list[Problem]
+    notes: list[str] = []
     predictions: list[Scored]
     settings: dict[str, object]
     weights: str  # the fingerprint of the run's weights
     trained_on: str  # the fingerprint of the features and labels that it was trained on
     inputs: str  # the fingerprint of the features and labels that were scored
+    code: str = ""  # the fingerprint of the code that counted
 
 
 def evaluation_path(folder: Path, store: str, labels: str, split: str, hints: bool) -> Path:
@@ -69,7 +72,8 @@ def save_evaluation(evaluation: Evaluation, path: Path) -> None:
     inside(folder, EVALUATIONS)
     store = remembered(evaluation.store, folder)
     portable = msgspec.structs.replace(evaluation, run=".", store=store)
-    files.write_whole(path.with_suffix(".csv"), as_csv(evaluation).encode())
+    rows = [Scored.__struct_fields__, *map(msgspec.structs.astuple, evaluation.predictions)]
+    files.write_whole(path.with_suffix(".csv"), outputs.as_csv(rows).encode())
     files.write_whole(path, msgspec.json.format(msgspec.json.encode(portable), indent=1) + b"\n")
 
 
@@ -81,20 +85,6 @@ def read_evaluation(path: Path) -> Evaluation | None:
         return None
 
 
-def saved_evaluations(folder: Path) -> list[Evaluation]:
-    found = map(read_evaluation, sorted((folder / EVALUATIONS).glob("[!.]*.json")))
-    return [evaluation for evaluation in found if evaluation]
-
-
-def as_csv(evaluation: Evaluation) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(Scored.__struct_fields__)
-    writer.writerows(map(_inert, msgspec.structs.astuple(row)) for row in evaluation.predictions)
-    return text.getvalue()
-
-
-def _inert(cell: object) -> object:
-    """Keep a spreadsheet from taking a name for a formula."""
-    is_formula = isinstance(cell, str) and re.match(r"\s*[=+@-]|[\t\r\n]", cell)
-    return f"'{cell}" if is_formula else cell
+def saved_evaluations(folder: Path) -> dict[Path, Evaluation]:
+    paths = sorted((folder / EVALUATIONS).glob("[!.]*.json"))
+    return {path: evaluation for path in paths if (evaluation := read_evaluation(path))}

@@ -38,7 +38,8 @@ class Decoder(nn.Module):
         super().__init__()
         width, self.softplus = settings.width, settings.softplus
         self.embed = nn.Linear(matrices * T, width)
-        self.register_buffer("positions", sinusoids(width) * positions, persistent=False)
+        added = sinusoids(width) if positions else torch.zeros(T, width)
+        self.register_buffer("positions", added, persistent=False)
         self.transformer = nn.TransformerEncoderLayer(
             width, 4, width, settings.dropout, batch_first=True
         )

@@ -71,7 +71,7 @@ class HybridRelation(nn.Module):
     def __init__(self, settings: HtrmSettings) -> None:
         super().__init__()
         self.by_lag, has_similarity = settings.by_lag, settings.similarity != "none"
-        self.matrices = settings.heads * has_similarity + settings.context
+        self.matrices = (settings.heads if has_similarity else 0) + (1 if settings.context else 0)
         self.similarity = BiModalSimilarity(settings) if has_similarity else None
         self.drop = (RandomMatrixDropping if settings.drop == "matrix" else nn.Dropout)(
             settings.drop_rate

@@ -11,6 +11,7 @@ from data.errors import PipelineError
 from heads.recipes import DensitySettings
 
 _MOST_CHANNELS = 8192
+_FINEST_CUT_GRID = 7
 
 
 class PaperStem(nn.Module):
@@ -45,13 +46,13 @@ class LightStem(nn.Module):
 
     def __init__(self, settings: DensitySettings, channels: int, grid: int) -> None:
         super().__init__()
-        self.detrend = settings.detrend
+        self.detrend, self.grid = settings.detrend, grid
         self.project = nn.Linear(channels, -(-settings.width // grid**2), bias=False)
         self.temporal = nn.Conv1d(settings.width, settings.width, 3, padding=1)
 
     def forward(self, features: Tensor, mask: Tensor) -> Tensor:
         mask, lengths = mask[..., None], mask.sum(1)[:, None, None]
-        tokens = self.project(features).float().flatten(2)[..., : self.temporal.in_channels]
+        tokens = self._to_width(self.project(features).float().flatten(2))
         if self.detrend:
             tokens = (
                 tokens - self._around(tokens) / self._around(mask.float()).clamp_min(1e-3)
@@ -62,6 +63,13 @@ class LightStem(nn.Module):
             power = tokens.square().mean(2, keepdim=True).sum(1, keepdim=True) / lengths
         tokens = tokens * (power + 1e-8).rsqrt()
         return (tokens + F.relu(self.temporal(tokens.mT).mT)) * mask
+
+    def _to_width(self, cells: Tensor) -> Tensor:
+        width = self.temporal.in_channels
+        if self.grid <= _FINEST_CUT_GRID:
+            return cells[..., :width]
+        # Cutting would lose up to half of a finer grid, so its cells share channels.
+        return F.pad(cells, (0, -cells.shape[2] % width)).unflatten(2, (-1, width)).sum(2)
 
     def _around(self, values: Tensor) -> Tensor:
         return F.avg_pool1d(values.mT, 2 * self.detrend + 1, 1, self.detrend).mT

@@ -22,11 +22,10 @@ def data_address(content: bytes, kind: str) -> str:
 
 def learning_curves(record: RunRecord) -> dict[str, str]:
     """The loss, and the error on the videos that chose the checkpoint, by their titles."""
+    epochs = [epoch for epoch in (record.start, *record.history) if epoch]
     series = {
-        "Training loss": [(epoch.epoch, epoch.loss) for epoch in record.history],
-        "MAE that chose the checkpoint": [
-            (epoch.epoch, epoch.mae) for epoch in record.history if epoch.mae is not None
-        ],
+        "Training loss": [(e.epoch, e.loss) for e in epochs if e.loss is not None],
+        "MAE that chose the checkpoint": [(e.epoch, e.mae) for e in epochs if e.mae is not None],
     }
     charts = {}
     for title, points in series.items():

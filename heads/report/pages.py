@@ -7,16 +7,14 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from data.errors import PipelineError
 from data.store.store import Store
-from data.support import files
+from data.support import outputs, words
 from data.support.console import printable, progress
 from heads import summaries
 from heads.evaluation import Task
-from heads.evaluation.results import saved_evaluations
 from heads.prediction import Predictions
 from heads.report import cards, charts
-from heads.report.stamp import stamp_of
+from heads.report.stamp import contents_for, is_report
 from heads.runs.folder import REPORT
 from heads.runs.run import Run
 from heads.samples import read_sample
@@ -34,6 +32,7 @@ _TEMPLATES = jinja2.Environment(
     finalize=lambda value: printable(value) if type(value) is str else value,
 )
 _TEMPLATES.globals |= {"summaries": summaries, "WIDTH": cards.WIDTH, "HEIGHT": cards.HEIGHT}
+_TEMPLATES.filters["counted"] = words.counted
 _TEMPLATES.filters["clock"] = lambda t: (
     f"{t:.1f} s" if t < 60 else f"{t // 60:.0f}:{int(t % 60):02}"
 )
@@ -48,21 +47,23 @@ def write_run_report(
 ) -> Path:
     """Score a run as `evaluate` does, and write its page, by default in its folder."""
     task = Task.of(run, store, split, labels)
-    evaluation, counted = task.perform()
     folder, record = task.run.folder, task.run.record
+    path = outputs.claim(out or (folder or Path()) / REPORT, is_report, "--out")
+    evaluation, counted = task.perform()
     rows = sorted(evaluation.predictions, key=lambda r: -abs(r.count - r.truth) / max(r.truth, 1))
-    others = saved_evaluations(folder) if folder else []
+    contents = contents_for(task)
     return _write(
-        out or (folder or Path()) / REPORT,
+        path,
         "run.html",
-        stamp=stamp_of(folder, record) if folder else "",
+        stamp=contents.stamp,
         name=folder.resolve().name if folder else task.run.name,
         store=Path(task.store.location).name,
         result=evaluation,
         curves=charts.learning_curves(record),
         scatter=charts.predicted_against_true(rows),
         worst=[row for row in rows[:_WORST] if row.count != row.truth],
-        others=[e for e in others if e.weights == record.weights and e.inputs != evaluation.inputs],
+        others=contents.others,
+        unshown=contents.unshown,
         **_videos(task.run, task.store, counted, [row.id for row in rows], {}),
     )
 
@@ -77,11 +78,12 @@ def write_prediction_report(
     """Write the page of what `predict` returned, with JPEG pictures of the repetitions."""
     ids = [prediction.id for prediction in predictions.predictions]
     return _write(
-        Path(path),
+        outputs.claim(path, is_report, "--report"),
         "predictions.html",
         stamp="",
         name=Path(run.name).name,
         failed=predictions.failed,
+        counted_ids=set(ids),
         total=sum(prediction.count for prediction in predictions.predictions),
         **_videos(run, store, predictions, ids, thumbnails),
     )
@@ -99,7 +101,7 @@ def _videos(
     side = 320 if len(shown) <= 30 else 160 if len(shown) <= 200 else 64
     with progress("Drawing", len(shown)) as advance:
         for id in shown:
-            sample = read_sample(store, store.info(id), run.views[:1], run.read_grid)
+            sample = read_sample(store, store.info(id), run.views[:1], *run.pooling(store.kind))
             pictures = _spread(thumbnails.get(id, ()), _MOST_THUMBNAILS // len(shown))
             drawn.append(cards.draw_card(by_id[id], counted.counts[id], sample, pictures, side))
             advance()
@@ -112,10 +114,6 @@ def _spread(pictures: Sequence[bytes], most: int) -> list[bytes]:
 
 
 def _write(path: Path, template: str, **values: Any) -> Path:
-    try:
-        files.write_whole(path, _TEMPLATES.get_template(template).render(values).encode())
-    except OSError as error:
-        raise PipelineError(
-            f"{path} cannot be written: {error.strerror}. Name another file for the report."
-        ) from error
+    with outputs.writing(path) as temporary:
+        temporary.write_bytes(_TEMPLATES.get_template(template).render(values).encode())
     return path

@@ -1,1 +1,1 @@
-"""A trained run: its folder, its record and its freshness."""
+"""A trained run: its folder, its record and its head."""

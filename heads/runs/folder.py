@@ -16,6 +16,7 @@ import msgspec
 from data import limits
 from data.errors import DamagedError, PipelineError
 from data.support import files
+from data.support.versions import require_readable
 from heads.runs.records import FORMAT, FORMAT_VERSION, RunRecord
 
 RECORD = "run.json"
@@ -25,6 +26,9 @@ EVALUATIONS = "evaluations"
 REPORT = "report.html"
 UNFINISHED = "unfinished"
 _FINISHED = "finished"
+_DISCARDED = ".discarded"
+_LOCK = ".lock"
+_PROJECT_MARK = ".made-by-pipeline-run"  # Format version 1 has it in place of `by_project`.
 
 
 class _Header(msgspec.Struct):
@@ -62,11 +66,7 @@ def read_record(folder: Path) -> RunRecord | None:
         header = msgspec.json.decode(content, type=_Header)
         if header.format != FORMAT:
             raise PipelineError(f"{path} is not the record of a run. Name another folder.")
-        if header.format_version > FORMAT_VERSION:
-            raise PipelineError(
-                f"{folder} has format version {header.format_version}, newer than the "
-                f"{FORMAT_VERSION} that this release reads. Upgrade the package."
-            )
+        require_readable(folder, header.format_version, FORMAT_VERSION)
         return msgspec.json.decode(content, type=RunRecord)
     except (msgspec.DecodeError, RecursionError) as error:
         raise DamagedError(
@@ -90,13 +90,12 @@ def training_in(folder: Path) -> Iterator[None]:
     """Be the only trainer of a folder that is new or holds a run."""
     from filelock import FileLock, Timeout
 
-    is_ours = any((folder / name).exists() for name in (RECORD, UNFINISHED, _FINISHED))
-    if not is_ours and (folder.is_file() or any(folder.glob("[!.]*"))):
+    if not _may_train_in(folder):
         raise PipelineError(f"{folder} holds other files. Name a new or empty folder with --out.")
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         try:
-            lock = FileLock(inside(folder, ".lock")).acquire(timeout=0)
+            lock = FileLock(inside(folder, _LOCK)).acquire(timeout=0)
         except Timeout:
             raise PipelineError(
                 f"{folder} is being trained by another process. Wait, or name another --out."
@@ -104,6 +103,36 @@ def training_in(folder: Path) -> Iterator[None]:
         with lock:
             _copy_up(folder)
             yield
+
+
+def _may_train_in(folder: Path) -> bool:
+    if not folder.is_dir():
+        return not os.path.lexists(folder)
+    if (folder / RECORD).is_file() and FORMAT.encode() in read_bounded(folder / RECORD):
+        return True
+    # Without a sound record, only the lock shows that files of our names are ours.
+    ours = {RECORD, BEST, LAST, EVALUATIONS, REPORT, UNFINISHED, _FINISHED}
+    return all(
+        (path.name in ours and (folder / _LOCK).exists())
+        or ("=" in path.name and (path / _LOCK).exists())  # a run of a sweep
+        for path in folder.glob("[!.]*")
+    )
+
+
+def is_made_by_project(folder: Path, record: RunRecord) -> bool:
+    return (folder / _PROJECT_MARK).is_dir() if record.format_version == 1 else record.by_project
+
+
+def runs_under(folder: Path) -> list[Path]:
+    """The finished runs in a folder, at any depth: a run's folder may also hold a sweep's."""
+    found = set()
+    for path in folder.rglob(RECORD):
+        run = path.parent
+        if run.name in {UNFINISHED, _FINISHED, _DISCARDED} and (run.parent / _LOCK).exists():
+            run = run.parent
+        if current(run, RECORD).is_file():
+            found.add(run)
+    return sorted(found)
 
 
 def publish(folder: Path, record: RunRecord, best: bytes, last: bytes) -> None:
@@ -116,7 +145,7 @@ def publish(folder: Path, record: RunRecord, best: bytes, last: bytes) -> None:
 
 
 def _copy_up(folder: Path) -> None:
-    finished, discarded = inside(folder, _FINISHED), inside(folder, ".discarded")
+    finished, discarded = inside(folder, _FINISHED), inside(folder, _DISCARDED)
     shutil.rmtree(discarded, ignore_errors=True)
     if finished.is_dir():
         for name in (BEST, LAST, RECORD):
@@ -129,7 +158,8 @@ def remembered(location: str, folder: Path) -> str:
     if "://" in location:
         address = urlsplit(location)
         return f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path}"
-    store, folder, home = Path(location).resolve(), folder.resolve(), Path.home().resolve()
+    store, folder = Path(location).expanduser().resolve(), folder.resolve()
+    home = Path.home().resolve()
     if store.is_relative_to(home) and not folder.is_relative_to(home):
         return f"~/{store.relative_to(home).as_posix()}"
     try:

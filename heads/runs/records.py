@@ -6,15 +6,17 @@ from typing import Annotated, Any, Literal
 import msgspec
 import xxhash
 
+from data import limits
+from data.grids import pooled_further
 from data.records import Kind, Problem, Video
 from data.store.store import Store
 from data.views import View
 from heads.catalog import plan_of
-from heads.settings import Grid, Settings, recorded
+from heads.settings import Grid, Settings, recorded, resolve
 from heads.splits import Roles
 
 FORMAT = "repcount-run"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Used(msgspec.Struct, frozen=True):
@@ -25,6 +27,7 @@ class Used(msgspec.Struct, frozen=True):
     content: str
     features: str
     labels: str
+    group: str | None = None
 
 
 class Recipe(msgspec.Struct, frozen=True):
@@ -35,12 +38,18 @@ class Recipe(msgspec.Struct, frozen=True):
     kind: Kind
     grid: Grid
     videos: list[Used]
+    # The grids that the encoder's features were pooled to, in turn. Format version 1 has none.
+    pooling: Annotated[tuple[Grid, ...], msgspec.Meta(max_length=limits.GRID)] = ()
+
+    def __post_init__(self) -> None:
+        if self.pooling and min(self.pooling) != self.grid:
+            raise ValueError("its pooling does not end at its grid")
 
 
 class Epoch(msgspec.Struct, frozen=True):
     epoch: int
     phase: str
-    loss: float
+    loss: float | None  # None for epoch 0, the starting weights
     mae: float | None  # unrounded, on the videos that choose the checkpoint
     obo: float | None
 
@@ -51,10 +60,13 @@ class RunRecord(msgspec.Struct, frozen=True, kw_only=True):
     store: str  # relative to the run's folder, or an address
     labels: Annotated[str, msgspec.Meta(max_length=100)]
     weights: str  # the fingerprint of best.safetensors
-    best_epoch: int
+    best_epoch: int  # 0 if the starting weights were kept
     recipe: Recipe
     skipped: list[Problem] = []
     history: list[Epoch] = []
+    start: Epoch | None = None  # how the starting weights did, if training had them to beat
+    package: str = ""  # that the head came from, if it is not ours: a reminder, never imported
+    by_project: bool = False  # `pipeline run` made it, and so may replace it.
 
 
 def fingerprint(value: object) -> str:
@@ -71,24 +83,44 @@ def recipe_for(head: str, settings: Settings, store: Store, roles: Roles) -> Rec
 
     def used(video: Video, role: Literal["fit", "choose"]) -> Used:
         labels = fingerprint([video.labels.count, video.labels.cycles])
-        return Used(video.id, role, video.content, features_fingerprint(video, views), labels)
+        features = features_fingerprint(video, views)
+        return Used(video.id, role, video.content, features, labels, video.labels.group)
 
     videos = [used(v, "fit") for v in roles.fit] + [used(v, "choose") for v in roles.choose]
-    grid = min(settings.grid, *map(store.grid, views))
-    return Recipe(head, recorded(settings), store.kind, grid, videos)
+    pooling = pooled_further(store.pooling(min(views, key=store.grid)), settings.grid, store.kind)
+    return Recipe(head, recorded(settings), store.kind, pooling[-1], videos, pooling)
+
+
+def coarseness(recipe: Recipe) -> list[str]:
+    """Say so if a finer grid than the head's usual one was asked for, and was not there."""
+    asked, usual = recipe.settings.get("grid", 0), resolve(recipe.head, {}).grid
+    if asked <= max(recipe.grid, usual):
+        return []
+    remedy = (
+        f"Extract a new store with --grid {min(asked, recipe.kind.grid)}"
+        if recipe.kind.grid > recipe.grid
+        else f"{recipe.kind.describe()} has no finer one"
+    )
+    return [
+        f"The run's settings ask for a grid of {asked}, and it is trained on {recipe.grid}, so it "
+        f"is not the model that they describe. {remedy}."
+    ]
 
 
 def what_changed(old: Recipe, new: Recipe) -> str | None:
     """Say why a run made from `old` is not the one that `new` would make. Names do not count."""
     if old.head != new.head:
         return f"the head is {new.head}, not {old.head}"
+    before = recorded(resolve(old.head, old.settings))  # Settings added since have their defaults.
     for name, value in new.settings.items():
-        if value != old.settings.get(name):
-            return f"the setting {name} is {value}, not {old.settings.get(name)}"
+        if value != before[name]:
+            return f"the setting {name} is {value}, not {before[name]}"
     if difference := new.kind.difference(old.kind):
         return f"the features are of another kind ({difference})"
     if old.grid != new.grid:
         return f"the grid is {new.grid}, not {old.grid}"
+    if old.pooling and old.pooling != new.pooling:
+        return f"the features are pooled by way of {new.pooling}, not {old.pooling}"
     if old.videos == new.videos:
         return None
     for fields, arrived, left in (

@@ -7,20 +7,30 @@ from typing import TYPE_CHECKING
 
 from data import defaults, limits
 from data.errors import DamagedError, PipelineError, UsageError
-from data.records import Kind
+from data.grids import Pooling, pooled_further
+from data.records import IMPORTED, Kind, Video
 from data.store.store import NoStoreError, Store, open_store
 from data.support.console import log
 from data.views import DENSE_GRID, View
 from heads import catalog
 from heads.request import RUNS
-from heads.runs.folder import BEST, RECORD, UNFINISHED, current, read_bounded, read_record, recalled
-from heads.runs.records import Recipe, RunRecord, fingerprint
+from heads.runs.code import code_fingerprint
+from heads.runs.folder import (
+    BEST,
+    RECORD,
+    UNFINISHED,
+    current,
+    read_bounded,
+    read_record,
+    recalled,
+    runs_under,
+)
+from heads.runs.records import Recipe, RunRecord, coarseness, fingerprint
 from heads.settings import Settings, recorded, resolve
 
 if TYPE_CHECKING:
     from heads.base import Head
-
-_BUILTIN_WEIGHTS = Path(__file__).parents[1] / "dense" / "builtin.safetensors"
+    from heads.samples import Sample
 
 
 @dataclass(frozen=True)
@@ -44,17 +54,21 @@ class Run:
 
     @property
     def kind(self) -> Kind:
-        """The features that it was trained on. `kind.weights` names the weights to encode with."""
+        """The features that it was trained on, which name the encoder for new videos."""
         return self.record.recipe.kind
 
     @property
     def grid(self) -> int:
-        """The grid to extract new videos at."""
+        """The grid that its head was built for."""
         return self.record.recipe.grid
 
     @property
+    def extraction_grid(self) -> int | None:
+        """The grid to extract new videos at, as the training store was. None leaves it open."""
+        return self.pooling(self.kind)[0] if self.record.recipe.videos else None
+
+    @property
     def read_grid(self) -> int:
-        """The grid that finer features are pooled to."""
         return self.settings.grid if self.takes_any_features else self.grid
 
     @property
@@ -63,19 +77,42 @@ class Run:
 
     @property
     def takes_any_features(self) -> bool:
-        return catalog.entry_of(self.record.recipe.head).any_features
+        return catalog.spec_of(self.record.recipe.head).any_features
 
     @cached_property
     def seen(self) -> frozenset[str]:
         """The content hashes of the videos that fitted it or chose its checkpoint."""
         return frozenset(video.content for video in self.record.recipe.videos)
 
+    def pooling(self, kind: Kind) -> Pooling:
+        """The grids that finer features of a kind are pooled to, in turn."""
+        recipe = self.record.recipe
+        if self.takes_any_features and (not recipe.pooling or self.kind.difference(kind)):
+            return (self.settings.grid,)
+        return recipe.pooling or (recipe.grid,)
+
+    def poolings_of(self, store: Store) -> list[Pooling]:
+        """For each view, all the pooling between the encoder and the head."""
+        poolings = [store.pooling(view) for view in self.views]
+        for grid in self.pooling(store.kind):
+            poolings = [pooled_further(pooling, grid, store.kind) for pooling in poolings]
+        return poolings
+
+    def read_sample(self, store: Store, video: Video) -> "Sample":
+        from heads.samples import read_sample
+
+        return read_sample(store, video, self.views, *self.pooling(store.kind))
+
     def require_kind(self, kind: Kind) -> None:
-        if not self.takes_any_features and (difference := self.kind.difference(kind)):
-            raise PipelineError(
-                f"{self.name} was trained on another kind of feature ({difference}). "
-                f"Extract with --weights {self.kind.weights}, or train on these features."
-            )
+        if self.takes_any_features or not (difference := self.kind.difference(kind)):
+            return
+        remedy = f"Extract with --encoder {self.kind.name} and the same weights"
+        if self.kind.name == IMPORTED:
+            remedy = "Import features that were made the same way"
+        raise PipelineError(
+            f"{self.name} was trained on another kind of feature ({difference}). "
+            f"{remedy}, or train on these features."
+        )
 
     def require_features_of(self, store: Store) -> None:
         self.require_kind(store.kind)
@@ -83,8 +120,18 @@ class Run:
             if store.grid(view) < self.grid and not self.takes_any_features:
                 raise PipelineError(
                     f"{self.name} needs a grid of {self.grid}, and {store.location} has "
-                    f"{store.grid(view)}. Extract to a new store with --grid {self.grid}."
+                    f"{store.grid(view)}. Extract a new store with --grid {self.extraction_grid}."
                 )
+
+    def caveats(self, store: Store) -> list[str]:
+        """What to know about its counts of a store that has its views."""
+        notes, trained = coarseness(self.record.recipe), self.record.recipe.pooling
+        if trained and not self.takes_any_features and set(self.poolings_of(store)) != {trained}:
+            notes.append(
+                "This store was pooled by way of other grids than the run's own, so counts may "
+                f"differ a little. A store made with --grid {self.extraction_grid} gives the same."
+            )
+        return notes
 
     def open_store(self, store: str | Path | Store | None, labels: str | None = None) -> Store:
         """Open a store, by default the run's own. The run's label set is preferred."""
@@ -130,7 +177,7 @@ def open_run(name_or_path: str | Path | None = None, device: str = "auto") -> Ru
     """Open a run's folder, `builtin`, or by default the latest run under `runs/`."""
     if str(name_or_path) == catalog.BUILTIN:
         return _builtin(device)
-    folder = Path(name_or_path) if name_or_path else _latest()
+    folder = Path(name_or_path).expanduser() if name_or_path else _latest()
     record = read_record(folder)
     if record is None:
         if (folder / UNFINISHED).is_dir():
@@ -138,6 +185,11 @@ def open_run(name_or_path: str | Path | None = None, device: str = "auto") -> Ru
         raise PipelineError(f"{folder}: no run is there. Make one with 'pipeline train'.")
     try:
         settings = resolve(record.recipe.head, record.recipe.settings)
+    except catalog.UnknownHeadError as error:
+        origin = f" It came from the package {record.package}." if record.package else ""
+        raise catalog.PluginError(
+            f"{folder} needs the head '{record.recipe.head}', which is not installed.{origin}"
+        ) from error
     except UsageError as error:
         raise DamagedError(f"{folder / RECORD} cannot be used. {error}") from error
     return Run(folder, record, settings, device)
@@ -150,16 +202,10 @@ def with_labels(store: Store, labels: str | None) -> Store:
     return Store(store.location, labels)
 
 
-def runs_under(folder: Path) -> list[Path]:
-    """The finished runs in a folder, at any depth. A run's own folder gives just that run."""
-    found = {path.parent for path in folder.rglob(RECORD) if path.parent.name != UNFINISHED}
-    return sorted(run for run in found if run.parent not in found)
-
-
 def _latest() -> Path:
     if not (folders := runs_under(RUNS)):
         raise PipelineError(f"There is no run under {RUNS}/. Name one, or run 'pipeline train'.")
-    folder = max(folders, key=lambda folder: (folder / RECORD).stat().st_mtime_ns)
+    folder = max(folders, key=lambda folder: current(folder, RECORD).stat().st_mtime_ns)
     log.info("Using the latest run, %s.", folder)
     return folder
 
@@ -167,6 +213,6 @@ def _latest() -> Path:
 def _builtin(device: str) -> Run:
     settings = resolve("dense", {})
     recipe = Recipe("dense", recorded(settings), Kind("", "", 768, "imagenet"), DENSE_GRID, [])
-    weights = fingerprint(read_bounded(_BUILTIN_WEIGHTS))
+    weights = code_fingerprint("dense")
     record = RunRecord(store="", labels="", weights=weights, best_epoch=0, recipe=recipe)
     return Run(None, record, settings, device)

@@ -10,11 +10,11 @@ import torch
 from data.errors import PipelineError
 from data.store.store import Store
 from heads import catalog, metrics
-from heads.base import Phase, build_head, pick_device
+from heads.base import Count, Phase, build_head, pick_device
 from heads.prediction import count_sample
 from heads.runs.records import Epoch, Recipe
 from heads.samples import SampleCache, read_sample
-from heads.settings import Settings
+from heads.settings import Settings, guards_start
 from heads.splits import Roles
 from heads.training.checkpoint import Checkpoint, Tensors
 from heads.training.optimisation import Optimisation
@@ -29,15 +29,23 @@ class Trainer:
         self.head = head.to(self.device)
         views = settings.views(catalog.plan_of(recipe.head))
         self.load = SampleCache(
-            lambda video: read_sample(store, video, views, recipe.grid),
+            lambda video: read_sample(store, video, views, *recipe.pooling),
             settings.cache_mb,
         )
         self.batches = math.ceil(len(roles.fit) / settings.batch_size)
         epochs = max(settings.epochs, math.ceil(settings.steps / self.batches))
         self.phases = {phase: math.ceil(phase.length * epochs) for phase in head.phases()}
+        self.start: Epoch | None = None  # the starting weights, where an epoch has them to beat
+        self._start_counts: list[int] = []
+        self._truths = [video.labels.count or 0 for video in roles.choose]
 
     def epochs(self, state: Checkpoint) -> Iterator[Epoch]:
         """Go on from `state`, which is up to date whenever an epoch is yielded."""
+        if guards_start(self.recipe.head, self.settings):
+            held_out = self._count_held_out()
+            self.start = Epoch(0, "start", None, *self._score(held_out))
+            self._start_counts = [count.whole for count in held_out]
+            state.best = state.best or self._weights()
         start = 0
         for phase, length in self.phases.items():
             if len(state.history) < start + length:
@@ -57,10 +65,13 @@ class Trainer:
         for number in range(start + done + 1, start + length + 1):
             loss = self._fit(number, optimisation)
             self._refresh(phase)
-            epoch = Epoch(number, phase.name, loss, *self._validate())
+            held_out = self._count_held_out()
+            epoch = Epoch(number, phase.name, loss, *self._score(held_out))
             state.last, state.optimiser = self._weights(), optimisation.state()
-            best = state.history[state.best_epoch - 1].mae if number > first_candidate else None
-            if epoch.mae is None or best is None or epoch.mae <= best:
+            has_rival = state.best_epoch and number > first_candidate
+            best = state.history[state.best_epoch - 1].mae if has_rival else None
+            is_best = epoch.mae is None or best is None or epoch.mae <= best
+            if is_best and self._beats_start(held_out):
                 state.best, state.best_epoch = state.last, number
             state.history.append(epoch)
             yield epoch
@@ -81,16 +92,19 @@ class Trainer:
         with torch.no_grad():
             self.head.eval().refresh(phase, map(self.load, self.roles.fit))
 
-    def _validate(self) -> tuple[float | None, float | None]:
-        if not self.roles.choose:
-            return None, None
+    def _count_held_out(self) -> list[Count]:
         shown = catalog.needs_first_cycle(self.recipe.head)
-        truths = [video.labels.count or 0 for video in self.roles.choose]
-        estimates = [
-            count_sample(self.head, self.load(v), shown).estimate for v in self.roles.choose
-        ]
-        rounded = [metrics.whole(estimate) for estimate in estimates]
-        return metrics.score(truths, estimates).mae, metrics.score(truths, rounded).obo
+        return [count_sample(self.head.eval(), self.load(v), shown) for v in self.roles.choose]
+
+    def _score(self, held_out: list[Count]) -> tuple[float | None, float | None]:
+        if not held_out:
+            return None, None
+        unrounded = metrics.score(self._truths, [count.estimate for count in held_out])
+        return unrounded.mae, metrics.score(self._truths, [count.whole for count in held_out]).obo
+
+    def _beats_start(self, held_out: list[Count]) -> bool:
+        counts = [count.whole for count in held_out]
+        return not self.start or metrics.is_clearly_better(self._truths, counts, self._start_counts)
 
     def _weights(self) -> Tensors:
         weights = self.head.state_dict().items()

@@ -75,11 +75,11 @@ def test_a_moved_or_touched_project_is_fresh(project):
     ("change", "expected", "reason"),
     [
         (
-            ("labels.csv", "test,4", "test,5"),
+            ("labels.csv", "test,4", "test,3"),
             ["extract:gym", *(s for s in EVERY_RUN if "train" not in s)],
             "3.mp4",
         ),
-        (("labels.csv", "train,3", "train,5"), ["extract:gym", *EVERY_RUN], "1.mp4"),
+        (("labels.csv", "train,3", "train,4"), ["extract:gym", *EVERY_RUN], "1.mp4"),
         (("pipeline.yaml", "1e-3", "2e-3"), EVERY_RUN[:3], "lr"),
     ],
 )

@@ -176,8 +176,8 @@ def test_builtin_scores_and_reports_any_features_and_takes_hints_only_if_asked(p
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda record: record.update(format_version=2, recipe=7), "version 2.*Upgrade"),
-        (lambda record: record["recipe"].update(head="os:system"), "no head 'os:system'"),
+        (lambda record: record.update(format_version=3, recipe=7), "version 3.*Upgrade"),
+        (lambda record: record["recipe"].update(head="os:system"), "'os:system', which is not"),
         (lambda record: record["recipe"].update(grid=10**6), "damaged"),
         (lambda record: record["recipe"]["settings"].update(width=2**30), "<= 1024"),
         (lambda record: record["recipe"]["settings"].update(width=128), "damaged"),

@@ -1,12 +1,10 @@
 """Training: splits, repeatability, resuming, replacing a run, and what is stale."""
 
 import os
-import re
 import shutil
 import signal
 import subprocess
 import sys
-import types
 from pathlib import Path
 
 import pytest
@@ -17,18 +15,18 @@ from msgspec.structs import replace
 from data.errors import PipelineError
 from data.store.store import Store
 from data.support import files
-from heads import catalog
+from data.views import UNIFORM
 from heads.evaluation import evaluate
+from heads.freshness import evaluation_freshness, report_freshness, run_freshness
 from heads.models.fca import owner_numbers
 from heads.report import write_run_report
 from heads.runs.run import open_run
-from heads.runs.staleness import evaluation_freshness, report_freshness, run_freshness
 from heads.samples import SampleCache
 from heads.splits import assign_roles, select_scored
 from heads.training import train
 from heads.training.checkpoint import Checkpoint
 
-STORE, RUN, VIEWS = Path("features.zarr"), Path("runs/htrm"), ["uniform1"]
+STORE, RUN, VIEWS = Path("features.zarr"), Path("runs/htrm"), [UNIFORM[1]]
 
 
 def contents(run):
@@ -200,18 +198,6 @@ def test_fca_runs_both_phases_banks_training_videos_only_and_lists_the_unmarked(
     assert sorted(run.head.bank.owners.tolist()) == sorted(owner_numbers(banked).tolist())
 
 
-def test_the_head_that_the_docs_add_trains_and_counts(project, monkeypatch):
-    text = (Path(__file__).parents[2] / "docs" / "methods.md").read_text(encoding="utf-8")
-    source, line = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
-    module = types.ModuleType("heads.models.motion")
-    exec(source, module.__dict__)
-    monkeypatch.setitem(sys.modules, module.__name__, module)
-    ((name, entry),) = eval(f"{{{line}}}", {"Entry": catalog.Entry}).items()
-    monkeypatch.setitem(catalog.HEADS, name, entry)
-    result = evaluate(train(small_request(STORE, Path("runs/new"), name)).run)
-    assert (result.head, result.videos) == ("motion", 4)
-
-
 def test_stages_go_from_missing_to_fresh_and_stay_so_when_moved_or_touched(project, monkeypatch):
     assert states() == ["fresh", "missing", "missing"]
     write_run_report(RUN)
@@ -229,7 +215,7 @@ def test_stages_go_from_missing_to_fresh_and_stay_so_when_moved_or_touched(proje
 def test_a_corrected_test_count_leaves_the_run_fresh(project):
     write_run_report(RUN)
     relabel(STORE, "test/012.mp4", count=40)
-    assert states() == ["fresh", "stale", "fresh"]
+    assert states() == ["fresh", "stale", "stale"]
     assert "count of test/012.mp4 is 40" in evaluation_freshness(RUN, Store(STORE)).reason
     evaluate(RUN)
     assert states() == ["fresh", "fresh", "stale"]
@@ -259,7 +245,7 @@ from pathlib import Path
 from heads import cli
 assert "numpy" not in sys.modules
 from heads.request import TrainRequest
-from heads.runs.staleness import *
+from heads.freshness import *
 from heads.training import train
 request = TrainRequest("features.zarr", settings={dict(small_request(STORE, RUN).settings)})
 run = request.folder

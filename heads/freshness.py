@@ -7,7 +7,7 @@ from data.project.freshness import FRESH, Freshness
 from data.store.store import Store, open_store
 from heads.catalog import BUILTIN
 from heads.evaluation import Task
-from heads.report.stamp import has_stamp, stamp_of
+from heads.report.stamp import StoreOpener, contents_for, stamp_in
 from heads.request import TrainRequest
 from heads.runs.folder import REPORT, UNFINISHED, read_record
 from heads.runs.run import with_labels
@@ -47,15 +47,20 @@ def evaluation_freshness(
     return Freshness("stale", reason) if reason else FRESH
 
 
-def report_freshness(run: Path) -> Freshness:
-    """A report follows from the run and from its saved evaluations."""
+def report_freshness(
+    run: Path,
+    store: str | Store | None = None,
+    split: str | None = None,
+    opener: StoreOpener = open_store,
+) -> Freshness:
+    """A report follows from the score that it shows, and from the run's other evaluations."""
     try:
-        record = read_record(run)
+        if read_record(run) is None:
+            return _UNTRAINED
+        if not (run / REPORT).is_file():
+            return Freshness("missing", "it has not been written")
+        if stamp_in(run / REPORT) == contents_for(Task.of(run, store, split), opener).stamp:
+            return FRESH
     except PipelineError as error:
         return Freshness("stale", str(error))
-    if record is None:
-        return _UNTRAINED
-    if not (run / REPORT).is_file():
-        return Freshness("missing", "it has not been written")
-    is_fresh = has_stamp(run / REPORT, stamp_of(run, record))
-    return FRESH if is_fresh else Freshness("stale", "the run or one of its evaluations changed")
+    return Freshness("stale", "it shows another run, split or score")
