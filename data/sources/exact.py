@@ -1,6 +1,7 @@
 """Text that a spreadsheet and the manifest reader both leave as it is: `[007]`, `[=a%0Ab]`."""
 
 import re
+from collections.abc import Callable
 from urllib.parse import quote, unquote
 
 # What a spreadsheet takes for a truth value or a date, and R or pandas for a blank.
@@ -31,3 +32,7 @@ def protected(text: str) -> str:
 def read_exact(cell: str) -> str | None:
     """Undo `exact`. None if the cell is not in brackets."""
     return unquote(cell[1:-1]) if cell.startswith("[") and cell.endswith("]") else None
+
+
+def or_exact(parse: Callable[[str], str]) -> Callable[[str], str]:
+    return lambda cell: parse(cell) if (text := read_exact(cell)) is None else text

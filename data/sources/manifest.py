@@ -3,14 +3,14 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from data.errors import VideoError
 from data.sources import repetitions
-from data.sources.exact import read_exact
+from data.sources.exact import or_exact, read_exact
 from data.sources.names import as_posix, find_file, ids_of
 from data.sources.positions import (
     Range,
@@ -20,6 +20,7 @@ from data.sources.positions import (
     parse_position,
     parse_range,
     parse_ranges,
+    parse_seconds,
 )
 from data.sources.rows import FIELDS, SPLITS, Dataset, Row, normalise_split
 from data.sources.tables import LabelFile, Line, Table, spelling
@@ -28,7 +29,8 @@ from data.support.console import log
 # The columns of a manifest that was written from a store. Only there is text in brackets exact.
 ID_SUFFIX, ACCEPTED, CHECKSUM = "id_suffix", "accepted_faults", "checksum_"
 
-_PARSERS: dict[str, Callable[[str], Any]] = {
+_Parsers = dict[str, Callable[[str], Any]]
+_PARSERS: _Parsers = {
     "split": normalise_split,
     "count": parse_count,
     "cycles": parse_ranges,
@@ -40,11 +42,13 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "group": str,
     "fps": parse_fps,
 }
-_OF_OURS: dict[str, Callable[[str], Any]] = {
-    ID_SUFFIX: str,
+_OF_OURS: _Parsers = {
+    "split": or_exact(normalise_split),
+    "action": or_exact(str),
+    "group": or_exact(str),
+    ID_SUFFIX: or_exact(str),
     ACCEPTED: lambda text: frozenset(re.findall(r"\w+", text.lower())),
 }
-_TEXTS = ("split", "action", "group", ID_SUFFIX)
 _BOUND = re.compile(r"l(\d+)")
 
 
@@ -60,7 +64,7 @@ def read_manifest(file: LabelFile, videos: Path | None = None) -> Dataset | None
     if unused:
         log.info("%s: columns that are not used: %s.", name, ", ".join(unused))
     lines = table.lines(columns)
-    rows = _rows(lines, (videos or file.path.parent).absolute(), ours, "L1" in columns)
+    rows = _rows(lines, (videos or file.path.parent).absolute(), columns)
     fields = FIELDS & columns.keys()
     if "L1" in columns or repetitions.lists_repetitions(name, columns, lines, rows):
         fields |= {"cycles"}
@@ -99,7 +103,7 @@ def _columns(table: Table) -> dict[str, str]:
     columns["video"] = table.first("video", "name")
     columns["count"] = table.first("count", "reps", "repetitions")
     if table.first(ID_SUFFIX) and table.first(ACCEPTED):
-        columns |= {name: name for name in _OF_OURS}
+        columns |= {ID_SUFFIX: ID_SUFFIX, ACCEPTED: ACCEPTED}
     if not columns["cycles"] and table.first("L1") and table.first("L2"):
         columns |= bound_columns(table) | {"action": table.first("action", "type")}
     elif not columns["cycles"]:
@@ -107,32 +111,30 @@ def _columns(table: Table) -> dict[str, str]:
     return {name: header for name, header in columns.items() if header}
 
 
-def _rows(lines: list[Line], folder: Path, ours: bool, bounds: bool) -> list[Row]:
+def _rows(lines: list[Line], folder: Path, columns: Mapping[str, str]) -> list[Row]:
+    parsers = dict(_PARSERS)
+    if repetitions.in_seconds(columns):
+        parsers |= {"start": parse_seconds, "end": parse_seconds}
+    if ours := ID_SUFFIX in columns:
+        parsers |= _OF_OURS
     cells = [line.cells.get("video", "") for line in lines]
     exact = {cell: name for cell in cells if ours and (name := read_exact(cell))}
     names = [exact.get(cell) or as_posix(cell) for cell in cells]
     ids = ids_of(names, folder) | {name: name for name in exact.values()}
+    fields = (_fields(line, parsers, bounds="L1" in columns) for line in lines)
     return [
-        Row(
-            ids[name] or line.origin,
-            find_file(folder, name),
-            line.origin,
-            **_fields(line, ours, bounds),
-        )
-        for name, line in zip(names, lines, strict=True)
+        Row(id := ids[name] or line.origin, find_file(folder, name), line.origin, file_id=id, **its)
+        for name, line, its in zip(names, lines, fields, strict=True)
     ]
 
 
-def _fields(line: Line, ours: bool, bounds: bool) -> dict[str, Any]:
+def _fields(line: Line, parsers: _Parsers, bounds: bool) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     fault = line.fault or (None if "video" in line.cells else "it names no video")
     for column, text in line.cells.items():
-        parse = _PARSERS.get(column) or _OF_OURS.get(column)
         try:
-            if ours and column in _TEXTS and (exact := read_exact(text)) is not None:
-                fields[column] = exact
-            elif parse and text != "NA":  # R writes a blank so.
-                fields[column] = parse(text)
+            if column in parsers and text != "NA":  # R writes a blank so.
+                fields[column] = parsers[column](text)
         except VideoError as error:
             fault = fault or f"{column}: {error}"
     try:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from data.errors import VideoError
 from data.sources.names import VideoFinder, ids_of
 from data.sources.positions import Position, Range, Seconds
 from data.sources.rows import Dataset, Row
+from data.sources.tables import spelling
 from data.support.words import counted, first_few
 
 # Spans drawn by hand may overlap by this share of the shorter one, or by one frame.
@@ -66,7 +67,7 @@ def with_marks(row: Row, marks: Sequence[Mark]) -> Row:
     if row.fault:
         return row
     layers = defaultdict(list)
-    for mark in marks:
+    for mark in _spelled_alike(marks):
         if mark.span or mark.layer or mark.count is not None:
             layers[mark.layer or ""].append(mark)
     meant = [layer for layer in layers if _REPETITIONS.fullmatch(layer)]
@@ -81,6 +82,14 @@ def with_marks(row: Row, marks: Sequence[Mark]) -> Row:
         counts = [f"{layer or 'no name'} ({r.count or 0})" for layer, r in readings.items()]
         return replace(row, fault=f"it is marked differently by {first_few(counts)}; keep one")
     return next(iter(readings.values()), row)
+
+
+def _spelled_alike(marks: Sequence[Mark]) -> Iterator[Mark]:
+    """`Push-up` and `push up` are one label, spelled as it first was."""
+    first: dict[str, str] = {}
+    for mark in marks:
+        label = mark.label and first.setdefault(spelling(mark.label), mark.label)
+        yield mark if label == mark.label else replace(mark, label=label)
 
 
 def _read_layer(row: Row, marks: list[Mark]) -> Row:

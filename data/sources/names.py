@@ -57,20 +57,20 @@ def ids_of(names: Iterable[str], folder: Path) -> dict[str, str]:
     return ids
 
 
-def without_home(name: str, path: str | os.PathLike[str]) -> str:
+def without_home(name: str, path: Path, homes: re.Pattern[str]) -> str:
     """Where `name`, which ends as `path` does, takes in a user's home folder, disguise that."""
     whole = os.path.normpath(path).replace(os.sep, "/")
-    for match in _homes(os.path.expanduser("~")).finditer(whole):  # noqa: PTH111 (it is quicker)
+    for match in homes.finditer(whole):
         parts, depth = name.split("/"), 1 + whole.count("/", match.end())
         user = match[0].rpartition("/")[2]
-        if parts[-depth:][0] == user and (depth > 1 or not os.path.isfile(whole)):  # noqa: PTH113
+        if parts[-depth:][0] == user and (depth > 1 or not path.is_file()):
             parts[-min(depth, len(parts))] = f"home-{xxhash.xxh32_hexdigest(os.fsencode(user))[:4]}"
             name = "/".join(parts)
     return name
 
 
-@functools.cache
-def _homes(own: str) -> re.Pattern[str]:
+def home_folders() -> re.Pattern[str]:
+    own = os.path.expanduser("~")  # noqa: PTH111 (Path.home raises where there is none)
     own = own.replace(os.sep, "/").rstrip("/") or "/root"
     return re.compile(rf"{_HOMES}|^{re.escape(own)}(?=/|$)", re.I)
 

@@ -11,7 +11,7 @@ from data.sources import exports
 from data.sources.benchmarks import read_benchmark
 from data.sources.first_cycles import with_first_cycles
 from data.sources.folders import VIDEO_SUFFIXES, find_videos
-from data.sources.names import without_home
+from data.sources.names import home_folders, without_home
 from data.sources.positions import parse_range
 from data.sources.rows import Dataset, Row, with_final_ids
 from data.support.console import log
@@ -50,7 +50,7 @@ def read_source(
         table = Path(first_cycles).expanduser().absolute()
         rows, options = with_first_cycles(rows, table), [*options, "--first-cycles", str(table)]
         dataset = replace(dataset, first_cycles=table)
-    name = without_home(dataset.name, path)
+    name = without_home(dataset.name, path, home_folders())
     return replace(dataset, name=name, rows=rows, location=path, options=tuple(options))
 
 
@@ -67,7 +67,10 @@ def read_sources(
             datasets[Path(source)] = read_source(source, videos)
         except PipelineError as error:
             row = Row(os.fspath(source), Path(source), fault=str(error).removeprefix(f"{source}: "))
-            datasets[Path(source)] = Dataset(Path(source).name, [replace(row, file_id=row.id)])
+            row = replace(
+                row, id_suffix=""
+            )  # Its path is shown as typed: the mistake may be there.
+            datasets[Path(source)] = Dataset(Path(source).name, with_final_ids([row]))
     uses = Counter(row.id for dataset in datasets.values() for row in dataset.rows)
     rows = []
     for source, dataset in datasets.items():
@@ -96,15 +99,12 @@ def read_sources(
 
 
 def _named(rows: list[Row]) -> list[Row]:
-    """Give rows their final ids. One that was written from a store has its own already."""
-    return with_final_ids(
-        [
-            row
-            if row.id_suffix is not None or (id := without_home(row.id, row.path)) == row.id
-            else replace(row, id=id)
-            for row in rows
-        ]
-    )
+    """Give rows their final ids. One with an `id_suffix` has its own already."""
+    homes, private = home_folders(), []
+    for row in rows:
+        name = without_home(row.id, row.path, homes) if row.id_suffix is None else row.id
+        private.append(row if name == row.id else replace(row, id=name))
+    return with_final_ids(private)
 
 
 def _read_folder(folder: Path, suffixes: Collection[str]) -> Dataset:

@@ -1,5 +1,6 @@
 """Tables with one row for each repetition, and how they are told from lists of segments."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -17,6 +18,7 @@ _NUMBERS = [
     f"{w}{e}" for w in _WORDS for e in ("", "_number", "_no", "_num", "_index", "_idx", "#")
 ]
 _IDS = [f"{word}_id" for word in _WORDS]
+_SECONDS = ("time", "s", "(s)", "sec", "seconds")
 _OF_THE_VIDEO = ("split", "group", "fps", "first_cycle")
 
 _Listed = list[tuple[Line, Row]]
@@ -24,12 +26,22 @@ _Listed = list[tuple[Line, Row]]
 
 def columns_in(table: Table) -> dict[str, str | None]:
     """The columns that say that a row is a repetition: its number, or ends named after it."""
+    named = {"number": table.first(*_NUMBERS), "rep_id": table.first(*_IDS)}
     if table.first("start") and table.first("end"):
-        return {"number": table.first(*_NUMBERS), "rep_id": table.first(*_IDS)}
-    ends = {end: table.first(*(f"{word}_{end}" for word in _WORDS)) for end in ("start", "end")}
-    if all(ends.values()) and not table.first("start", "end", "count", "reps", "repetitions"):
-        return ends | {"number": table.first(*_NUMBERS)}
+        return named
+    if table.first("start", "end", "count", "reps", "repetitions"):
+        return {}
+    words = [*_WORDS, ""] if any(named.values()) else _WORDS
+    for word, unit in itertools.product(words, ("", "frame", *_SECONDS)):
+        ends = {end: table.first(f"{word}_{end}_{unit}") for end in ("start", "end")}
+        if all(ends.values()):
+            return named | ends
     return {}
+
+
+def in_seconds(columns: Mapping[str, str]) -> bool:
+    """Whether the headers of the ends say so, as `start_time` does."""
+    return columns.get("end", "").rpartition("_")[2] in _SECONDS
 
 
 def lists_repetitions(
@@ -37,7 +49,9 @@ def lists_repetitions(
 ) -> bool:
     if "cycles" in columns or not {"start", "end"} <= columns.keys():
         return False
-    says_so = "number" in columns or "rep_id" in columns or columns["start"] != "start"
+    says_so = columns["start"] != "start" or any(
+        "number" in line.cells or "rep_id" in line.cells for line in lines
+    )
     if not says_so and columns.get("count") == "count":
         return False
     videos = _by_video(lines, rows)
@@ -72,19 +86,21 @@ def gathered(columns: Mapping[str, str], lines: list[Line], rows: list[Row]) -> 
             if len(values) > 1:
                 fields["fault"] = f"its repetitions differ in {field}"
             fields[field] = min(values, key=str, default=None)
-        whole = replace(video[0][1], **fields)
+        whole = with_marks(replace(video[0][1], **fields), list(_marks(video)))
         try:
             last = _check_numbers(video, last)
         except VideoError as error:
-            whole = replace(whole, fault=f"{columns['number']}: {error}")
-        result.append(with_marks(whole, list(_marks(video))))
+            whole = replace(whole, fault=whole.fault or f"{columns['number']}: {error}")
+        result.append(whole)
     return result
 
 
 def _by_video(lines: list[Line], rows: list[Row]) -> list[_Listed]:
-    videos = defaultdict(list)
+    videos, key = defaultdict(list), None
     for line, row in zip(lines, rows, strict=True):
-        videos[row.id, row.crop].append((line, row))
+        # A row without a name may belong to the video above, which then must not count short.
+        key = (row.id, row.crop) if "video" in line.cells else key
+        videos[key].append((line, row))
     return list(videos.values())
 
 

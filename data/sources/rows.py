@@ -101,7 +101,9 @@ def with_final_ids(rows: Sequence[Row]) -> list[Row]:
         while name in named or (name in reserved and (row.id_suffix is None or name != base)):
             seen[base] += 1
             name = f"{base}~{seen[base] + 1}"
-        named[name] = replace(row, id=name, file_id=file)
+        named[name] = (
+            row if (row.id, row.file_id) == (name, file) else replace(row, id=name, file_id=file)
+        )
     return list(named.values())
 
 

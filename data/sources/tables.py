@@ -5,6 +5,7 @@ import functools
 import io
 import itertools
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -151,7 +152,8 @@ def read_table(path: Path, columns: Collection[str], key: str) -> list[Line]:
 
 
 def spelling(header: str) -> str:
-    return _NOT_SPELLING.sub("", header).lower()
+    """What the ways to type a header or a label have in common."""
+    return _NOT_SPELLING.sub("", unicodedata.normalize("NFKC", header)).casefold()
 
 
 def _is_workbook(path: Path) -> bool:

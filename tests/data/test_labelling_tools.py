@@ -161,6 +161,7 @@ ELAN_HEADER = [f"{name} - msec" for name in ("Anfangszeit", "Endzeit", "Dauer")]
 EXPORTS = {
     "via segments.csv": via_segments(),
     "via sloppy.csv": via_segments([(0.5, 2.08), *TIMES[1:]]),
+    "via typed.csv": via_segments(labels=["lunge", "Lunge", "lunge\u00a0"]),
     "via full.csv": VIA_FULL,
     "via project.json": json.dumps(VIA_PROJECT),
     "boris.tsv": as_text(boris_aggregated(), "\t"),
@@ -235,6 +236,8 @@ def test_every_layout_gives_the_same_labels(name, here, monkeypatch):
         ("a.csv", as_text(BORIS_TABULAR[:-1]), "row 6: this START has no STOP"),
         ("a.csv", as_text([*BORIS_7, ["monday", "b.mp4", "lunge", "STATE", 9, 10]]), "in a row"),
         ("a.csv", as_text([BORIS_7[0], ["monday", "LIVE", "lunge", "STATE", 9, 10]]), "no video"),
+        ("a.csv", as_text([*BORIS_7, ["monday", "Not found", "lunge", "STATE", 9, 10]]), "outside"),
+        ("a.csv", via_segments().replace('[""gym', "[gym", 1), "not as VIA writes it"),
         ("a.json", tasks(annotation(timeline_values()), OTHER), "marked differently"),
         ("a.json", tasks(annotation(timeline_values()), annotation([])), "marked differently"),
         ("a.json", tasks(annotation([{"ranges": [{"start": 1}], "timelinelabels": []}])), "an end"),

@@ -201,6 +201,7 @@ def listed(text, here):
         "Video,Rep#,Start,End a,1,9,20 a,0,0,9",
         "video,rep_id,start,end a,x7,0,9 a,k2,9,20",
         "video,rep_start,rep_end a,0,9 a,9,20",
+        "video,repetition,start_frame,end_frame a,1,0,9 a,2,9,20",
         "video,L2,L1,L3,L4,L5,L6 a,9,0,9,20.0,,",
         ",name,L1,L2,L3,L4 0,a,0,9,9,20",
         "video,cycles,L1,L2,rep,start,end a,0-9;9-20,x,y,5,,",
@@ -216,6 +217,7 @@ def test_cycles_in_rows_or_in_columns(text, here):
     ("text", "counts"),
     [
         ("video,start,end a,0,9 a,9,20", [None, None]),
+        ("video,rep,start,end a,,0,9 a,,9,20", [None, None]),
         ("video,start,end,count a,0,9,1 a,9,20,2", [1, 2]),
         ("video,start,end,reps a,0,9,3 a,9,20,0", [3, 0]),
         ("video,start,end,count,reps a,0,9,3,x a,9,20,4,y", [3, 4]),
@@ -237,6 +239,7 @@ def test_segments_stay_segments(text, counts, here, caplog):
         ("video,rep,start,end a,1,0,9 a,3,20,30", "missing repetitions"),
         ("video,rep,start,end a,1,0,9 a,2,9,", "needs a start and an end"),
         ("video,rep,start,end,split a,1,0,9,val a,2,9,20,test", "differ in split"),
+        ("video,rep,start,end a,1,0,9 ,2,9,20", "names no video"),
         ("video,L1,L2,L3,L4 a,0,9,,20", "of L3 and L4, one is blank"),
     ],
 )
@@ -244,6 +247,12 @@ def test_rows_that_could_mean_two_things(text, cause, here):
     with pytest.raises(PipelineError, match=cause):
         dataset = listed(text, here)
         resolve(dataset.rows[0], dataset, "", Timeline.constant(99, 30))
+
+
+@pytest.mark.parametrize("unit", ["_time", "(s)"])
+def test_a_header_may_say_that_repetitions_are_in_seconds(unit, here):
+    [row] = listed(f"video,rep,start{unit},end{unit} a,1,0,1.5 a,2,2,0:03", here).rows
+    assert row.cycles == ((Seconds(0), Seconds(1.5)), (Seconds(2), Seconds(3)))
 
 
 def test_check_passes_a_count_of_0_and_doubts_a_blur(here):

@@ -25,7 +25,7 @@ _COLUMNS = {
     "start": ["Start (s)", "Time"],
     "stop": ["Stop (s)"],
 }
-_NO_MEDIA = ("NA", "LIVE", "Not found")
+_NO_MEDIA = {"", "NA", "LIVE", "Not found"}
 
 
 def read_table(file: LabelFile) -> list[Mark] | None:
@@ -44,26 +44,32 @@ def _read_events(table: Table) -> Iterator[Mark]:
     above = {name: dict(title).get(_COLUMNS[name][0], "") for name in ("observation", "offset")}
     lines = table.lines({name: table.first(*headers) for name, headers in _COLUMNS.items()})
     lines = [replace(line, cells=above | line.cells) for line in lines]
-    media: defaultdict[str, set[str]] = defaultdict(set)
+    listed = {name for key, name in title if key == "Player #1"}
+    media: defaultdict[str, set[str]] = defaultdict(listed.copy)
     for line in lines:
-        listed = [name for key, name in title if key == "Player #1"]
-        media[line.cells["observation"]] |= {*listed, line.cells.get("media", "")}
+        media[line.cells["observation"]] |= {line.cells.get("media", "")} - _NO_MEDIA
     aggregated = table.first("Stop (s)")
     for line in lines if aggregated else _paired(lines):
         cells = line.cells
         layer = " in ".join(filter(None, [cells.get("subject"), cells["observation"]]))
-        name = cells.get("media") or next(iter(_playlist(cells)), "")
+        files, name = (
+            _playlist(cells) or sorted(media[cells["observation"]]),
+            cells.get("media", ""),
+        )
+        name = next(iter(files), "") if name in _NO_MEDIA else name
         try:
             if line.fault:
                 raise VideoError(line.fault)
-            start, stop = (parse_seconds(cells.get(key, "")).value for key in ("start", "stop"))
-            name, begins = _playing(cells, start, joined=len(media[cells["observation"]]) > 1)
+            if not cells.get("start") or not cells.get("stop"):
+                raise VideoError("it lacks a start or a stop")
+            start, stop = (parse_seconds(cells[key]).value for key in ("start", "stop"))
+            name, begins = _playing(cells, files or [""], start)
             if start < begins:
                 raise VideoError(f"it starts at {start:g} s, before its video")
             span = Seconds(start - begins), Seconds(stop - begins)
-            yield Mark(_video(name), line.origin, span, cells.get("behavior"), layer)
+            yield Mark(from_address(name), line.origin, span, cells.get("behavior"), layer)
         except VideoError as error:
-            yield Mark(_video(name), line.origin, fault=str(error))
+            yield Mark(from_address(name), line.origin, fault=str(error))
 
 
 def _paired(lines: list[Line]) -> Iterator[Line]:
@@ -84,27 +90,21 @@ def _paired(lines: list[Line]) -> Iterator[Line]:
     yield from (replace(line, fault="this START has no STOP") for line in started.values())
 
 
-def _playing(cells: dict[str, str], time: float, joined: bool) -> tuple[str, float]:
+def _playing(cells: dict[str, str], files: list[str], time: float) -> tuple[str, float]:
     """The file that the first player shows at a time of the observation, and when it begins."""
     written = cells["offset"] or "0"
     offset = parse_number(written.removeprefix("-")) * (-1 if written.startswith("-") else 1)
-    files, lengths = _playlist(cells), cells.get("durations", "").partition("|")[0].split(";")
-    if len(files) > 1 and len(files) == len(lengths):
-        begins = list(itertools.accumulate(map(parse_number, lengths[:-1]), initial=offset))
-        playing = max(bisect.bisect(begins, time + 1e-6) - 1, 0)
-        return files[playing], min(begins[playing], time) if playing else offset
-    if joined:
+    lengths = cells.get("durations", "").partition("|")[0].split(";")
+    if len(files) != len(lengths) or (len(files) > 1 and not _playlist(cells)):
         raise VideoError(
             "its observation plays several files in a row, and the export lacks their lengths; "
             "export it from a current BORIS"
         )
-    return cells.get("media") or next(iter(files), ""), offset
+    begins = list(itertools.accumulate(map(parse_number, lengths[:-1]), initial=offset))
+    playing = max(bisect.bisect([round(begin, 6) for begin in begins], time) - 1, 0)
+    return files[playing], round(begins[playing], 6)
 
 
 def _playlist(cells: dict[str, str]) -> list[str]:
     match = re.match(r"player #1:([^|]+)", cells.get("playlist", ""), re.I)
     return [name.strip() for name in match[1].split(";")] if match else []
-
-
-def _video(name: str) -> str:
-    return "" if name in _NO_MEDIA else from_address(name)

@@ -157,7 +157,7 @@ def _without_numbering(marks: list[Mark]) -> list[Mark]:
             tiers[mark.video, mark.layer].append(mark.label)
     numbered = {tier for tier, labels in tiers.items() if len(set(labels)) == len(labels)}
     return [
-        replace(mark, label=(mark.label or "").rstrip("0123456789").rstrip(" _-#"))
+        replace(mark, label=(mark.label or "").rstrip("0123456789").rstrip("_-#").strip())
         if (mark.video, mark.layer) in numbered
         else mark
         for mark in marks

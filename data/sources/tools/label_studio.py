@@ -143,7 +143,7 @@ def _read_task(origin: str, task: _Task) -> Iterator[Mark]:
 
 
 def _read_result(result: _Result, blank: Mark, rate: float | None) -> Iterator[Mark]:
-    value = msgspec.convert(result.value, _Value)
+    value = msgspec.convert(result.value, _Value, strict=False)
     if value.number is not None and spelling(result.from_name) in _COUNTS:
         yield replace(blank, count=parse_count(str(value.number)))
     # A choice or a comment on a region repeats that region's ends, without labels.

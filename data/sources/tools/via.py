@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from data.errors import VideoError
+from data.errors import PipelineError, VideoError
 from data.sources.marks import Mark
 from data.sources.names import from_address
 from data.sources.positions import parse_seconds
@@ -88,7 +88,10 @@ def _read_line(line: Line, attributes: dict[str, _Attribute]) -> Mark:
         values = msgspec.json.decode(cells.get("metadata", "{}"), type=dict[str, Any])
         times = msgspec.json.decode(cells.get("temporal_coordinates", "[]"), type=list[float])
     except msgspec.DecodeError as error:
-        return Mark("", line.origin, fault=line.fault or f"it is not as VIA writes it ({error})")
+        # Nothing says which video has lost a repetition.
+        raise PipelineError(
+            f"{line.origin} is not as VIA writes it ({error}). Export it again."
+        ) from error
     if "temporal_segment_start" in cells or "temporal_segment_end" in cells:
         # The export of segments also holds the marks that lack one time or both.
         ends = [text for column in _COLUMNS[3:] if (text := cells.get(column, "")) != "undefined"]
