@@ -11,7 +11,7 @@ import torch
 from mmengine.registry import Registry
 from torch import Tensor, nn
 
-from data.errors import UsageError
+from data.support.devices import choose_devices
 from heads.catalog import blaming_plugin, spec_of
 from heads.metrics import whole
 from heads.samples import Sample
@@ -98,10 +98,4 @@ def build_head(name: str, settings: Settings, channels: int, grid: int) -> Head:
 
 
 def pick_device(name: str = "auto") -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    try:
-        return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        cause = str(error).splitlines()[0]
-        raise UsageError(f"The device '{name}' cannot be used: {cause}. Try 'cpu'.") from error
+    return torch.device(choose_devices(name, torch.cuda.device_count())[0])

@@ -1,18 +1,16 @@
 """The heads by name: our own, and those of installed packages. Nothing here imports torch."""
 
 import functools
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple
+from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
 
 from data import defaults
-from data.errors import PipelineError, UsageError, nearest_hint
-
-if TYPE_CHECKING:
-    from importlib.metadata import EntryPoints
+from data.errors import UsageError, nearest_hint
+from data.support.plugins import Plugins
 
 BUILTIN = "builtin"
-ENTRY_POINTS = "repcount_pipeline.heads"
+
+_PLUGINS = Plugins("head")
 
 
 class HeadSpec(NamedTuple):
@@ -27,10 +25,6 @@ class HeadSpec(NamedTuple):
 
 class UnknownHeadError(UsageError):
     """No installed package has a head of that name."""
-
-
-class PluginError(PipelineError):
-    """Another package's head is missing or broken. The other heads can still be used."""
 
 
 HEADS = {
@@ -57,18 +51,15 @@ def spec_of(head: str) -> HeadSpec:
     """A name is only ever looked up, so a run or a config can reach no other code."""
     if head in HEADS:
         return HEADS[head]
-    installed = _installed()
-    if head not in installed.names:
-        hint = nearest_hint(head, [*HEADS, *installed.names])
+    if head not in _PLUGINS.names():
+        hint = nearest_hint(head, [*HEADS, *_PLUGINS.names()])
         raise UnknownHeadError(
             f"There is no head '{head}'. {hint} If it is another package's, install that."
         )
+    spec = _PLUGINS.load(head)
     with blaming_plugin(head):
-        if len(installed.select(name=head)) > 1:
-            raise ValueError("several packages register this name")
-        spec = installed[head].load()
         if not isinstance(spec, HeadSpec):
-            raise TypeError(f"{installed[head].value} is not a HeadSpec")
+            raise TypeError("its entry point is not a HeadSpec")
         if spec.plan not in defaults.PLANS:
             raise ValueError(f"its plan must be one of {', '.join(defaults.PLANS)}")
     return spec
@@ -76,22 +67,11 @@ def spec_of(head: str) -> HeadSpec:
 
 def package_of(head: str) -> str:
     """The installed package behind a head that is not ours."""
-    points = () if head in HEADS else _installed().select(name=head)
-    return " and ".join(sorted(point.dist.name for point in points if point.dist))
+    return "" if head in HEADS else _PLUGINS.package_of(head)
 
 
-@contextmanager
-def blaming_plugin(head: str) -> Iterator[None]:
-    """Turn whatever another package's code raises into one message."""
-    try:
-        yield
-    except (Exception, SystemExit) as error:
-        if head in HEADS or isinstance(error, PipelineError | MemoryError):
-            raise
-        raise PluginError(
-            f"The head '{head}' of {package_of(head)} is broken ({type(error).__name__}: "
-            f"{error}). Repair, upgrade or uninstall that package."
-        ) from error
+def blaming_plugin(head: str) -> AbstractContextManager[None]:
+    return nullcontext() if head in HEADS else _PLUGINS.blaming(head)
 
 
 def plan_of(head: str) -> str:
@@ -100,9 +80,3 @@ def plan_of(head: str) -> str:
 
 def needs_first_cycle(head: str) -> bool:
     return plan_of(head) == "fca"
-
-
-def _installed() -> "EntryPoints":
-    from importlib.metadata import entry_points
-
-    return entry_points(group=ENTRY_POINTS)

@@ -14,9 +14,9 @@ from data.records import Problem, Video
 from data.store.store import Store
 from data.support.console import progress
 from heads.base import Alternative, Count, Head
-from heads.metrics import whole
+from heads.catalog import blaming_plugin
 from heads.runs.run import Run
-from heads.samples import Sample, read_sample
+from heads.samples import Sample
 from heads.splits import NO_FEATURES, why_uncountable
 from heads.targets import repetitions_from
 
@@ -76,9 +76,10 @@ def predict(
             shown = run.needs_first_cycle or (is_marked if hints is None else hints)
             try:
                 _require_features(run, store, video)
-                sample = read_sample(store, video, run.views, run.read_grid)
-                count = count_sample(head, replace(sample, repeats=repeats), shown)
-                result.predictions.append(_describe(video, count))
+                sample = run.read_sample(store, video)
+                with blaming_plugin(run.record.recipe.head):
+                    count = count_sample(head, replace(sample, repeats=repeats), shown)
+                    result.predictions.append(_describe(video, count))
                 result.counts[video.id] = count
             except (VideoError, DamagedError) as error:
                 result.failed.append(Problem(video.id, str(error)))
@@ -99,7 +100,7 @@ def _describe(video: Video, count: Count) -> Prediction:
         raise VideoError(f"the run's answer is not a count up to {COUNT:,}; train it again")
     spans = count.repetitions
     if spans is None:
-        spans = repetitions_from(count.density, count.edges, whole(count.estimate))
+        spans = repetitions_from(count.density, count.edges, count.whole)
     repetitions = [Repetition(round(start, 3), round(end, 3)) for start, end in spans.tolist()]
     seconds = sum(end - start for start, end in spans.tolist())
     tempo = round(60 * len(spans) / seconds, 1) if seconds > 0 else None

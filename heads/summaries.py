@@ -133,12 +133,17 @@ def _spread(spread: "Spread | None", digits: int) -> str:
 
 
 def predictions_text(result: "Predictions") -> str:
-    """One line for each video. A lone video also lists its repetitions."""
-    parts = [lines(_headline(prediction)) for prediction in result.predictions]
+    """Each video's count, doubt and other readings. A lone video also lists its repetitions."""
+    parts = [lines(_headline(one), *_reservations(one)) for one in result.predictions]
     if len(parts) == 1 and (repetitions := result.predictions[0].repetitions):
         rows = [(i, f"{r.start:.2f}s", f"{r.end:.2f}s") for i, r in enumerate(repetitions, start=1)]
         parts.append(table(["#", "start", "end"], rows))
     return "\n".join(parts + [lines(f"Failed: {p.id}: {p.reason}") for p in result.failed])
+
+
+def _reservations(prediction: "Prediction") -> list[str]:
+    doubt = [f"  Doubtful: {prediction.doubt}"] if prediction.doubt else []
+    return doubt + [f"  Or {other.count}: {other.reason}" for other in prediction.alternatives]
 
 
 def _headline(prediction: "Prediction") -> str:

@@ -192,10 +192,13 @@ class Project:
         weights = spec.weights
         if weights and weights not in defaults.NAMED_WEIGHTS:
             weights = self._locate(weights)
+        encoder = spec.encoder
+        if encoder and encoder.startswith(("hf:./", "hf:../")):
+            encoder = f"hf:{Path(self._locate(encoder.removeprefix('hf:'))).absolute()}"
         path = spec.path or (
             name if Path(name).suffix in {".zarr", ".h5", ".zip"} else f"{name}.zarr"
         )
-        return StoreSpec(self._locate(path), spec.encoder, weights, spec.grid)
+        return StoreSpec(self._locate(path), encoder, weights, spec.grid)
 
     def _open_store(self, dataset: str) -> Store:
         spec = self.datasets[dataset]

@@ -14,9 +14,9 @@ from data.errors import PipelineError
 from data.records import Problem, Video
 from data.store.store import Store
 from data.support.console import log
+from data.support.plugins import PluginError
 from data.support.words import first_few
 from heads import metrics
-from heads.catalog import PluginError, blaming_plugin
 from heads.evaluation.builtin import builtin_pooling, builtin_score
 from heads.evaluation.comparison import Comparison, tabulate
 from heads.evaluation.results import (
@@ -224,9 +224,7 @@ def compare(
             continue
         for folder in runs_under(Path(item).expanduser()) or [Path(item)]:
             try:
-                task = Task.of(folder, store, split, labels)
-                with blaming_plugin(task.run.record.recipe.head):
-                    evaluations.append(task.result())
+                evaluations.append(Task.of(folder, store, split, labels).result())
             except PluginError as error:
                 skipped.append(Problem(str(folder), str(error)))
     if skipped and not evaluations:

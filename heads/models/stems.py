@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from data.errors import PipelineError
+from data.support.devices import cpu_has_bf16
 from heads.recipes import DensitySettings
 
 _MOST_CHANNELS = 8192
@@ -112,4 +113,4 @@ def fast_dtype(settings: DensitySettings, device: torch.device) -> torch.dtype:
 def _has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return cpu_has_bf16(torch.cpu.get_capabilities())

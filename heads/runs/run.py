@@ -11,6 +11,7 @@ from data.grids import Pooling, pooled_further
 from data.records import IMPORTED, Kind, Video
 from data.store.store import NoStoreError, Store, open_store
 from data.support.console import log
+from data.support.plugins import PluginError
 from data.views import DENSE_GRID, View
 from heads import catalog
 from heads.request import RUNS
@@ -66,10 +67,6 @@ class Run:
     def extraction_grid(self) -> int | None:
         """The grid to extract new videos at, as the training store was. None leaves it open."""
         return self.pooling(self.kind)[0] if self.record.recipe.videos else None
-
-    @property
-    def read_grid(self) -> int:
-        return self.settings.grid if self.takes_any_features else self.grid
 
     @property
     def needs_first_cycle(self) -> bool:
@@ -187,7 +184,7 @@ def open_run(name_or_path: str | Path | None = None, device: str = "auto") -> Ru
         settings = resolve(record.recipe.head, record.recipe.settings)
     except catalog.UnknownHeadError as error:
         origin = f" It came from the package {record.package}." if record.package else ""
-        raise catalog.PluginError(
+        raise PluginError(
             f"{folder} needs the head '{record.recipe.head}', which is not installed.{origin}"
         ) from error
     except UsageError as error:

@@ -49,7 +49,8 @@ class Trainer:
         start = 0
         for phase, length in self.phases.items():
             if len(state.history) < start + length:
-                yield from self._phase(state, phase, start, length)
+                with catalog.blaming_plugin(self.recipe.head):
+                    yield from self._phase(state, phase, start, length)
             start += length
 
     def _phase(self, state: Checkpoint, phase: Phase, start: int, length: int) -> Iterator[Epoch]:

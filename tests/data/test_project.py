@@ -84,7 +84,7 @@ def test_a_moved_or_touched_project_is_fresh(project):
     ],
 )
 def test_a_change_reruns_only_what_uses_it(change, expected, reason, project, monkeypatch):
-    monkeypatch.setattr("extract.encoders.kinds.load", None)
+    monkeypatch.setattr("extract.encoders.kinds.load_encoder", None)
     edit(*change)
     assert list(stale()) == expected and reason in stale()[expected[0]]
     assert did("ran") == expected and not stale()
