@@ -40,6 +40,8 @@ def parse_number(text: str) -> float:
 
 
 def parse_whole(text: str) -> int:
+    if len(text) < 10 and text.isdecimal():
+        return int(text)
     number = parse_number(text)
     if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text):
         raise VideoError(f"'{text}' may hold thousands or decimals; write it without a separator")
@@ -80,9 +82,7 @@ def parse_seconds(text: str) -> Seconds:
 
 def parse_position(text: str) -> Position:
     """Read a frame number (`35`) or a time (`1.4s`, `0:01.4`)."""
-    if len(text) < 10 and text.isdecimal():
-        return int(text)
-    if re.fullmatch(_TIME, text, re.I):
+    if not text.isdecimal() and re.fullmatch(_TIME, text, re.I):
         return parse_seconds(text)
     try:
         return parse_whole(text)
