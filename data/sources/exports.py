@@ -27,7 +27,10 @@ def read_labels(path: Path, videos: Path | None, suffixes: Collection[str]) -> D
         return manifest
     # ELAN's text may have no header, so it is what remains.
     if marks is None and (marks := elan.read_table(file)) is None:
-        raise PipelineError(f"{path} has no 'video' column. Add a header row that names it.")
+        raise PipelineError(
+            f"{path} has no 'video' column, and is not a whole export of VIA, BORIS, Label Studio "
+            "or ELAN. Add a header row that names it."
+        )
     return dataset_of(path, marks, VideoFinder(path.parent, videos, suffixes))
 
 

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from data.errors import PipelineError, VideoError
 from data.support.words import first_few
@@ -56,6 +56,10 @@ def find_videos(root: Path, suffixes: Collection[str]) -> Found:
 
     walk(root, frozenset())
     return found
+
+
+def names_a_video(name: str) -> bool:
+    return PurePosixPath(name).suffix.lower() in VIDEO_SUFFIXES
 
 
 def frames_in(folder: Path) -> list[Path]:

@@ -13,7 +13,7 @@ from data.sources.first_cycles import with_first_cycles
 from data.sources.folders import VIDEO_SUFFIXES, find_videos
 from data.sources.names import home_folders, without_home
 from data.sources.positions import parse_range
-from data.sources.rows import Dataset, Row, with_final_ids
+from data.sources.rows import REPAIRABLE, Dataset, Row, with_final_ids
 from data.support.console import log
 from data.support.words import counted
 
@@ -66,10 +66,9 @@ def read_sources(
         try:
             datasets[Path(source)] = read_source(source, videos)
         except PipelineError as error:
-            row = Row(os.fspath(source), Path(source), fault=str(error).removeprefix(f"{source}: "))
-            row = replace(
-                row, id_suffix=""
-            )  # Its path is shown as typed: the mistake may be there.
+            # Its path is shown as it was typed, since the mistake may be there.
+            fault = str(error).removeprefix(f"{source}: ")
+            row = Row(os.fspath(source), Path(source), fault=fault, id_suffix="")
             datasets[Path(source)] = Dataset(Path(source).name, with_final_ids([row]))
     uses = Counter(row.id for dataset in datasets.values() for row in dataset.rows)
     rows = []
@@ -79,10 +78,10 @@ def read_sources(
             source if any(row.path != dataset.location for row in dataset.rows) else source.parent
         )
         clash = any(uses[row.id] > 1 for row in dataset.rows)
-        rows += [
-            replace(r, id=(folder / r.file_id).as_posix() if clash else r.file_id)
-            for r in dataset.rows
-        ]
+        for row in dataset.rows:
+            name = (folder / row.file_id).as_posix() if clash else row.file_id
+            faults = REPAIRABLE if dataset.benchmark else row.accepted_faults
+            rows.append(replace(row, id=name, accepted_faults=faults))
     rows = _named(rows)
     if first_cycles:
         rows = with_first_cycles(rows, Path(first_cycles).expanduser())
@@ -94,8 +93,9 @@ def read_sources(
             rows = [replace(rows[0], first_cycle=parse_range(text))]
         except VideoError as error:
             raise UsageError(f"--first-cycle: {error}.") from None
-    benchmark = any(dataset.benchmark for dataset in datasets.values())
-    return replace(next(iter(datasets.values())), rows=rows, benchmark=benchmark)
+    benchmark = all(dataset.benchmark for dataset in datasets.values())
+    fields = frozenset().union(*(dataset.fields for dataset in datasets.values()))
+    return replace(next(iter(datasets.values())), rows=rows, benchmark=benchmark, fields=fields)
 
 
 def _named(rows: list[Row]) -> list[Row]:

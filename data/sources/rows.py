@@ -16,6 +16,7 @@ from data.views import SAMPLES_PER_CYCLE
 
 SPLITS = ("train", "val", "test")
 FIELDS = frozenset({"split", "count", "cycles", "first_cycle", "action", "group"})
+REPAIRABLE = frozenset({"reversed", "empty", "outside", "overlap", "count", "short"})
 _FRAMES_FOR_A_REPETITION = 2  # Away, and back.
 
 
@@ -51,9 +52,8 @@ class Row:
     marked_aside: bool = False  # Its first cycle is from `Dataset.first_cycles`.
     fault: str | None = None  # Why the row could not be read.
     file_id: str = ""  # The id without its range, crop or suffix.
-    # From a manifest that a store wrote: what follows `file_id` in its id, and the faults
-    # (count, empty, overlap, short, splits) that came with a benchmark's labels.
-    id_suffix: str | None = None
+    id_suffix: str | None = None  # What follows `file_id`, if its id is settled already.
+    # For a benchmark's row among others: the faults (REPAIRABLE, or "splits") that do not fail it.
     accepted_faults: frozenset[str] = frozenset()
 
     @property
@@ -137,7 +137,7 @@ def resolve(
     quirks = []
     offset = row.excerpt.start if row.excerpt and row.excerpt.is_all_of(timeline.duration) else 0
 
-    def report(fault: str, outcome: str, kind: str = "") -> None:
+    def report(fault: str, outcome: str, kind: str) -> None:
         if not (dataset.benchmark or kind in row.accepted_faults):
             raise VideoError(fault)
         quirks.append(f"{fault}; {outcome}")
@@ -148,12 +148,12 @@ def resolve(
             return first, last
         name = f"{name} {written[0]}-{written[1]}"
         if first > last:
-            report(f"{name} is reversed", "its ends are swapped")
+            report(f"{name} is reversed", "its ends are swapped", "reversed")
             first, last = last, first
         elif first == last:
             report(f"{name} is empty", "it counts as a point", "empty")
         if first < low or last > high:
-            report(f"{name} lies outside frames {low}-{high}", "it is clamped")
+            report(f"{name} lies outside frames {low}-{high}", "it is clamped", "outside")
         return min(max(first, low), high), min(max(last, low), high)
 
     length = timeline.n_frames

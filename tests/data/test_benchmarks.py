@@ -5,7 +5,9 @@ from support import DATASETS, ask, needs_shared, write_video
 
 from data.errors import PipelineError
 from data.filling.survey import survey
-from data.sources.reading import read_source
+from data.sources.reading import read_source, read_sources
+from data.sources.rows import resolve
+from data.timeline import Timeline
 from extract.video.probe import probe
 
 LISTED = {
@@ -103,6 +105,17 @@ def test_a_split_is_never_lacking_in_silence(other, refused, here, caplog):
     else:
         has_train = "train" in {row.split for row in read_source(here).rows}
         assert has_train == ("train" in other) != ("lacks the benchmark's train" in caplog.text)
+
+
+def test_a_manifest_beside_a_benchmark_is_not_repaired(here):
+    (here / "rc").mkdir()
+    for name in ("rc/test.csv", "own.csv"):
+        (here / name).write_text("name,count,L1,L2\na.mp4,1,30,10\n")
+    dataset = read_sources(["rc", "own.csv"], None, None, None)
+    shipped, own = dataset.rows
+    assert resolve(shipped, dataset, "", Timeline.constant(40, 30))[0].labels.cycles == ((10, 30),)
+    with pytest.raises(PipelineError, match="reversed"):
+        resolve(own, dataset, "", Timeline.constant(40, 30))
 
 
 def test_the_open_set_protocol_shares_the_regular_extraction(here, narrow):

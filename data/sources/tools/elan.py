@@ -8,7 +8,7 @@ from dataclasses import replace
 from xml.etree import ElementTree
 
 from data.errors import PipelineError, VideoError
-from data.sources.folders import VIDEO_SUFFIXES
+from data.sources.folders import names_a_video
 from data.sources.marks import Mark
 from data.sources.names import as_posix, from_address
 from data.sources.positions import Seconds, parse_seconds
@@ -31,7 +31,7 @@ def read_document(file: LabelFile) -> list[Mark]:
     try:
         root = ElementTree.fromstring(file.path.read_bytes())
         media = [m.attrib for m in root.iterfind("HEADER/MEDIA_DESCRIPTOR")]
-        video = next((m for m in media if _is_video(from_address(m.get("MEDIA_URL", "")))), {})
+        video = next((m for m in media if names_a_video(from_address(m.get("MEDIA_URL", "")))), {})
         # The document's time 0 lies this far into the video.
         origin = int(video.get("TIME_ORIGIN", 0))
         times = {
@@ -84,7 +84,7 @@ def _read_grid(file: LabelFile, grid: Grid) -> list[Mark] | None:
             fresh, origin = False, f"{file.path.name}, row {number}"
             # An export of several documents names each in its last columns.
             named = [cell for cell in cells[-2:] if cell.lower().endswith(".eaf")]
-            videos = [m for m in media if _is_video(from_address(m[1]))]
+            videos = [m for m in media if names_a_video(from_address(m[1]))]
             video = _stem(named[0]) if named else document
             mark = Mark(from_address(videos[0][1]) if videos else video, origin)
             try:
@@ -138,7 +138,7 @@ def _in_row(mark: Mark, cells: list[str], certain: bool) -> Mark:
             adds_up = has_duration and abs(times[1].value - times[0].value - times[2].value) < 0.002
             # Bare numbers could be any table's, or a participant's name.
             if adds_up or chosen[0] == _CLOCK or (certain and (chosen[0] == _SECONDS or at == 2)):
-                if at and _is_video(cells[0]):
+                if at and names_a_video(cells[0]):
                     break
                 label = "".join(cells[at + (3 if adds_up else 2) * width :][:1])
                 return replace(
@@ -171,7 +171,3 @@ def _time(text: str, in_milliseconds: bool) -> Seconds:
 
 def _stem(document: str) -> str:
     return posixpath.splitext(posixpath.basename(as_posix(document)))[0]
-
-
-def _is_video(name: str) -> bool:
-    return posixpath.splitext(name)[1].lower() in VIDEO_SUFFIXES

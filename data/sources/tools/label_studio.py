@@ -1,7 +1,6 @@
 """Label Studio: its JSON, JSON-MIN and CSV exports, of timeline labels or of labels on audio."""
 
 import base64
-import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -13,7 +12,7 @@ from urllib.parse import unquote
 import msgspec
 
 from data.errors import VideoError
-from data.sources.folders import VIDEO_SUFFIXES
+from data.sources.folders import names_a_video
 from data.sources.marks import Mark
 from data.sources.names import from_address
 from data.sources.positions import Range, Seconds, parse_count, parse_fps, parse_seconds
@@ -124,7 +123,7 @@ def _read(name: str, tasks: list[tuple[str, _Task]]) -> list[Mark]:
 
 def _read_task(origin: str, task: _Task) -> Iterator[Mark]:
     names = {key: _path(value) for key, value in task.data.items() if isinstance(value, str)}
-    videos = {n for n in names.values() if posixpath.splitext(n)[1].lower() in VIDEO_SUFFIXES}
+    videos = set(filter(names_a_video, names.values()))
     video = names["video"] if names.get("video") in videos else min(videos, default="")
     yield Mark(video, origin)
     done = [a for a in task.annotations if not (a.was_cancelled or a.skipped)]
