@@ -3,31 +3,38 @@
 Slow imports stand inside the functions, so that `pipeline --help` does not wait for them.
 """
 
+# ruff: noqa: E402
 from __future__ import annotations
 
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+for _package in ("data", "extract", "heads"):
+    _found = getattr(find_spec(_package), "origin", None)
+    if _found and Path(_found).resolve().parent.parent != Path(__file__).resolve().parent:
+        raise ImportError(
+            f"{_found} hides repcount-pipeline's own package '{_package}'. Rename it, or work "
+            "from another folder."
+        )
+
 from data import cli as data_cli
 from data import defaults
 from data.errors import PipelineError, UsageError, VideoError
 from data.support.commands import Program
-from data.support.console import emit, json_option, labels_option, log, source_options
+from data.support.console import emit, json_option, source_options
 from extract import cli as extract_cli
 from heads import cli as heads_cli
+from heads.predict_options import counting_options, with_sources_freed
 
 if TYPE_CHECKING:
     from data.project.project import Project
     from data.project.stages import Stage, Stages
     from data.sources.reading import AnyPath
-    from data.store.store import Store
     from heads.prediction import Prediction, Predictions
-
-_DEMO_CLIPS = {"train": 24, "test": 9}
-_OURS = ".made-by-pipeline-run"
 
 
 def count(video: AnyPath, run: AnyPath = "builtin", **options: Any) -> Prediction:
@@ -51,6 +58,8 @@ def predict(
     first_cycles: AnyPath | None = None,
     videos: AnyPath | None = None,
     fps: float | None = None,
+    repeats: bool = False,
+    encoder: str | None = None,
     weights: AnyPath | None = None,
     precision: str = "auto",
     device: str | None = None,
@@ -59,81 +68,38 @@ def predict(
     only_one: bool = False,
 ) -> Predictions:
     """Count videos, or a store's features. Those that fail are in `.failed`."""
-    from tempfile import TemporaryDirectory
-
-    from data.records import Problem
     from data.sources.reading import read_sources
-    from data.store.store import Store, open_store
-    from extract.encoders import kinds
-    from extract.extraction import ExtractRequest, extract
-    from extract.render import illustration
-    from heads import prediction
+    from data.store.store import open_store
+    from extract.fresh import counting_encoder, fresh_features, trained_encoder
+    from extract.render.illustration import illustrator
+    from heads.counting import Counting, claim_report
     from heads.runs.run import open_run
 
     if bool(sources) == bool(store):
         raise UsageError("Name videos to count, or a store with --store, but not both.")
-    if store and (first_cycle or first_cycles or overlay is not None):
-        raise UsageError("First cycles and overlays need the videos. Name those, not --store.")
-    if report and Path(report).suffix.lower() not in {".html", ".htm"}:
-        raise UsageError(f"The report is a web page, so name it .html, not {report}.")
+    if store and (first_cycle or first_cycles or encoder or overlay is not None):
+        raise UsageError("First cycles, encoders and overlays need the videos, not --store.")
+    page = claim_report(report) if report else None
     model = open_run(str(run), (device or "auto").split(",")[0])
-
-    def write_report(
-        features: Store, result: Predictions, pictures: dict[str, list[bytes]]
-    ) -> None:
-        from heads.report import write_prediction_report
-
-        write_prediction_report(Path(str(report)).expanduser(), model, features, result, pictures)
-        log.info("Wrote %s", report)
-
     if store:
-        features = open_store(store, labels)
-        result = prediction.predict(model, features)
-        if report:
-            write_report(features, result, {})
-        return result
+        return Counting(model, page, repeats).of(open_store(store, labels))
 
     dataset = read_sources(sources, videos, first_cycles, first_cycle)
     if only_one and len(dataset.rows) > 1:
         raise UsageError(f"{dataset.name} holds {len(dataset.rows)} videos. Use pipeline.predict.")
-    overlays = {} if overlay is None else illustration.overlay_paths(dataset.rows, overlay)
-    if weights and not model.takes_any_features:
-        model.require_kind(kinds.load(str(weights))[1])
-    weights = str(weights or kinds.weights_for(model.kind))
-    with TemporaryDirectory(prefix="pipeline-") as scratch:
-        request = ExtractRequest(
-            dataset,
-            scratch,
-            [model.plan],
-            weights=weights,
-            grid=model.grid,
-            precision=precision,
-            device=device,
-            fps=fps,
+    illustrate = illustrator(dataset.rows, overlay, with_thumbnails=bool(page))
+    named = encoder, str(weights) if weights else None
+    if model.takes_any_features and (any(named) or not model.folder):
+        choice, grid = counting_encoder(*named), None
+    else:
+        choice, grid = (
+            trained_encoder(model.kind, *named, model.require_kind),
+            model.extraction_grid,
         )
-        failed = extract(request).failed
-        features, lost = Store(scratch, dataset.labels), {problem.id for problem in failed}
-        paths = {row.id: row.path for row in dataset.rows if row.id not in lost}
-        if not features.exists():
-            reason = f"it has no first cycle, which {model.name} needs; give --first-cycle A-B"
-            return prediction.Predictions([], failed + [Problem(name, reason) for name in paths])
+    encoding = {"encoder": choice, "grid": grid, "device": device, "fps": fps}
+    with fresh_features(dataset, model.plan, precision, **encoding) as (features, ids, failed):
         hints = True if first_cycle or first_cycles else None
-        result = prediction.predict(model, features, [features.info(name) for name in paths], hints)
-        result.failed.extend(failed)
-        pictures = {}
-        for counted in result.predictions:
-            video = paths[counted.id], features.info(counted.id)
-            spans = [(repetition.start, repetition.end) for repetition in counted.repetitions]
-            try:
-                if report:
-                    pictures[counted.id] = illustration.thumbnails(*video, spans)
-                if overlays:
-                    illustration.write_overlay(overlays[counted.id], *video, spans)
-            except (VideoError, OSError, ValueError) as error:
-                result.failed.append(Problem(counted.id, f"it was counted, but not drawn: {error}"))
-        if report:
-            write_report(features, result, pictures)
-    return result
+        return Counting(model, page, repeats, hints, illustrate).of(features, ids, failed)
 
 
 def status(config: AnyPath = defaults.PROJECT) -> Stages:
@@ -200,38 +166,16 @@ _config_argument = click.argument("config", default=defaults.PROJECT)
 
 @main.command("predict")
 @click.argument("sources", metavar="[SOURCE]...", nargs=-1)
-@click.option("--run", default="builtin", help="A run's folder, or the shipped head.")
-@click.option("--store", help="Count this store's videos, and encode nothing.")
-@labels_option
-@click.option(
-    "--first-cycle", metavar="A-B", help="One repetition, as frames (0-35) or times (1s-2.4s)."
-)
-@click.option(
-    "--report",
-    metavar="[FILE]",
-    is_flag=False,
-    flag_value="counts.html",
-    help="Write an HTML page, by default counts.html.",
-)
-@click.option(
-    "--overlay",
-    metavar="[PATH]",
-    is_flag=False,
-    flag_value=".",
-    help="Write a copy with a running counter: to this file, or into this folder.",
-)
+@counting_options
 @source_options
+@extract_cli.encoder_option
 @extract_cli.encoder_options
 @json_option
 def _predict(as_json: bool, **options: Any) -> None:
     """Count repetitions, with the start and end of each."""
     from heads.summaries import predictions_text
 
-    for name, default in (("report", "counts.html"), ("overlay", ".")):
-        # In `predict --overlay clip.mp4`, the option has taken the video for its value.
-        if not (options["sources"] or options["store"]) and options[name] not in {None, default}:
-            options |= {"sources": [options[name]], name: default}
-    result = predict(**options)
+    result = predict(**with_sources_freed(options))
     emit(result, predictions_text(result), as_json, failed=bool(result.failed))
 
 
@@ -273,18 +217,10 @@ def _run(config: str, as_json: bool, **options: Any) -> None:
 @json_option
 def _demo(out: Path, weights: str, as_json: bool, **encoding: Any) -> None:
     """Draw clips, extract them, train a head, and score it on clips that it has not seen."""
-    from data.project.project import write_template
-    from extract.render.drawing import draw_dataset
+    from extract.render.demo import draw_project
     from heads import evaluation, summaries
 
-    config = out / defaults.PROJECT
-    if not (out / _OURS).exists() and any(out.glob("*")):
-        raise PipelineError(f"{out} holds other files. Name a new folder with --out.")
-    (out / _OURS).mkdir(parents=True, exist_ok=True)
-    log.info("Drawing %d clips in %s.", sum(_DEMO_CLIPS.values()), out)
-    manifest = draw_dataset(out, _DEMO_CLIPS)
-    config.unlink(missing_ok=True)
-    write_template(config, manifest, weights)
+    config = draw_project(out, weights)
     for stage in run(config, **encoding).stages:
         if stage.error:
             raise PipelineError(stage.error)

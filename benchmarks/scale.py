@@ -6,6 +6,8 @@ The videos are tiny files, labelled with 15 cycles each, as RepCount-A's are on 
 entries are written without the encoder, since none of the timed commands reads features.
 """
 
+from collections.abc import Generator
+from contextlib import nullcontext
 from pathlib import Path
 
 import av
@@ -13,15 +15,12 @@ import click
 import numpy as np
 from measuring import Cost, command, enter_scratch
 
-from data.defaults import PLANS
-from data.filling.filling import find_gap
+from data.filling.filling import Filling
+from data.filling.jobs import Job, Outcome
+from data.filling.request import FillRequest
 from data.records import Kind
-from data.sources.reading import read_source
-from data.store.store import Store
 from data.support.console import table
-from data.support.parallel import in_parallel
 from data.timeline import Timeline
-from extract.encoders.kinds import PREPROCESSING
 
 FRAMES = 150
 CONFIG = """
@@ -47,19 +46,14 @@ def build(videos: int) -> None:
     Path("labels.csv").write_text("\n".join(lines))
     Path("pipeline.yaml").write_text(CONFIG)
 
-    store, dataset, grids = (
-        Store("features.zarr"),
-        read_source("labels.csv"),
-        dict.fromkeys(PLANS["htrm"], 1),
-    )
-    store.prepare(Kind("generated", PREPROCESSING, 4, "imagenet"), grids)
-    gap = find_gap(
-        store, dataset, dataset.rows, ["htrm"], grids, lambda _: Timeline.constant(FRAMES, 30), {}
-    )
-    store.label(gap.rows)
     features = np.random.default_rng(0).normal(size=(64, 1, 1, 4)).astype(np.float16)
-    entries = (entry for job in gap.jobs for entry in job.entries)
-    list(in_parallel(lambda e: store.write(e.video, e.view, e.cut, features, {}), entries, 8))
+
+    def encode(jobs: list[Job], _: object) -> Generator[Outcome, None, None]:
+        return (Outcome(job, [features] * len(job.entries)) for job in jobs)
+
+    start = nullcontext((Kind("generated", "none", 4, "imagenet"), encode))
+    filling = Filling(FillRequest("labels.csv", plans=["htrm"], grid=1))
+    filling.run(lambda _: Timeline.constant(FRAMES, 30), lambda _: start)
     command("run")
 
 

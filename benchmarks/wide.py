@@ -18,12 +18,18 @@ import av
 import boto3
 import click
 import numpy as np
-from measuring import command, enlarged, enter_scratch, htrm_windows, run_encoder, seconds
+from measuring import (
+    command,
+    enlarged,
+    enter_scratch,
+    htrm_windows,
+    run_encoder,
+    seconds,
+    swin_lanes,
+)
 from moto.server import ThreadedMotoServer
 
 from data.support.console import table
-from extract.encoders.swin.weights import load_weights
-from extract.engine.lanes import Encoder
 from heads.catalog import HEADS
 
 EXISTING = click.Path(exists=True, resolve_path=True, path_type=Path)
@@ -69,7 +75,7 @@ def serve() -> str:
 
 def encoding(clip: Path) -> list[tuple[str, ...]]:
     windows = htrm_windows(clip)
-    with Encoder(load_weights("imagenet")) as encoder:
+    with swin_lanes("imagenet") as encoder:
         run_encoder(encoder, windows)
         token = {"htrm": seconds(lambda: run_encoder(encoder, windows)) / 192}
         token["dense"] = seconds(lambda: run_encoder(encoder, windows[:1] * 3)) / 192

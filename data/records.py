@@ -94,7 +94,8 @@ class Kind(msgspec.Struct, frozen=True):
     def describe(self) -> str:
         if self.encoder == IMPORTED:
             return f"imported features ({self.preprocessing})"
-        return f"{self.name}, {self.weights} {self.encoder[:12]}".strip()
+        weights = f"{self.weights} {self.encoder[:12]}".strip()
+        return f"{self.name}, {weights}" if weights else self.name
 
     def difference(self, other: "Kind") -> str | None:
         """Name the first field that differs, with both values."""

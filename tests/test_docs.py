@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 from support import ROOT, ask, features_of, fill, invoke, record, write_video
 
-import pipeline
 from data.project.project import Project
 from data.sources.reading import read_source
 
@@ -35,7 +34,7 @@ def test_the_readme(here, imagenet, capsys):
 
 
 def test_the_demo_scores_clips_that_it_did_not_train_on(here, narrow, monkeypatch):
-    monkeypatch.setattr(pipeline, "_DEMO_CLIPS", {"train": 1, "test": 1})
+    monkeypatch.setattr("extract.render.demo.CLIPS", {"train": 1, "test": 1})
     result = ask("demo", "--weights", narrow)
     assert (result["split"], result["videos"], result["seen"]) == ("test", 1, 0)
     assert Path("demo/runs/htrm/report.html").exists()
@@ -76,3 +75,11 @@ def test_help_loads_nothing_slow_even_beside_a_users_own_data_folder(here):
     script = "import sys, pipeline; pipeline.main(['--help'], standalone_mode=False)\n"
     check = "assert not {'numpy', 'torch', 'av', 'rich'} & sys.modules.keys()"
     assert subprocess.run([sys.executable, "-c", script + check]).returncode == 0
+
+
+@pytest.mark.parametrize("name", ["data.py", "heads/__init__.py"])
+def test_a_user_s_module_that_hides_one_of_ours_is_named_and_not_run(name, here):
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_text("raise SystemExit(3)")
+    ran = subprocess.run([sys.executable, "-c", "import pipeline"], capture_output=True, text=True)
+    assert ran.returncode == 1 and f"{name} hides" in ran.stderr

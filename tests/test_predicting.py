@@ -117,3 +117,41 @@ def test_a_trained_run_counts_a_file_as_it_counts_the_store(here, narrow):
         "--first-cycle"
         in ask("predict", "2.mp4", "--run", "runs/fca", status=1)["failed"][0]["reason"]
     )
+
+
+def test_a_second_look_encodes_nothing(here, monkeypatch):
+    write_video("a.mp4", 40, seed=31), write_video("b.mp4", 40, seed=32)
+    first = ask("predict", "a.mp4")
+    with monkeypatch.context() as patch:
+        patch.setattr("extract.engine.batching.encode", None)
+        assert ask("predict", "a.mp4", "--report") == first
+        invoke("predict", shutil.copy("a.mp4", "moved.mp4"), "--first-cycle", "0-19", "--repeats")
+        for other in (["b.mp4"], ["a.mp4", "--precision", "fp32"]):
+            with pytest.raises(TypeError):
+                invoke("predict", *other)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "--overlay a.mp4 --report page.html",
+        "--report page.html --overlay a.mp4",
+        "--overlay . --report page.html a.mp4",
+    ],
+)
+def test_an_option_does_not_take_the_video_for_its_value(words, here):
+    write_video("a.mp4")
+    assert ask("predict", *words.split())["predictions"][0]["id"] == "a.mp4"
+    assert Path("page.html").exists() and Path("a.counted.mp4").exists()
+
+
+def test_a_report_replaces_only_a_report_and_never_costs_the_counts(here):
+    write_video("a.mp4")
+    Path("mine.html").write_text("<p>Mine")
+    assert "left as it is" in invoke("predict", "a.mp4", "--report", "mine.html", status=1).stderr
+    assert Path("mine.html").read_text() == "<p>Mine"
+    result = ask("predict", "a.mp4", "--report", "mine.html/page.html", status=1)
+    assert result["predictions"] and "cannot be written" in result["failed"][0]["reason"]
+    invoke("predict", "a.mp4", "--report")
+    invoke("predict", "gone.mp4", "--report", status=1)
+    assert "gone.mp4" in Path("counts.html").read_text()

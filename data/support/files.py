@@ -7,14 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import platformdirs
-
-
-def cache_folder() -> Path:
-    return Path(
-        os.environ.get("PIPELINE_CACHE") or platformdirs.user_cache_dir("repcount-pipeline")
-    )
-
 
 def sync(path: Path) -> None:
     """Flush a file, or a folder's list of names, to the disk."""

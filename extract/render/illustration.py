@@ -4,7 +4,7 @@ import bisect
 import io
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
@@ -13,11 +13,11 @@ import av
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from data.errors import PipelineError, UsageError, VideoError
+from data.errors import UsageError, VideoError
 from data.records import Video
 from data.sources.folders import OVERLAY_ENDING
 from data.sources.rows import Row
-from data.support import files
+from data.support import outputs
 from data.support.console import log, progress
 from data.support.parallel import cores
 from extract.video.container import open_video
@@ -32,11 +32,26 @@ _CONTAINERS = (".mp4", ".mov", ".mkv")
 _TICK = Fraction(1, 90_000)
 
 
+def illustrator(
+    rows: Sequence[Row], overlay: str | os.PathLike[str] | None, with_thumbnails: bool
+) -> Callable[[Video, Spans], list[bytes]]:
+    """Return a function that writes a video's overlay and gives its thumbnails, as asked."""
+    paths = {row.id: row.path for row in rows}
+    targets = {} if overlay is None else overlay_paths(rows, overlay)
+
+    def illustrate(video: Video, repetitions: Spans) -> list[bytes]:
+        if targets:
+            write_overlay(targets[video.id], paths[video.id], video, repetitions)
+        return thumbnails(paths[video.id], video, repetitions) if with_thumbnails else []
+
+    return illustrate
+
+
 def thumbnails(path: Path, video: Video, repetitions: Spans) -> list[bytes]:
     """The middle of each repetition, as JPEG."""
     middles = video.timeline.frame_of([(start + end) / 2 for start, end in repetitions])
     numbers = middles.astype(int).clip(video.start, video.end - 1).tolist()
-    wanted, convert, pictures = sorted(set(numbers)), Converter(), {}
+    wanted, convert, pictures = sorted(set(numbers)), Converter(video.crop), {}
     aspect = _pixel_aspect(path)
     frames = decode(path, video.timeline.n_frames, wanted, cores()) if wanted else ()
     for number, frame in zip(wanted, frames, strict=True):
@@ -62,10 +77,7 @@ def overlay_paths(rows: Sequence[Row], where: str | os.PathLike[str]) -> dict[st
         targets = [place / f"{stem}{OVERLAY_ENDING}" for stem in stems]
     sources = {row.path.resolve() for row in rows}
     for target in targets:
-        if target.exists() and (not _is_overlay(target) or target.resolve() in sources):
-            raise PipelineError(
-                f"{target} exists, and is left as it is. Give --overlay another path."
-            )
+        outputs.claim(target, lambda p: _is_overlay(p) and p.resolve() not in sources, "--overlay")
     return {row.id: target for row, target in zip(rows, targets, strict=True)}
 
 
@@ -75,7 +87,7 @@ def write_overlay(target: Path, path: Path, video: Video, repetitions: Spans) ->
     times = video.timeline.time_of(np.arange(video.start, video.end + 1))
     ends, convert = [end for _, end in repetitions], Converter()
     with (
-        files.replacing(target) as temporary,
+        outputs.writing(target) as temporary,
         av.open(str(temporary.absolute()), "w") as output,
         progress(f"Drawing {target.name}", len(numbers)) as advance,
     ):
