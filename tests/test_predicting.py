@@ -123,11 +123,11 @@ def test_a_second_look_encodes_nothing(here, monkeypatch):
     write_video("a.mp4", 40, seed=31), write_video("b.mp4", 40, seed=32)
     first = ask("predict", "a.mp4")
     with monkeypatch.context() as patch:
-        patch.setattr("extract.engine.batching.encode", None)
+        patch.setattr("extract.engine.batching.encode", lambda *_: 1 / 0)
         assert ask("predict", "a.mp4", "--report") == first
         invoke("predict", shutil.copy("a.mp4", "moved.mp4"), "--first-cycle", "0-19", "--repeats")
         for other in (["b.mp4"], ["a.mp4", "--precision", "fp32"]):
-            with pytest.raises(TypeError):
+            with pytest.raises(ZeroDivisionError):
                 invoke("predict", *other)
 
 
