@@ -23,11 +23,11 @@ class Plugins:
         return sorted(self._points().names)
 
     def package_of(self, name: str) -> str:
-        return " and ".join(sorted(p.dist.name for p in self._points(name=name) if p.dist))
+        return " and ".join(sorted(p.dist.name for p in self._points().select(name=name) if p.dist))
 
     def load(self, name: str) -> Any:
         """Load one of `names`."""
-        first, *others = self._points(name=name)
+        first, *others = self._points().select(name=name)
         with self.blaming(name):
             if others:
                 raise ValueError("several packages register this name")
@@ -46,7 +46,7 @@ class Plugins:
                 f"({type(error).__name__}: {error}). Repair, upgrade or uninstall that package."
             ) from error
 
-    def _points(self, **chosen: str) -> "EntryPoints":
+    def _points(self) -> "EntryPoints":
         from importlib.metadata import entry_points  # `--help` does not wait for it.
 
-        return entry_points(group=f"repcount_pipeline.{self.noun}s").select(**chosen)
+        return entry_points(group=f"repcount_pipeline.{self.noun}s")

@@ -7,7 +7,7 @@ import yaml
 from safetensors.torch import save_file
 from support import ROOT, ask, fill, invoke, random_weights, record, write_video
 
-from data.project.project import Project
+from data.project.project import Project, write_template
 
 ROWS = """video,split,count,first_cycle
 0.mp4,train,2,0-4
@@ -149,6 +149,14 @@ def test_init_writes_a_config_whose_comments_are_valid_too(here):
     ]
     Path("pipeline.yaml").write_text("\n".join(lines))
     assert sum(stage["name"].startswith("train:") for stage in ask("status")["stages"]) == 6
+
+
+@pytest.mark.parametrize("encoder", ["hf:some/model", "hf:./my model"])
+def test_the_template_names_an_encoder_whose_folder_starts_at_the_file(here, encoder):
+    Path("inner").mkdir()
+    write_template(Path("inner/pipeline.yaml"), Path("labels.csv"), None, encoder)
+    found = Project(Path("inner/pipeline.yaml")).store("main").encoder
+    assert found == encoder.replace("./", f"{here / 'inner'}{os.sep}")
 
 
 @pytest.mark.parametrize("config", sorted(ROOT.glob("configs/*.yaml")), ids=lambda path: path.stem)

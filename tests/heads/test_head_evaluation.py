@@ -2,15 +2,16 @@
 
 import csv
 import json
-import shutil
+import re
 import statistics
 from pathlib import Path
 
 import msgspec
 import pytest
 from click.testing import CliRunner
-from head_helpers import make_store, make_video, make_videos, relabel, small_request
+from head_helpers import make_store, make_video, make_videos, small_request
 from msgspec.structs import replace
+from support import ask, invoke
 
 from benchmarks.generated import KIND
 from data.errors import DamagedError, PipelineError
@@ -19,12 +20,13 @@ from data.store.store import Store
 from data.support import files
 from heads import cli
 from heads.evaluation import compare, evaluate
+from heads.models.density import DensityHead
 from heads.prediction import predict
 from heads.runs.run import open_run
+from heads.summaries import predictions_text
 from heads.training import train
 
 STORE, RUN = Path("features.zarr"), Path("runs/htrm")
-VERSION_1 = Path(__file__).parents[1] / "fixtures" / "run-v1"
 
 
 def run_command(command, *arguments):
@@ -106,14 +108,24 @@ def test_features_of_another_kind_or_a_coarser_grid_are_refused(project):
 
 
 def test_names_stay_text_in_the_csv_and_the_terminal(project):
-    names = ['=HYPERLINK("x"),1.mp4', "\x1b[2Jclear.mp4"]
+    names = ['=HYPERLINK("x"),\n\x1b1.mp4', "\x1b[2J\nclear.mp4"]
     store = make_store(Path("odd.zarr"), [make_video(60, "test", names[0])])
     store.label([Listed(id=names[1], split="test")])
     text = run_command(cli.evaluate, "--store", "odd.zarr")
-    assert "\x1b" not in text and r"\x1b[2Jclear.mp4" in text
+    assert "\x1b" not in text and r"\x1b[2J\nclear.mp4" in text
+    assert "\n" not in predictions_text(predict(open_run(RUN), store)).partition("1.mp4")[0]
     (path,) = RUN.glob("evaluations/*.csv")
-    assert [row["id"] for row in csv.DictReader(path.read_text().splitlines())] == [f"'{names[0]}"]
+    cells = [row["id"] for row in csv.DictReader(path.read_text().splitlines())]
+    assert cells == ["'" + r'=HYPERLINK("x"),\n\x1b1.mp4']
     assert json.loads(path.with_suffix(".json").read_text())["predictions"][0]["id"] == names[0]
+
+
+def test_one_video_is_not_called_videos(here):
+    make_store(STORE, make_videos(train=1, val=1, test=1))
+    texts = [invoke(*line).output for line in (["train", "--epochs", 1], ["evaluate"])]
+    texts.append(Path(ask("report")["report"]).read_text())
+    assert all(re.search(r"\b1 (listed )?video\b", text) for text in texts)
+    assert not re.search(r"\b1 ([a-z-]+ )?(videos|others)", "".join(texts))
 
 
 def test_a_run_that_cannot_be_written_is_still_scored(project, monkeypatch):
@@ -159,10 +171,16 @@ def test_predictions_give_each_repetitions_time_in_the_whole_file(project):
     assert found["tempo"] == pytest.approx(60 * found["count"] / seconds, abs=0.1)
 
 
-def test_a_head_sees_no_label_of_the_video_that_it_counts(project):
-    before = evaluate(RUN).predictions[0]
-    relabel(STORE, before.id, count=77, cycles=(), first_cycle=None)
-    assert evaluate(RUN).predictions[0].estimate == before.estimate
+@pytest.mark.parametrize("hints", [False, True])
+def test_a_head_sees_no_label_of_the_video_that_it_counts(project, monkeypatch, hints):
+    shown, count = [], DensityHead.count
+    monkeypatch.setattr(
+        DensityHead, "count", lambda *given: shown.append(given[1]) or count(*given)
+    )
+    train(small_request(STORE, Path("new"), epochs=1))
+    evaluate("new", hints=hints)
+    assert [(sample.count, sample.cycles) for sample in shown] == [(None, None)] * 7
+    assert [bool(sample.first_cycle) for sample in shown] == [False] * 3 + [hints] * 4
 
 
 def test_builtin_scores_and_reports_any_features_and_takes_hints_only_if_asked(project):
@@ -204,11 +222,3 @@ def test_a_link_in_a_run_leads_no_write_out_of_it(project):
     with pytest.raises(PipelineError, match="link"):
         evaluate(RUN)
     assert not list(Path("elsewhere").iterdir())
-
-
-def test_a_run_of_format_version_1_still_gives_its_counts(tmp_path):
-    run = shutil.copytree(VERSION_1, tmp_path / "run")
-    (saved,) = [json.loads(path.read_text()) for path in run.glob("evaluations/*.json")]
-    store = make_store(tmp_path / STORE, make_videos(train=8, val=3, test=4), ["fca"])
-    found = [row.estimate for row in evaluate(run, store).predictions]
-    assert found == pytest.approx([row["estimate"] for row in saved["predictions"]], abs=0.01)

@@ -11,13 +11,16 @@ from head_helpers import make_store, make_video
 from msgspec.structs import replace
 from PIL import Image
 
-from data.records import Labels
-from heads.base import Count
+from data.errors import PipelineError
+from data.records import Labels, Problem
+from data.store.store import Store
+from heads.base import Alternative, Count
 from heads.evaluation import evaluate
 from heads.prediction import Prediction, predict
 from heads.report import cards, write_prediction_report, write_run_report
 from heads.runs.run import open_run
 from heads.samples import Sample
+from heads.summaries import predictions_text
 
 RUN = Path("runs/htrm")
 MARKUP = '<img src=x onerror="document.title=1">深蹲</h3>.mp4'
@@ -72,6 +75,21 @@ def test_the_page_of_new_videos_shows_thumbnails_times_and_failures(project, bro
     assert page.text_content(".video h3") == MARKUP and page.text_content(".count") == str(count)
     assert page.locator(".strip img").count() == 9 and page.locator(".video li").count() == count
     assert "<b>lost.mp4 was not counted" in page.inner_text(".note")
+
+
+def test_a_doubt_and_other_readings_are_shown_and_a_failed_overlay_loses_no_count(project, browser):
+    store, run = Store("features.zarr"), open_run(RUN)
+    counted = predict(run, store, store.videos()[:2])
+    first, other = counted.predictions[0], Alternative(14, "if each <stroke> counts")
+    counted.predictions[0] = replace(first, doubt="it is <faint>", alternatives=[other])
+    counted.failed.append(Problem(first.id, "it was counted, but not drawn"))
+    page = visit(browser, write_prediction_report("new.html", run, store, counted, {}), 390)
+    said = ["Doubtful: it is <faint>", "Or 14: if each <stroke> counts"]
+    assert page.locator(".doubt, .alternative").all_text_contents() == said
+    assert [line.strip() for line in predictions_text(counted).splitlines()[1:3]] == said
+    assert "not counted" not in page.content() and "but not drawn" in page.content()
+    with pytest.raises(PipelineError, match="cannot be written"):
+        write_prediction_report("new.html/page.html", run, store, counted, {})
 
 
 def test_an_hours_card_is_small_and_shows_the_stretch_that_repeats():

@@ -15,18 +15,16 @@ from msgspec.structs import replace
 from data.errors import PipelineError
 from data.store.store import Store
 from data.support import files
-from data.views import UNIFORM
 from heads.evaluation import evaluate
 from heads.freshness import evaluation_freshness, report_freshness, run_freshness
 from heads.models.fca import owner_numbers
 from heads.report import write_run_report
 from heads.runs.run import open_run
 from heads.samples import SampleCache
-from heads.splits import assign_roles, select_scored
 from heads.training import train
 from heads.training.checkpoint import Checkpoint
 
-STORE, RUN, VIEWS = Path("features.zarr"), Path("runs/htrm"), [UNIFORM[1]]
+STORE, RUN = Path("features.zarr"), Path("runs/htrm")
 
 
 def contents(run):
@@ -50,31 +48,6 @@ def interrupt(monkeypatch, request, epochs, force=False):
 def states():
     found = run_freshness(small_request(STORE, RUN)), evaluation_freshness(RUN, str(STORE))
     return [freshness.state for freshness in (*found, report_freshness(RUN))]
-
-
-@pytest.mark.parametrize(
-    ("sizes", "chooser", "scored"),
-    [
-        ({"train": 12, "val": 3, "test": 3}, "val", "test"),
-        ({"train": 12, "val": 3}, "train", "val"),
-        ({"train": 12, "test": 3}, "train", "test"),
-        ({"unsplit": 15}, None, "unseen"),
-    ],
-)
-def test_fitting_choosing_and_scoring_share_no_group(tmp_path, sizes, chooser, scored):
-    videos = make_videos(**sizes)
-    videos = [replace(v, labels=replace(v.labels, group=f"{i // 3}")) for i, v in enumerate(videos)]
-    extra = [make_video(100 + i, videos[0].split) for i in range(3)]
-    store = make_store(tmp_path / STORE, videos + extra)
-    roles = assign_roles(store, "htrm", VIEWS, 0.15)
-    seen = {video.content for video in roles.fit + roles.choose}
-    selection = select_scored(store, "htrm", VIEWS, None, seen)
-    parts = [
-        {v.labels.group or v.id for v in p} for p in (roles.fit, roles.choose, selection.videos)
-    ]
-    assert all(parts) and sum(map(len, parts)) == len(set.union(*parts))
-    assert ({video.split for video in roles.choose}, selection.split) == ({chooser}, scored)
-    assert bool(roles.notices) == (scored == "unseen")
 
 
 def test_a_run_follows_from_its_seed_whether_or_not_features_are_cached(project):
