@@ -90,6 +90,8 @@ def _oddities(dataset: Dataset, surveyed: Survey) -> Iterator[Problem]:
         first = videos.setdefault(video, row)
         if row.count is None and not row.cycles and has_counts:
             yield Problem(row.id, row.explain("it has no count, so it is not trained on or scored"))
+        if row.draft:
+            yield Problem(row.id, row.explain("it is a draft, so it is not trained on or scored"))
         if not row.split and has_splits:
             yield Problem(row.id, row.explain("it has no split, while other rows do"))
         if (found := surveyed.found.get(row.id)) and _is_implausibly_fast(row, found):

@@ -19,6 +19,12 @@ class Labels(msgspec.Struct, frozen=True, omit_defaults=True):
     first_cycle: Span | None = None
     action: str | None = None
     group: str | None = None
+    draft: bool = False  # Its count and cycles are a prediction that nobody has checked.
+
+    @property
+    def truth(self) -> int | None:
+        """The count that may be trained on and scored."""
+        return None if self.draft else self.count
 
 
 class Listed(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):

@@ -83,15 +83,21 @@ class LabellingByName:
             video, claims = old, self.result.claims_on(old.id)
             had = {name: value for name, value in fields_of(old).items() if getattr(claims, name)}
         values = {name: v for name, v in had.items() if name not in author.dataset.fields} | said
+        if row.draft and "count" in had and not old.labels.draft:
+            return old.id  # A draft never replaces a checked count.
+        draft = row.draft if "count" in said else old.labels.draft
+        if old.labels.draft and not draft and "cycles" not in said:
+            values.pop("cycles", None)  # Nobody has vouched for those.
         if not is_coherent(values, had, said):
             raise VideoError(
                 "its count would disagree with its cycles in the store; give those too, or erase "
                 "them with a blank cycles column"
             )
-        labelled = with_fields(video, values)
+        labelled = with_fields(video, values, draft)
         if labelled != old or not is_here:
             before, after = fields_of(old) if had else {}, fields_of(labelled)
             changed = [name for name in FIELDS if before.get(name) != after.get(name)]
+            changed += ["count", "cycles"] if draft != old.labels.draft else []
             givers = {name: (author.key,) if name in values else () for name in changed}
             self.result.put(labelled, replace(claims, **givers))
         return labelled.id

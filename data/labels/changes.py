@@ -90,4 +90,5 @@ def _compared(video: Video) -> dict[str, object]:
         "segment": (video.start, video.end),
         "crop": video.crop,
         "frame rate": video.fps,
+        "draft": "yes" if video.labels.draft else "no",
     } | fields_of(video)

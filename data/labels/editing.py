@@ -137,4 +137,5 @@ def _cells(row: Listed) -> list[str]:
     if not isinstance(row, Video):
         return [row.id, split, "(not read)", "", row.source]
     labels = row.labels
-    return [row.id, split, shown("count", labels.count), shown("cycles", labels.cycles), row.source]
+    count = shown("count", labels.count) + (" (draft)" if labels.draft else "")
+    return [row.id, split, count, shown("cycles", labels.cycles), row.source]

@@ -16,6 +16,7 @@ from data.records import Listed, Video
 from data.sources.rows import FIELDS, Dataset, Row
 from data.store.label_log import Claims, LabelSet, fields_of, name_in, unplaced_key, with_fields
 
+_DRAFTED = ("count", "cycles", "first_cycle")
 _WAYS_OUT = "keep both with --labels NAME, or replace it with --replace"
 
 
@@ -108,12 +109,14 @@ class Relabelling:
         old = self._before.rows.get(self._matches.get(row.id, row.id))
         if row.id not in self._matches and row.id in self._matched:
             raise VideoError(f"the store has this name for another of its videos; {_WAYS_OUT}")
-        claims, values = Claims(), {}
+        claims, values, draft = Claims(), {}, video.labels.draft
         if isinstance(old, Video) and not (author.replace or author.prune):
             claims = self._adopted(old, video, said)
             self._require_footage(row, old, video, claims)
             if old.content == video.content:
                 values = {n: value for n, value in fields_of(old).items() if getattr(claims, n)}
+                claims = self._settle_drafts(old, video, values, claims, said)
+                draft = draft if "count" in said else old.labels.draft
             else:
                 claims = Claims()  # Labels belong to content.
         claims = self._lay_over(values, claims, said)
@@ -131,7 +134,7 @@ class Relabelling:
             for key in claims.row:
                 alias = claims.alias(key) or old.id
                 claims = claims.calling(key, None if key == author.key else alias)
-        self.accepted[row.id] = with_fields(video, values)
+        self.accepted[row.id] = with_fields(video, values, draft)
         self.result.put(self.accepted[row.id], claims)
         self._kept.add(video.id)
 
@@ -159,6 +162,21 @@ class Relabelling:
                 f"{name_in(others[0])} labelled it at {old.fps:g} frames a second, not "
                 f"{video.fps:g}; {_WAYS_OUT}"
             )
+
+    def _settle_drafts(
+        self, old: Video, video: Video, values: dict[str, Any], claims: Claims, said: dict[str, Any]
+    ) -> Claims:
+        """Between two sources a checked count wins, so the draft leaves `values` or `said`."""
+        others = set(claims.count) - {self._author.key}
+        if not others or "count" not in said or old.labels.draft == video.labels.draft:
+            return claims
+        for name in _DRAFTED:
+            if video.labels.draft:
+                said.pop(name, None)
+            elif others.intersection(getattr(claims, name)):
+                claims = replace(claims, **{name: ()})
+                del values[name]
+        return claims
 
     def _lay_over(
         self, values: dict[str, Any], claims: Claims, said: Mapping[str, tuple[str, Any]]
@@ -201,7 +219,7 @@ class Relabelling:
             self.result.remove(name)
         elif isinstance(row, Video):
             values = {n: value for n, value in fields_of(row).items() if getattr(claims, n)}
-            self.result.put(with_fields(row, values), claims)
+            self.result.put(with_fields(row, values, row.labels.draft), claims)
         else:
             self.result.put(row, claims)
 

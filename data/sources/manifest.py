@@ -21,6 +21,7 @@ from data.sources.positions import (
     parse_range,
     parse_ranges,
     parse_seconds,
+    parse_yes_or_no,
 )
 from data.sources.rows import FIELDS, SPLITS, Dataset, Row, normalise_split
 from data.sources.tables import LabelFile, Line, Table, spelling
@@ -40,6 +41,7 @@ _PARSERS: _Parsers = {
     "crop": parse_crop,
     "action": str,
     "group": str,
+    "draft": parse_yes_or_no,
     "fps": parse_fps,
 }
 _OF_OURS: _Parsers = {

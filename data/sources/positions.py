@@ -64,6 +64,14 @@ def parse_fps(text: str) -> float:
     raise VideoError(f"'{text}' is not a rate like 29.97 or 30000/1001")
 
 
+def parse_yes_or_no(text: str) -> bool:
+    if text.lower() in {"yes", "y", "true", "1", "1.0", "draft"}:
+        return True
+    if text.lower() in {"no", "n", "false", "0", "0.0", "checked"}:
+        return False
+    raise VideoError(f"'{text}' is neither yes nor no")
+
+
 def parse_crop(text: str) -> Crop:
     """Read `x,y,width,height`, in pixels. Spaces may part them, and brackets may hold them."""
     numbers = re.split(r"\s*[,;]\s*|\s+", text.strip().strip("[]()").strip())

@@ -86,6 +86,7 @@ def gathered(columns: Mapping[str, str], lines: list[Line], rows: list[Row]) -> 
             if len(values) > 1:
                 fields["fault"] = f"its repetitions differ in {field}"
             fields[field] = min(values, key=str, default=None)
+        fields["draft"] = any(row.draft for _, row in video)
         whole = with_marks(replace(video[0][1], **fields), list(_marks(video)))
         try:
             last = _check_numbers(video, last)

@@ -47,6 +47,7 @@ class Row:
     crop: Crop | None = None
     action: str | None = None
     group: str | None = None
+    draft: bool = False
     fps: float | None = None
     excerpt: Excerpt | None = None
     marked_aside: bool = False  # Its first cycle is from `Dataset.first_cycles`.
@@ -195,6 +196,13 @@ def resolve(
         start=start,
         end=end,
         crop=row.crop,
-        labels=Labels(count, tuple(cycles), first_cycle, row.action, row.group),
+        labels=Labels(
+            count,
+            tuple(cycles),
+            first_cycle,
+            row.action,
+            row.group,
+            row.draft and count is not None,
+        ),
     )
     return video, quirks

@@ -28,7 +28,7 @@ from data.timeline import Timeline
 
 _HEADER = [
     *("video", "split", "count", "cycles", "first_cycle", "start", "end", "crop"),
-    *("action", "group", "fps", ID_SUFFIX, ACCEPTED),
+    *("action", "group", "draft", "fps", ID_SUFFIX, ACCEPTED),
 ]
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
 _LONGEST_CELL = 32_767  # in a workbook
@@ -107,6 +107,8 @@ def _labels(video: Video, has_range: bool) -> _Cells:
         cells["first_cycle"] = _ranges([labels.first_cycle or (video.start, video.start)])
     if has_range or video.n_frames != video.timeline.n_frames:
         cells |= {"start": video.start, "end": video.end}
+    if labels.draft:
+        cells["draft"] = "yes"
     if video.crop:
         cells["crop"] = f"[{','.join(map(str, video.crop))}]"
     texts = {"action": labels.action, "group": labels.group}

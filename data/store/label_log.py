@@ -144,11 +144,12 @@ def name_in(key: str) -> str:
 def fields_of(row: Listed) -> dict[str, Any]:
     """A row's split and labels, without those that are blank."""
     values = msgspec.structs.asdict(row.labels) if isinstance(row, Video) else {}
-    return {name: v for name, v in (values | {"split": row.split}).items() if v not in (None, ())}
+    values["split"] = row.split
+    return {name: v for name, v in values.items() if name in FIELDS and v not in (None, ())}
 
 
-def with_fields(video: Video, values: Mapping[str, Any]) -> Video:
+def with_fields(video: Video, values: Mapping[str, Any], draft: bool) -> Video:
     """Where no first cycle is marked, it follows the cycles."""
     labels = {"first_cycle": first_usable(values.get("cycles", ())), **values}
     split = labels.pop("split", None)
-    return replace(video, split=split, labels=Labels(**labels))
+    return replace(video, split=split, labels=Labels(**labels, draft=draft and "count" in values))

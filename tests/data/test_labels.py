@@ -315,3 +315,32 @@ def test_a_store_of_version_1_is_corrected_and_extended_in_place(name):
     invoke("store", "labels", store, "--restore", 0)
     assert contents(store) == before
     invoke("store", "verify", store)
+
+
+def test_a_draft_gives_way_to_any_checked_count_and_never_replaces_one():
+    write_array("ann/3.npy", 3), write_array("ann/4.npy", 4)
+    drafts = "video,cycles,draft\n0.npy,0-9,yes\n3.npy,0-9,TRUE\n4.npy,0-9,yes\n"
+    assert load("ann/drafts.csv", rows=drafts)["labels"] == UNCHANGED | {"added": 2}
+    by_name(drafts)
+    assert [video.labels.truth for video in open_store("features.zarr").videos()] == [
+        2,
+        3,
+        4,
+        None,
+        None,
+    ]
+    invoke("store", "labels", "--out", "out.csv")
+    assert ask("store", "labels", "--from", "out.csv")["labels"] == UNCHANGED
+    load("ann/labels.csv", rows=ANN + "3.npy,test,7\n")
+    by_name("video,count\n4.npy,8\n")
+    assert load("ann/drafts.csv")["labels"] == UNCHANGED
+    assert [(stored(n).labels.truth, stored(n).labels.cycles) for n in ("3.npy", "4.npy")] == [
+        (7, ()),
+        (8, ()),
+    ]
+
+
+def test_a_draft_that_is_checked_becomes_a_label():
+    load("ann/drafts.csv", "--store", "s.zarr", rows="video,count,draft\n0.npy,3,yes\n")
+    result = load("ann/drafts.csv", "--store", "s.zarr", rows="video,count,draft\n0.npy,3,\n")
+    assert result["labels"]["changed"] == 1 and open_store("s.zarr").info("0.npy").labels.truth == 3
