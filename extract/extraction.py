@@ -72,6 +72,7 @@ def _probe(path: Path, thorough: bool = False) -> Length:
 def _start(request: ExtractRequest, choice: Choice, _: list[Path]) -> Iterator[tuple[Kind, Encode]]:
     from extract.engine.batching import encode
 
+    options = request.device, request.precision
     with ExitStack() as stack:
 
         @functools.cache
@@ -79,13 +80,13 @@ def _start(request: ExtractRequest, choice: Choice, _: list[Path]) -> Iterator[t
             encoder = kinds.load_encoder(choice)
             from extract.engine.lanes import Lanes
 
-            return stack.enter_context(Lanes(encoder, request.device, request.precision))
+            return stack.enter_context(Lanes(encoder, *options))
 
         if request.ray:
-            from extract.engine.cluster import Cluster, connected
+            from extract.engine.cluster import connected, encode_on
 
             encoder, ray = kinds.load_encoder(choice), stack.enter_context(connected(request.ray))
-            yield encoder.kind, Cluster(ray, encoder, request.device, request.precision).encode
+            yield encoder.kind, functools.partial(encode_on, ray, encoder, *options)
         else:
             kind = choice.kind if choice.kind and choice.name != IMPORTED else open_lanes().kind
             yield kind, functools.partial(encode, kind, open_lanes)

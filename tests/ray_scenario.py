@@ -26,5 +26,6 @@ if __name__ == "__main__":
         ]
         if busy:
             busy[0].kill()
+            print("A worker was killed.", file=sys.stderr)
             break
     sys.exit(process.wait())

@@ -3,10 +3,8 @@
 import logging
 import os
 import sys
-from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
-from dataclasses import dataclass, field
 from typing import Any
 
 from data.errors import PipelineError, VideoError
@@ -16,9 +14,9 @@ from extract.encoders.base import Encoder
 from extract.engine.batching import encode
 from extract.engine.lanes import Lanes
 
-_TRIES = 3
+_RETRIES = 2
 _TOKENS_IN_A_GPU_CALL = 2048
-_SECONDS_FOR_A_WORKER_TO_START = 600
+_SECONDS_FOR_A_WORKER, _SECONDS_FOR_THE_REST = 600, 60
 
 
 class Worker:
@@ -30,13 +28,6 @@ class Worker:
 
     def encode(self, jobs: list[Job]) -> list[Outcome]:
         return list(encode(self.lanes.kind, lambda: self.lanes, jobs, lambda tokens: None))
-
-
-@dataclass
-class _Call:
-    worker: Any
-    start: Callable[[], Any]  # Makes a worker like this one.
-    jobs: list[tuple[Job, int]] = field(default_factory=list)  # Each with its tries so far.
 
 
 @contextmanager
@@ -59,77 +50,85 @@ def connected(address: str) -> Iterator[Any]:
         yield ray
 
 
-class Cluster:
-    def __init__(self, ray: Any, encoder: Encoder, device: str | None, *options: str) -> None:
-        self.ray = ray
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        self._on_gpus = device != "cpu" and any(node.get("GPU") for node in nodes)
-        shares = []
-        for node in nodes:
-            gpus, cpus = int(node.get("GPU", 0)) * self._on_gpus, int(node.get("CPU", 0))
-            shares += [cpus // max(gpus, 1)] * (gpus if self._on_gpus else bool(cpus))
-        if not shares:
-            raise PipelineError("The Ray cluster offers no CPU or GPU. Add a node.")
-        shared, actor = ray.put(encoder), ray.remote(Worker)
-        device = "cuda:0" if self._on_gpus else "cpu"
-
-        def starter(cores: int) -> Callable[[], Any]:
-            placed = actor.options(num_cpus=cores, num_gpus=int(self._on_gpus))
-            return lambda: placed.remote(shared, max(cores, 1), device, *options)
-
-        self._starters = [starter(cores) for cores in sorted(shares, reverse=True)]
-
-    def encode(
-        self, jobs: list[Job], advance: Callable[[int], None]
-    ) -> Generator[Outcome, None, None]:
-        """Hand the longest videos out first, to whichever worker is free."""
-        waiting = deque((job, 0) for job in sorted(jobs, key=lambda job: -job.tokens))
-        calls: dict[Any, _Call] = {}
-        idle: list[_Call] = []
-
-        def send(call: _Call) -> None:
-            calls[call.worker.encode.remote([job for job, _ in call.jobs])] = call
-
-        # A worker's first call is empty: one that finds no node to start on holds no videos up.
-        for start in self._starters[: len(jobs)]:
-            send(_Call(start(), start))
-        cause = "none could be placed"
-        while waiting or any(call.jobs for call in calls.values()):
-            while idle and waiting:
-                call = idle.pop()
-                send(_Call(call.worker, call.start, self._take(waiting)))
-            busy = any(call.jobs for call in calls.values())
-            timeout = None if busy else _SECONDS_FOR_A_WORKER_TO_START
-            if not calls or not (ready := self.ray.wait(list(calls), timeout=timeout)[0]):
-                raise PipelineError(
-                    f"No Ray worker is left ({cause}). Every node needs this package and the "
-                    "videos at the same path. Finished videos are kept: run the command again."
-                )
-            call = calls.pop(ready[0])
-            try:
-                outcomes = self.ray.get(ready[0])
-            except self.ray.exceptions.RayError as error:
-                cause = str(error).strip().splitlines()[-1]
-                log.warning("A Ray worker was lost: %s", cause)
-                waiting.extendleft(
-                    (job, tries + 1) for job, tries in call.jobs if tries + 1 < _TRIES
-                )
-                failure = VideoError(f"{_TRIES} workers died while encoding it ({cause})")
-                outcomes = [
-                    Outcome(job, [], {}, failure) for job, tries in call.jobs if tries + 1 == _TRIES
-                ]
-                if call.jobs:
-                    send(_Call(call.start(), call.start))
-            else:
-                idle.append(call)
-            for outcome in outcomes:
-                advance(outcome.job.tokens)
+def encode_on(
+    ray: Any,
+    encoder: Encoder,
+    device: str | None,
+    precision: str,
+    jobs: list[Job],
+    advance: Callable[[int], None],
+    together: bool = True,
+) -> Generator[Outcome, None, None]:
+    """Hand the longest videos out first. Ray restarts a lost worker and repeats its call."""
+    if not jobs:
+        return
+    count, cores, gpus = _capacity(ray, device)
+    actor = ray.remote(num_cpus=cores, num_gpus=gpus, max_restarts=-1, max_task_retries=_RETRIES)
+    options = ray.put(encoder), max(cores, 1), "cuda:0" if gpus else "cpu", precision
+    workers = [actor(Worker).remote(*options) for _ in range(min(count, len(jobs)))]
+    pool, cause = ray.util.ActorPool(_started(ray, workers)), ""
+    del workers  # Ray ends a worker that nothing refers to.
+    for group in _grouped(jobs, _TOKENS_IN_A_GPU_CALL if gpus and together else 0):
+        pool.submit(lambda worker, jobs: worker.encode.remote(jobs), group)
+    unfinished = {job.entries[0].key: job for job in jobs}
+    while pool.has_next():
+        while pool.pop_idle():  # Its place may be needed by one whose node was lost.
+            pass
+        try:
+            for outcome in pool.get_next_unordered(_SECONDS_FOR_A_WORKER):
+                advance(unfinished.pop(outcome.job.entries[0].key).tokens)
                 yield outcome
+        except ray.exceptions.RayError as error:
+            cause = _last_line(error)
+        except TimeoutError:
+            _capacity(ray, device)
+    del pool
+    if gpus and together:  # A video that kills its worker must not take the rest of a call along.
+        yield from encode_on(
+            ray, encoder, device, precision, [*unfinished.values()], advance, False
+        )
+    else:
+        failure = VideoError(f"its Ray worker failed ({cause}); run again")
+        yield from (Outcome(job, error=failure) for job in unfinished.values())
 
-    def _take(self, waiting: deque[tuple[Job, int]]) -> list[tuple[Job, int]]:
-        """A GPU gets enough videos to decode side by side. One that is being retried goes alone."""
-        taken = [waiting.popleft()]
-        room = _TOKENS_IN_A_GPU_CALL if self._on_gpus and not taken[0][1] else 0
-        while waiting and not waiting[0][1] and sum(job.tokens for job, _ in taken) < room:
-            taken.append(waiting.popleft())
-        return taken
+
+def _capacity(ray: Any, device: str | None) -> tuple[int, int, int]:
+    """How many workers fit, and the cores and GPUs of each. Any of them fits on any node."""
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    sizes = [(int(node.get("CPU", 0)), int(node.get("GPU", 0))) for node in nodes]
+    if device != "cpu" and any(gpus for _, gpus in sizes):
+        return sum(gpus for _, gpus in sizes), min(n // gpus for n, gpus in sizes if gpus), 1
+    if not (cores := min((n for n, _ in sizes if n), default=0)):
+        raise PipelineError("The Ray cluster offers no CPU or GPU. Add a node.")
+    return sum(n // cores for n, _ in sizes), cores, 0
+
+
+def _started(ray: Any, workers: list[Any]) -> list[Any]:
+    """Leave out those that fail to start, or find no room soon after the first."""
+    asked = {worker.__ray_ready__.remote(): worker for worker in workers}
+    ray.wait(list(asked), timeout=_SECONDS_FOR_A_WORKER)
+    started, cause = [], "none could be placed"
+    for answer in ray.wait(list(asked), num_returns=len(asked), timeout=_SECONDS_FOR_THE_REST)[0]:
+        try:
+            ray.get(answer)
+            started.append(asked[answer])
+        except ray.exceptions.RayError as error:
+            log.warning("A Ray worker did not start: %s", cause := _last_line(error))
+    if not started:
+        raise PipelineError(f"No Ray worker started ({cause}). Every node needs this package.")
+    return started
+
+
+def _grouped(jobs: list[Job], tokens: int) -> Iterator[list[Job]]:
+    """A GPU gets enough videos in a call to decode side by side."""
+    group: list[Job] = []
+    for job in sorted(jobs, key=lambda job: -job.tokens):
+        group.append(job)
+        if sum(job.tokens for job in group) >= tokens:
+            yield group
+            group = []
+    yield from [group] if group else []
+
+
+def _last_line(error: Exception) -> str:
+    return str(error).strip().splitlines()[-1]

@@ -44,5 +44,5 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_store(here, narrow):
             scenario, env=os.environ | settings, capture_output=True, text=True, timeout=300
         )
     assert done.returncode == 0, done.stderr
-    assert "worker was lost" in done.stderr and json.loads(done.stdout)["extracted"] == 8
+    assert "A worker was killed." in done.stderr and json.loads(done.stdout)["extracted"] == 8
     assert contents("ray.zarr") == contents("alone.zarr")
