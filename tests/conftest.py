@@ -1,4 +1,5 @@
 import os
+import re
 import tempfile
 
 import pytest
@@ -25,6 +26,18 @@ os.environ |= {
 }
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"
+
+
+def pytest_sessionfinish(session):
+    """Where EXPECTED_SKIPS is set, a skip whose reason it does not match fails the run."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if (expected := os.environ.get("EXPECTED_SKIPS")) is None or not reporter:
+        return
+    for report in reporter.stats.get("skipped", []):
+        reason = report.longrepr[2].removeprefix("Skipped: ")
+        if not (expected and re.match(expected, reason)):
+            reporter.write_line(f"Unexpected skip: {report.nodeid}: {reason}", red=True)
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
 @pytest.fixture(scope="session", autouse=True)
