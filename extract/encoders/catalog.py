@@ -1,14 +1,17 @@
 """The families of encoders by name: ours, and those that other packages register."""
 
 import pkgutil
-from importlib.metadata import entry_points
+from contextlib import nullcontext
 
-from data.errors import PipelineError, UsageError
+import msgspec
+
+from data.errors import UsageError
+from data.records import Kind
+from data.support.plugins import Plugins
 from extract.encoders.base import Encoder
 from extract.encoders.choice import Choice
 
-PLUGINS = "repcount_pipeline.encoders"
-
+_PLUGINS = Plugins("encoder")
 _FAMILIES = {
     "swin": "extract.encoders.swin.encoder:Swin",
     "light": "extract.encoders.light:Light",
@@ -29,24 +32,22 @@ def build(choice: Choice) -> Encoder:
         raise UsageError(
             f"{choice.family} has no weights '{choice.weights}'. Name a file, or none."
         )
-    return family(choice)
+    with nullcontext() if choice.family in _FAMILIES else _PLUGINS.blaming(choice.family):
+        encoder = family(choice)
+        # What a store could not read back is refused before one is written.
+        msgspec.json.decode(msgspec.json.encode(encoder.kind), type=Kind)
+    return encoder
 
 
 def _family(name: str) -> type[Encoder]:
     if name in _FAMILIES:
         return pkgutil.resolve_name(_FAMILIES[name])
-    plugins = entry_points(group=PLUGINS)
-    if name not in plugins.names:
+    if name not in (plugins := _PLUGINS.names()):
         raise UsageError(
-            f"There is no encoder '{name}' here, only {', '.join([*_FAMILIES, *plugins.names])}. "
+            f"There is no encoder '{name}' here, only {', '.join([*_FAMILIES, *plugins])}. "
             "If it is a plug-in, install the package that provides it."
         )
-    try:
-        family = plugins[name].load()
-    except Exception as error:  # Another package's import can fail in any way.
-        raise PipelineError(
-            f"The encoder '{name}' cannot be loaded ({error!r}). Install its package again."
-        ) from error
-    if not (isinstance(family, type) and issubclass(family, Encoder)):
-        raise PipelineError(f"The plug-in {plugins[name].value} is not a subclass of Encoder.")
+    with _PLUGINS.blaming(name):
+        if not issubclass(family := _PLUGINS.load(name), Encoder):
+            raise TypeError("it is not a subclass of Encoder")
     return family

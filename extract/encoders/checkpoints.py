@@ -34,13 +34,14 @@ def hub_file(repository: str, revision: str, name: str = HUB_WEIGHTS) -> Path:
         ) from error
 
 
-def read_tensors(path: Path) -> dict[str, Tensor]:
+def read_tensors(path: Path, pickled: bool = True) -> dict[str, Tensor]:
+    """Read safetensors or, if `pickled`, the tensors that torch saved."""
     if not path.is_file():
         raise PipelineError(f"{path}: no such file. Name a file of weights.")
     try:
         # A hub's cache keeps its files under their hashes, so a suffix tells nothing.
         with path.open("rb") as stream:
-            if stream.read(9)[8:] == b"{":
+            if not pickled or stream.read(9)[8:] == b"{":
                 return load_file(path)
         saved = torch.load(path, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, SafetensorError, RuntimeError, EOFError, LookupError) as error:

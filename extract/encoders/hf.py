@@ -70,7 +70,7 @@ class HubModel(ModuleEncoder):
                 f"{', '.join(IMAGE_TYPES + VIDEO_TYPES)}. Try timm:NAME, or write a plug-in."
             )
         processor = self._read("preprocessor_config.json", _Processor)
-        self.tensors = read_tensors(self._file(HUB_WEIGHTS))
+        self.tensors = read_tensors(self._file(HUB_WEIGHTS), pickled=False)
         architecture = msgspec.json.encode(self.settings, order="sorted").decode()
         self.fingerprint = fingerprint(self.tensors, architecture)
         frames = self._config().num_frames if self.type in VIDEO_TYPES else 0
@@ -90,20 +90,26 @@ class HubModel(ModuleEncoder):
                 config=config,
                 state_dict={name: tensor.clone() for name, tensor in self.tensors.items()},
                 dtype=torch.float32,
+                ignore_mismatched_sizes=True,  # They are refused below, by name.
                 output_loading_info=True,
             )
         finally:
             notices.set_verbosity(verbosity)
             if has_bars:
                 notices.enable_progress_bar()
-        if missing := [name for name in report["missing_keys"] if not name.startswith("pooler.")]:
-            raise PipelineError(f"{self.choice.name} lacks the tensor {min(missing)}.")
+        random = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
+        if used := [name for name in random if not name.startswith("pooler.")]:
+            raise PipelineError(
+                f"The weights of {self.choice.path or self.choice.model} do not fit its "
+                f"config.json: {min(used)} is missing or of another shape."
+            )
         return module
 
     def maps(self, module: nn.Module, pixels: Tensor) -> Tensor:
         if pixels.ndim == 4:
+            registers = getattr(module.config, "num_register_tokens", 0)
             found = module(pixel_values=pixels).last_hidden_state
-            return found if found.ndim == 4 else as_map(found)
+            return found if found.ndim == 4 else as_map(found[:, registers:])
         tokens = module(pixel_values=pixels.transpose(1, 2)).last_hidden_state
         if self.type == "timesformer":  # A class token, and then each patch through time.
             steps = tokens[:, 1:].unflatten(1, (-1, self.frames)).transpose(1, 2)

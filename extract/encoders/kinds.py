@@ -48,14 +48,6 @@ def kind_beside(choice: Choice, other: Kind) -> Kind:
     return load_encoder(choice).kind
 
 
-def load(weights: str) -> tuple[None, Kind]:
-    return None, load_encoder(Choice("swin", weights)).kind
-
-
-def weights_for(kind: Kind) -> str:
-    return _weights_of(kind) or ""
-
-
 def _weights_of(kind: Kind) -> str | None:
     if kind.encoder == IMPORTED:
         raise PipelineError(

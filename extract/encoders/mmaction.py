@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from mmengine import Config, MMLogger
 from torch import Tensor, nn
 
 from data.errors import PipelineError, UsageError, nearest_hint
@@ -27,13 +28,13 @@ class Recogniser(ModuleEncoder):
             raise UsageError(f"{choice.name} needs its checkpoint. Pass --weights FILE.")
         config = _shipped_config(choice.model)
         scaling = config["model"].get("data_preprocessor", {})
-        steps = {step["type"]: step for step in config.get("val_pipeline", [])}
-        sampling = steps.get("SampleFrames") or steps.get("UniformSample")
-        if not (sampling and "CenterCrop" in steps and "mean" in scaling):
+        pipeline = config.get("val_pipeline") or config.get("test_pipeline", [])
+        steps = {key: value for step in pipeline for key, value in step.items()}
+        if not ("clip_len" in steps and "crop_size" in steps and "mean" in scaling):
             raise PipelineError(f"{choice.name} does not say how it takes frames. Choose another.")
         self.backbone = config["model"]["backbone"]
         self.is_2d = config["model"]["type"] == "Recognizer2D"
-        frames = sampling["clip_len"]
+        frames = steps["clip_len"]
         if self.is_2d:
             is_video = self.backbone["type"].endswith(_ACROSS_FRAMES)
             frames = self.backbone.get("num_segments", 8) if is_video else 0
@@ -43,7 +44,7 @@ class Recogniser(ModuleEncoder):
             if not name.startswith(("cls_head.", "neck.", "data_preprocessor."))
         }
         self.fingerprint = fingerprint(self.tensors, choice.model)
-        self.measure(steps["CenterCrop"]["crop_size"], (scaling["mean"], scaling["std"]), frames)
+        self.measure(steps["crop_size"], (scaling["mean"], scaling["std"]), frames)
 
     def module(self) -> nn.Module:
         models = import_models()
@@ -54,20 +55,24 @@ class Recogniser(ModuleEncoder):
         }
         if settings["type"] == "VisionTransformer":
             settings["return_feat_map"] = True
-        with warnings.catch_warnings(action="ignore"):
-            return self.load_strictly(models.build(settings), self.tensors)
+        notices = MMLogger.get_current_instance()
+        was_disabled, notices.disabled = notices.disabled, True  # It writes to standard output.
+        try:
+            with models.switch_scope_and_registry("mmaction"):
+                return self.load_strictly(models.build(settings), self.tensors)
+        finally:
+            notices.disabled = was_disabled
 
     def maps(self, module: nn.Module, pixels: Tensor) -> Tensor:
-        if self.is_2d and self.frames:
-            found = module(pixels.transpose(1, 2).flatten(0, 1))
-            return found.unflatten(0, (-1, self.frames)).transpose(1, 2)
-        found = module(pixels)
+        is_folded = self.is_2d and self.frames
+        found = module(pixels.transpose(1, 2).flatten(0, 1) if is_folded else pixels)
         if self.backbone["type"] == "ResNet3dSlowFast":
             slow, fast = found
             return torch.cat([in_time(slow, fast.shape[2]), fast], dim=1)
-        if self.backbone["type"] == "MViT":  # Each stage's map, with its class token.
-            return found[-1][0]
-        return found[-1] if isinstance(found, tuple) else found
+        found = found[-1] if isinstance(found, tuple) else found  # The last of several stages.
+        if self.backbone["type"] == "MViT":  # It adds its class token.
+            return found[0]
+        return found.unflatten(0, (-1, self.frames)).transpose(1, 2) if is_folded else found
 
 
 def import_models() -> Any:
@@ -78,14 +83,13 @@ def import_models() -> Any:
     sys.modules.setdefault(missing.__name__, missing)
     # Its multimodal models fail to import beside a current transformers.
     import_extra("mmaction.utils.dependency", "mmaction").__dict__["WITH_MULTIMODAL"] = False
-    import_extra("mmaction.models", "mmaction")
+    with warnings.catch_warnings(action="ignore"):  # mmcv-lite lists what it lacks.
+        import_extra("mmaction.models", "mmaction")
     return import_extra("mmaction.registry", "mmaction").MODELS
 
 
 def _shipped_config(name: str) -> dict[str, Any]:
     """A config is a program, so only those inside the installed package are ever read."""
-    from mmengine import Config
-
     package = Path(str(import_extra("mmaction", "mmaction").__file__)).parent
     shipped = {path.stem: path for path in package.glob(".mim/configs/recognition/*/*.py")}
     if name not in shipped:

@@ -22,6 +22,8 @@ _LONGEST_CLIP = 128
 class ModuleEncoder(Encoder):
     """A subclass finds its weights and then calls `measure`."""
 
+    batch = 1  # Torch picks kernels by a batch's size, so features would depend on it.
+
     @abstractmethod
     def module(self) -> nn.Module:
         """Build the library's module on the CPU, with every weight loaded."""
@@ -42,16 +44,23 @@ class ModuleEncoder(Encoder):
                 f"{_LONGEST_CLIP} and {_LARGEST_PICTURE}. Choose another model."
             )
         self.picture, self.frames, self.scaling = picture, frames, [list(row) for row in scaling]
-        self.frames_per_token, self.batch = (2, 1) if frames else (1, self.batch)
+        self.frames_per_token = 2 if frames else 1
         numbers = [" ".join(f"{number:.6g}" for number in row) for row in self.scaling]
         self.preprocessing = (
             f"upright RGB, whole picture to {picture}x{picture} bilinear, mean {numbers[0]}, "
             f"deviation {numbers[1]}" + (f", windows stretched to {frames} frames" * bool(frames))
         )
         trial = torch.arange(picture * picture * 3).byte().view(1, picture, picture, 3)
-        network = self.network(torch.device("cpu"), torch.float32)
-        with torch.inference_mode():
-            *_, height, self.grid, self.channels = network(trial[None] if frames else trial).shape
+        try:
+            network = self.network(torch.device("cpu"), torch.float32)
+            with torch.inference_mode():
+                *_, height, self.grid, self.channels = network(
+                    trial[None] if frames else trial
+                ).shape
+        except PipelineError:
+            raise
+        except Exception as error:  # Another library's model can fail in any way.
+            raise PipelineError(f"{name} does not run here ({error}). Choose another.") from error
         if not height == self.grid <= limits.GRID:
             raise PipelineError(
                 f"{name} gives a map of {height}x{self.grid}, which is not a square of up to "
@@ -103,7 +112,7 @@ def in_time(maps: Tensor, steps: int) -> Tensor:
 
 
 def as_map(tokens: Tensor) -> Tensor:
-    """Lay [N, tokens, C] out as [N, C, side, side], without the class and register tokens."""
+    """Lay [N, tokens, C] out as [N, C, side, side], without a class token or two in front."""
     side = math.isqrt(tokens.shape[1])
     return tokens[:, -side * side :].mT.unflatten(2, (side, side))
 

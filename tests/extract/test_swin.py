@@ -1,16 +1,18 @@
 import hashlib
 import os
-import re
+import shutil
 
 import numpy as np
 import pytest
 import torch
-from support import DATASETS, needs_shared, numbered, random_weights
+from encoder_helpers import CPU, drawn, relative_error
+from support import DATASETS, needs_shared, random_weights
 
 from benchmarks.measuring import htrm_windows
 from data.errors import PipelineError
 from data.grids import pool
-from extract.encoders.checkpoints import fingerprint
+from data.records import Kind
+from extract.encoders.checkpoints import fingerprint, hub_file
 from extract.encoders.choice import Choice
 from extract.encoders.swin import weights as checkpoints
 from extract.encoders.swin.encoder import Swin
@@ -22,8 +24,6 @@ from extract.video.decode import decode
 from extract.video.pictures import Converter
 from extract.video.probe import probe
 
-CPU = torch.device("cpu")
-
 
 def swin(weights):
     return Swin(Choice("swin", weights))
@@ -32,15 +32,6 @@ def swin(weights):
 def reference(weights):
     pytest.importorskip("mmaction")
     return ReferenceSwin(weights, CPU, torch.float32)
-
-
-def relative_error(ours, theirs):
-    return float((torch.as_tensor(ours).float() - theirs).norm() / theirs.norm())
-
-
-def drawn(clips, frames):
-    pictures = [numbered(i, size=(224, 224)) for i in range(clips * frames)]
-    return np.reshape(pictures, (clips, frames, 224, 224, 3))
 
 
 @needs_shared
@@ -132,25 +123,26 @@ def test_running_out_of_memory_shrinks_the_batch(narrow, monkeypatch):
             lanes.submit(clips, [7]).result()[7]
 
 
-def as_torchvision(key):
-    key = re.sub(r"layers\.(\d)\.blocks", lambda m: f"features.{2 * int(m[1])}", key)
-    key = re.sub(r"layers\.(\d)\.downsample", lambda m: f"features.{2 * int(m[1]) + 1}", key)
-    return key.replace("fc1", "0").replace("fc2", "3")
-
-
-def test_the_three_key_layouts_are_the_same_weights(tmp_path):
-    weights, head = random_weights(), torch.zeros(400, 256)
+def test_the_original_and_mmaction2s_key_layouts_are_the_same_weights(tmp_path):
+    weights, head = random_weights(), {"cls_head.fc_cls.weight": torch.zeros(400, 256)}
     layouts = [
-        {
-            "state_dict": {f"backbone.{k}": t for k, t in weights.items()}
-            | {"cls_head.fc_cls.weight": head}
-        },
-        {f"backbone.{re.sub('^norm', 'norm3', k)}": t for k, t in weights.items()},
-        {as_torchvision(k): t for k, t in weights.items()} | {"head.weight": head},
+        {"state_dict": {f"backbone.{k}": t for k, t in weights.items()} | head},
+        {f"backbone.{k}": t for k, t in reference(weights).model.state_dict().items()},
     ]
     for layout in layouts:
         torch.save(layout, tmp_path / "w.pth")
         assert fingerprint(load_weights(str(tmp_path / "w.pth"))) == fingerprint(weights)
+
+
+def test_timms_own_file_gives_the_kind_that_released_stores_hold(tmp_path):
+    path = hub_file(checkpoints.IMAGENET_REPOSITORY, checkpoints.IMAGENET_REVISION)
+    released = Kind(
+        "484b5ab559697c3319e9f1468f00da12d637aeabb8e97beb63927b1865b2f273",
+        "upright RGB, whole picture to 224x224 bilinear, ImageNet mean and deviation",
+        768,
+        "imagenet",
+    )
+    assert swin("imagenet").kind == swin(shutil.copy(path, tmp_path)).kind == released
 
 
 @pytest.mark.parametrize(
@@ -183,7 +175,7 @@ def test_kinetics400_is_downloaded_once_and_checked(tmp_path, monkeypatch):
     weights, served = random_weights(), tmp_path / "swin.pth"
     monkeypatch.setenv("TORCH_HOME", str(tmp_path / "home"))
     monkeypatch.setattr(checkpoints, "KINETICS_URL", served.as_uri())
-    torch.save({as_torchvision(k): t for k, t in weights.items()}, served)
+    torch.save(weights, served)
     with pytest.raises(PipelineError, match=r"hash.*--weights FILE.*imagenet"):
         load_weights("kinetics400")
     monkeypatch.setattr(
