@@ -12,11 +12,11 @@ from data import limits
 from data.errors import VideoError
 
 # Playlists, concat scripts and image patterns are absent: they open other files or addresses.
-_DEMUXERS = (
+DEMUXERS = (
     "apng,asf,av1,avi,dhav,dv,flv,gif,h264,hevc,ivf,jpeg_pipe,m4v,matroska,mjpeg,mov,mpeg,mpegts,"
     "mpegvideo,mxf,nut,obu,ogg,rm,wtv,yuv4mpegpipe"
 )
-_PICTURE_LIMIT = {"max_pixels": str(limits.PICTURE_PIXELS)}
+PICTURE_LIMIT = {"max_pixels": str(limits.PICTURE_PIXELS)}
 
 
 @contextmanager
@@ -26,8 +26,8 @@ def open_video(path: Path, threads: int = 1) -> Iterator[tuple[InputContainer, a
     try:
         container = av.open(
             str(path.absolute()),
-            container_options={"format_whitelist": _DEMUXERS, "protocol_whitelist": "file"},
-            options=_PICTURE_LIMIT,
+            container_options={"format_whitelist": DEMUXERS, "protocol_whitelist": "file"},
+            options=PICTURE_LIMIT,
             metadata_errors="ignore",
         )
     except av.FFmpegError as error:
@@ -36,22 +36,26 @@ def open_video(path: Path, threads: int = 1) -> Iterator[tuple[InputContainer, a
             "unfinished downloads look like this); copy or download it again"
         ) from error
     with container:
-        streams = [
-            s for s in container.streams.video if not s.disposition & Disposition.attached_pic
-        ]
-        if not streams:
-            raise VideoError("it has no video stream")
-        best = container.streams.best("video")
-        stream = next((s for s in streams if best and s.index == best.index), streams[0])
-        if stream.codec_context is None:
-            raise VideoError("no decoder knows its codec; convert it to H.264")
-        check_picture(stream.width, stream.height)
-        stream.codec_context.options = dict(_PICTURE_LIMIT)
-        stream.thread_type, stream.thread_count = "AUTO", threads
+        stream = video_stream(container, threads)
         try:
             yield container, stream
         except av.FFmpegError as error:
             raise VideoError(f"it is damaged ({error.strerror}); copy it again") from error
+
+
+def video_stream(container: InputContainer, threads: int = 1) -> av.VideoStream:
+    """Choose the stream to decode, and set its decoder up."""
+    streams = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
+    if not streams:
+        raise VideoError("it has no video stream")
+    best = container.streams.best("video")
+    stream = next((s for s in streams if best and s.index == best.index), streams[0])
+    if stream.codec_context is None:
+        raise VideoError("no decoder knows its codec; convert it to H.264")
+    check_picture(stream.width, stream.height)
+    stream.codec_context.options = dict(PICTURE_LIMIT)
+    stream.thread_type, stream.thread_count = "AUTO", threads
+    return stream
 
 
 def check_picture(width: int, height: int) -> None:

@@ -19,7 +19,7 @@ from extract.video.truncation import ends_in_zeros, is_whole
 
 # In these, a packet is one frame unless something is wrong, which decoding then notices.
 _REGULAR_CODECS = {"h264", "hevc", "vp9", "av1", "prores", "dnxhd", "mjpeg"}
-_LONGEST_GAP_IN_A_STREAM = 10
+LONGEST_GAP_IN_A_STREAM = 10
 _AVI_IN_A_PIPE = 1 << 30  # What stands for the number of frames there.
 _ENDS_EARLY = "the file ends early, as an unfinished download does; copy or download it again"
 
@@ -55,7 +55,7 @@ def probe(path: Path, thorough: bool = False) -> Length:
                 check_length(len(stamps), 0)
             if not stamps:
                 raise VideoError("none of its frames can be decoded; copy or convert it again")
-            times = _repaired(np.array(stamps), usual, _may_jump(container))
+            times = _repaired(np.array(stamps), usual, may_jump(container))
     steps = np.diff(times)
     # A last frame's duration is often left out, or rounded more coarsely than the rest.
     typical = float(steps[-30:].mean()) if len(steps) else usual
@@ -86,9 +86,7 @@ def read_index(path: Path) -> Index | None:
             raise VideoError("it holds no frames; copy or download it again")
         unfilled = ends_in_zeros(path) and stream.codec_context.name != "rawvideo"
         slack = 0.05 if unfilled else max(0.5, 0.02 * declared)
-        short = (
-            whole is None and reached and declared - reached > slack and not _may_jump(container)
-        )
+        short = whole is None and reached and declared - reached > slack and not may_jump(container)
         if short or last.is_corrupt or (unfilled and not any(bytes(last))):
             raise VideoError(_ENDS_EARLY)
         stamps, keys, hidden, durations = (
@@ -99,8 +97,8 @@ def read_index(path: Path) -> Index | None:
             return None
         order = stamps.argsort()
         shown, steps = order[~hidden[order]], np.diff(stamps[order]) * float(stream.time_base or 0)
-        jumps = _may_jump(container) and (
-            (steps > _LONGEST_GAP_IN_A_STREAM).any() or (np.diff(order) < -64).any()
+        jumps = may_jump(container) and (
+            (steps > LONGEST_GAP_IN_A_STREAM).any() or (np.diff(order) < -64).any()
         )
         if not len(shown) or jumps or (steps <= 0).any() or stamps[shown[0]] < stamps[0]:
             return None
@@ -129,19 +127,19 @@ def every_frame(
         )
 
 
-def _may_jump(container: av.container.InputContainer) -> bool:
+def may_jump(container: av.container.InputContainer) -> bool:
     """Whether timestamps may start afresh, as where a camcorder's recordings were joined."""
     return bool(container.format.flags & Flags.ts_discont.value)  # type: ignore[operator]
 
 
-def _repaired(times: NDArray[np.float64], usual: float, may_jump: bool) -> NDArray[np.float64]:
+def _repaired(times: NDArray[np.float64], usual: float, can_jump: bool) -> NDArray[np.float64]:
     """Make timestamps rise: fill in the absent, spread the equal, and close a stream's jumps."""
     numbers = np.arange(len(times))
     stamped = np.flatnonzero(np.isfinite(times))
     times = times[stamped]
-    if may_jump and len(times):
+    if can_jump and len(times):
         steps = np.diff(times)
-        broken = (steps < 0) | (steps > _LONGEST_GAP_IN_A_STREAM)
+        broken = (steps < 0) | (steps > LONGEST_GAP_IN_A_STREAM)
         times = np.append(0, np.where(broken, usual * np.diff(stamped), steps).cumsum())
     times, first = np.unique(np.sort(times), return_index=True)  # AVI stamps the decoding order.
     if len(times) < 2:
