@@ -51,8 +51,8 @@ def read_sample(store: Store, video: Video, views: Sequence[View], *grids: int) 
         content=video.content,
         first_cycle=tuple(seconds(labels.first_cycle).tolist()) if labels.first_cycle else None,
         first_token=clips[0].first_token,
-        count=labels.count,
-        cycles=seconds(labels.cycles) if labels.cycles else None,
+        count=labels.truth,
+        cycles=seconds(labels.cycles) if labels.cycles and not labels.draft else None,
     )
 
 

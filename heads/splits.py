@@ -161,12 +161,12 @@ def _unsplit(videos: Sequence[Video]) -> list[Video]:
     """Counted videos with a blank split beside a train split. Nothing says which side is meant."""
     if all(video.split != "train" for video in videos):
         return []
-    return [video for video in videos if not video.split and video.labels.count is not None]
+    return [video for video in videos if not video.split and video.labels.truth is not None]
 
 
 def _why_unusable(store: Store, row: Listed, views: Sequence[View]) -> str | None:
-    if isinstance(row, Video) and row.labels.count is None:
-        return "it has no count"
+    if isinstance(row, Video) and row.labels.truth is None:
+        return "it is a draft that nobody has checked" if row.labels.draft else "it has no count"
     return why_uncountable(store, row, views)
 
 
@@ -214,4 +214,4 @@ def _hold_out(
 
 
 def _by_content(video: Video) -> tuple[str, int, int, tuple[int, ...], int]:
-    return video.content, video.start, video.end, video.crop or (), video.labels.count or 0
+    return video.content, video.start, video.end, video.crop or (), video.labels.truth or 0

@@ -107,8 +107,8 @@ class Task:
 
     def constant(self) -> tuple[int, str]:
         """The best constant answer, and which videos it was chosen on."""
-        counted = [video for video in self.selection.training if video.labels.count is not None]
-        counts = [video.labels.count or 0 for video in counted or self.selection.videos]
+        counted = [video for video in self.selection.training if video.labels.truth is not None]
+        counts = [video.labels.truth or 0 for video in counted or self.selection.videos]
         return metrics.best_constant(counts), "training videos" if counted else "scored videos"
 
     def saved(self) -> Evaluation | None:
@@ -126,8 +126,8 @@ class Task:
         for video in self.selection.videos:
             if video.id not in before:
                 return f"{video.id} is new"
-            if (count := before.pop(video.id)) != video.labels.count:
-                return f"the count of {video.id} is {video.labels.count}, not {count}"
+            if (count := before.pop(video.id)) != video.labels.truth:
+                return f"the count of {video.id} is {video.labels.truth}, not {count}"
         return f"{min(before)} is no longer scored" if before else "features or labels changed"
 
     def result(self) -> Evaluation:
@@ -152,7 +152,7 @@ class Task:
 
     def _score(self, counted: "Predictions") -> Evaluation:
         run, videos = self.run, self.selection.videos
-        truths = [video.labels.count or 0 for video in videos]
+        truths = [video.labels.truth or 0 for video in videos]
         seen = self.selection.seen
         rows = [
             Scored(v.id, truth, p.count, p.estimate, p.confidence, v.labels.action, v.id in seen)
@@ -236,7 +236,7 @@ def first_cycle_rule(videos: Sequence[Video]) -> metrics.Score | None:
     """What "length ÷ first cycle's length" scores, on the videos that have one."""
     marked = [(video, *cycle) for video in videos if (cycle := video.labels.first_cycle)]
     answers = [metrics.whole(video.n_frames / (end - start)) for video, start, end in marked]
-    truths = [video.labels.count or 0 for video, _, _ in marked]
+    truths = [video.labels.truth or 0 for video, _, _ in marked]
     return metrics.score(truths, answers) if marked else None
 
 

@@ -47,5 +47,5 @@ def builtin_score(store: Store, videos: Sequence[Video], hints: bool) -> metrics
     except DamagedError as error:
         log.warning("There is no score of builtin to show: %s", error)
         return None
-    truths = [video.labels.count or 0 for video in videos]
+    truths = [video.labels.truth or 0 for video in videos]
     return metrics.score(truths, [counts[video.id] or 0 for video in videos])

@@ -82,7 +82,7 @@ def recipe_for(head: str, settings: Settings, store: Store, roles: Roles) -> Rec
     views = settings.views(plan_of(head))
 
     def used(video: Video, role: Literal["fit", "choose"]) -> Used:
-        labels = fingerprint([video.labels.count, video.labels.cycles])
+        labels = fingerprint([video.labels.truth, video.labels.cycles])
         features = features_fingerprint(video, views)
         return Used(video.id, role, video.content, features, labels, video.labels.group)
 

@@ -37,7 +37,7 @@ class Trainer:
         self.phases = {phase: math.ceil(phase.length * epochs) for phase in head.phases()}
         self.start: Epoch | None = None  # the starting weights, where an epoch has them to beat
         self._start_counts: list[int] = []
-        self._truths = [video.labels.count or 0 for video in roles.choose]
+        self._truths = [video.labels.truth or 0 for video in roles.choose]
 
     def epochs(self, state: Checkpoint) -> Iterator[Epoch]:
         """Go on from `state`, which is up to date whenever an epoch is yielded."""

@@ -104,6 +104,14 @@ def test_another_source_takes_the_old_one_s_place(project):
     assert ask("store", "info", "gym.zarr")["videos"] == 3
 
 
+def test_a_new_video_is_counted_as_a_training_store_of_another_grid_counts_it(project):
+    invoke("extract", "labels.csv", "--weights", "w.safetensors", "--grid", 3, "--split", "train")
+    assert "Training on 2 videos" in invoke("train", "--head", "fca", "--epochs", 3).stderr
+    counting = "predict", "--run", "runs/fca"
+    stored = ask(*counting, "--store", "features.zarr")["predictions"][0]
+    assert ask(*counting, "0.mp4", "--first-cycle", "0-4")["predictions"] == [stored]
+
+
 def test_other_weights_are_refused_with_the_remedy(project):
     save_file(random_weights(seed=1), "w.safetensors")
     assert "new store" in stale()["extract:gym"]

@@ -16,6 +16,7 @@ from data.errors import PipelineError
 from data.records import Listed
 from data.views import UNIFORM
 from heads.evaluation import evaluate
+from heads.runs.run import open_run
 from heads.splits import assign_roles, select_scored
 from heads.training import train
 
@@ -146,6 +147,21 @@ def test_videos_are_withheld_only_if_the_val_split_cannot_come(here, deferred, f
         make_store(STORE, [make_video(10, "val")])
         assert ask("train", *QUICK, "--set", "holdout=0")["state"] == "up to date"
     assert evaluate(RUN).videos == (1 if deferred else 2)
+
+
+def test_a_draft_neither_fits_chooses_nor_is_scored(project):
+    before = evaluate(RUN)
+    splits = ["train", "train", "train", "val", "test"]
+    drafts = [labelled(make_video(90 + i, s), count=1, draft=True) for i, s in enumerate(splits)]
+    store = make_store(STORE, drafts)
+    assert train(small_request(STORE, RUN)).state == "up to date"
+    after = evaluate(RUN)
+    assert (after.predictions, after.constant) == (before.predictions, before.constant)
+    assert [problem.reason for problem in after.left_out] == [
+        "it is a draft that nobody has checked"
+    ]
+    sample = open_run(RUN).read_sample(store, drafts[0])
+    assert (sample.count, sample.cycles) == (None, None)
 
 
 def test_the_constant_is_not_fitted_on_the_videos_that_are_scored(here):
