@@ -17,13 +17,9 @@ from heads.base import Alternative, Count, Head
 from heads.catalog import blaming_plugin
 from heads.runs.run import Run
 from heads.samples import Sample
+from heads.scenes.records import Repetition, Set, Subject
+from heads.scenes.sets import Stretch, describe_subject
 from heads.splits import NO_FEATURES, why_uncountable
-from heads.targets import repetitions_from
-
-
-class Repetition(msgspec.Struct, frozen=True):
-    start: float  # in seconds of the whole file
-    end: float
 
 
 class Prediction(msgspec.Struct, frozen=True):
@@ -35,6 +31,8 @@ class Prediction(msgspec.Struct, frozen=True):
     confidence: float | None  # the probability that the count is within one
     doubt: str | None = None  # why the count is doubtful, if it is
     alternatives: list[Alternative] = []  # other sound readings, the likeliest first
+    sets: list[Set] = []
+    subjects: list[Subject] = []  # The fields above describe the first, which is the main one.
 
 
 class Predictions(msgspec.Struct, frozen=True, dict=True):
@@ -98,20 +96,16 @@ def _require_features(run: Run, store: Store, video: Video) -> None:
 def _describe(video: Video, count: Count) -> Prediction:
     if not math.isfinite(count.density.sum()) or count.estimate > COUNT:
         raise VideoError(f"the run's answer is not a count up to {COUNT:,}; train it again")
-    spans = count.repetitions
-    if spans is None:
-        spans = repetitions_from(count.density, count.edges, count.whole)
-    repetitions = [Repetition(round(start, 3), round(end, 3)) for start, end in spans.tolist()]
-    seconds = sum(end - start for start, end in spans.tolist())
-    tempo = round(60 * len(spans) / seconds, 1) if seconds > 0 else None
-    estimate = round(count.estimate, 3)
+    main = describe_subject([Stretch(count)], count.confidence, None)
     return Prediction(
         video.id,
-        len(spans),
-        estimate,
-        repetitions,
-        tempo,
+        main.count,
+        round(count.estimate, 3),
+        main.repetitions,
+        main.tempo,
         count.confidence,
         count.doubt,
         list(count.alternatives),
+        main.sets,
+        [main] if main.count else [],
     )

@@ -1,0 +1,1 @@
+"""Sets and subjects: who repeats what, where and when."""
