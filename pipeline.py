@@ -34,11 +34,13 @@ if TYPE_CHECKING:
     from data.project.project import Project
     from data.project.stages import Stage, Stages
     from data.sources.reading import AnyPath
+    from data.sources.rows import Dataset
+    from heads.choices import Hint
     from heads.prediction import Prediction, Predictions
 
 
 def count(video: AnyPath, run: AnyPath = "builtin", **options: Any) -> Prediction:
-    """Count one video: see `.count`, `.tempo`, `.confidence` and `.repetitions`.
+    """Count one video: see `.count`, `.tempo`, `.confidence`, `.repetitions`, `.sets`, `.subjects`.
 
     It takes the options of `predict`, and raises `PipelineError` if the video cannot be counted.
     """
@@ -49,13 +51,16 @@ def count(video: AnyPath, run: AnyPath = "builtin", **options: Any) -> Predictio
 
 
 def predict(
-    sources: AnyPath | Sequence[AnyPath] = (),
+    sources: AnyPath | Sequence[AnyPath] | Dataset = (),
     run: AnyPath = "builtin",
     *,
     store: AnyPath | None = None,
     labels: str | None = None,
-    first_cycle: str | tuple[int, int] | None = None,
+    first_cycle: Hint | Sequence[Hint] | None = None,
     first_cycles: AnyPath | None = None,
+    start: str | int | None = None,
+    end: str | int | None = None,
+    crop: str | tuple[int, int, int, int] | None = None,
     videos: AnyPath | None = None,
     fps: float | None = None,
     repeats: bool = False,
@@ -65,41 +70,34 @@ def predict(
     device: str | None = None,
     report: AnyPath | None = None,
     overlay: AnyPath | None = None,
+    csv: AnyPath | None = None,
+    manifest: AnyPath | None = None,
     only_one: bool = False,
 ) -> Predictions:
     """Count videos, or a store's features. Those that fail are in `.failed`."""
-    from data.sources.reading import read_sources
     from data.store.store import open_store
-    from extract.fresh import counting_encoder, fresh_features, trained_encoder
+    from extract.fresh import Fresh, encoding_for
     from extract.render.illustration import illustrator
-    from heads.counting import Counting, claim_report
+    from heads.choices import Choices
+    from heads.counting import Counting, Outputs
     from heads.runs.run import open_run
 
+    choices = Choices(first_cycle, first_cycles, start, end, crop)
     if bool(sources) == bool(store):
         raise UsageError("Name videos to count, or a store with --store, but not both.")
-    if store and (first_cycle or first_cycles or encoder or overlay is not None):
-        raise UsageError("First cycles, encoders and overlays need the videos, not --store.")
-    page = claim_report(report) if report else None
+    if store and (choices or encoder or overlay is not None):
+        raise UsageError("Hints, parts, encoders and overlays need the videos, not --store.")
+    outputs = Outputs.claimed(report, csv, manifest)
     model = open_run(str(run), (device or "auto").split(",")[0])
     if store:
-        return Counting(model, page, repeats).of(open_store(store, labels))
+        return Counting(model, outputs, repeats).of(open_store(store, labels))
 
-    dataset = read_sources(sources, videos, first_cycles, first_cycle)
-    if only_one and len(dataset.rows) > 1:
-        raise UsageError(f"{dataset.name} holds {len(dataset.rows)} videos. Use pipeline.predict.")
-    illustrate = illustrator(dataset.rows, overlay, with_thumbnails=bool(page))
-    named = encoder, str(weights) if weights else None
-    if model.takes_any_features and (any(named) or not model.folder):
-        choice, grid = counting_encoder(*named), None
-    else:
-        choice, grid = (
-            trained_encoder(model.kind, *named, model.require_kind),
-            model.extraction_grid,
-        )
-    encoding = {"encoder": choice, "grid": grid, "device": device, "fps": fps}
-    with fresh_features(dataset, model.plan, precision, **encoding) as (features, ids, failed):
-        hints = True if first_cycle or first_cycles else None
-        return Counting(model, page, repeats, hints, illustrate).of(features, ids, failed)
+    dataset = choices.read(sources, videos, only_one)
+    illustrate = illustrator(dataset.rows, overlay, with_thumbnails=bool(report))
+    encoding = encoding_for(model, encoder, str(weights) if weights else None)
+    fresh = Fresh(dataset, model.plan, *encoding, precision, device, fps)
+    with fresh.features() as found:
+        return Counting(model, outputs, repeats, choices.hints, fresh, illustrate).of(*found)
 
 
 def status(config: AnyPath = defaults.PROJECT) -> Stages:

@@ -1,21 +1,44 @@
 """The features of videos that are counted now, and kept in no store."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Protocol
 
-from data.records import Kind, Problem
-from data.sources.rows import Dataset
+from data.errors import VideoError
+from data.records import Crop, Kind, Problem, Video
+from data.sources.rows import Dataset, Row
+from data.store.formats.base import Features
 from data.store.formats.scratch import Scratch
 from data.store.store import Store
+from data.views import DENSE
 from extract.encoders.choice import Choice, choose
 from extract.encoders.kinds import kind_beside
 from extract.extraction import ExtractRequest, extract
+from extract.video.decode import decode
+from extract.video.pictures import Converter
 
 _COUNTING_ENCODER = "light"
 _COUNTING_SWIN = "imagenet"
+# Fine enough to tell subjects apart. Other encoders' cells cost too much memory to keep so many.
+_SUBJECT_GRIDS = {"light": 5}
+
+
+class Model(Protocol):
+    """What a run says about the features that it counts."""
+
+    @property
+    def folder(self) -> Path | None: ...
+    @property
+    def kind(self) -> Kind: ...
+    @property
+    def takes_any_features(self) -> bool: ...
+    @property
+    def extraction_grid(self) -> int | None: ...
+    def require_kind(self, kind: Kind) -> None: ...
 
 
 def counting_encoder(encoder: str | None, weights: str | None) -> Choice:
@@ -25,28 +48,68 @@ def counting_encoder(encoder: str | None, weights: str | None) -> Choice:
     return choose(None, encoder or (None if weights else _COUNTING_ENCODER), weights)
 
 
-def trained_encoder(
-    kind: Kind, encoder: str | None, weights: str | None, require: Callable[[Kind], None]
-) -> Choice:
-    """The encoder that made features of a kind. `require` refuses options that name another."""
-    choice = choose(kind, encoder, weights)
-    require(kind_beside(choice, kind))
-    return choice
+def encoding_for(
+    model: Model, encoder: str | None, weights: str | None
+) -> tuple[Choice, int | None]:
+    """The encoder and the grid. Options that name an encoder which cannot serve are refused."""
+    if model.takes_any_features and (encoder or weights or not model.folder):
+        choice = counting_encoder(encoder, weights)
+        return choice, _SUBJECT_GRIDS.get(choice.name)
+    choice = choose(model.kind, encoder, weights)
+    model.require_kind(kind_beside(choice, model.kind))
+    return choice, model.extraction_grid
 
 
-@contextmanager
-def fresh_features(
-    dataset: Dataset, plan: str, precision: str, **options: Any
-) -> Iterator[tuple[Store, list[str], list[Problem]]]:
-    """Yield a store, the ids of its videos, and those that failed.
+@dataclass(frozen=True)
+class Fresh:
+    """Videos, and how to encode them. The options are `ExtractRequest`'s."""
 
-    The store does not exist if no video had the plan's views. `options` are `ExtractRequest`'s.
-    """
-    with TemporaryDirectory(prefix="pipeline-") as folder:
-        store = Store(folder, dataset.labels, Scratch(Path(folder)))
-        request = ExtractRequest(
-            dataset, store, [plan], precision=precision, cache_as=precision, **options
-        )
-        failed = extract(request).failed
-        lost = {problem.id for problem in failed}
-        yield store, [row.id for row in dataset.rows if row.id not in lost], failed
+    dataset: Dataset
+    plan: str
+    encoder: Choice
+    grid: int | None
+    precision: str
+    device: str | None
+    fps: float | None
+
+    @cached_property
+    def files(self) -> dict[str, Path]:
+        return {row.id: row.path for row in self.dataset.rows}
+
+    @contextmanager
+    def features(self) -> Iterator[tuple[Store, list[str], list[Problem]]]:
+        """Yield a store, the ids of its videos, and those that failed.
+
+        The store does not exist if no video had the plan's views.
+        """
+        with TemporaryDirectory(prefix="pipeline-") as folder:
+            store = Store(folder, self.dataset.labels, Scratch(Path(folder)))
+            request = ExtractRequest(
+                self.dataset,
+                store,
+                [self.plan],
+                grid=self.grid,
+                fps=self.fps,
+                cache_as=self.precision,
+                encoder=self.encoder,
+                precision=self.precision,
+                device=self.device,
+            )
+            failed = extract(request).failed
+            lost = {problem.id for problem in failed}
+            yield store, [name for name in self.files if name not in lost], failed
+
+    def area(self, video: Video) -> Crop:
+        if video.crop:
+            return video.crop
+        frame = next(decode(self.files[video.id], video.timeline.n_frames, [0]))
+        return 0, 0, *Converter().size(frame, 1)
+
+    def closer(self, video: Video, region: Crop) -> Features:
+        [own] = (row for row in self.dataset.rows if row.id == video.id)
+        row = Row(own.id, own.path, start=video.start, end=video.end, crop=region, fps=own.fps)
+        closer = replace(self, dataset=replace(self.dataset, rows=[row]), grid=None)
+        with closer.features() as (store, _, failed):
+            for problem in failed:
+                raise VideoError(problem.reason)
+            return store.read(row.id, DENSE).features

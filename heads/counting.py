@@ -1,28 +1,54 @@
-"""What `predict` does with features: count them, and draw what was asked for."""
+"""What `predict` does with features: count them, and write what was asked for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from data.errors import PipelineError, UsageError
 from data.records import Problem, Video
+from data.sources.positions import Range
 from data.sources.reading import AnyPath
 from data.store.store import Store
 from data.support import outputs
 from data.support.console import log
+from heads import tables
 from heads.predict_options import PAGE_SUFFIXES
 from heads.report.stamp import is_report
 from heads.runs.run import Run
+from heads.scenes.records import Footage, Subject
 
 if TYPE_CHECKING:
     from heads.prediction import Predictions
 
-# Given a video and its repetitions in seconds, it draws any overlay and returns any thumbnails.
-Illustrate = Callable[[Video, list[tuple[float, float]]], list[bytes]]
+# Given a video and its subjects, it draws any overlay and returns any thumbnails.
+Illustrate = Callable[[Video, Sequence[Subject]], list[bytes]]
 
 
-def claim_report(report: AnyPath) -> Path:
+@dataclass(frozen=True)
+class Outputs:
+    """The files to write, other than overlays."""
+
+    report: Path | None = None
+    csv: Path | None = None
+    manifest: Path | None = None
+
+    @classmethod
+    def claimed(cls, report: AnyPath | None, csv: AnyPath | None, manifest: AnyPath | None) -> Self:
+        """Refuse, before the work, a name that would cost the user a file."""
+        paths = (
+            _claim_report(report) if report else None,
+            tables.claim_csv(csv) if csv else None,
+            tables.claim_manifest(manifest) if manifest else None,
+        )
+        named = [path.resolve() for path in paths if path]
+        if len(set(named)) < len(named):
+            raise UsageError("--report, --csv and --manifest each need a file of their own.")
+        return cls(*paths)
+
+
+def _claim_report(report: AnyPath) -> Path:
     path = Path(report).expanduser()
     if path.suffix.lower() not in PAGE_SUFFIXES:
         raise UsageError(f"The report is a web page, so name it .html, not {report}.")
@@ -33,20 +59,21 @@ def claim_report(report: AnyPath) -> Path:
 @dataclass(frozen=True)
 class Counting:
     run: Run
-    report: Path | None = None
+    outputs: Outputs
     repeats: bool = False
-    hints: bool | None = None  # See `prediction.predict`.
-    illustrate: Illustrate = lambda video, repetitions: []
+    hints: bool | Sequence[Range] | None = None  # See `prediction.predict`.
+    footage: Footage | None = None
+    illustrate: Illustrate = lambda video, subjects: []
 
     def of(
         self, store: Store, ids: Sequence[str] | None = None, failed: Sequence[Problem] = ()
     ) -> "Predictions":
-        """Count some of a store's videos, or all. A picture that fails never costs a count."""
+        """Count some of a store's videos, or all. An output that fails never costs a count."""
         from heads.prediction import Predictions, predict
 
         if store.exists():
             videos = None if ids is None else [store.info(name) for name in ids]
-            result = predict(self.run, store, videos, self.hints, self.repeats)
+            result = predict(self.run, store, videos, self.hints, self.repeats, self.footage)
         else:
             reason = f"it has no first cycle, which {self.run.name} needs; give --first-cycle A-B"
             result = Predictions([], [Problem(name, reason) for name in ids or ()])
@@ -54,19 +81,39 @@ class Counting:
             for note in self.run.caveats(store):
                 log.warning("%s", note)
         result.failed.extend(failed)
+        self._write_tables(store, result)
+        self._draw(store, result)
+        return result
+
+    def _write_tables(self, store: Store, result: "Predictions") -> None:
+        if not result.predictions:
+            return
+        if path := self.outputs.csv:
+            with _writing(path, "the table", result):
+                tables.write_csv(path, result.predictions)
+        if path := self.outputs.manifest:
+            files: Mapping[str, Path] = self.footage.files if self.footage else {}
+            with _writing(path, "the manifest", result):
+                tables.write_drafts(path, result.predictions, store, files)
+
+    def _draw(self, store: Store, result: "Predictions") -> None:
         pictures = {}
         for counted in result.predictions:
-            spans = [(repetition.start, repetition.end) for repetition in counted.repetitions]
             try:
-                pictures[counted.id] = self.illustrate(store.info(counted.id), spans)
+                pictures[counted.id] = self.illustrate(store.info(counted.id), counted.subjects)
             except (PipelineError, OSError, ValueError) as error:
                 result.failed.append(Problem(counted.id, f"it was counted, but not drawn: {error}"))
-        if self.report:
+        if path := self.outputs.report:
             from heads.report import write_prediction_report
 
-            try:
-                write_prediction_report(self.report, self.run, store, result, pictures)
-                log.info("Wrote %s", self.report)
-            except PipelineError as error:
-                result.failed.append(Problem("the report", str(error)))
-        return result
+            with _writing(path, "the report", result):
+                write_prediction_report(path, self.run, store, result, pictures)
+
+
+@contextmanager
+def _writing(path: Path, name: str, result: "Predictions") -> Iterator[None]:
+    try:
+        yield
+        log.info("Wrote %s", path)
+    except PipelineError as error:
+        result.failed.append(Problem(name, str(error)))

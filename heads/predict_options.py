@@ -10,13 +10,22 @@ from data.support.console import labels_option, stacked
 PAGE_SUFFIXES = (".html", ".htm")
 _BARE = {"report": "counts.html", "overlay": "."}  # What each means with no value.
 
+crop_option = click.option(
+    "--crop", metavar="X,Y,W,H", help="Count only this region, in pixels of the upright picture."
+)
 counting_options = stacked(
     click.option("--run", default="builtin", help="A run's folder, or the shipped head."),
     click.option("--store", help="Count this store's videos, and encode nothing."),
     labels_option,
     click.option(
-        "--first-cycle", metavar="A-B", help="One repetition, as frames (0-35) or times (1s-2.4s)."
+        "--first-cycle",
+        metavar="A-B",
+        multiple=True,
+        help="One repetition, as frames (0-35) or times (1s-2.4s). Repeat it for other actions.",
     ),
+    click.option("--start", metavar="T", help="Count from this frame (120) or time (4s, 0:04)."),
+    click.option("--end", metavar="T", help="Count up to this frame or time."),
+    crop_option,
     click.option(
         "--repeats", is_flag=True, help="It does repeat: count the rhythm, however faint."
     ),
@@ -34,6 +43,8 @@ counting_options = stacked(
         flag_value=_BARE["overlay"],
         help="Write a copy with a running counter: to this file, or into this folder.",
     ),
+    click.option("--csv", metavar="FILE", help="Write a table with a row for each repetition."),
+    click.option("--manifest", metavar="FILE", help="Write the counts as draft labels."),
 )
 
 

@@ -10,14 +10,15 @@ import torch
 from data.errors import DamagedError, VideoError
 from data.filling.remedies import extract_command
 from data.limits import COUNT
-from data.records import Problem, Video
+from data.records import Crop, Problem, Video
+from data.sources.positions import Range
 from data.store.store import Store
 from data.support.console import progress
 from heads.base import Alternative, Count, Head
 from heads.catalog import blaming_plugin
 from heads.runs.run import Run
 from heads.samples import Sample
-from heads.scenes.records import Repetition, Set, Subject
+from heads.scenes.records import Footage, Repetition, Set, Subject
 from heads.scenes.sets import Stretch, describe_subject
 from heads.splits import NO_FEATURES, why_uncountable
 
@@ -33,6 +34,7 @@ class Prediction(msgspec.Struct, frozen=True):
     alternatives: list[Alternative] = []  # other sound readings, the likeliest first
     sets: list[Set] = []
     subjects: list[Subject] = []  # The fields above describe the first, which is the main one.
+    hinted: bool = False  # It was counted with a first cycle.
 
 
 class Predictions(msgspec.Struct, frozen=True, dict=True):
@@ -56,8 +58,9 @@ def predict(
     run: Run,
     store: Store,
     videos: Sequence[Video] | None = None,
-    hints: bool | None = None,
+    hints: bool | Sequence[Range] | None = None,
     repeats: bool = False,
+    footage: Footage | None = None,
 ) -> Predictions:
     """Count videos, by default all of a store's.
 
@@ -71,13 +74,14 @@ def predict(
     with progress("Counting", len(videos)) as advance:
         for video in videos:
             is_marked = video.labels.first_cycle not in video.labels.cycles
-            shown = run.needs_first_cycle or (is_marked if hints is None else hints)
+            shown = run.needs_first_cycle or (is_marked if hints is None else bool(hints))
             try:
                 _require_features(run, store, video)
                 sample = run.read_sample(store, video)
                 with blaming_plugin(run.record.recipe.head):
                     count = count_sample(head, replace(sample, repeats=repeats), shown)
-                    result.predictions.append(_describe(video, count))
+                    region = footage.area(video) if footage else None
+                    result.predictions.append(_describe(video, count, region, shown))
                 result.counts[video.id] = count
             except (VideoError, DamagedError) as error:
                 result.failed.append(Problem(video.id, str(error)))
@@ -93,10 +97,10 @@ def _require_features(run: Run, store: Store, video: Video) -> None:
         raise VideoError(f"{reason}, which {run.name} needs; mark one with --first-cycle")
 
 
-def _describe(video: Video, count: Count) -> Prediction:
+def _describe(video: Video, count: Count, region: Crop | None, shown: bool) -> Prediction:
     if not math.isfinite(count.density.sum()) or count.estimate > COUNT:
         raise VideoError(f"the run's answer is not a count up to {COUNT:,}; train it again")
-    main = describe_subject([Stretch(count)], count.confidence, None)
+    main = describe_subject([Stretch(count)], count.confidence, region)
     return Prediction(
         video.id,
         main.count,
@@ -108,4 +112,5 @@ def _describe(video: Video, count: Count) -> Prediction:
         list(count.alternatives),
         main.sets,
         [main] if main.count else [],
+        shown and video.labels.first_cycle is not None,
     )

@@ -1,6 +1,5 @@
 """Pictures of a count: thumbnails of the repetitions, and a copy with a running counter."""
 
-import bisect
 import io
 import os
 import re
@@ -11,7 +10,7 @@ from pathlib import Path
 
 import av
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image
 
 from data.errors import UsageError, VideoError
 from data.records import Video
@@ -20,9 +19,10 @@ from data.sources.rows import Row
 from data.support import outputs
 from data.support.console import log, progress
 from data.support.parallel import cores
+from extract.render.captions import Captions, Subject
 from extract.video.container import open_video
 from extract.video.decode import decode
-from extract.video.pictures import Converter, Picture
+from extract.video.pictures import Converter
 
 Spans = Sequence[tuple[float, float]]  # in seconds
 
@@ -34,15 +34,16 @@ _TICK = Fraction(1, 90_000)
 
 def illustrator(
     rows: Sequence[Row], overlay: str | os.PathLike[str] | None, with_thumbnails: bool
-) -> Callable[[Video, Spans], list[bytes]]:
+) -> Callable[[Video, Sequence[Subject]], list[bytes]]:
     """Return a function that writes a video's overlay and gives its thumbnails, as asked."""
     paths = {row.id: row.path for row in rows}
     targets = {} if overlay is None else overlay_paths(rows, overlay)
 
-    def illustrate(video: Video, repetitions: Spans) -> list[bytes]:
+    def illustrate(video: Video, subjects: Sequence[Subject]) -> list[bytes]:
         if targets:
-            write_overlay(targets[video.id], paths[video.id], video, repetitions)
-        return thumbnails(paths[video.id], video, repetitions) if with_thumbnails else []
+            write_overlay(targets[video.id], paths[video.id], video, subjects)
+        spans = [(one.start, one.end) for main in subjects[:1] for one in main.repetitions]
+        return thumbnails(paths[video.id], video, spans) if with_thumbnails else []
 
     return illustrate
 
@@ -52,7 +53,7 @@ def thumbnails(path: Path, video: Video, repetitions: Spans) -> list[bytes]:
     middles = video.timeline.frame_of([(start + end) / 2 for start, end in repetitions])
     numbers = middles.astype(int).clip(video.start, video.end - 1).tolist()
     wanted, convert, pictures = sorted(set(numbers)), Converter(video.crop), {}
-    aspect = _pixel_aspect(path)
+    aspect = pixel_aspect(path)
     frames = decode(path, video.timeline.n_frames, wanted, cores()) if wanted else ()
     for number, frame in zip(wanted, frames, strict=True):
         width, height = convert.size(frame, aspect)
@@ -81,11 +82,11 @@ def overlay_paths(rows: Sequence[Row], where: str | os.PathLike[str]) -> dict[st
     return {row.id: target for row, target in zip(rows, targets, strict=True)}
 
 
-def write_overlay(target: Path, path: Path, video: Video, repetitions: Spans) -> None:
-    """Write the video upright, with its timing and sound, and the repetitions finished so far."""
+def write_overlay(target: Path, path: Path, video: Video, subjects: Sequence[Subject]) -> None:
+    """Write the video upright, with its timing and sound, and each subject's count so far."""
     numbers = range(video.start, video.end)
     times = video.timeline.time_of(np.arange(video.start, video.end + 1))
-    ends, convert = [end for _, end in repetitions], Converter()
+    convert = Converter()
     with (
         outputs.writing(target) as temporary,
         av.open(str(temporary.absolute()), "w") as output,
@@ -101,13 +102,13 @@ def write_overlay(target: Path, path: Path, video: Video, repetitions: Spans) ->
         for i, frame in enumerate(decode(path, video.timeline.n_frames, numbers, cores())):
             if not i:
                 stream.width, stream.height = (
-                    side + side % 2 for side in convert.size(frame, _pixel_aspect(path))
+                    side + side % 2 for side in convert.size(frame, pixel_aspect(path))
                 )
-                font = ImageFont.load_default(max(min(stream.width, stream.height) // 8, 10))
+                captions = Captions(subjects, convert.size(frame, 1), (stream.width, stream.height))
                 _copy_sound(path, output, times[0], times[-1])
-            picture = convert(frame, stream.width, stream.height)
-            _stamp(picture, str(bisect.bisect(ends, times[i + 1] + 1e-3)), font)
-            drawn = av.VideoFrame.from_ndarray(picture, format="rgb24")
+            picture = Image.fromarray(convert(frame, stream.width, stream.height))
+            captions.draw(picture, times[i + 1])
+            drawn = av.VideoFrame.from_ndarray(np.asarray(picture), format="rgb24")
             drawn.pts, drawn.time_base = round((times[i] - times[0]) / _TICK), _TICK
             output.mux(stream.encode(drawn))
             advance()
@@ -121,20 +122,11 @@ def _is_overlay(path: Path) -> bool:
     return False
 
 
-def _pixel_aspect(path: Path) -> float:
+def pixel_aspect(path: Path) -> float:
     if path.is_dir():
         return 1
     with open_video(path) as (_, stream):
         return float(np.clip(float(stream.sample_aspect_ratio or 1), 0.25, 4))
-
-
-def _stamp(picture: Picture, text: str, font: ImageFont.FreeTypeFont | ImageFont.ImageFont) -> None:
-    _, _, right, bottom = font.getbbox(text)
-    margin = int(bottom) // 4
-    badge = Image.new("RGB", (int(right) + 2 * margin, int(bottom) + margin))
-    ImageDraw.Draw(badge).text((margin, 0), text, "white", font)
-    corner = picture[-badge.height - margin : -margin, margin : margin + badge.width]
-    corner[:] = np.asarray(badge)[: corner.shape[0], : corner.shape[1]]
 
 
 def _copy_sound(path: Path, output: av.container.OutputContainer, start: float, end: float) -> None:

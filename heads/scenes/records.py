@@ -1,8 +1,13 @@
 """Sets and subjects as JSON and Python show them. Times are seconds of the whole file."""
 
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Protocol
+
 import msgspec
 
-from data.records import Crop
+from data.records import Crop, Video
+from data.store.formats.base import Features
 
 
 class Repetition(msgspec.Struct, frozen=True):
@@ -33,3 +38,17 @@ class Subject(msgspec.Struct, frozen=True):
     tempo: float | None  # that of the action with the most repetitions
     confidence: float | None
     repetitions: list[Repetition]
+
+
+class Footage(Protocol):
+    """The videos behind some features, where they are at hand."""
+
+    @property
+    def files(self) -> Mapping[str, Path]:
+        """By id."""
+
+    def area(self, video: Video) -> Crop:
+        """The part of the picture that its features show."""
+
+    def closer(self, video: Video, region: Crop) -> Features:
+        """The `dense` view of one region."""
