@@ -10,6 +10,7 @@ from data import defaults
 from data.records import Kind
 from data.views import DENSE_RATE
 from extract.encoders.choice import Choice
+from extract.encoders.published import KINDS
 
 Network = Callable[[Tensor], Tensor]
 
@@ -54,6 +55,8 @@ class Encoder(ABC):
         path, weights = self.choice.path, self.choice.weights or ""
         if path:  # Stores never hold a path.
             weights = f"./{path.name}" if path.name in defaults.NAMED_WEIGHTS else path.name
+        # Whoever is given the store can download what was passed here as a file.
+        weights = next((k.weights for k in KINDS if k.encoder == self.fingerprint), weights)
         return Kind(
             self.fingerprint,
             self.preprocessing,

@@ -1,5 +1,6 @@
 """From jobs to features: decoded windows are batched across videos, and put in their places."""
 
+import sys
 from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
@@ -14,6 +15,8 @@ from extract.engine.decoding import Decoding, Piece, Unfinished
 if TYPE_CHECKING:
     from extract.engine.lanes import Lanes
 
+_SECONDS_TO_SWITCH = 1e-4
+
 
 def encode(
     kind: Kind,
@@ -26,7 +29,13 @@ def encode(
     Decoding starts before the lanes are opened, which may have to import torch.
     """
     with Decoding(jobs, kind) as decoding:
-        lanes = open_lanes()
+        # Importing holds the interpreter's lock, for which a decoder would wait at every frame.
+        interval = sys.getswitchinterval()
+        sys.setswitchinterval(_SECONDS_TO_SWITCH)
+        try:
+            lanes = open_lanes()
+        finally:
+            sys.setswitchinterval(interval)
         decoding.widen(cores() // (2 if lanes.on_gpu else 4))
         yield from _Batches(lanes, advance).encode(decoding)
 

@@ -21,6 +21,7 @@ from data.grids import pool
 from data.support.devices import choose_devices
 from extract.encoders.choice import Choice, choose
 from extract.encoders.kinds import load_encoder
+from extract.encoders.published import with_known_kind
 from extract.engine.lanes import Lanes
 from extract.video.decode import decode
 from extract.video.pictures import Converter
@@ -48,6 +49,11 @@ def test_options_are_completed_from_the_store_or_run():
     assert choose(own, weights="copy") == Choice(own.name, "copy", "abc")
     assert choose(own, "hf:lab/model@def") == Choice(own.name, None, "def")
     assert choose(own, "light") == Choice("light")
+
+
+@pytest.mark.parametrize("choice", [Choice("light"), Choice("swin", "imagenet")], ids=str)
+def test_what_is_known_without_loading_is_what_loads(choice):
+    assert with_known_kind(choice).kind == load_encoder(choice).kind
 
 
 def test_an_image_encoder_sees_each_frame_once_and_a_token_is_the_mean_of_two(here, monkeypatch):

@@ -11,9 +11,9 @@ from support import DATASETS, needs_shared, random_weights
 from benchmarks.measuring import htrm_windows
 from data.errors import PipelineError
 from data.grids import pool
-from data.records import Kind
 from extract.encoders.checkpoints import fingerprint, hub_file
 from extract.encoders.choice import Choice
+from extract.encoders.published import with_known_kind
 from extract.encoders.swin import weights as checkpoints
 from extract.encoders.swin.encoder import Swin
 from extract.encoders.swin.model import VideoSwin
@@ -134,14 +134,9 @@ def test_the_original_and_mmaction2s_key_layouts_are_the_same_weights(tmp_path):
         assert fingerprint(load_weights(str(tmp_path / "w.pth"))) == fingerprint(weights)
 
 
-def test_timms_own_file_gives_the_kind_that_released_stores_hold(tmp_path):
+def test_timms_own_file_gives_the_kind_of_imagenet(tmp_path):
     path = hub_file(checkpoints.IMAGENET_REPOSITORY, checkpoints.IMAGENET_REVISION)
-    released = Kind(
-        "484b5ab559697c3319e9f1468f00da12d637aeabb8e97beb63927b1865b2f273",
-        "upright RGB, whole picture to 224x224 bilinear, ImageNet mean and deviation",
-        768,
-        "imagenet",
-    )
+    released = with_known_kind(Choice("swin", "imagenet")).kind
     assert swin("imagenet").kind == swin(shutil.copy(path, tmp_path)).kind == released
 
 

@@ -11,7 +11,7 @@ from extract.encoders.checkpoints import fingerprint
 from extract.encoders.choice import Choice
 from extract.encoders.swin.model import PICTURE, VideoSwin
 from extract.encoders.swin.reference import ReferenceSwin
-from extract.encoders.swin.weights import IMAGENET_FINGERPRINT, load_weights
+from extract.encoders.swin.weights import load_weights
 from extract.encoders.swin.windows import SIDE
 
 _ENGINES: dict[str, Callable[..., Network]] = {"tuned": VideoSwin, "mmaction2": ReferenceSwin}
@@ -25,13 +25,11 @@ class Swin(Encoder):
 
     def __init__(self, choice: Choice) -> None:
         weights = choice.weights or "kinetics400"
+        super().__init__(replace(choice, weights=weights))
         self.tensors = load_weights(choice.path or weights)
         self.fingerprint = fingerprint(self.tensors)
         self.halves = choice.engine == "tuned"
         self.channels = len(self.tensors["norm.weight"])
-        # Whoever is given the store can then download what was passed here as a file.
-        is_imagenet = self.fingerprint == IMAGENET_FINGERPRINT
-        super().__init__(replace(choice, weights="imagenet" if is_imagenet else weights))
 
     def network(self, device: torch.device, dtype: torch.dtype) -> Network:
         return _ENGINES[self.choice.engine](self.tensors, device, dtype)

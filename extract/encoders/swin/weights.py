@@ -19,7 +19,6 @@ KINETICS_URL = "https://download.pytorch.org/models/swin3d_t-7615ae03.pth"
 KINETICS_HASH = "7615ae03"
 IMAGENET_REPOSITORY = "timm/swin_tiny_patch4_window7_224.ms_in1k"
 IMAGENET_REVISION = "4cc3a7275b50b53a7bec45f32c236ebe64227cff"
-IMAGENET_FINGERPRINT = "484b5ab559697c3319e9f1468f00da12d637aeabb8e97beb63927b1865b2f273"
 HEAD_WIDTH = 32
 
 _PATCHES = "patch_embed.proj.weight"
