@@ -12,7 +12,7 @@ from data.labels.ownership import Author, Relabelling
 from data.labels.sources import identify
 from data.records import Video
 from data.sources.rows import Dataset, Row, normalise_split, resolve
-from data.store.label_log import LabelSet, Revision, fields_of
+from data.store.label_log import LabelSet, Revision, fields_of, name_in
 from data.store.store import Store
 from data.support.console import log
 from data.support.words import counted
@@ -37,7 +37,8 @@ class Placing:
         probe: Probe,
         doubted: Collection[str],
     ) -> None:
-        self._store, self._dataset = store, dataset
+        self._dataset = dataset
+        self._decided: tuple[int, Revision] | None = None  # after so many revisions
         self.selected, unselected = request.select(dataset)
         # The label set in use comes last, so that its frame rates are the ones kept.
         self._sets = [store.label_set(n) for n in store.label_sets() if n != store.labels]
@@ -71,9 +72,11 @@ class Placing:
 
     def relabel(self, labels: LabelSet) -> Revision:
         """Decide what to write. It is asked again if another writer comes first."""
-        self.relabelling = Relabelling(labels, self._author, self.videos, self._withdrawn)
-        cause = self._sources[0].key.rpartition("#")[0]
-        return labels.revision_to(self.relabelling.result, sources=self._sources, cause=cause)
+        if not self._decided or self._decided[0] != labels.revisions:
+            self.relabelling = Relabelling(labels, self._author, self.videos, self._withdrawn)
+            notes = {"sources": self._sources, "cause": name_in(self._author.key)}
+            self._decided = labels.revisions, labels.revision_to(self.relabelling.result, **notes)
+        return self._decided[1]
 
     def _has_moved(self, key: str) -> bool:
         """Whether the files bear out that a source is the one recorded at another place."""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from data.sources.names import home_folders, without_home
 from data.store.label_log import Source
 from data.store.store import Store
 
@@ -24,9 +25,7 @@ def identify(path: Path, store: Store, has_moved: Callable[[str], bool] = bool) 
     recorded = [source for name in store.label_sets() for source in store.label_set(name).sources]
     keys = [source.key for source in recorded if source.place == place]
     keys = keys or [*filter(has_moved, {s.key: None for s in recorded if s.beside == beside})]
-    name = path.name.encode(errors="replace").decode()
-    # A folder may be someone's home, and what it lists has no other use for its name.
-    name = "a folder" if path.is_dir() and path.resolve() == Path.home().resolve() else name
+    name = without_home(path.name, path, home_folders()).encode(errors="replace").decode()
     return Source(keys[-1] if keys else f"{name}#{place}", place, beside)
 
 

@@ -45,4 +45,7 @@ class Program(click.Group):
         # By default, a third of the time to import torch or read a large label set is collection.
         gc.set_threshold(200_000)
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-        return super().__call__(*args, **options)
+        try:
+            return super().__call__(*args, **options)
+        finally:
+            gc.freeze()  # Else the exit would collect all of torch first.
