@@ -20,7 +20,7 @@ SUFFIXES = {*tables.SUFFIXES, ".json", ".eaf"}
 def read_labels(path: Path, videos: Path | None, suffixes: Collection[str]) -> Dataset:
     file = LabelFile(path)
     try:
-        marks = _marks_in(file)
+        marks = marks_in(file)
     except (msgspec.DecodeError, RecursionError) as error:
         raise PipelineError(f"{path} cannot be read ({error}). Export it again.") from error
     if marks is None and (manifest := read_manifest(file, videos)):
@@ -34,7 +34,7 @@ def read_labels(path: Path, videos: Path | None, suffixes: Collection[str]) -> D
     return dataset_of(path, marks, VideoFinder(path.parent, videos, suffixes))
 
 
-def _marks_in(file: LabelFile) -> list[Mark] | None:
+def marks_in(file: LabelFile) -> list[Mark] | None:
     suffix, name = file.path.suffix.lower(), file.path.name
     if suffix == ".eaf":
         return elan.read_document(file)

@@ -54,13 +54,16 @@ _OF_OURS: _Parsers = {
 _BOUND = re.compile(r"l(\d+)")
 
 
+def manifest_table(file: LabelFile) -> Table | None:
+    known = ["reps", *_PARSERS]
+    return file.table(["video"], known) or file.table(["name", "L1", "L2"], known)
+
+
 def read_manifest(file: LabelFile, videos: Path | None = None) -> Dataset | None:
     """Return None if the file has no such table."""
-    known = ["reps", *_PARSERS]
-    table = file.table(["video"], known) or file.table(["name", "L1", "L2"], known)
-    if not table:
+    if not (table := manifest_table(file)):
         return None
-    name, columns = file.path.name, _columns(table)
+    name, columns = file.path.name, columns_of(table)
     ours = ID_SUFFIX in columns
     unused = [h for h in table.others(columns.values()) if not (ours and h.startswith(CHECKSUM))]
     if unused:
@@ -99,7 +102,7 @@ def cycles_from_bounds(cells: dict[str, str]) -> tuple[Range, ...]:
     return tuple(cycles)
 
 
-def _columns(table: Table) -> dict[str, str]:
+def columns_of(table: Table) -> dict[str, str]:
     """The header of each column to read. Another name for one serves only in its absence."""
     columns = {name: table.first(name) for name in _PARSERS}
     columns["video"] = table.first("video", "name")

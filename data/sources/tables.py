@@ -9,10 +9,14 @@ import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from data import limits
 from data.errors import PipelineError
 from data.sources.workbooks import Grid, check_size, read_sheets
+
+if TYPE_CHECKING:
+    from bs4 import UnicodeDammit
 
 SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx"}
 # A lone column has no separator, so its names may hold any of the others.
@@ -31,12 +35,20 @@ class Line:
 class Table:
     """The rows below a header. Columns are asked for in any case, with or without spaces."""
 
-    def __init__(self, path: Path, sheet: str, grid: Grid, header: int) -> None:
-        self._path, self._body, self._number = path, grid[header + 1 :], grid[header][0]
-        self._name = f"{path.name}, {sheet}" if sheet else path.name
+    def __init__(
+        self, path: Path, sheet: str, grid: Grid, header: int, separator: str, alone: bool
+    ) -> None:
+        self._path, self._body, self.number = path, grid[header + 1 :], grid[header][0]
+        self.sheet, self.separator = sheet, separator
+        self._name = path.name if alone else f"{path.name}, {sheet}"
         self.title = [cells for _, cells in grid[:header]]
         self.header = [cell.strip() for cell in grid[header][1]]
         self._spellings = [spelling(cell) for cell in self.header]
+
+    @property
+    def width(self) -> int:
+        """The columns that the header or any row reaches."""
+        return max([len(self.header), *(len(cells) for _, cells in self._body)])
 
     def first(self, *headers: str) -> str | None:
         """The first of these that heads a column."""
@@ -53,7 +65,7 @@ class Table:
         for i, header in enumerate(self._spellings):
             if header in wanted and places.setdefault(wanted[header], i) != i:
                 raise PipelineError(
-                    f"{self._path}, row {self._number}: '{self.header[i]}' heads two columns. "
+                    f"{self._path}, row {self.number}: '{self.header[i]}' heads two columns. "
                     "Keep one."
                 )
         # In a sheet, a note beside the table cannot have shifted the other cells.
@@ -81,12 +93,17 @@ class LabelFile:
 
     @functools.cached_property
     def text(self) -> str:
+        return "" if _is_workbook(self.path) else self._decoded.unicode_markup or ""
+
+    @property
+    def encoding(self) -> str:
+        return self._decoded.original_encoding or "utf-8"
+
+    @functools.cached_property
+    def _decoded(self) -> "UnicodeDammit":
         from bs4 import UnicodeDammit
 
-        if _is_workbook(self.path):
-            return ""
-        content = self.path.read_bytes()
-        return UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+        return UnicodeDammit(self.path.read_bytes(), user_encodings=["utf-8", "cp1252"])
 
     def tables(self, required: Collection[str], optional: Collection[str] = ()) -> list[Table]:
         """The tables, one for each sheet, whose header names every required column."""
@@ -97,7 +114,7 @@ class LabelFile:
             named = ((len(row & known), -i) for i, row in enumerate(rows) if needed <= row)
             return max(named, default=(0, 0))
 
-        grids = self._sheets
+        grids, separator = self._sheets, ""
         if not _is_workbook(self.path):
             named = {separator: header_in(top)[0] for separator, top in self._tops.items()}
             separator = max(named, key=named.__getitem__)
@@ -108,7 +125,7 @@ class LabelFile:
         }
         found = {sheet: -above for sheet, (named, above) in headers.items() if named}
         return [
-            Table(self.path, sheet if len(found) > 1 else "", grids[sheet], header)
+            Table(self.path, sheet, grids[sheet], header, separator, alone=len(found) == 1)
             for sheet, header in found.items()
         ]
 

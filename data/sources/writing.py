@@ -17,11 +17,11 @@ import xxhash
 
 from data import limits
 from data.errors import PipelineError, UsageError
-from data.records import Listed, Span, Video
+from data.records import Listed, Video
 from data.sources.exact import exact, protected
 from data.sources.manifest import ACCEPTED, CHECKSUM, ID_SUFFIX
 from data.sources.names import as_posix
-from data.sources.positions import parse_fps
+from data.sources.positions import Range, parse_fps
 from data.sources.rows import first_usable, fits, normalise_split
 from data.support import outputs
 from data.timeline import Timeline
@@ -31,7 +31,7 @@ _HEADER = [
     *("action", "group", "draft", "fps", ID_SUFFIX, ACCEPTED),
 ]
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
-_LONGEST_CELL = 32_767  # in a workbook
+LONGEST_CELL = 32_767  # in a workbook
 _POSITION = r"\d+(?:(?:\.\d+)?s)?"
 _ID = re.compile(
     rf"(?P<file>.+?)(?:@(?P<start>{_POSITION})-(?P<end>{_POSITION})?)?"
@@ -99,12 +99,12 @@ def _parts(row: Listed) -> dict[str, str]:
 
 def _labels(video: Video, has_range: bool) -> _Cells:
     labels = video.labels
-    cells: _Cells = {"cycles": _ranges(labels.cycles), "fps": f"{_rate(video.timeline)} fps"}
+    cells: _Cells = {"cycles": ranges_text(labels.cycles), "fps": f"{_rate(video.timeline)} fps"}
     if labels.count is not None:
         cells["count"] = labels.count
     # Left blank, it follows a correction of the cycles. An empty one says that there is none.
     if labels.first_cycle != first_usable(labels.cycles):
-        cells["first_cycle"] = _ranges([labels.first_cycle or (video.start, video.start)])
+        cells["first_cycle"] = ranges_text([labels.first_cycle or (video.start, video.start)])
     if has_range or video.n_frames != video.timeline.n_frames:
         cells |= {"start": video.start, "end": video.end}
     if labels.draft:
@@ -115,7 +115,7 @@ def _labels(video: Video, has_range: bool) -> _Cells:
     return cells | {name: protected(text) for name, text in texts.items() if text is not None}
 
 
-def _ranges(spans: Iterable[Span]) -> str:
+def ranges_text(spans: Iterable[Range]) -> str:
     text = " ".join(f"{first}-{last}" for first, last in spans)
     return f"[{text}]" if text and text.count(" ") < 2 else text  # 1-5 would become a date.
 
@@ -172,7 +172,7 @@ def _as_workbook(table: list[list[str | int]]) -> bytes:
     sheet = book.worksheets[0]
     sheet.append(_HEADER)
     for number, row in enumerate(table, start=2):
-        if max(len(str(value)) for value in row) > _LONGEST_CELL:
+        if max(len(str(value)) for value in row) > LONGEST_CELL:
             raise PipelineError(f"{row[0]} has more cycles than a cell holds. Write a .csv file.")
         for column, value in enumerate(row, start=1):
             cell = sheet.cell(number, column, None if value == "" else value)
