@@ -73,7 +73,7 @@ def survey(
             if isinstance(outcome, Exception):
                 raise outcome
             now, content, length = outcome
-            video, quirks = resolve(row, dataset, content, _timeline(row, length))
+            video, quirks = resolve(row, dataset, content, timeline_of(row, length))
             for view in views:
                 view.check(video)
             result.found[row.id], result.files[content] = video, (row.path, now)
@@ -94,7 +94,7 @@ def check_length(frames: int, seconds: float) -> None:
         )
 
 
-def _timeline(row: Row, length: Length) -> Timeline:
+def timeline_of(row: Row, length: Length) -> Timeline:
     imported = row.path.suffix.lower() == ".npy"
     if isinstance(length, Timeline):
         # A frame rate that was given before holds until another is.
