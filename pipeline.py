@@ -29,12 +29,14 @@ from data.support.console import emit, json_option, source_options
 from extract import cli as extract_cli
 from heads import cli as heads_cli
 from heads.predict_options import counting_options, with_sources_freed
+from heads.review.cli import review_command
 
 if TYPE_CHECKING:
     from data.project.project import Project
     from data.project.stages import Stage, Stages
     from data.sources.reading import AnyPath
     from data.sources.rows import Dataset
+    from extract.render.playback import Playback
     from heads.choices import Hint
     from heads.prediction import Prediction, Predictions
 
@@ -64,6 +66,7 @@ def predict(
     videos: AnyPath | None = None,
     fps: float | None = None,
     repeats: bool = False,
+    corrected: bool = False,
     encoder: str | None = None,
     weights: AnyPath | None = None,
     precision: str = "auto",
@@ -90,14 +93,15 @@ def predict(
     outputs = Outputs.claimed(report, csv, manifest)
     model = open_run(str(run), (device or "auto").split(",")[0])
     if store:
-        return Counting(model, outputs, repeats).of(open_store(store, labels))
+        return Counting(model, outputs, repeats, corrected).of(open_store(store, labels))
 
     dataset = choices.read(sources, videos, only_one)
     illustrate = illustrator(dataset.rows, overlay, with_thumbnails=bool(report))
     encoding = encoding_for(model, encoder, str(weights) if weights else None)
     fresh = Fresh(dataset, model.plan, *encoding, precision, device, fps)
     with fresh.features() as found:
-        return Counting(model, outputs, repeats, choices.hints, fresh, illustrate).of(*found)
+        counting = Counting(model, outputs, repeats, corrected, choices.hints, fresh, illustrate)
+        return counting.of(*found)
 
 
 def status(config: AnyPath = defaults.PROJECT) -> Stages:
@@ -139,6 +143,12 @@ def _stages(project: Project, force: bool = False, encoding: Any = None) -> list
     return extracting + run_stages(project, force)
 
 
+def _playback(path: Path) -> Playback:
+    from extract.render.playback import Playback
+
+    return Playback(path)
+
+
 @click.group(
     cls=Program, context_settings={"show_default": True, "help_option_names": ["-h", "--help"]}
 )
@@ -148,6 +158,7 @@ def main() -> None:
 
     \b
     For a count:    pipeline predict workout.mp4
+    To label:       pipeline review videos/
     To train:       pipeline extract labels.csv, then pipeline train
     To look around: pipeline demo
     """
@@ -156,6 +167,7 @@ def main() -> None:
 for _command in (
     *(extract_cli.extract, extract_cli.dataset, data_cli.store, data_cli.init),
     *(heads_cli.train, heads_cli.evaluate, heads_cli.compare, heads_cli.report),
+    review_command(predict, _playback, extract_cli.encoder_option, extract_cli.encoder_options),
 ):
     main.add_command(_command)
 

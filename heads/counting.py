@@ -61,6 +61,7 @@ class Counting:
     run: Run
     outputs: Outputs
     repeats: bool = False
+    corrected: bool = False
     hints: bool | Sequence[Range] | None = None  # See `prediction.predict`.
     footage: Footage | None = None
     illustrate: Illustrate = lambda video, subjects: []
@@ -70,6 +71,7 @@ class Counting:
     ) -> "Predictions":
         """Count some of a store's videos, or all. An output that fails never costs a count."""
         from heads.prediction import Predictions, predict
+        from heads.review.corrected import take_labels
 
         if store.exists():
             videos = None if ids is None else [store.info(name) for name in ids]
@@ -80,6 +82,8 @@ class Counting:
         if ids is None and result.predictions:
             for note in self.run.caveats(store):
                 log.warning("%s", note)
+        if self.corrected:
+            take_labels(result, store)
         result.failed.extend(failed)
         self._write_tables(store, result)
         self._draw(store, result)

@@ -30,6 +30,9 @@ counting_options = stacked(
         "--repeats", is_flag=True, help="It does repeat: count the rhythm, however faint."
     ),
     click.option(
+        "--corrected", is_flag=True, help="Show checked cycles, as `review` saves, where there are."
+    ),
+    click.option(
         "--report",
         metavar="[FILE]",
         is_flag=False,

@@ -1,0 +1,1 @@
+"""Changing a few cells of a manifest, and nothing else in it."""

@@ -1,0 +1,1 @@
+"""`pipeline review`: a local page on which counts are checked and corrected."""
