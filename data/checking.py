@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from data import limits
+from data.defaults import NO_SPLIT
 from data.errors import VideoError
 from data.filling.survey import Probe, Survey, survey
 from data.records import Problem, Video
@@ -15,8 +16,6 @@ from data.support.console import lines, table
 from data.support.words import counted
 from data.timeline import Timeline
 from data.views import CYCLE
-
-NO_SPLIT = "none"
 
 _FASTEST = 10  # repetitions a second
 _ENDLESS = Timeline.constant(limits.VIDEO_FRAMES, 100)

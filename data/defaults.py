@@ -3,6 +3,7 @@
 STORE = "features.zarr"
 PROJECT = "pipeline.yaml"
 LABELS = "default"
+NO_SPLIT = "none"
 PLANS = ("htrm", "fca", "dense")  # data.views has their views.
 DEFAULT_PLANS = ("htrm", "fca")
 PRECISIONS = ("auto", "fp32", "bf16", "fp16")

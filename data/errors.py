@@ -20,6 +20,10 @@ class MiscountError(VideoError):
     """Decoding a video presents other frames than its packets promised."""
 
 
+class ReadOnlyError(PipelineError):
+    """A store may be read, but not written."""
+
+
 class DamagedError(PipelineError):
     """A store or a run does not hold what was written to it."""
 

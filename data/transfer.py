@@ -138,9 +138,9 @@ def _transfer(
 ) -> Transferred:
     if target.exists():
         target.require_kind(origins[0].kind)
-        if lost := target.format.lost("labels/"):
+        for name in sorted({path.split("/")[1] for path in target.format.lost("labels/")}):
             log.warning("%s has lost some labels, so it takes the origin's.", target.location)
-            target.remove(lost)
+            target.mend(name)
     cause = f"copy of {first_few([Path(origin.location).name for origin in origins])}"
     videos: dict[str, list[Video]] = {}
 

@@ -4,12 +4,12 @@ from collections import Counter
 
 import msgspec
 
-from data.checking import NO_SPLIT
+from data.defaults import NO_SPLIT
 from data.errors import DamagedError
 from data.records import Kind, Problem
 from data.sources.reading import AnyPath
 from data.store.store import Store, entry_path, open_store
-from data.support.console import lines, progress, table
+from data.support.console import lines, log, progress, table
 from data.support.parallel import cores, in_parallel
 from data.support.words import counted
 from data.views import View
@@ -105,17 +105,15 @@ def verify_store(location: AnyPath, repair: bool = False) -> Verified:
     entries = [(view, key) for view in store.views() for key in sorted(store.keys(view))]
     # Without these nothing else can be judged, so their damage is raised and never repaired.
     _ = store.kind, [store.grid(view) for view in store.views()]
+    broken = []
     for name in store.label_sets():
-        whole = 0
-        try:
-            for _revision in store.revisions(name):
-                whole += 1
+        if revisions := store.damaged_revisions(name):
+            damaged |= {path: Problem(path, reason) for path, reason in revisions.items()}
+            broken.append(name)
+        else:
             users |= _users(store, name)
-        except DamagedError as error:
-            damaged[f"labels/{name}"] = Problem(f"labels/{name}", str(error))
-            removed += store.revision_paths(name)[whole:]
 
-    for path in store.format.lost():
+    for path in sorted({*store.format.lost()} - {*store.format.lost("labels/")}):
         name = users.get(path, path)
         damaged[path] = Problem(name, f"{path} is in the index, but missing. Copy it again.")
         removed.append(path)
@@ -133,8 +131,15 @@ def verify_store(location: AnyPath, repair: bool = False) -> Verified:
             advance()
     if repair and removed:
         store.remove(removed)
+    for name in broken if repair else ():
+        store.mend(name)
+        log.warning(
+            "The labels %s have lost what their damaged revisions changed, and keep the rest. "
+            "Check them with 'pipeline store labels'.",
+            name,
+        )
     problems = [damaged[path] for path in sorted(damaged)]
-    return Verified(store.location, len(entries), problems, repair and bool(removed))
+    return Verified(store.location, len(entries), problems, repair and bool(problems))
 
 
 def clean_store(location: AnyPath, dry_run: bool = False) -> Cleaned:

@@ -1,5 +1,6 @@
 """Finding the content that each row of a source means, since labels belong to content."""
 
+import functools
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -39,7 +40,7 @@ class Placing:
     ) -> None:
         self._dataset = dataset
         self._decided: tuple[int, Revision] | None = None  # after so many revisions
-        self.selected, unselected = request.select(dataset)
+        self.selected = request.select(dataset)
         # The label set in use comes last, so that its frame rates are the ones kept.
         self._sets = [store.label_set(n) for n in store.label_sets() if n != store.labels]
         self._sets.append(store.label_set())
@@ -50,60 +51,73 @@ class Placing:
             if isinstance(row, Video) and row.content not in doubted
         }
         self.survey = survey(dataset, self.selected, probe, known, views)
-        # The other rows only bring stored videos' labels up to date, so no new file is read.
-        stored = {*store.rows(), *(a for c in self._sets[-1].claims.values() for _, a in c.aliases)}
-        unselected = [row for row in unselected if row.id in stored]
-        unselected = [r for r in unselected if isinstance(store.rows().get(r.id), Video | None)]
-        self._aside = survey(dataset, unselected, never_probe, known, views)
-        self.videos = self.survey.found | self._aside.found
-        self.failed = dict(self.survey.failed)
-
-        self._sources = [identify(dataset.location, store, self._has_moved)]
+        # It hashes files and opens none, so it finds only what the store already holds.
+        self._recognise = functools.partial(
+            survey, dataset, probe=never_probe, known=known, views=views
+        )
+        self._sources = [identify(dataset.location, store, self._is_borne_out)]
         self._sources += [identify(dataset.first_cycles, store)] if dataset.first_cycles else []
         keys = [source.key for source in self._sources]
         split = normalise_split(request.split) if request.split else None
         self._author = Author(
             dataset, keys[0], "".join(keys[1:]), request.replace, request.prune, split
         )
-        self._withdrawn = {*self.failed, *(row.id for row in unselected if row.fault)}
-        own = self._author.own_rows(self._sets[-1])
-        self.videos = {n: v for n, v in self.videos.items() if n in self.survey.found or n in own}
+
+        corrected = self._corrected_among_the_rest()
+        self._rest = self._recognise(corrected)
+        self.videos = self.survey.found | self._rest.found
+        self.failed = dict(self.survey.failed)
+        self._withdrawn = {*self.failed, *(row.id for row in corrected if row.fault)}
         self._place_missing()
 
     def relabel(self, labels: LabelSet) -> Revision:
         """Decide what to write. It is asked again if another writer comes first."""
         if not self._decided or self._decided[0] != labels.revisions:
             self.relabelling = Relabelling(labels, self._author, self.videos, self._withdrawn)
-            notes = {"sources": self._sources, "cause": name_in(self._author.key)}
-            self._decided = labels.revisions, labels.revision_to(self.relabelling.result, **notes)
+            sources = self._sources if self.relabelling.accepted else []
+            cause = name_in(self._author.key)
+            revision = labels.revision_to(self.relabelling.result, sources, cause=cause)
+            self._decided = labels.revisions, revision
         return self._decided[1]
 
-    def _has_moved(self, key: str) -> bool:
-        """Whether the files bear out that a source is the one recorded at another place."""
-        listed, missing = {row.id for row in self._dataset.rows}, self.survey.missing
-        same = other = 0
-        for labels in self._sets:
-            for name, stored in Author(self._dataset, key).own_rows(labels).items():
-                old, video = labels.rows[stored], self.videos.get(name)
-                if not isinstance(old, Video):
-                    continue
-                if video and video.content == old.content:
-                    same += 1
-                elif video or name in missing or name not in listed:
-                    other += 1
-        return same >= other
+    def _is_borne_out(self, key: str, by_name_only: bool) -> bool:
+        """Whether this source still has the videos that were recorded under a key."""
+        recorded = self._videos_of(Author(self._dataset, key))
+        rows = [Row(r.id, r.path, fps=r.fps) for r in self._dataset.rows if r.id in recorded]
+        found = self._recognise(rows).found
+        same = sum(video.content == recorded[name].content for name, video in found.items())
+        return 2 * same > len(recorded) if by_name_only else 2 * same >= len(recorded)
+
+    def _videos_of(self, author: Author) -> dict[str, Video]:
+        return {
+            name: video
+            for labels in self._sets
+            for name, stored in author.own_rows(labels).items()
+            if isinstance(video := labels.rows[stored], Video)
+        }
+
+    def _corrected_among_the_rest(self) -> list[Row]:
+        """The rows that were not asked for, but would change a stored one that is theirs."""
+        author, labels, selected = self._author, self._sets[-1], {row.id for row in self.selected}
+        own, corrected = author.own_rows(labels), []
+        for row in self._dataset.rows:
+            old = labels.rows.get(own.get(row.id, row.id))
+            if row.id in selected or not isinstance(old, Video):
+                continue
+            if row.id in own:
+                with suppress(VideoError):
+                    if self._on(row, old) == old:
+                        continue
+            if row.id in own or author.replace or author.prune:
+                corrected.append(row)
+        return corrected
 
     def _place_missing(self) -> None:
         """A row whose file is gone means the content that this very source gave it before."""
-        absent = self.survey.missing | self._aside.missing
+        absent = self.survey.missing | self._rest.missing
         if not absent:
             return
-        earlier = {
-            name: video
-            for labels in self._sets
-            for name, stored in self._author.own_rows(labels).items()
-            if isinstance(video := labels.rows[stored], Video)
-        }
+        earlier = self._videos_of(self._author)
         unplaced = []
         for row in self._dataset.rows:
             if row.id in absent and row.id in earlier:

@@ -44,8 +44,8 @@ class FillRequest:
         if self.grid is not None and self.grid < 1:
             raise UsageError(f"The grid is 1 or more, not {self.grid}.")
 
-    def select(self, dataset: Dataset) -> tuple[list[Row], list[Row]]:
-        """Return this process's rows, and those that no shard takes."""
+    def select(self, dataset: Dataset) -> list[Row]:
+        """The rows whose videos this process reads."""
         rows = dataset.rows
         if self.split:
             rows = [row for row in rows if row.split == normalise_split(self.split)]
@@ -55,11 +55,10 @@ class FillRequest:
         if self.limit:
             present = (row for row in rows if not self.skip_missing or row.path.exists())
             rows = list(itertools.islice(present, self.limit))
-        taken = {row.id for row in rows}
         if self.shard:
             mine = set(sorted({row.file_id for row in rows})[self.shard[0] :: self.shard[1]])
             rows = [row for row in rows if row.file_id in mine]
-        return rows, [row for row in dataset.rows if row.id not in taken]
+        return rows
 
 
 class Filled(msgspec.Struct):

@@ -4,6 +4,7 @@ import dataclasses
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -13,6 +14,7 @@ from data.records import Listed, Video
 from data.sources.rows import FIELDS, Row, resolve
 from data.store.label_log import Claims, LabelSet, fields_of, with_fields
 
+_REPEATED = re.compile(r"~\d+$")
 # A segment, a crop, and a repeated row's number.
 _AFTER_THE_FILE = re.compile(r"(@[\d.s]+-[\d.s]*)?(#[\d,]+)?(~\d+)*$")
 
@@ -43,11 +45,16 @@ class LabellingByName:
         self._author, self.result = author, labels.copy()
         self.refused: dict[str, str] = {}
         here, elsewhere = Namesakes([labels]), Namesakes(others)
-        kept = set()
+        stored, kept = {name for some in (labels, *others) for name in some.rows}, set()
+        twice = {
+            r.part for r in author.dataset.rows if _REPEATED.search(r.id) and r.id not in stored
+        }
         for row in author.dataset.rows:
             try:
                 if row.fault:
                     raise VideoError(row.fault)
+                if row.part in twice:
+                    raise VideoError("it is listed more than once; keep one row")
                 if own := here.of(row):
                     kept.add(self._label(row, own, is_here=True))
                 elif foreign := elsewhere.of(row):
@@ -79,7 +86,7 @@ class LabellingByName:
         said = {name: value for name, (_, value) in author.statement(row, video).items()}
         old, claims, had = same[0], Claims((author.key,)), {}
         # A repeated row is a row of its own.
-        if is_here and (row.id == old.id or not re.search(r"~\d+$", row.id)):
+        if is_here and (row.id == old.id or not _REPEATED.search(row.id)):
             video, claims = old, self.result.claims_on(old.id)
             had = {name: value for name, value in fields_of(old).items() if getattr(claims, name)}
         values = {name: v for name, v in had.items() if name not in author.dataset.fields} | said
@@ -95,11 +102,13 @@ class LabellingByName:
             )
         labelled = with_fields(video, values, draft)
         if labelled != old or not is_here:
-            before, after = fields_of(old) if had else {}, fields_of(labelled)
-            changed = [name for name in FIELDS if before.get(name) != after.get(name)]
-            changed += ["count", "cycles"] if draft != old.labels.draft else []
-            givers = {name: (author.key,) if name in values else () for name in changed}
-            self.result.put(labelled, replace(claims, **givers))
+            # What it erases is its own too, so that the old source does not bring that back.
+            changed = {name for name in FIELDS if had.get(name) != values.get(name)}
+            if draft != old.labels.draft:
+                changed |= values.keys() & {"count", "cycles"}
+            listers = tuple(dict.fromkeys([*claims.row, author.key]))
+            givers: dict[str, Any] = dict.fromkeys(changed, (author.key,))
+            self.result.put(labelled, replace(claims, row=listers, **givers))
         return labelled.id
 
     def _list(self, row: Row, label_sets: Sequence[LabelSet]) -> str:

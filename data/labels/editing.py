@@ -2,7 +2,7 @@
 
 import msgspec
 
-from data.checking import NO_SPLIT
+from data.defaults import NO_SPLIT
 from data.errors import PipelineError, UsageError, nearest_hint
 from data.labels import history as past
 from data.labels.by_name import LabellingByName
@@ -110,9 +110,8 @@ def _label_by_name(
         if prune and refused:  # A mistyped name would cost the row that was meant.
             problem = "; ".join(f"{id}: {reason}" for id, reason in [*refused.items()][:3])
             raise PipelineError(f"Nothing was changed or pruned, because of {problem}.")
-        return labels.revision_to(
-            labelling.result, sources=[source], cause=f"{dataset.name}, by name"
-        )
+        revision = labels.revision_to(labelling.result, [source], cause=f"{dataset.name}, by name")
+        return revision if revision.ids() else Revision()
 
     return past.revise(store, decide), [Problem(*problem) for problem in refused.items()]
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from data.errors import UsageError
+from data.errors import ReadOnlyError, UsageError
 from data.labels.changes import Change, Tally, changes_by, listing
 from data.store.label_log import LabelSet, Revision, replayed
 from data.store.store import Store
@@ -27,8 +27,13 @@ def revise(
         current = store.label_set(labels)
         revision, number = decide(current), current.revisions
         changes = changes_by(revision, current.rows)
-        if not revision or store.append(revision, labels):
-            break
+        try:
+            if not revision or store.append(revision, labels):
+                break
+        except ReadOnlyError:
+            if revision.ids():
+                raise
+            break  # It would only have noted who else gives the same labels.
     if said := listing(changes):
         undo = f"store labels {store.location} --labels {labels or store.labels}"
         log.warning("%s To undo that: pipeline %s --restore %d", said, undo, number - 1)

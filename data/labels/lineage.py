@@ -4,8 +4,9 @@ Each state of a row has a stamp, which copying carries along. So a store can tel
 was given from one that was changed in it, even if that was changed back to an earlier value.
 """
 
+import itertools
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -15,7 +16,7 @@ from msgspec.structs import replace
 
 from data.labels.changes import differences
 from data.records import Listed, Video
-from data.store.label_log import LabelSet, Revision
+from data.store.label_log import LabelSet, Revision, fields_of
 from data.store.store import Store
 
 OwnLabels = Literal["refuse", "keep", "replace"]
@@ -70,6 +71,17 @@ def joined(lineages: Mapping[str, Lineage]) -> tuple[Lineage, list[str]]:
             for store in holders[1:]
             if isinstance(row, Video) and (what := _difference(row, rows[store]))
         ]
+    for (store, one), (other_store, other) in itertools.combinations(lineages.items(), 2):
+        for twins in _twins(one.labels.rows, other.labels.rows):
+            if all(twin.id in whole.labels.rows for twin in twins):
+                if spare := _spare(*twins):
+                    whole.labels.remove(spare.id)
+                    del whole.stamps[spare.id]
+                else:
+                    disagreements.append(
+                        f"{twins[0].id} in {store}, which is {twins[1].id} in {other_store} with "
+                        "other labels"
+                    )
     whole.labels.sources = [source for one in lineages.values() for source in one.labels.sources]
     return whole, disagreements
 
@@ -80,39 +92,61 @@ class Following:
     def __init__(
         self, ours: Lineage, origin: Lineage, splits: Collection[str], policy: OwnLabels
     ) -> None:
-        self._ours, self._origin = ours, origin
+        self._ours, self._origin, self._policy = ours, origin, policy
         self.own: dict[str, str] = {}  # What differs, by id.
-        self.videos: list[Video] = []  # Those whose features the origin is to supply.
         self._wanted, self._carried = ours.labels.copy(), dict[str, tuple[str, ...]]()
-        for name, stamps in origin.stamps.items():
-            mine, theirs = ours.labels.rows.get(name), origin.labels.rows.get(name)
-            if splits and not any(row and row.split in splits for row in (mine, theirs)):
-                continue
-            if not (what := _difference(mine, theirs)):
-                if name in ours.edited:  # It agrees again, so it follows again.
-                    self._carried[name] = tuple(sorted(stamps))
-                elif name in ours.stamps and not stamps <= ours.stamps[name]:
-                    self._carried[name] = tuple(sorted(stamps | ours.stamps[name]))
-            elif self._is_behind(name):
-                self._take(name)
-            elif self._is_contested(name):
-                self.own[name] = what
-                if policy == "replace":
-                    self._take(name)
-            if isinstance(row := self._wanted.rows.get(name), Video):
-                self.videos.append(row)
+        sides = ours.labels.rows, origin.labels.rows
+        names = {
+            name
+            for name in origin.stamps
+            if not splits or any(name in rows and rows[name].split in splits for rows in sides)
+        }
+        videos = {n: row for n in sorted(names) if isinstance(row := sides[1].get(n), Video)}
+        for name in sorted(names - videos.keys()):  # First, since a video may have been renamed.
+            self._follow(name)
+        for mine, theirs in list(_twins(self._wanted.rows, sides[1])):
+            if theirs.id in videos and not self._gives_way(mine, theirs):
+                del videos[theirs.id]
+        for name in videos:
+            self._follow(name)
+        # Those whose features the origin is to supply.
+        self.videos = [
+            row
+            for row in self._wanted.rows.values()
+            if isinstance(row, Video) and (row.id in names or not splits)
+        ]
 
     def revision(self, cause: str) -> Revision:
         # A path from the origin says nothing about what lies beside this store.
-        places = {(source.key, source.place) for source in self._ours.labels.sources}
-        sources = {
-            replace(source, beside=""): None
-            for source in self._origin.labels.sources
-            if (source.key, source.place) not in places
-        }
+        sources = [replace(source, beside="") for source in self._origin.labels.sources]
         return self._ours.labels.revision_to(
-            self._wanted, sources=list(sources), carried=self._carried, cause=cause
+            self._wanted, sources, carried=self._carried, cause=cause
         )
+
+    def _follow(self, name: str) -> None:
+        ours, stamps = self._ours, self._origin.stamps[name]
+        if not (
+            what := _difference(ours.labels.rows.get(name), self._origin.labels.rows.get(name))
+        ):
+            if name in ours.edited:  # It agrees again, so it follows again.
+                self._carried[name] = tuple(sorted(stamps))
+            elif name in ours.stamps and not stamps <= ours.stamps[name]:
+                self._carried[name] = tuple(sorted(stamps | ours.stamps[name]))
+        elif self._is_behind(name):
+            self._take(name)
+        elif self._is_contested(name):
+            self.own[name] = what
+            if self._policy == "replace":
+                self._take(name)
+
+    def _gives_way(self, mine: Video, theirs: Video) -> bool:
+        """One video stays one row, whatever the two stores call it."""
+        if not (spare := _spare(mine, theirs)):
+            self.own[mine.id] = f"the origin's {theirs.id}"
+            spare = mine if self._policy == "replace" else theirs
+        if spare is mine:
+            self._wanted.remove(mine.id)
+        return spare is mine
 
     def _is_behind(self, name: str) -> bool:
         ours, origin = self._ours, self._origin
@@ -142,6 +176,27 @@ class Following:
         if row := self._origin.labels.rows.get(name):
             self._wanted.put(row, self._origin.labels.claims_on(name))
         self._carried[name] = tuple(sorted(self._origin.stamps[name]))
+
+
+def _twins(
+    ours: Mapping[str, Listed], theirs: Mapping[str, Listed]
+) -> Iterator[tuple[Video, Video]]:
+    """The videos that two stores hold under different ids."""
+
+    def only_in(rows: Mapping[str, Listed], other: Mapping[str, Listed]) -> list[Video]:
+        videos = (row for row in rows.values() if isinstance(row, Video))
+        return [video for video in videos if not isinstance(other.get(video.id), Video)]
+
+    by_footage = {video.footage: video for video in only_in(ours, theirs)}
+    for video in only_in(theirs, ours):
+        if twin := by_footage.pop(video.footage, None):
+            yield twin, video
+
+
+def _spare(one: Video, other: Video) -> Video | None:
+    """The one of two twins that says nothing which the other does not."""
+    ours, theirs = fields_of(one).items(), fields_of(other).items()
+    return other if theirs <= ours else one if ours <= theirs else None
 
 
 def _difference(one: Listed | None, other: Listed | None) -> str | None:

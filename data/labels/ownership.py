@@ -14,7 +14,7 @@ from data.errors import VideoError
 from data.labels.changes import shown
 from data.records import Listed, Video
 from data.sources.rows import FIELDS, Dataset, Row
-from data.store.label_log import Claims, LabelSet, fields_of, name_in, unplaced_key, with_fields
+from data.store.label_log import Claims, LabelSet, fields_of, marker_of, name_in, with_fields
 
 _DRAFTED = ("count", "cycles", "first_cycle")
 _WAYS_OUT = "keep both with --labels NAME, or replace it with --replace"
@@ -67,7 +67,7 @@ class Relabelling:
         self._matches = self._match(videos, rows.keys())
         self._matched = set(self._matches.values())
         self._kept: set[str] = set()  # The stored ids that this source still lists.
-        for name, row in rows.items():
+        for name, row in sorted(rows.items(), key=lambda item: item[0] not in self._matches):
             try:
                 if name in videos:
                     self._accept(row, videos[name])
@@ -108,10 +108,12 @@ class Relabelling:
         author, said = self._author, self._author.statement(row, video)
         old = self._before.rows.get(self._matches.get(row.id, row.id))
         if row.id not in self._matches and row.id in self._matched:
-            raise VideoError(f"the store has this name for another of its videos; {_WAYS_OUT}")
+            if row.id in self._kept:
+                raise VideoError(f"the store has this name for another of its videos; {_WAYS_OUT}")
+            old = None  # It has just taken this source's name for it.
         claims, values, draft = Claims(), {}, video.labels.draft
         if isinstance(old, Video) and not (author.replace or author.prune):
-            claims = self._adopted(old, video, said)
+            claims = self._before.claims_on(old.id)
             self._require_footage(row, old, video, claims)
             if old.content == video.content:
                 values = {n: value for n, value in fields_of(old).items() if getattr(claims, n)}
@@ -122,7 +124,7 @@ class Relabelling:
         claims = self._lay_over(values, claims, said)
         claims = replace(claims, row=tuple(dict.fromkeys([*claims.row, author.key])))
         # The id is that of whoever labels the row, and else of whoever listed it first.
-        labellers = claims.owners() - {author.aside}
+        labellers = claims.owners() - {author.aside, marker_of(author.key)}
         leads = labellers == {author.key} or (not labellers and claims.row[0] == author.key)
         if old and not leads:
             video = replace(video, id=old.id, source=old.source)
@@ -137,19 +139,6 @@ class Relabelling:
         self.accepted[row.id] = with_fields(video, values, draft)
         self.result.put(self.accepted[row.id], claims)
         self._kept.add(video.id)
-
-    def _adopted(self, old: Video, video: Video, said: Collection[str]) -> Claims:
-        """A row of format version 1 goes to the first source of its name that has its video."""
-        claims, unplaced = self._before.claims_on(old.id), unplaced_key(self._author.dataset.name)
-        if old.content != video.content or unplaced not in (*claims.row, *claims.first_cycle):
-            return claims
-        # That version did not record whether a first cycle came from a side file.
-        names = FIELDS if "first_cycle" in said else FIELDS - {"first_cycle"}
-        adopted = {
-            name: tuple(self._author.key if k == unplaced else k for k in getattr(claims, name))
-            for name in ("row", *names)
-        }
-        return replace(claims, **adopted)
 
     def _require_footage(self, row: Row, old: Video, video: Video, claims: Claims) -> None:
         author = self._author
@@ -175,7 +164,7 @@ class Relabelling:
                 said.pop(name, None)
             elif others.intersection(getattr(claims, name)):
                 claims = replace(claims, **{name: ()})
-                del values[name]
+                values.pop(name, None)
         return claims
 
     def _lay_over(
@@ -183,12 +172,12 @@ class Relabelling:
     ) -> Claims:
         """Bring `values` up to what is said, and return who then stands behind each."""
         author, before, givers = self._author, dict(values), {}
-        ours = author.key, author.aside
+        ours, marker = (author.key, author.aside), marker_of(author.key)
         for name in sorted(FIELDS):
             keys, had = getattr(claims, name), values.get(name)
             if name in said:
                 key, values[name] = said[name]
-                if values[name] != had and keys and keys[0] not in ours:
+                if values[name] != had and keys and keys[0] not in (*ours, marker):
                     raise VideoError(
                         f"its {name} is {shown(name, values[name])}, and the store has "
                         f"{shown(name, had)} {self._from(keys[0])}"
@@ -197,12 +186,12 @@ class Relabelling:
             elif keys:
                 givers[name] = tuple(key for key in keys if key not in ours)
                 if not givers[name]:
-                    if author.key in keys and name not in author.dataset.fields:
+                    if had is not None and author.key in keys and name not in author.dataset.fields:
                         raise VideoError(
                             f"the store has its {name}, for which this source no longer has a "
                             "column; put the column back, or erase it with --replace"
                         )
-                    del values[name]
+                    values.pop(name, None)
         if not is_coherent(values, before, {name: value for name, (_, value) in said.items()}):
             raise VideoError(f"its count and its cycles in the store would disagree; {_WAYS_OUT}")
         return replace(claims, **givers)

@@ -13,6 +13,8 @@ from data.sources.rows import FIELDS, first_usable
 
 Keys = tuple[str, ...]
 
+UNPLACED = "v1-"  # begins the hash in the key of a source from format version 1
+
 
 class Source(msgspec.Struct, frozen=True):
     """A manifest, folder or side file. Its paths are hashed, since they may name a person."""
@@ -54,14 +56,16 @@ class Revision(msgspec.Struct, frozen=True):
     listed: list[Listed] = []  # Rows without features. They hide a video only if it is dropped.
     videos: list[Video] = []
     claims: list[tuple[Claims, list[str]]] = []  # Each with the ids that it now holds for.
-    sources: list[Source] = []  # Those that were read for it.
+    sources: list[Source] = []  # Those that were first seen, or seen at a new place.
     carried: dict[str, Keys] = {}  # The stamps that rows have in the store they were copied from.
     stamp: str = ""  # Random. It names this state of the rows that it changes.
     time: str = ""
     cause: str = ""
 
     def __bool__(self) -> bool:
-        return bool(self.dropped or self.listed or self.videos or self.claims or self.carried)
+        return any(
+            (self.dropped, self.listed, self.videos, self.claims, self.sources, self.carried)
+        )
 
     def ids(self) -> list[str]:
         return sorted({*self.dropped, *(row.id for row in (*self.listed, *self.videos))})
@@ -79,11 +83,11 @@ class LabelSet:
     def apply(self, revision: Revision) -> None:
         for name in revision.dropped:
             self.remove(name)
-        for row in revision.listed:
-            if not isinstance(self.rows.get(row.id), Video):
-                self.rows[row.id] = row
+        hidden = {row.id for row in revision.listed if isinstance(self.rows.get(row.id), Video)}
+        self.rows.update((row.id, row) for row in revision.listed if row.id not in hidden)
         self.rows.update((video.id, video) for video in revision.videos)
-        self.claims.update((name, claims) for claims, ids in revision.claims for name in ids)
+        for claims, ids in revision.claims:
+            self.claims.update((name, claims) for name in ids if name not in hidden)
         self.sources += revision.sources
 
     def copy(self) -> "LabelSet":
@@ -99,16 +103,13 @@ class LabelSet:
         self.claims.pop(name, None)
 
     def claims_on(self, name: str) -> Claims:
-        """Format version 1 recorded only the name of a row's source."""
-        if name in self.claims:
-            return self.claims[name]
+        """A row that was written with no claims is wholly its source's."""
         row = self.rows[name]
-        given, keys = fields_of(row), (unplaced_key(row.source),)
-        if isinstance(row, Video) and row.labels.first_cycle == first_usable(row.labels.cycles):
-            given.pop("first_cycle", None)
-        return Claims(keys, **dict.fromkeys(given, keys))  # type: ignore[arg-type]
+        return self.claims.get(name) or _claims_of(row, f"{row.source}#")
 
-    def revision_to(self, wanted: "LabelSet", **notes: Any) -> Revision:
+    def revision_to(
+        self, wanted: "LabelSet", sources: Iterable[Source] = (), **notes: Any
+    ) -> Revision:
         """The smallest revision that makes this the wanted set."""
         changed = [row for name, row in wanted.rows.items() if row != self.rows.get(name)]
         listed = [row for row in changed if not isinstance(row, Video)]
@@ -122,6 +123,7 @@ class LabelSet:
             listed,
             [row for row in changed if isinstance(row, Video)],
             list(grouped.items()),
+            [source for source in dict.fromkeys(sources) if source not in self.sources],
             **notes,
         )
 
@@ -133,8 +135,31 @@ def replayed(revisions: Iterable[Revision]) -> LabelSet:
     return labels
 
 
-def unplaced_key(name: str) -> str:
-    return f"{name}#"
+def from_version_1(document: Mapping[str, Any]) -> Revision:
+    """It recorded each row's source as a name and a `listing`, but not where that lay."""
+    revision, grouped = msgspec.convert(document, Revision), defaultdict(list)
+    keys = {
+        row["id"]: f"{row.get('source', '')}#{UNPLACED}{row.get('listing', '')}"
+        for row in (*document["listed"], *document["videos"])
+    }
+    for row in (*revision.listed, *revision.videos):
+        grouped[_claims_of(row, keys[row.id])].append(row.id)
+    return replace(revision, claims=list(grouped.items()))
+
+
+def marker_of(key: str) -> str:
+    """Stands for whichever of a source and its side file marked a first cycle, where unknown."""
+    return f"{key}+"
+
+
+def _claims_of(row: Listed, key: str) -> Claims:
+    givers: dict[str, Any] = dict.fromkeys(fields_of(row).keys() - {"first_cycle"}, (key,))
+    if isinstance(row, Video) and row.labels.first_cycle not in (
+        None,
+        first_usable(row.labels.cycles),
+    ):
+        givers["first_cycle"] = (marker_of(key),)
+    return Claims((key,), **givers)
 
 
 def name_in(key: str) -> str:

@@ -1,5 +1,6 @@
 """The feature store. docs/store.md describes its layout."""
 
+import errno
 import os
 import threading
 import uuid
@@ -15,7 +16,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from data import defaults
-from data.errors import DamagedError, PipelineError, UsageError, VideoError, nearest_hint
+from data.errors import (
+    DamagedError,
+    PipelineError,
+    ReadOnlyError,
+    UsageError,
+    VideoError,
+    nearest_hint,
+)
 from data.grids import Pooling, pool
 from data.records import Kind, Listed, Video
 from data.store.formats import open_format
@@ -28,7 +36,7 @@ from data.store.formats.base import (
     check_shape,
     seal,
 )
-from data.store.label_log import LabelSet, Revision
+from data.store.label_log import LabelSet, Revision, from_version_1
 from data.support.versions import require_readable
 from data.support.words import megabytes
 from data.views import VIEWS, Cut, View, view_named
@@ -36,6 +44,7 @@ from data.views import VIEWS, Cut, View, view_named
 FORMAT = "repcount-features"
 FORMAT_VERSION = 2
 _HEADER = {"format": FORMAT, "format_version": FORMAT_VERSION}
+_MOST_LOST_REVISIONS = 1000
 
 T = TypeVar("T")
 
@@ -82,6 +91,14 @@ def open_store(location: str | os.PathLike[str], labels: str | None = None) -> "
 
 def entry_path(view: View, key: str) -> str:
     return f"views/{view}/{key}"
+
+
+def _revision_path(labels: str, number: int) -> str:
+    return f"labels/{labels}/{number:06}"
+
+
+def _number_of(revision: str) -> int:
+    return int(revision.rpartition("/")[2].partition("-")[0])  # Version 1 added a hash.
 
 
 class Store:
@@ -185,9 +202,39 @@ class Store:
         for seen, path in enumerate(self.revision_paths(labels)[first:], start=first):
             with self._reading(path):
                 # A revision is numbered by how many its writer saw.
-                if int(path.rpartition("/")[2].partition("-")[0]) > seen:
+                if _number_of(path) > seen:
                     raise DamagedError("a revision before it is missing")
-            yield self._document(path, Revision)
+            yield self._revision(path)
+
+    def damaged_revisions(self, labels: str) -> dict[str, str]:
+        """Why each of them cannot be read, by its path."""
+        damaged, seen = dict[str, str](), 0
+        for path in self.revision_paths(labels):
+            try:
+                with self._reading(path):
+                    skipped = range(seen, _number_of(path))
+                    if len(skipped) > _MOST_LOST_REVISIONS:
+                        raise DamagedError("its number is far past the others'")
+                damaged |= {_revision_path(labels, n): "it is missing" for n in skipped}
+                seen += len(skipped) + 1
+                self._revision(path)
+            except DamagedError as error:
+                damaged[path] = str(error)
+        return damaged
+
+    def mend(self, labels: str) -> None:
+        """Put empty revisions in the place of damaged ones, so that the others still count."""
+        damaged = list(self.damaged_revisions(labels))
+        places = len({*damaged, *self.revision_paths(labels)})
+        self.remove(damaged)
+        self._upgrade()
+        self._add("labels", {})
+        self._add(f"labels/{labels}", {})
+        for number in sorted({*range(places)} - {*map(_number_of, self.revision_paths(labels))}):
+            if any(path.startswith(_revision_path(labels, number)) for path in damaged):
+                lost = Revision(stamp=uuid.uuid4().hex[:16], cause="lost")
+                self._add(_revision_path(labels, number), msgspec.to_builtins(lost))
+        self.commit()
 
     def videos(self, labels: str | None = None) -> list[Video]:
         """The rows whose videos were read, by id. Ask `has` whether a view is stored."""
@@ -273,7 +320,7 @@ class Store:
         name, now = labels or self.labels, datetime.now(UTC).isoformat(timespec="seconds")
         current = self.label_set(name)
         revision = msgspec.structs.replace(revision, stamp=uuid.uuid4().hex[:16], time=now)
-        path = f"labels/{name}/{current.revisions:06}"
+        path = _revision_path(name, current.revisions)
         self._upgrade()
         self._add("labels", {})
         self._add(f"labels/{name}", {})
@@ -346,6 +393,13 @@ class Store:
                 f"{megabytes(free)}. Free some, or move it (--store, or TMPDIR for predict)."
             )
 
+    def _revision(self, path: str) -> Revision:
+        with self._reading(path):
+            document = self.format.attributes(path)
+            check_seal(document)
+            is_new = "stamp" in document
+            return msgspec.convert(document, Revision) if is_new else from_version_1(document)
+
     def _caught_up(self, name: str, labels: LabelSet) -> LabelSet:
         for revision in self.revisions(name, labels.revisions):
             labels.apply(revision)
@@ -392,7 +446,8 @@ class Store:
         try:
             yield
         except OSError as error:
-            raise PipelineError(
+            is_barred = error.errno in {errno.EACCES, errno.EPERM, errno.EROFS}
+            raise (ReadOnlyError if is_barred else PipelineError)(
                 f"{self.location} cannot be written: {error.strerror or error}. Finished entries "
                 "are kept: make room or allow writing, and run the command again."
             ) from error

@@ -344,3 +344,40 @@ def test_a_draft_that_is_checked_becomes_a_label():
     load("ann/drafts.csv", "--store", "s.zarr", rows="video,count,draft\n0.npy,3,yes\n")
     result = load("ann/drafts.csv", "--store", "s.zarr", rows="video,count,draft\n0.npy,3,\n")
     assert result["labels"]["changed"] == 1 and open_store("s.zarr").info("0.npy").labels.truth == 3
+
+
+def test_the_source_of_a_version_1_store_keeps_all_its_rows():
+    shutil.copytree(ROOT / "tests/fixtures/imported-v1", "old")
+    options = "old/labels.csv", "--store", "old/s.zarr"
+    write_array("bo/x.npy", 10), shutil.copy("old/0.npy", "bo")
+    load("bo/labels.csv", *options[1:], rows="video,count\n0.npy,2\nx.npy,7\n")
+    assert load(*options)["labels"] == UNCHANGED
+    load(*options, rows="video,split,count,first_cycle\n0.npy,train,4,0-6\n")
+    assert counts("old/s.zarr") == {"0.npy": 4, "x.npy": 7}
+
+
+def test_a_merge_keeps_one_row_for_a_video_that_has_two_names():
+    load("all.csv", "--store", "b.zarr", rows="video,split,count\nann/0.npy,test,7\n")
+    assert (
+        "ann/0.npy" in invoke("store", "merge", "features.zarr", "b.zarr", "m.h5", status=1).stderr
+    )
+    assert "ann/0.npy" in invoke("store", "copy", "b.zarr", "features.zarr", status=1).stderr
+    load(".", "--store", "bare.zarr")
+    for _ in range(2):
+        invoke("store", "merge", "bare.zarr", "features.zarr", "m.h5")
+        invoke("store", "copy", "features.zarr", "bare.zarr")
+        assert counts("m.h5") == counts("bare.zarr") == COUNTS
+
+
+def test_what_was_corrected_or_erased_by_name_outlasts_its_source():
+    by_name("video,count\n0.npy,8\n1.npy,\n")
+    load("ann/labels.csv", rows=ANN.replace(",2", ",typo"), status=1)
+    assert len(load("ann/labels.csv", rows=ANN, status=1)["failed"]) == 2
+    assert counts() == {"0.npy": 8, "1.npy": None, "2.npy": 4}
+    assert len(by_name("video,count\n2.npy,1\n2.npy,5\n", status=1)["failed"]) == 2
+
+
+def test_replacing_lets_a_source_give_a_stored_name_to_another_video():
+    write_array("bo/0.npy", 10), write_array("bo/z.npy", 0)
+    load("bo/labels.csv", "--replace", rows="video,count\n0.npy,7\nz.npy,8\n")
+    assert counts() == COUNTS | {"0.npy": 7, "z.npy": 8}

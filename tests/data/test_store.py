@@ -140,7 +140,7 @@ def test_a_lost_label_revision_is_noticed(here):
     with pytest.raises(DamagedError, match="revision"):
         open_store("s.zarr").info("a")
     invoke("store", "verify", "s.zarr", "--repair")
-    assert open_store("s.zarr").info("a").labels.count == 1
+    assert open_store("s.zarr").info("a").labels.count == 3
 
 
 def test_features_that_are_not_finite_are_never_stored(here):
@@ -275,12 +275,13 @@ def test_hdf5_links_to_other_files_are_not_followed(here):
         open_store("s.h5").read("a/1.mp4", "dense")
 
 
-def test_a_copied_folder_that_lacks_its_last_revision_does_not_open_with_old_labels(here):
+@pytest.mark.parametrize("lost", ["000000", "000001"])
+def test_a_copied_folder_that_lacks_a_revision_does_not_open_with_old_labels(lost, here):
     for count in (1, 2):
         fill("origin.zarr", [record("a", count=count)])
         invoke("store", "copy", "origin.zarr", "s.zarr")
-    shutil.rmtree("s.zarr/labels/default/000001")
-    with pytest.raises(DamagedError, match="000001"):
+    shutil.rmtree(f"s.zarr/labels/default/{lost}")
+    with pytest.raises(DamagedError, match=lost):
         open_store("s.zarr").info("a")
     invoke("store", "copy", "origin.zarr", "s.zarr")
     assert contents("s.zarr") == contents("origin.zarr")

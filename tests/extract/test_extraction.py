@@ -34,7 +34,7 @@ HEADER = "video,split,count,first_cycle\n"
 def clips(here):
     for i in range(3):
         write_video(f"set/{i}.mp4", 6, seed=i)
-    label("0.mp4,train,2,0-4", "1.mp4,train,3,0-4", "2.mp4,val,4,")
+    label("0.mp4,train,2,0-4", "1.mp4,train,3,0-4", "2.mp4,val,0,")
 
 
 def label(*rows, name="set/labels.csv"):
@@ -88,16 +88,16 @@ def test_a_rerun_computes_only_what_changed(clips, extract):
     assert extract("--plan", "fca") == (0, 3)
 
     before = entries()
-    label("0.mp4,train,7,0-4", "1.mp4,train,3,1-6", "2.mp4,val,4,")
+    label("0.mp4,train,1,0-4", "1.mp4,train,3,1-6", "2.mp4,val,0,")
     assert extract("--plan", "fca") == (1, 2)
     assert entries()["dense"] == before["dense"] and len(entries()["cycle"] - before["cycle"]) == 1
-    assert open_store("features.zarr").info("0.mp4").labels.count == 7
+    assert open_store("features.zarr").info("0.mp4").labels.count == 1
 
     shutil.move("set", "moved")
     write_video("moved/2.mp4", 6, seed=9)
     assert "was moved" in extract(source="moved/labels.csv", status=1)["failed"][0]["reason"]
     assert extract("--replace", source="moved/labels.csv") == (1, 2)
-    label("0.mp4,train,7,0-4", name="moved/labels.csv")
+    label("0.mp4,train,1,0-4", name="moved/labels.csv")
     assert extract(source="moved/labels.csv") == (0, 1)
     assert open_store("features.zarr").ids() == ["0.mp4"]
 
@@ -130,7 +130,7 @@ def test_a_rerun_with_nothing_to_do_loads_no_encoder_and_reads_no_video(clips, e
 
 def test_failures_are_named_and_the_rest_is_stored(clips, extract):
     Path("set/1.mp4").write_text("<html>")
-    label("0.mp4,train,2,", "1.mp4,train,3,", "2.mp4,val,4,5-2", "gone.mp4,val,1,")
+    label("0.mp4,train,2,", "1.mp4,train,3,", "2.mp4,val,0,5-2", "gone.mp4,val,1,")
     reasons = {problem["id"]: problem["reason"] for problem in extract(status=1)["failed"]}
     assert "not a video" in reasons["1.mp4"] and "reversed" in reasons["2.mp4"]
     assert "missing" in reasons["gone.mp4"]
@@ -158,7 +158,7 @@ def test_other_sources_never_cost_a_store_its_labels(clips, extract):
     write_video("third/5.mp4", 6, seed=8)
     label("5.mp4,test,1,", name="third/labels.csv")
     extract(source="third/labels.csv")
-    assert [video.labels.count for video in open_store("features.zarr").videos()] == [2, 3, 4, 1]
+    assert [video.labels.count for video in open_store("features.zarr").videos()] == [2, 3, 0, 1]
     extract()
     assert len(open_store("features.zarr").ids()) == 4
 
@@ -172,7 +172,7 @@ def test_a_bare_folder_adds_first_cycles_and_erases_nothing(clips, extract):
     Path("first.csv").write_text("video,first_cycle\n2.mp4,1-5\n")
     write_video("set/0.mp4", 6, seed=7)
     assert extract("--first-cycles", "first.csv", source="set", status=1)["reused"] == 2
-    assert counts() == {"0.mp4": 2, "1.mp4": 3, "2.mp4": 4}
+    assert counts() == {"0.mp4": 2, "1.mp4": 3, "2.mp4": 0}
     assert open_store("features.zarr").info("2.mp4").labels.first_cycle == (1, 5)
 
 
@@ -184,16 +184,16 @@ def test_a_namesake_replaces_a_dataset_only_in_its_place_or_when_told(clips, ext
             write_video(f"{folder}/{i}.mp4", 6, seed=seed + i)
     assert len(extract(source="other/labels.csv", status=1)["failed"]) == 3
     assert extract() == (3, 0)
-    label("0.mp4,test,9,", name="other/labels.csv")
-    assert extract("--prune", source="other/labels.csv") == (1, 0) and counts() == {"0.mp4": 9}
+    label("0.mp4,test,1,", name="other/labels.csv")
+    assert extract("--prune", source="other/labels.csv") == (1, 0) and counts() == {"0.mp4": 1}
 
 
 def test_corrections_reach_videos_that_are_gone_or_not_asked_for(clips, extract):
     extract()
     Path("set/0.mp4").unlink()
-    label("0.mp4,train,20,", "1.mp4,train,30,", "2.mp4,val,40,")
+    label("0.mp4,train,1,", "1.mp4,train,2,", "2.mp4,val,3,")
     extract("--skip-missing", "--split", "train")
-    assert counts() == {"0.mp4": 20, "1.mp4": 30, "2.mp4": 40}
+    assert counts() == {"0.mp4": 1, "1.mp4": 2, "2.mp4": 3}
 
 
 def test_a_store_keeps_its_weights_and_grid(clips, extract, here):
@@ -294,3 +294,28 @@ def test_names_cannot_drive_the_terminal(here):
     Path("set/[red]\x1b]0;x\x07.mp4").touch()
     output = invoke("extract", "set", status=1).output
     assert r"[red]\x1b]0;x\x07.mp4" in output and "\x1b" not in output
+
+
+def test_a_namesake_is_not_taken_for_the_source_when_only_part_of_it_is_read(
+    clips, extract, monkeypatch
+):
+    extract()
+    shutil.copytree("features.zarr", "bo/features.zarr")
+    monkeypatch.chdir("bo")
+    for i in range(4):
+        write_video(f"set/{i}.mp4", 6, seed=10 + i)
+    label("0.mp4,train,1,", "1.mp4,train,1,", "2.mp4,val,1,", "3.mp4,test,1,")
+    assert extract("--split", "test") == (1, 0)
+    assert len(extract(status=1)["failed"]) == 3 and counts()["0.mp4"] == 2
+
+
+def test_rows_that_are_not_asked_for_are_corrected_in_every_shard_and_when_replacing(
+    clips, extract
+):
+    extract()
+    label("0.mp4,train,1,0-4", "1.mp4,val,1,0-4", "2.mp4,val,1,")
+    extract("--shard", "0/2")
+    assert set(counts().values()) == {1}
+    label("0.mp4,train,2,", "1.mp4,train,2,", "2.mp4,val,2,", name="set/renamed.csv")
+    extract("--limit", 1, "--replace", source="set/renamed.csv")
+    assert set(counts().values()) == {2}

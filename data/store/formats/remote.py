@@ -12,7 +12,7 @@ import obstore
 from obstore.exceptions import AlreadyExistsError, BaseError
 from obstore.store import HTTPStore, S3Store
 
-from data.errors import PipelineError
+from data.errors import PipelineError, ReadOnlyError
 from data.store.formats.base import Attributes, Features, check_seal, check_size, is_entry, join
 from data.store.formats.zarr_objects import INDEX, METADATA, ZarrObjects, encode, tree_of
 from data.support import cache
@@ -115,7 +115,7 @@ class RemoteZarr(ZarrObjects):
 
     def _require_writable(self) -> None:
         if not self.writable:
-            raise PipelineError(f"{self.url} is read-only. Copy it with 'pipeline store copy'.")
+            raise ReadOnlyError(f"{self.url} is read-only. Copy it with 'pipeline store copy'.")
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
