@@ -17,6 +17,7 @@ from data.store.store import Store
 from data.views import DENSE
 from extract.encoders.choice import Choice, choose
 from extract.encoders.kinds import kind_beside
+from extract.encoders.published import with_known_kind
 from extract.extraction import ExtractRequest, extract
 from extract.video.decode import decode
 from extract.video.pictures import Converter
@@ -45,7 +46,8 @@ def counting_encoder(encoder: str | None, weights: str | None) -> Choice:
     """The encoder for a head that takes any features. Weights alone mean Swin's."""
     if encoder == "swin":
         weights = weights or _COUNTING_SWIN
-    return choose(None, encoder or (None if weights else _COUNTING_ENCODER), weights)
+    choice = choose(None, encoder or (None if weights else _COUNTING_ENCODER), weights)
+    return with_known_kind(choice)
 
 
 def encoding_for(

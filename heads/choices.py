@@ -37,7 +37,7 @@ class Choices:
         self, sources: AnyPath | Sequence[AnyPath] | Dataset, videos: AnyPath | None, only_one: bool
     ) -> Dataset:
         if not isinstance(sources, Dataset):
-            sources = read_sources(sources, videos, self.first_cycles, None)
+            sources = read_sources(sources, videos, self.first_cycles)
         if only_one and (rows := len(sources.rows)) > 1:
             raise UsageError(f"{sources.name} holds {rows} videos. Use pipeline.predict.")
         return self._applied_to(sources)
@@ -63,13 +63,18 @@ class Choices:
                 continue
             if own := [row.id for row in rows if getattr(row, option) is not None]:
                 raise UsageError(f"{own[0]} has its own {option}. Leave out --{option}.")
-            text = ",".join(map(str, given)) if isinstance(given, tuple | list) else str(given)
-            value: Any = _read(option, text, parse_crop if option == "crop" else parse_position)
+            value: Any = (
+                read_crop(given) if option == "crop" else _read(option, str(given), parse_position)
+            )
             if value and isinstance(value, int):
                 log.info("--%s %d is a frame. A time is written %ds.", option, value, value)
             # Labels of the whole video need not hold for the part.
             rows = [replace(row, count=None, cycles=(), **{option: value}) for row in rows]
         return replace(dataset, rows=rows)
+
+
+def read_crop(given: str | Crop) -> Crop:
+    return _read("crop", given if isinstance(given, str) else ",".join(map(str, given)), parse_crop)
 
 
 def hint_times(hints: Sequence[Range], video: Video) -> list[tuple[float, float]]:

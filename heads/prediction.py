@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import msgspec
+import numpy as np
 import torch
 
 from data.errors import DamagedError, VideoError
@@ -16,10 +17,15 @@ from data.store.store import Store
 from data.support.console import progress
 from heads.base import Alternative, Count, Head
 from heads.catalog import blaming_plugin
+from heads.choices import hint_times
+from heads.dense.head import DenseHead
 from heads.runs.run import Run
-from heads.samples import Sample
+from heads.samples import Sample, read_sample
+from heads.scenes.clips import Clip, Cue, Span
 from heads.scenes.records import Footage, Repetition, Set, Subject
-from heads.scenes.sets import Stretch, describe_subject
+from heads.scenes.regions import Box
+from heads.scenes.sets import Stretch, describe_subject, joined
+from heads.scenes.subjects import Found, Scene
 from heads.splits import NO_FEATURES, why_uncountable
 
 
@@ -66,6 +72,7 @@ def predict(
 
     A head that can do without a first cycle is shown it if `hints` is true. By default it is
     shown one that the user marked, and not one that was taken from the labelled cycles.
+    `hints` may also be the marked cycles themselves, of the one video.
     `repeats` tells it that every video does repeat.
     """
     run.require_features_of(store)
@@ -77,12 +84,15 @@ def predict(
             shown = run.needs_first_cycle or (is_marked if hints is None else bool(hints))
             try:
                 _require_features(run, store, video)
-                sample = run.read_sample(store, video)
-                with blaming_plugin(run.record.recipe.head):
-                    count = count_sample(head, replace(sample, repeats=repeats), shown)
-                    region = footage.area(video) if footage else None
-                    result.predictions.append(_describe(video, count, region, shown))
-                result.counts[video.id] = count
+                marked = hints if isinstance(hints, Sequence) else [video.labels.first_cycle]
+                cycles = hint_times([cycle for cycle in marked if cycle and shown], video)
+                if isinstance(head, DenseHead):
+                    found = _subjects(run, store, video, cycles, repeats, footage)
+                else:
+                    found = [_as_one_subject(run, store, video, cycles, repeats)]
+                area = footage.area(video) if footage else None
+                result.predictions.append(_describe(video, found, area, bool(cycles)))
+                result.counts[video.id] = joined(found[0].stretches)
             except (VideoError, DamagedError) as error:
                 result.failed.append(Problem(video.id, str(error)))
             advance()
@@ -97,20 +107,62 @@ def _require_features(run: Run, store: Store, video: Video) -> None:
         raise VideoError(f"{reason}, which {run.name} needs; mark one with --first-cycle")
 
 
-def _describe(video: Video, count: Count, region: Crop | None, shown: bool) -> Prediction:
+def _subjects(
+    run: Run, store: Store, video: Video, hints: list[Span], repeats: bool, footage: Footage | None
+) -> list[Found]:
+    """The dense head can count any part of a video, so it is asked about each that there is."""
+    sample = read_sample(store, video, run.views)
+
+    def counter(clip: Clip, cue: Cue) -> Count:
+        features = torch.from_numpy(np.ascontiguousarray(clip.features))
+        middles = (clip.edges[:-1] + clip.edges[1:]) / 2
+        part = Sample((features,), clip.edges, (middles,), video.content, **cue._asdict())
+        return _checked(count_sample(run.head, part, first_cycle=True))
+
+    def look(box: Box) -> Clip | None:
+        if footage is None:
+            return None
+        return Clip(footage.closer(video, box.within(footage.area(video))), sample.edges)
+
+    clip = Clip(sample.features[0].numpy(), sample.edges)
+    return Scene(counter, clip, run.pooling(store.kind), repeats, look).subjects(hints)
+
+
+def _as_one_subject(
+    run: Run, store: Store, video: Video, hints: list[Span], repeats: bool
+) -> Found:
+    if len(hints) > 1:
+        raise VideoError(f"{run.name} takes one first cycle; only the dense head takes several")
+    sample = replace(run.read_sample(store, video), repeats=repeats)
+    with blaming_plugin(run.record.recipe.head):
+        count = _checked(count_sample(run.head, sample, bool(hints)))
+        return Found(Box(), [Stretch(replace(count, repetitions=Stretch(count).spans))])
+
+
+def _checked(count: Count) -> Count:
     if not math.isfinite(count.density.sum()) or count.estimate > COUNT:
         raise VideoError(f"the run's answer is not a count up to {COUNT:,}; train it again")
-    main = describe_subject([Stretch(count)], count.confidence, region)
+    return count
+
+
+def _describe(video: Video, found: list[Found], area: Crop | None, hinted: bool) -> Prediction:
+    subjects = [
+        describe_subject(
+            one.stretches, joined(one.stretches).confidence, area and one.box.within(area)
+        )
+        for one in found
+    ]
+    main, count = subjects[0], joined(found[0].stretches)
     return Prediction(
         video.id,
         main.count,
         round(count.estimate, 3),
         main.repetitions,
         main.tempo,
-        count.confidence,
+        main.confidence,
         count.doubt,
         list(count.alternatives),
         main.sets,
-        [main] if main.count else [],
-        shown and video.labels.first_cycle is not None,
+        subjects if main.count else [],
+        hinted,
     )

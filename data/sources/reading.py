@@ -6,13 +6,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from data.errors import PipelineError, UsageError, VideoError
+from data.errors import PipelineError
 from data.sources import exports
 from data.sources.benchmarks import read_benchmark
 from data.sources.first_cycles import with_first_cycles
 from data.sources.folders import VIDEO_SUFFIXES, find_videos
 from data.sources.names import home_folders, without_home
-from data.sources.positions import parse_range
 from data.sources.rows import REPAIRABLE, Dataset, Row, with_final_ids
 from data.support.console import log
 from data.support.words import counted
@@ -58,7 +57,6 @@ def read_sources(
     sources: AnyPath | Sequence[AnyPath],
     videos: AnyPath | None,
     first_cycles: AnyPath | None,
-    first_cycle: str | tuple[int, int] | None,
 ) -> Dataset:
     """Join sources for counting. One that cannot be read becomes a row that fails."""
     datasets = {}
@@ -85,14 +83,6 @@ def read_sources(
     rows = _named(rows)
     if first_cycles:
         rows = with_first_cycles(rows, Path(first_cycles).expanduser())
-    if first_cycle:
-        if len(rows) > 1:
-            raise UsageError("--first-cycle marks one video. For several, use --first-cycles FILE.")
-        try:
-            text = first_cycle if isinstance(first_cycle, str) else "-".join(map(str, first_cycle))
-            rows = [replace(rows[0], first_cycle=parse_range(text))]
-        except VideoError as error:
-            raise UsageError(f"--first-cycle: {error}.") from None
     benchmark = all(dataset.benchmark for dataset in datasets.values())
     fields = frozenset().union(*(dataset.fields for dataset in datasets.values()))
     return replace(next(iter(datasets.values())), rows=rows, benchmark=benchmark, fields=fields)

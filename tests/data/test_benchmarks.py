@@ -111,7 +111,7 @@ def test_a_manifest_beside_a_benchmark_is_not_repaired(here):
     (here / "rc").mkdir()
     for name in ("rc/test.csv", "own.csv"):
         (here / name).write_text("name,count,L1,L2\na.mp4,1,30,10\n")
-    dataset = read_sources(["rc", "own.csv"], None, None, None)
+    dataset = read_sources(["rc", "own.csv"], None, None)
     shipped, own = dataset.rows
     assert resolve(shipped, dataset, "", Timeline.constant(40, 30))[0].labels.cycles == ((10, 30),)
     with pytest.raises(PipelineError, match="reversed"):

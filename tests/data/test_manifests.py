@@ -298,7 +298,7 @@ def test_no_id_or_source_keeps_a_home_folders_name(here, monkeypatch):
     for pair in pairs:
         ids = [row.id for row in listed(" ".join(["video", *pair]), here).rows]
         assert "zelda" not in str(ids) and all(id.endswith("/a.mp4") for id in ids)
-    joined = read_sources([here / "zelda" / "a.mp4", "a.mp4"], None, None, None)
+    joined = read_sources([here / "zelda" / "a.mp4", "a.mp4"], None, None)
     assert "zelda" not in read_source("zelda").name + str([row.id for row in joined.rows])
     kept = ["../videos/a.mp4", "home/kitchen/a.mp4", "Users/bo/a.mp4"]
     assert [row.id for row in listed(" ".join(["video", *kept]), here).rows] == kept

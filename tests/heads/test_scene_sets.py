@@ -1,0 +1,54 @@
+"""From repetitions to sets, whichever head found them."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from extract.render.captions import running_count
+from heads.base import Alternative, Count
+from heads.scenes.sets import Stretch, describe_subject, joined
+from heads.targets import density_target
+
+
+def spans_of(*sets, period=1.0):
+    """From each set's start and count."""
+    starts = np.concatenate([start + period * np.arange(count) for start, count in sets])
+    return np.column_stack([starts, starts + period])
+
+
+def stretch(spans, start, end, action=None, **fields):
+    edges = np.linspace(start, end, 10 * round(end - start) + 1)
+    return Stretch(Count(density_target(edges, spans, len(spans)), edges, **fields), action)
+
+
+@given(st.lists(st.tuples(st.integers(3, 9), st.floats(3, 30)), min_size=1, max_size=5))
+def test_a_density_alone_is_parted_at_its_rests(plan):
+    starts = np.cumsum([1, *(count + rest for count, rest in plan)])
+    spans = spans_of(*zip(starts, (count for count, _ in plan), strict=False))
+    subject = describe_subject([stretch(spans, 0, starts[-1])], None, None)
+    assert [one.count for one in subject.sets] == [count for count, _ in plan]
+    rests = [one.rest for one in subject.sets]
+    assert rests == pytest.approx([*(rest for _, rest in plan[:-1]), None], abs=0.5)
+    assert {(one.action, one.confidence) for one in subject.sets} == {(None, None)}
+
+
+def test_a_pause_after_every_repetition_is_no_rest_but_a_longer_one_is():
+    spans = spans_of(*((start, 1) for start in (0, 4, 8, 12, 40, 44, 48)))
+    subject = describe_subject([stretch(spans, 0, 50, repetitions=spans)], None, None)
+    assert [one.count for one in subject.sets] == [4, 3]
+
+
+def test_actions_keep_their_own_tempo_and_doubts():
+    slow, fast = spans_of((0, 3), period=2), spans_of((6, 8), period=0.5)
+    other = (Alternative(4, "in pairs"),)
+    stretches = [
+        stretch(slow, 0, 6, 7, repetitions=slow, confidence=0.9),
+        stretch(fast, 6, 10, 2, repetitions=fast, confidence=0.5, doubt="fast", alternatives=other),
+    ]
+    count, subject = joined(stretches), describe_subject(stretches, None, None)
+    assert [(one.action, one.tempo) for one in subject.sets] == [("A", 30), ("B", 120)]
+    assert (subject.tempo, count.confidence, count.doubt) == (120, 0.45, "fast (6s to 10s)")
+    assert [alternative.count for alternative in count.alternatives] == [3 + 4]
+    assert running_count(subject.repetitions, 5) == ["2", "(set 1: 2)"]
+    assert running_count(subject.repetitions, 7.2) == ["5", "(set 2: 2)"]

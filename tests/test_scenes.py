@@ -1,0 +1,132 @@
+"""Sets, hints and subjects, from the video file to the result."""
+
+from pathlib import Path
+
+import av
+import figures
+import numpy as np
+import pytest
+from support import SHARED, ask, invoke, needs_shared, write_video
+
+import pipeline
+from data.sources.reading import read_source
+
+CASES = SHARED / "cases"
+
+
+def filmed(path, *people, seed=0):
+    people = [(figures.timeline(steps), x, height) for steps, x, height in people]
+    return write_video(path, figures.film(*people, seed=seed), fps=figures.FPS)
+
+
+def sets_of(counted):
+    return " ".join(f"{one.action}{one.count}" for one in counted.sets)
+
+
+def centre(subject):
+    return subject.region[0] + subject.region[2] / 2
+
+
+@pytest.fixture(scope="module")
+def workout(tmp_path_factory):
+    """Squats of 1 s from 3 s on, kicks from 9 s on, and squats again from 18 s on."""
+    steps = [("enter", 4, 3), ("squat", 6, 6), ("kick", 4, 6), ("rest", 0, 3), ("squat", 4, 4)]
+    steps += [("rest", 0, 1), ("leave", 3, 3)]
+    return filmed(tmp_path_factory.mktemp("clips") / "workout.mp4", (steps, 0.5, 0.7))
+
+
+@pytest.fixture(scope="module")
+def pair(tmp_path_factory):
+    people = ([("squat", 4, 8)], 0.25, 0.6), ([("jack", 9, 8)], 0.72, 0.6)
+    return filmed(tmp_path_factory.mktemp("clips") / "pair.mp4", *people)
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("name", "outcomes"),
+    [
+        ("steady", ["A4"]),
+        ("two_exercises", ["A4 B6"]),
+        ("walk_in_and_out", ["A4"]),
+        ("both_then_alternate", ["A10", "A7", "A4 B6", "A4 B3"]),
+    ],
+)
+def test_one_person_s_cases(name, outcomes):
+    counted = pipeline.count(CASES / f"{name}.mp4")
+    assert sets_of(counted) in outcomes and len(counted.subjects) == 1
+    if name == "two_exercises":
+        assert [one.tempo for one in counted.sets] == pytest.approx([30, 60], rel=0.05)
+
+
+@needs_shared
+def test_the_case_of_two_people():
+    left, right = sorted(pipeline.count(CASES / "two_people.mp4").subjects, key=centre)
+    assert (left.count, right.count) == (5, 8) and centre(left) < 160 < centre(right)
+
+
+def test_a_workout_is_its_sets_without_the_walking(workout):
+    counted = pipeline.count(workout)
+    assert sets_of(counted) == "A6 B4 A4" and round(counted.estimate) == counted.count == 14
+    bounds = [(one.start, one.end) for one in counted.sets]
+    np.testing.assert_allclose(bounds, [(3, 9), (9, 15), (18, 22)], atol=0.6)
+    assert counted.tempo == pytest.approx(60, rel=0.07)  # that of the squats
+    confidences = [one.confidence for one in counted.sets]
+    assert np.prod(confidences) == pytest.approx(counted.confidence, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("hints", "sets"),
+    [
+        (["9s-10.5s"], "A6 B4 A4"),
+        (["3s-5s"], "A3 B4 A2"),
+        (["9s-12s"], "A6 B2 A4"),
+        (["9s-12s", "18s-20s"], "A3 B2 A2"),
+    ],
+)
+def test_a_hint_changes_only_the_action_that_it_marks(workout, hints, sets):
+    assert sets_of(pipeline.count(workout, first_cycle=hints)) == sets
+
+
+def test_a_hint_picks_its_subject_and_spares_the_other(pair):
+    for hint, counts in (("0s-2s", [4, 9]), ((0, 13), [9, 4])):
+        counted = pipeline.count(pair, first_cycle=hint)
+        assert [subject.count for subject in counted.subjects] == counts
+        assert counted.count == counts[0] and counted.hinted
+    outside = ask("predict", pair, "--first-cycle", "0-30", "--first-cycle", "9s-11s", status=1)
+    assert "9s-11s" in outside["failed"][0]["reason"]
+
+
+def test_every_output_shows_both_subjects(pair, here):
+    options = "--csv", "reps.csv", "--manifest", "drafts.csv", "--overlay", "shown.mp4"
+    text = invoke("predict", pair, *options).stdout
+    subjects = pipeline.count(pair).subjects
+    assert len(Path("reps.csv").read_text().splitlines()) == 1 + 4 + 9
+    drafts = {(row.crop, row.count, row.draft) for row in read_source("drafts.csv").rows}
+    assert drafts == {(subject.region, subject.count, True) for subject in subjects}
+    plain, shown = (
+        next(av.open(str(path)).decode(video=0)).to_ndarray(format="rgb24").astype(int)
+        for path in (pair, "shown.mp4")
+    )
+    is_drawn = np.abs(shown - plain).max(2) > 25
+    for subject in subjects:
+        x, y, width, _ = subject.region
+        assert is_drawn[y, x : x + width].mean() > 0.8
+        assert f"--crop {','.join(map(str, subject.region))}" in text
+
+
+def test_two_in_step_and_one_person_s_limbs_are_one_subject(here):
+    jacks = [("jack", 5, 6)]
+    for people in ([(jacks, 0.5, 0.8)], [(jacks, 0.25, 0.6), (jacks, 0.75, 0.5)]):
+        [subject] = pipeline.count(filmed("a.mp4", *people)).subjects
+        assert subject.count == 5
+
+
+def test_a_cut_parts_exercises_and_a_crop_keeps_the_picture_s_pixels(here):
+    shots = [
+        figures.film((figures.timeline([step]), 0.7, 0.6), seed=seed)
+        for seed, step in enumerate([("squat", 3, 4), ("kick", 5, 5)])
+    ]
+    night = [255 - picture for picture in shots[1]]
+    counted = pipeline.count(write_video("a.mp4", shots[0] + night, fps=15), crop="120,0,200,240")
+    assert sets_of(counted) == "A3 B5"
+    assert centre(counted.subjects[0]) == pytest.approx(0.7 * 320, abs=35)
