@@ -20,14 +20,18 @@ _SECONDS_FOR_A_WORKER, _SECONDS_FOR_THE_REST = 600, 60
 
 
 class Worker:
-    """One device with the encoder loaded."""
+    """One device. The encoder comes with each call, so a restarted worker loads it again."""
 
-    def __init__(self, encoder: Encoder, cores: int, device: str, precision: str) -> None:
+    def __init__(self, cores: int, device: str, precision: str) -> None:
         os.environ["OMP_NUM_THREADS"] = str(cores)
-        self.lanes = Lanes(encoder, device, precision)
+        self.options = device, precision
+        self.lanes: Lanes | None = None
 
-    def encode(self, jobs: list[Job]) -> list[Outcome]:
-        return list(encode(self.lanes.kind, lambda: self.lanes, jobs, lambda tokens: None))
+    def encode(self, shared: list[Any], jobs: list[Job]) -> list[Outcome]:
+        import ray
+
+        self.lanes = lanes = self.lanes or Lanes(ray.get(shared[0]), *self.options)
+        return list(encode(lanes.kind, lambda: lanes, jobs, lambda tokens: None))
 
 
 @contextmanager
@@ -64,12 +68,13 @@ def encode_on(
         return
     count, cores, gpus = _capacity(ray, device)
     actor = ray.remote(num_cpus=cores, num_gpus=gpus, max_restarts=-1, max_task_retries=_RETRIES)
-    options = ray.put(encoder), max(cores, 1), "cuda:0" if gpus else "cpu", precision
+    shared = [ray.put(encoder)]  # Ray fetches no reference that is inside a list.
+    options = max(cores, 1), "cuda:0" if gpus else "cpu", precision
     workers = [actor(Worker).remote(*options) for _ in range(min(count, len(jobs)))]
-    pool, cause = ray.util.ActorPool(_started(ray, workers)), ""
+    pool, cause = ray.util.ActorPool(_started(ray, workers, shared)), ""
     del workers  # Ray ends a worker that nothing refers to.
     for group in _grouped(jobs, _TOKENS_IN_A_GPU_CALL if gpus and together else 0):
-        pool.submit(lambda worker, jobs: worker.encode.remote(jobs), group)
+        pool.submit(lambda worker, jobs: worker.encode.remote(shared, jobs), group)
     unfinished = {job.entries[0].key: job for job in jobs}
     while pool.has_next():
         while pool.pop_idle():  # Its place may be needed by one whose node was lost.
@@ -103,9 +108,9 @@ def _capacity(ray: Any, device: str | None) -> tuple[int, int, int]:
     return sum(n // cores for n, _ in sizes), cores, 0
 
 
-def _started(ray: Any, workers: list[Any]) -> list[Any]:
+def _started(ray: Any, workers: list[Any], shared: list[Any]) -> list[Any]:
     """Leave out those that fail to start, or find no room soon after the first."""
-    asked = {worker.__ray_ready__.remote(): worker for worker in workers}
+    asked = {worker.encode.remote(shared, []): worker for worker in workers}
     ray.wait(list(asked), timeout=_SECONDS_FOR_A_WORKER)
     started, cause = [], "none could be placed"
     for answer in ray.wait(list(asked), num_returns=len(asked), timeout=_SECONDS_FOR_THE_REST)[0]:
