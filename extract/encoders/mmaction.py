@@ -58,7 +58,10 @@ class Recogniser(ModuleEncoder):
         notices = MMLogger.get_current_instance()
         was_disabled, notices.disabled = notices.disabled, True  # It writes to standard output.
         try:
-            with models.switch_scope_and_registry("mmaction"):
+            with (
+                models.switch_scope_and_registry("mmaction"),
+                warnings.catch_warnings(action="ignore"),
+            ):
                 return self.load_strictly(models.build(settings), self.tensors)
         finally:
             notices.disabled = was_disabled

@@ -1,5 +1,7 @@
 """mmaction2's own SwinTransformer3D: the reference for parity and speed."""
 
+import warnings
+
 import torch
 from torch import Tensor
 
@@ -17,7 +19,8 @@ class ReferenceSwin:
         size = Architecture.of(weights)
         heads = [(size.width << stage) // HEAD_WIDTH for stage in range(len(size.depths))]
         arch = {"embed_dims": size.width, "depths": size.depths, "num_heads": heads}
-        self.model = import_models().get("SwinTransformer3D")(arch=arch, pretrained2d=False)
+        with warnings.catch_warnings(action="ignore"):
+            self.model = import_models().get("SwinTransformer3D")(arch=arch, pretrained2d=False)
         renamed = {f"norm3{k[4:]}" if k.startswith("norm.") else k: t for k, t in weights.items()}
         self.model.load_state_dict(dict(self.model.named_buffers()) | renamed, strict=True)
         self.model.to(device).eval()
