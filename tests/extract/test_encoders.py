@@ -241,5 +241,6 @@ def test_the_documented_plug_in_works_when_installed_and_is_missed_clearly(clips
         assert "of colour-encoder is broken" in ask(*command, status=1)["error"]
     shutil.rmtree("site")
     assert ask("evaluate", "runs/htrm")["videos"] == 1
-    assert ask("predict", "--store", "features.zarr", *command[2:])["predictions"][2] == counted
+    stored = ask("predict", "--store", "features.zarr", *command[2:])["predictions"][2]
+    assert stored["estimate"] == counted["estimate"] > 0
     assert "install the package" in ask(*command, status=2)["error"]

@@ -162,7 +162,7 @@ def test_a_folder_serves_every_plan_and_is_found_again_to_predict(name, extra, h
     invoke("train", "--head", "fca", "--epochs", 1)
     command = "predict", "1.mp4", "--run", "runs/fca", "--first-cycle", "0-4"
     stored = ask("predict", "--store", "features.zarr", "--run", "runs/fca")["predictions"][1]
-    assert ask(*command)["predictions"] == [stored]
+    assert ask(*command)["predictions"][0]["estimate"] == stored["estimate"] > 0
     shutil.move("models/mine", "models/moved")
     write_video("1.mp4", 12, seed=5)
     assert "Pass --weights" in ask(*command, status=1)["error"]

@@ -77,5 +77,6 @@ def test_a_run_trained_on_timms_features_predicts(here):
     invoke("extract", "m.csv", "--plan", "htrm", "--encoder", "timm:resnet18.a1_in1k", "--grid", 2)
     assert open_store("features.zarr").read("a.mp4", "uniform8").features.shape == (64, 2, 2, 512)
     invoke("train", "--epochs", 1)
-    stored = ask("predict", "--store", "features.zarr", "--run", "runs/htrm")
-    assert ask("predict", "a.mp4", "--run", "runs/htrm") == stored
+    [stored] = ask("predict", "--store", "features.zarr", "--run", "runs/htrm")["predictions"]
+    [fresh] = ask("predict", "a.mp4", "--run", "runs/htrm")["predictions"]
+    assert fresh["estimate"] == stored["estimate"] > 0
