@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from data.errors import VideoError
-from data.filling.content import Stamp
 from data.records import Crop, Video
+from data.sources.content import Stamp
 from data.store.formats.base import Features
 from data.views import Cut, View
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from data import limits
 from data.errors import VideoError
-from data.filling.content import Hashes, Stamp, stamp
 from data.records import Problem, Video
+from data.sources.content import Hashes, Stamp, stamp
 from data.sources.rows import Dataset, Row, resolve
 from data.support.console import progress
 from data.support.parallel import cores, in_parallel

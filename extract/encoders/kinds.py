@@ -10,8 +10,8 @@ import msgspec
 
 from data import defaults
 from data.errors import PipelineError
-from data.filling.content import Hashes, stamp
 from data.records import IMPORTED, Kind
+from data.sources.content import Hashes, stamp
 from data.support import cache
 from extract.encoders.choice import Choice
 

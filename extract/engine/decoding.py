@@ -11,9 +11,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from data.errors import VideoError
-from data.filling.content import content_hash, stamp
 from data.filling.jobs import Job, Outcome
 from data.records import Kind
+from data.sources.content import content_hash, stamp
 from data.store.formats.base import Features
 from data.support.parallel import cores
 from extract.video.decode import decode

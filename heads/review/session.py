@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from data.errors import PipelineError, VideoError
-from data.filling.content import stamp
 from data.filling.survey import timeline_of
 from data.records import Crop, Span, Video
+from data.sources.content import stamp
 from data.sources.editing.cells import Cells, cells_of, with_cells
 from data.sources.editing.manifest import OpenManifest
 from data.sources.editing.own import manifest_for

@@ -13,7 +13,7 @@ import xxhash
 from filelock import FileLock
 
 from data.errors import PipelineError
-from data.filling.content import Stamp, stamp
+from data.sources.content import Stamp, stamp
 from data.sources.editing.cells import Cells, as_written, cells_of, with_cells
 from data.sources.editing.journal import GROUPS, Journal
 from data.sources.editing.sheet import BusyError, Sheet, is_plain_manifest
