@@ -169,7 +169,7 @@ def _sets(sets: "list[Set]") -> list[str]:
     shown = []
     for number, one in enumerate(sets if sets[1:] else [], start=1):
         action = f", action {one.action}" if one.action else ""
-        rest = f", then {one.rest:.1f}s of rest" if one.rest and round(one.rest, 1) else ""
+        rest = f", then {one.rest:.1f}s of rest" if one.rest and round(one.rest) else ""
         when = f"{one.start:.1f}s to {one.end:.1f}s"
         shown.append(f"  Set {number}{action}, {when}: {_figures(one)}{rest}")
     return shown

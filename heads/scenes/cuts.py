@@ -1,4 +1,4 @@
-"""Cuts between shots."""
+"""Cuts between shots, and the stills that an editor puts beside them."""
 
 from itertools import pairwise
 
@@ -10,6 +10,7 @@ from heads.scenes.clips import Clip
 _SUDDEN = 3.0  # times any other step nearby
 _NEARBY = [1, 1, 1, 1, 0, 1, 1, 1, 1]  # tokens
 _SHORTEST_SHOT = 2.0  # seconds: a run of quicker cuts is counted as one shot
+_STILL = 0.02  # of the greatest squared distance in a shot
 _TOKENS_AT_ONCE = 1024
 
 
@@ -28,4 +29,18 @@ def shots_of(clip: Clip) -> list[Clip]:
     cuts = 1 + np.flatnonzero(step > np.maximum(np.concatenate(spreads), sudden))
     is_long = np.diff(clip.edges[[0, *cuts, -1]]) >= _SHORTEST_SHOT
     bounds = [0, *cuts[is_long[:-1] | is_long[1:]], len(clip)]
-    return [clip.tokens(first, last) for first, last in pairwise(bounds)]
+    shots = [clip.tokens(first, last) for first, last in pairwise(bounds)]
+    return [part for shot in shots for part in _without_stills(shot)] if shots[1:] else shots
+
+
+def _without_stills(shot: Clip) -> list[Clip]:
+    """Part a held picture from either end: beside it, a faint rhythm would seem to be none."""
+    lengths = []
+    for tokens in (np.arange(len(shot)), np.arange(len(shot))[::-1]):
+        poses = shot.poses(tokens[:_TOKENS_AT_ONCE])
+        distances = np.square(poses - poses[0]).sum(1)
+        lengths.append(int(np.argmax(distances > _STILL * distances.max())))
+    rate = len(shot) / np.ptp(shot.edges)
+    first, spare = (length if length >= _SHORTEST_SHOT * rate else 0 for length in lengths)
+    bounds = sorted({0, first, len(shot) - spare, len(shot)})
+    return [shot.tokens(*ends) for ends in pairwise(bounds)]

@@ -9,9 +9,10 @@ _POSES = 8  # that stand for a repetition
 _NEIGHBOURS = 3  # repetitions on each side of a possible change
 _SAME = 0.7  # the likeness below which two perfectly regular actions differ
 _REGULAR = 0.85  # the likeness that a lone repetition is taken to have to its own kind
+_AKIN = 0.55  # of the likeness within an action, which a later set of it needs
 _LOOSE = 0.75  # of the steadiest action's likeness: less may be a stride
 _STEADY = 0.7  # the likeness of an action that stays in one place
-_TRAVEL = 0.25  # of the picture's side, which strides cover
+_TRAVEL = 0.3  # of the picture's width, which strides cover
 _EVEN = 0.3  # of the clearest pose: less says little about which action it belongs to
 
 
@@ -35,9 +36,11 @@ def likeness(one: Poses, other: Poses) -> float:
 
 def is_same_action(ones: list[Poses], others: list[Poses]) -> bool:
     """From a few movements of each."""
-    between = np.median([likeness(one, other) for one in ones for other in others])
-    within = [np.mean([*map(likeness, few, few[1:])]) for few in (ones, others) if few[1:]]
-    return _contrast(float(between), float(min(within, default=_REGULAR))) < 1
+    between = float(np.median([likeness(one, other) for one in ones for other in others]))
+    within = [float(np.mean([*map(likeness, few, few[1:])])) for few in (ones, others) if few[1:]]
+    # Two irregular actions show no contrast, but that does not make them one.
+    is_akin = between >= _AKIN * max(within, default=_REGULAR)
+    return is_akin and _contrast(between, min(within, default=_REGULAR)) < 1
 
 
 class Movements:
@@ -45,7 +48,7 @@ class Movements:
 
     def __init__(self, clip: Clip, spans: Floats) -> None:
         self._alike = np.full((len(spans), 2 * _NEIGHBOURS), np.nan)  # [repetitions, distance]
-        self._centres = np.zeros((len(spans), 2))
+        self._spans, self._centres = spans, np.zeros(len(spans))
         recent: list[Poses] = []
         for i, span in enumerate(spans):
             recent = [movement_of(clip, span), *recent[: 2 * _NEIGHBOURS - 1]]
@@ -62,9 +65,13 @@ class Movements:
             best[distance:] = np.maximum(best[distance:], alike)
         steadiest = best.max(initial=0)
         is_stride = (best < _LOOSE * steadiest) & (steadiest >= _STEADY)
+        # Before each repetition, and after the last.
+        is_break = np.pad(self._spans[1:, 0] > self._spans[:-1, 1], 1, constant_values=True)
         for first, last in runs_of(is_stride):
-            route = self._centres[max(first - 1, 0) : last + 1]
-            is_stride[first:last] = np.ptp(route, axis=0).max() >= _TRAVEL
+            # A walk comes from somewhere or leads somewhere, and one odd repetition is no walk.
+            open_ends = is_break[[first, last]].sum()
+            travels = np.ptp(self._centres[max(first - 1, 0) : last + 1]) >= _TRAVEL
+            is_stride[first:last] = travels and open_ends >= (1 if last - first > 1 else 2)
         return is_stride
 
     def changes(self, first: int, last: int) -> list[int]:
@@ -113,8 +120,8 @@ def _nearest(poses: Poses, others: Poses) -> Floats:
     return np.min([np.square(poses - other).sum(1) for other in others], axis=0)
 
 
-def _centre(movement: Poses, grid: int) -> Floats:
-    """Where it happens, as shares of the picture's height and width."""
+def _centre(movement: Poses, grid: int) -> float:
+    """Where it happens, as a share of the picture's width."""
     energy = np.square(movement).reshape(len(movement), grid, grid, -1).sum((0, 3))
-    energy = (energy / (energy.max() + 1e-20)) ** 3 + 1e-20  # Faint cells would pull it inwards.
-    return np.array([energy.sum(1), energy.sum(0)]) @ np.linspace(0, 1, grid) / energy.sum()
+    weights = (energy / (energy.max() + 1e-20)) ** 3 + 1e-20  # Faint cells would pull it inwards.
+    return float(np.average(np.linspace(0, 1, grid), weights=weights.sum(0)))

@@ -21,7 +21,7 @@ _SLIP, _SLIP_RATE = 0.3, 0.05  # cycles in all, or for each one: two rhythms thi
 _MULTIPLES = {1: 0, 2: 0.25, 1 / 2: 0.3, 3: 0.4}  # of a cycle that a hint may mark, and their costs
 _FINEST_GRID = 7
 _SMALL = 0.3  # of the picture
-_PLAIN = 0.5  # the clarity of a small region that deserves a closer look
+_PLAIN = 0.4  # the clarity of a small region that deserves a closer look
 
 # It encodes a part of the picture by itself, if the video is at hand.
 Look = Callable[[Box], Clip | None]
