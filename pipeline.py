@@ -7,6 +7,7 @@ Slow imports stand inside the functions, so that `pipeline --help` does not wait
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -80,6 +81,7 @@ def predict(
     """Count videos, or a store's features. Those that fail are in `.failed`."""
     from data.store.store import open_store
     from extract.fresh import Fresh, encoding_for
+    from extract.render.glimpses import glimpses
     from extract.render.illustration import illustrator
     from heads.choices import Choices
     from heads.counting import Counting, Outputs
@@ -96,12 +98,12 @@ def predict(
         return Counting(model, outputs, repeats, corrected).of(open_store(store, labels))
 
     dataset = choices.read(sources, videos, only_one)
-    illustrate = illustrator(dataset.rows, overlay, with_thumbnails=bool(report))
+    illustrate = illustrator(dataset.rows, overlay)
     encoding = encoding_for(model, encoder, str(weights) if weights else None)
     fresh = Fresh(dataset, model.plan, *encoding, precision, device, fps)
     with fresh.features() as found:
-        counting = Counting(model, outputs, repeats, corrected, choices.hints, fresh, illustrate)
-        return counting.of(*found)
+        seeing = fresh, illustrate, partial(glimpses, fresh.files)
+        return Counting(model, outputs, repeats, corrected, choices.hints, *seeing).of(*found)
 
 
 def status(config: AnyPath = defaults.PROJECT) -> Stages:

@@ -15,15 +15,16 @@ from data.support import outputs
 from data.support.console import log
 from heads import tables
 from heads.predict_options import PAGE_SUFFIXES
-from heads.report.stamp import is_report
+from heads.report.stamp import is_report, mark_outdated
 from heads.runs.run import Run
 from heads.scenes.records import Footage, Subject
 
 if TYPE_CHECKING:
     from heads.prediction import Predictions
+    from heads.report.pictures import Glimpse
 
-# Given a video and its subjects, it draws any overlay and returns any thumbnails.
-Illustrate = Callable[[Video, Sequence[Subject]], list[bytes]]
+# Given a video and its subjects, it draws any overlay.
+Illustrate = Callable[[Video, Sequence[Subject]], None]
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ class Outputs:
         named = [path.resolve() for path in paths if path]
         if len(set(named)) < len(named):
             raise UsageError("--report, --csv and --manifest each need a file of their own.")
+        if paths[0]:
+            mark_outdated(paths[0])
         return cls(*paths)
 
 
@@ -64,7 +67,8 @@ class Counting:
     corrected: bool = False
     hints: bool | Sequence[Range] | None = None  # See `prediction.predict`.
     footage: Footage | None = None
-    illustrate: Illustrate = lambda video, subjects: []
+    illustrate: Illustrate = lambda video, subjects: None
+    glimpse: "Glimpse | None" = None
 
     def of(
         self, store: Store, ids: Sequence[str] | None = None, failed: Sequence[Problem] = ()
@@ -85,8 +89,10 @@ class Counting:
         if self.corrected:
             take_labels(result, store)
         result.failed.extend(failed)
-        self._write_tables(store, result)
+        tabled = Predictions(result.predictions, [])  # The page lists only videos' failures.
+        self._write_tables(store, tabled)
         self._draw(store, result)
+        result.failed.extend(tabled.failed)
         return result
 
     def _write_tables(self, store: Store, result: "Predictions") -> None:
@@ -101,17 +107,16 @@ class Counting:
                 tables.write_drafts(path, result.predictions, store, files)
 
     def _draw(self, store: Store, result: "Predictions") -> None:
-        pictures = {}
         for counted in result.predictions:
             try:
-                pictures[counted.id] = self.illustrate(store.info(counted.id), counted.subjects)
+                self.illustrate(store.info(counted.id), counted.subjects)
             except (PipelineError, OSError, ValueError) as error:
                 result.failed.append(Problem(counted.id, f"it was counted, but not drawn: {error}"))
         if path := self.outputs.report:
             from heads.report import write_prediction_report
 
             with _writing(path, "the report", result):
-                write_prediction_report(path, self.run, store, result, pictures)
+                write_prediction_report(path, self.run, store, result, self.glimpse)
 
 
 @contextmanager

@@ -1,1 +1,1 @@
-"""Pictures for people: overlays, thumbnails and the demo's drawings."""
+"""Pictures for people: overlays, clips, frames to play, and the demo's drawings."""

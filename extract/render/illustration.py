@@ -1,4 +1,4 @@
-"""Pictures of a count: thumbnails of the repetitions, and a copy with a running counter."""
+"""A copy of a video with a running counter."""
 
 import io
 import os
@@ -24,43 +24,23 @@ from extract.video.container import open_video
 from extract.video.decode import decode
 from extract.video.pictures import Converter
 
-Spans = Sequence[tuple[float, float]]  # in seconds
-
-_THUMBNAIL_HEIGHT = 96
 _SIGNATURE = "counted by repcount-pipeline"
 _CONTAINERS = (".mp4", ".mov", ".mkv")
 _TICK = Fraction(1, 90_000)
 
 
 def illustrator(
-    rows: Sequence[Row], overlay: str | os.PathLike[str] | None, with_thumbnails: bool
-) -> Callable[[Video, Sequence[Subject]], list[bytes]]:
-    """Return a function that writes a video's overlay and gives its thumbnails, as asked."""
+    rows: Sequence[Row], overlay: str | os.PathLike[str] | None
+) -> Callable[[Video, Sequence[Subject]], None]:
+    """Return a function that writes a video's overlay, if one is asked for."""
     paths = {row.id: row.path for row in rows}
     targets = {} if overlay is None else overlay_paths(rows, overlay)
 
-    def illustrate(video: Video, subjects: Sequence[Subject]) -> list[bytes]:
+    def illustrate(video: Video, subjects: Sequence[Subject]) -> None:
         if targets:
             write_overlay(targets[video.id], paths[video.id], video, subjects)
-        spans = [(one.start, one.end) for main in subjects[:1] for one in main.repetitions]
-        return thumbnails(paths[video.id], video, spans) if with_thumbnails else []
 
     return illustrate
-
-
-def thumbnails(path: Path, video: Video, repetitions: Spans) -> list[bytes]:
-    """The middle of each repetition, as JPEG."""
-    middles = video.timeline.frame_of([(start + end) / 2 for start, end in repetitions])
-    numbers = middles.astype(int).clip(video.start, video.end - 1).tolist()
-    wanted, convert, pictures = sorted(set(numbers)), Converter(video.crop), {}
-    aspect = pixel_aspect(path)
-    frames = decode(path, video.timeline.n_frames, wanted, cores()) if wanted else ()
-    for number, frame in zip(wanted, frames, strict=True):
-        width, height = convert.size(frame, aspect)
-        width = int(np.clip(width * _THUMBNAIL_HEIGHT / height, 16, 4 * _THUMBNAIL_HEIGHT))
-        Image.fromarray(convert(frame, width, _THUMBNAIL_HEIGHT)).save(jpeg := io.BytesIO(), "JPEG")
-        pictures[number] = jpeg.getvalue()
-    return [pictures[number] for number in numbers]
 
 
 def overlay_paths(rows: Sequence[Row], where: str | os.PathLike[str]) -> dict[str, Path]:

@@ -1,75 +1,112 @@
-"""A run's charts, as addresses that hold the picture itself."""
+"""A run's charts, as SVG that takes its colours from the page."""
 
 import base64
 import io
-from collections.abc import Sequence
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
 
+from markupsafe import Markup
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from heads.evaluation.results import Scored
-from heads.runs.records import RunRecord
+from heads.runs.records import Epoch, RunRecord
 
-_BLUE, _ORANGE, _GREY = "#2563eb", "#d9730d", "#8a93a3"
+# Stand-ins, each of which is exchanged for a colour of theme.css.
+_BLUE, _WARN, _GREY, _FAINT = "#000001", "#000002", "#000003", "#000004"
+_COLOURS = {_BLUE: "blue", _WARN: "orange", _GREY: "grey", _FAINT: "faint"}
+_DOTS: dict[str, Any] = {"alpha": 0.7, "markersize": 5, "markeredgewidth": 0, "clip_on": False}
 _TICKS = (0, 1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000, 10_000)
 
 
 def data_address(content: bytes, kind: str) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def learning_curves(record: RunRecord) -> dict[str, str]:
+def phases(history: Sequence[Epoch], choose_after: float) -> Iterator[tuple[str, int, int]]:
+    """Each phase's name and first epoch, and the first of its epochs that can be chosen."""
+    for name, group in itertools.groupby(history, lambda epoch: epoch.phase):
+        numbers = [epoch.epoch for epoch in group]
+        yield name, numbers[0], numbers[0] - 1 + max(1, math.ceil(choose_after * len(numbers)))
+
+
+def learning_curves(record: RunRecord, choose_after: float) -> dict[str, Markup]:
     """The loss, and the error on the videos that chose the checkpoint, by their titles."""
     epochs = [epoch for epoch in (record.start, *record.history) if epoch]
-    series = {
-        "Training loss": [(e.epoch, e.loss) for e in epochs if e.loss is not None],
-        "MAE that chose the checkpoint": [(e.epoch, e.mae) for e in epochs if e.mae is not None],
-    }
-    charts = {}
-    for title, points in series.items():
-        if points:
-            axes = _axes("epoch", "")
+    losses = [(e.epoch, e.loss) for e in epochs if e.loss is not None]
+    errors = [(e.epoch, e.mae) for e in epochs if e.mae is not None]
+    stretches, charts = list(phases(record.history, choose_after)), {}
+    for title, points in {"Training loss": losses, "MAE that chose the checkpoint": errors}.items():
+        if not points:
+            continue
+        with _style(title):
+            axes = _axes("epoch", "lower is better")
             axes.plot(
                 *zip(*points, strict=True), color=_BLUE, marker="." if len(points) < 30 else ""
             )
-            axes.axvline(record.best_epoch, color=_ORANGE, linestyle=":", label="kept")
+            axes.axvline(record.best_epoch, color=_WARN, linestyle=":", label="kept")
+            _mark_phases(axes, stretches, was_chosen=bool(errors))
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
             axes.set_ylim(bottom=0)
-            axes.legend(frameon=False)
-            charts[title] = _address(axes)
+            charts[title] = _svg(axes)
     return charts
 
 
-def predicted_against_true(rows: Sequence[Scored]) -> str:
-    axes = _axes("labelled count", "predicted count")
-    top = 1.2 * max(max(row.truth, row.estimate) for row in rows) + 1
-    axes.plot([0, top], [0, top], color=_GREY, linewidth=1)
-    for label, colour, hit in (("within one", _BLUE, True), ("further off", _ORANGE, False)):
-        chosen = [row for row in rows if (abs(row.count - row.truth) <= 1) == hit]
-        truths, estimates = [row.truth for row in chosen], [row.estimate for row in chosen]
-        axes.scatter(truths, estimates, 20, colour, alpha=0.65, linewidths=0, label=label)
-    axes.set_xscale("symlog", linthresh=2)
-    axes.set_yscale("symlog", linthresh=2)
-    ticks = [tick for tick in _TICKS if tick < top]
-    axes.set_xticks(ticks, map(str, ticks))
-    axes.set_yticks(ticks, map(str, ticks))
-    axes.set(xlim=(0, top), ylim=(0, top))
-    axes.legend(frameon=False, loc="upper left")
-    return _address(axes)
+def predicted_against_true(rows: Sequence[Scored]) -> Markup:
+    with _style("counts"):
+        axes = _axes("labelled count", "predicted count")
+        top = 1.2 * max(max(row.truth, row.estimate) for row in rows) + 1
+        axes.plot([0, top], [0, top], color=_GREY, linewidth=1)
+        for label, colour, hit in (("within one", _BLUE, True), ("further off", _WARN, False)):
+            chosen = [row for row in rows if (abs(row.count - row.truth) <= 1) == hit]
+            truths, estimates = [row.truth for row in chosen], [row.estimate for row in chosen]
+            axes.plot(truths, estimates, "o" if hit else "D", color=colour, label=label, **_DOTS)
+        axes.set_xscale("symlog", linthresh=2)
+        axes.set_yscale("symlog", linthresh=2)
+        ticks = [tick for tick in _TICKS if tick < top]
+        axes.set_xticks(ticks, map(str, ticks))
+        axes.set_yticks(ticks, map(str, ticks))
+        axes.set(xlim=(0, top), ylim=(0, top))
+        return _svg(axes)
+
+
+def _mark_phases(axes: Axes, stretches: list[tuple[str, int, int]], was_chosen: bool) -> None:
+    label = "cannot be chosen"
+    for name, first, choosable in stretches:
+        if was_chosen and choosable > first:
+            axes.axvspan(first - 0.5, choosable - 0.5, color=_GREY, alpha=0.25, lw=0, label=label)
+            label = ""
+        if stretches[1:]:
+            axes.axvline(first - 0.5, color=_GREY, linewidth=1)
+            axes.text(first - 0.5, 1.02, name, transform=axes.get_xaxis_transform(), fontsize=9)
+
+
+def _style(salt: str) -> AbstractContextManager[None]:
+    """With a fixed salt, the same run gives the same page."""
+    inked = ("text.color", "axes.edgecolor", "axes.labelcolor", "xtick.color", "ytick.color")
+    settings: Any = {"svg.hashsalt": salt, "svg.fonttype": "none", "text.parse_math": False}
+    return rc_context(settings | dict.fromkeys(inked, _FAINT))
 
 
 def _axes(across: str, up: str) -> Axes:
-    axes = Figure(figsize=(4.2, 3.2), layout="constrained").add_subplot(xlabel=across, ylabel=up)
+    axes = Figure(figsize=(4.0, 3.3), layout="constrained").add_subplot(xlabel=across, ylabel=up)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(color=_GREY, alpha=0.2)
+    axes.grid(color=_GREY, alpha=0.25)
     return axes
 
 
-def _address(axes: Axes) -> str:
-    content, figure = io.BytesIO(), axes.get_figure(root=True)
+def _svg(axes: Axes) -> Markup:
+    content, figure = io.StringIO(), axes.get_figure(root=True)
     assert figure
-    with rc_context({"svg.hashsalt": "report"}):  # The same run then gives the same page.
-        figure.savefig(content, format="svg", metadata={"Date": None, "Creator": None})
-    return data_address(content.getvalue(), "svg+xml")
+    figure.legend(frameon=False, loc="outside lower center", ncols=2)
+    unsaid = dict.fromkeys(("Date", "Creator", "Format", "Type"))
+    figure.savefig(content, format="svg", transparent=True, metadata=unsaid)
+    svg = content.getvalue()[content.getvalue().index("<svg") :]
+    for stand_in, name in _COLOURS.items():
+        svg = svg.replace(f": {stand_in}", f": var(--{name})")
+    return Markup(svg)

@@ -1,27 +1,35 @@
 """Filling the templates."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import numpy as np
+from markupsafe import Markup
 
+from data.errors import PipelineError
+from data.records import Problem
 from data.store.store import Store
 from data.support import outputs, words
 from data.support.console import printable, progress
 from heads import summaries
 from heads.evaluation import Task
-from heads.prediction import Predictions
-from heads.report import cards, charts
+from heads.prediction import Prediction, Predictions
+from heads.report import cards, charts, pictures, verdicts
 from heads.report.stamp import contents_for, is_report
 from heads.runs.folder import REPORT
 from heads.runs.run import Run
-from heads.samples import read_sample
+from heads.samples import Sample, read_sample
 
 _MOST_CARDS = 1000  # The other videos get a row of a table.
-_MOST_THUMBNAILS = 3000  # on a page
 _WORST = 8
+
+
+def _clock(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds, 1), 60)
+    return f"{minutes:.0f}:{rest:04.1f}"
+
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("heads.report"),
@@ -31,11 +39,13 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     finalize=lambda value: printable(value) if type(value) is str else value,
 )
-_TEMPLATES.globals |= {"summaries": summaries, "WIDTH": cards.WIDTH, "HEIGHT": cards.HEIGHT}
-_TEMPLATES.filters["counted"] = words.counted
-_TEMPLATES.filters["clock"] = lambda t: (
-    f"{t:.1f} s" if t < 60 else f"{t // 60:.0f}:{int(t % 60):02}"
-)
+_TEMPLATES.globals |= {
+    "summaries": summaries,
+    "WIDTH": cards.WIDTH,
+    "HEIGHT": cards.HEIGHT,
+    "inline": lambda name: Markup((Path(__file__).parent / name).read_text(encoding="utf-8")),
+}
+_TEMPLATES.filters |= {"counted": words.counted, "clock": _clock}
 
 
 def write_run_report(
@@ -51,6 +61,12 @@ def write_run_report(
     path = outputs.claim(out or (folder or Path()) / REPORT, is_report, "--out")
     evaluation, counted = task.perform()
     rows = sorted(evaluation.predictions, key=lambda r: -abs(r.count - r.truth) / max(r.truth, 1))
+    by_id = {prediction.id: prediction for prediction in counted.predictions}
+    drawn = _drawn(task.run, task.store, counted, [by_id[row.id] for row in rows])
+    videos = [
+        (row, prediction, card, verdicts.kind_of_error(row.count, row.truth, sample))
+        for (prediction, card, sample), row in zip(drawn, rows, strict=False)
+    ]
     contents = contents_for(task)
     return _write(
         path,
@@ -59,12 +75,16 @@ def write_run_report(
         name=folder.resolve().name if folder else task.run.name,
         store=Path(task.store.location).name,
         result=evaluation,
-        curves=charts.learning_curves(record),
-        scatter=charts.predicted_against_true(rows),
-        worst=[row for row in rows[:_WORST] if row.count != row.truth],
+        comparisons=verdicts.comparisons(evaluation),
+        charts={
+            "Predicted against labelled counts": charts.predicted_against_true(rows),
+            **charts.learning_curves(record, task.run.settings.choose_after),
+        },
+        videos=videos,
+        worst=[(row, kind) for row, *_, kind in videos[:_WORST] if row.count != row.truth],
+        undrawn=[by_id[row.id] for row in rows[_MOST_CARDS:]],
         others=contents.others,
         unshown=contents.unshown,
-        **_videos(task.run, task.store, counted, [row.id for row in rows], {}),
     )
 
 
@@ -72,45 +92,45 @@ def write_prediction_report(
     path: str | Path,
     run: Run,
     store: Store,
-    predictions: Predictions,
-    thumbnails: Mapping[str, Sequence[bytes]],
+    result: Predictions,
+    glimpse: pictures.Glimpse | None = None,
 ) -> Path:
-    """Write the page of what `predict` returned, with JPEG pictures of the repetitions."""
-    ids = [prediction.id for prediction in predictions.predictions]
+    """Write the page of what `predict` returned. Pictures that fail are added to `.failed`."""
+    path, predictions, videos = outputs.claim(path, is_report, "--report"), result.predictions, []
+    for place, (prediction, card, _) in enumerate(_drawn(run, store, result, predictions)):
+        video, sharing = store.info(prediction.id), min(len(predictions), _MOST_CARDS)
+        seen = pictures.Pictures(pictures.uncounted(prediction, video))
+        try:
+            if glimpse:
+                seen = pictures.pictures_of(prediction, video, glimpse, place, sharing)
+        except (PipelineError, OSError, ValueError) as error:
+            result.failed.append(Problem(video.id, f"it was counted, but not pictured: {error}"))
+        videos.append((prediction, card, seen, video.labels.truth))
     return _write(
-        outputs.claim(path, is_report, "--report"),
+        path,
         "predictions.html",
         stamp="",
         name=Path(run.name).name,
-        failed=predictions.failed,
-        counted_ids=set(ids),
-        total=sum(prediction.count for prediction in predictions.predictions),
-        **_videos(run, store, predictions, ids, thumbnails),
+        made=datetime.now().astimezone(),
+        predictions=predictions,
+        failed=result.failed,
+        videos=videos,
+        most_clips=pictures.MOST_CLIPS if glimpse else None,
+        undrawn=predictions[_MOST_CARDS:],
     )
 
 
-def _videos(
-    run: Run,
-    store: Store,
-    counted: Predictions,
-    ids: list[str],
-    thumbnails: Mapping[str, Sequence[bytes]],
-) -> dict[str, Any]:
-    by_id = {prediction.id: prediction for prediction in counted.predictions}
-    shown, drawn = ids[:_MOST_CARDS], []
+def _drawn(
+    run: Run, store: Store, counted: Predictions, predictions: Sequence[Prediction]
+) -> Iterator[tuple[Prediction, cards.Card, Sample]]:
+    shown = predictions[:_MOST_CARDS]
     side = 320 if len(shown) <= 30 else 160 if len(shown) <= 200 else 64
     with progress("Drawing", len(shown)) as advance:
-        for id in shown:
-            sample = read_sample(store, store.info(id), run.views[:1], *run.pooling(store.kind))
-            pictures = _spread(thumbnails.get(id, ()), _MOST_THUMBNAILS // len(shown))
-            drawn.append(cards.draw_card(by_id[id], counted.counts[id], sample, pictures, side))
+        for prediction in shown:
+            video = store.info(prediction.id)
+            sample = read_sample(store, video, run.views[:1], *run.pooling(store.kind))
+            yield prediction, cards.draw_card(counted.counts[video.id], sample, side), sample
             advance()
-    return {"cards": drawn, "undrawn": [by_id[id] for id in ids[_MOST_CARDS:]]}
-
-
-def _spread(pictures: Sequence[bytes], most: int) -> list[bytes]:
-    places = np.linspace(0, len(pictures) - 1, min(most, len(pictures)))
-    return [pictures[round(place)] for place in places]
 
 
 def _write(path: Path, template: str, **values: Any) -> Path:

@@ -24,6 +24,7 @@ export class Timeline {
   #view = { from: 0, to: 1 };
   #bars = new Map();
   #current;
+  #width = 700; // until it is laid out
 
   constructor(root) {
     this.root = root;
@@ -31,13 +32,16 @@ export class Timeline {
     for (const name of ["sets", "repetitions", "labelled", "axis"])
       root.append((this.#lanes[name] = element("div", { className: `lane ${name}` })));
     root.append(this.#playhead);
-    new ResizeObserver(() => this.draw(this.#view)).observe(root);
+    new ResizeObserver(([{ contentRect }]) => {
+      this.#width = contentRect.width || this.#width;
+      this.draw(this.#view);
+    }).observe(root);
   }
 
   /** `repetitions` and `labelled` are [start, end]; `sets` are {start, end, text}. */
   draw(view) {
     const { from, to, sets = [], repetitions = [], labelled = [] } = (this.#view = view);
-    const perSecond = (this.root.clientWidth || 700) / (to - from);
+    const perSecond = this.#width / (to - from);
     const visible = ([start, end]) => end >= from && start < to;
     const lasting = repetitions.reduce((sum, [start, end]) => sum + end - start, 0);
     const pixels = (perSecond * lasting) / repetitions.length;
