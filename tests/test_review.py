@@ -172,6 +172,36 @@ def test_every_edit_by_key_and_by_mouse(served, browser):
         expect(page.locator("#crop")).to_have_value("40, 24, 80, 48")
 
 
+def test_any_edits_leave_cycles_that_a_manifest_takes(served, browser):
+    edits = """async draws => {
+        const [c, s] = [await import('./static/cycles.js'), await import('./static/sets.js')];
+        const bounds = {start: 20, end: 400};
+        let cycles = [];
+        return draws.map(([kind, pick, frame, far]) => {
+            const i = pick % cycles.length;
+            return cycles = [
+                () => c.added(cycles, [frame, Math.min(frame + far, 400)]),
+                () => c.resized(cycles, i, far % 2, frame, bounds),
+                () => c.moved(cycles, i, far - 30, bounds),
+                () => c.split(cycles, i, frame),
+                () => c.merged(cycles, i),
+                () => c.doubled(cycles),
+                () => c.halved(cycles),
+                () => s.withTotal(s.setsOf(cycles, [frame], f => f / 30), 1 + pick % 9),
+            ][cycles.length ? kind : 0]();
+        });
+    }"""
+    draws = np.random.default_rng(0).integers((0, 0, 20, 0), (8, 99, 400, 60), (1500, 4)).tolist()
+    with served() as address, visiting(browser, address.url) as page:
+        results = json.loads(
+            page.evaluate(f"draws => ({edits})(draws).then(JSON.stringify)", draws)
+        )
+    assert len({len(cycles) for cycles in results}) > 10
+    for cycles in results:
+        bounds = [20, *np.ravel(cycles), 400]
+        assert bounds == sorted(bounds) and all(first < last for first, last in cycles)
+
+
 def test_counting_again_from_one_repetition_keeps_a_set_that_was_corrected(served, browser):
     with served() as address, visiting(browser, address.url) as page:
         expect(page.locator("#count")).to_have_text("5")
@@ -269,6 +299,16 @@ def test_from_drafts_through_a_kill_to_a_trained_run_and_a_corrected_overlay(her
     assert [row["truth"] for row in ask("evaluate", "runs/mine")["predictions"]] == [
         checked[2].count
     ]
+    review = open_review("m.csv", "runs/mine", counter, Playback)
+    with serving(review) as address, visiting(browser, address.url) as page:
+        page.click("#videos li >> nth=2")
+        expect(page.locator("#count")).to_have_text(str(checked[2].count))
+        press(page, "Shift+H")
+        checked[2] = saved(page, 2)
+    redone = [
+        stage["name"].split()[0] for stage in ask("run")["stages"] if stage["action"] == "ran"
+    ]
+    assert redone == ["extract", "evaluate"]  # The video is a test's, and so trained nothing.
     shown = ask("predict", "m.csv", "--corrected", "--overlay", "drawn")["predictions"]
     assert [(one["count"], one["corrected"]) for one in shown] == [(r.count, True) for r in checked]
     assert len(list(Path("drawn").iterdir())) == 3

@@ -19,8 +19,9 @@ from data.sources.folders import frames_in
 from data.support.parallel import cores
 from extract.render.illustration import pixel_aspect
 from extract.video.container import open_video
+from extract.video.decode import WORTH_SKIPPING
 from extract.video.pictures import Converter, read_image
-from extract.video.probe import every_frame, probe, read_index
+from extract.video.probe import Index, every_frame, probe, read_index
 
 _Frames = Generator[tuple[int, av.VideoFrame], None, None]
 
@@ -36,6 +37,8 @@ class Playback:
         self.length: Length = probe(path)
         self._images = frames_in(path) if path.is_dir() else []
         self._index = None if self._images else read_index(path)
+        if self._index and not _is_true(self._index, path):
+            self.length, self._index = probe(path, thorough=True), None
         # Where packets are not frames, a keyframe that was passed is found again by its picture.
         self._landmarks: dict[int, tuple[int, int]] = {}
         self._cursor: _Frames = self._from_the_start()
@@ -61,7 +64,7 @@ class Playback:
         self._next = -2 * _NEAR
         found = next((frame for at, frame in self._cursor if at == number), None)
         if found is None:
-            self._cursor = self._from_the_start()
+            self._cursor, self._index = self._from_the_start(), None
             found = next((frame for at, frame in self._cursor if at == number), None)
         if found is None:
             raise MiscountError(f"it has no frame {number}; convert it to H.264")
@@ -124,6 +127,16 @@ class Playback:
 def as_jpeg(picture: np.ndarray, quality: int = 80) -> bytes:
     Image.fromarray(picture).save(content := io.BytesIO(), "JPEG", quality=quality)
     return content.getvalue()
+
+
+def _is_true(index: Index, path: Path) -> bool:
+    """Whether packets are frames: all of them in a small file, and the first in a large one."""
+    stamps = index.stamps[index.shown].tolist()
+    with open_video(path, cores()) as (container, stream):
+        is_large = stream.width * stream.height * len(stamps) > WORTH_SKIPPING
+        most = _NEAR if is_large else None
+        frames = itertools.islice(every_frame(container, stream), most)
+        return [frame.pts for frame in frames] == stamps[:most]
 
 
 def _digest(frame: av.VideoFrame) -> int:

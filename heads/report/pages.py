@@ -31,6 +31,10 @@ def _clock(seconds: float) -> str:
     return f"{minutes:.0f}:{rest:04.1f}"
 
 
+def _chance(probability: float) -> str:
+    return f"{min(probability, 0.99):.0%}"  # Rounding must not make a certainty.
+
+
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("heads.report"),
     autoescape=True,
@@ -45,7 +49,7 @@ _TEMPLATES.globals |= {
     "HEIGHT": cards.HEIGHT,
     "inline": lambda name: Markup((Path(__file__).parent / name).read_text(encoding="utf-8")),
 }
-_TEMPLATES.filters |= {"counted": words.counted, "clock": _clock}
+_TEMPLATES.filters |= {"counted": words.counted, "clock": _clock, "chance": _chance}
 
 
 def write_run_report(

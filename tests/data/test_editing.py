@@ -182,7 +182,7 @@ def test_what_was_saved_over_between_two_reviews_is_only_offered(restore, count,
 
 
 def test_a_save_that_is_overtaken_or_fails_leaves_the_file_and_can_be_repeated(here, monkeypatch):
-    manifest, sheet = opened(), Sheet(here / "m.csv")
+    manifest, sheet = opened(), Sheet(here / "m.csv", TABLE.encode())
     sheet.set(2, {"count": "9"})
     save_elsewhere(changed := TABLE + "c.mp4,1,\n")
     with pytest.raises(BusyError):

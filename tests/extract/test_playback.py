@@ -2,6 +2,7 @@
 
 import io
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
@@ -57,3 +58,13 @@ def test_a_turned_video_with_a_varying_rate_is_upright(tmp_path):
     playback = Playback(write_video(tmp_path / "a.mp4", frames, times=times, prepare=turn))
     assert playback.size == playback.shown_size == (160, 96)
     assert_any_order(playback, 40)
+
+
+def test_a_packet_that_holds_no_frame_is_not_numbered(tmp_path):
+    path = write_video(tmp_path / "a.mov", 30, codec="mjpeg")
+    with av.open(str(path)) as container:
+        start, size = [(packet.pos, packet.size) for packet in container.demux()][20]
+    content = path.read_bytes()
+    path.write_bytes(content[:start] + bytes(size) + content[start + size :])
+    playback = Playback(path)
+    assert playback.length.n_frames == 29 and number_in(shown(playback, [25])[0]) == 26

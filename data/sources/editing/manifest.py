@@ -19,6 +19,7 @@ from data.sources.editing.journal import GROUPS, Journal
 from data.sources.editing.sheet import BusyError, Sheet, is_plain_manifest
 from data.sources.reading import read_source
 from data.sources.rows import Row
+from data.sources.workbooks import check_size
 
 _SETTLING_SECONDS = 0.25  # A spreadsheet may write its file in place, a part at a time.
 _LOCK_SECONDS = 30
@@ -26,6 +27,10 @@ _LOCK_SECONDS = 30
 
 class ConflictError(PipelineError):
     """The cells to change are no longer what the editor saw."""
+
+
+class LayoutError(PipelineError):
+    """The file lists videos, but is no plain manifest."""
 
 
 class OpenManifest:
@@ -129,11 +134,12 @@ class OpenManifest:
 
     def _read(self) -> None:
         now = self._settled()
-        sheet = Sheet(self.path)
+        check_size(self.path, now[0])
+        content = self.path.read_bytes()
         dataset = read_source(self.path, *self._options).with_fps(self._fps)
         if not is_plain_manifest(dataset):
-            raise PipelineError(f"{self.path} no longer has one row for each video.")
-        rows, seen = {}, Counter[str]()
+            raise LayoutError(f"{self.path} does not have one row for each video.")
+        sheet, rows, seen = Sheet(self.path, content), {}, Counter[str]()
         for row in dataset.rows:
             part = xxhash.xxh64_hexdigest(os.fsencode(f"{row.path}@{row.start}-{row.end}"))
             seen[part] += 1

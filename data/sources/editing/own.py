@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from data.errors import PipelineError, UsageError
 from data.sources import tables
 from data.sources.editing.cells import Cells, as_written, cells_of
-from data.sources.editing.manifest import OpenManifest
+from data.sources.editing.manifest import LayoutError, OpenManifest
 from data.sources.editing.sheet import Sheet, is_plain_manifest
 from data.sources.exact import protected
 from data.sources.manifest import ACCEPTED, ID_SUFFIX
@@ -35,12 +36,18 @@ def manifest_for(
     fps: float | None = None,
 ) -> OpenManifest:
     """A plain manifest is edited in place. Any other source is only read."""
+    origin, path = (Path(name).expanduser().absolute() for name in (source, out or source))
+    if (
+        origin.suffix.lower() in tables.SUFFIXES
+        and origin.is_file()
+        and path.resolve() == origin.resolve()
+    ):
+        with suppress(LayoutError):
+            return OpenManifest(origin, videos, first_cycles, fps)
     dataset = read_source(source, videos, first_cycles).with_fps(fps)
     origin, plain = dataset.location, is_plain_manifest(dataset)
-    name = origin.name if origin.is_dir() else origin.stem
-    path = Path(out or (origin if plain else f"{name}.labels.csv")).expanduser().absolute()
-    if plain and path.resolve() == origin.resolve():
-        return OpenManifest(origin, videos, first_cycles, fps)
+    if not out:
+        path = Path(f"{origin.name if origin.is_dir() else origin.stem}.labels.csv").absolute()
     if path.suffix.lower() not in tables.SUFFIXES:
         raise UsageError(f"A manifest is a table, so name it .csv, .tsv or .xlsx, not {path.name}.")
     if path.exists():
@@ -82,7 +89,7 @@ def _add_new_videos(path: Path, dataset: Dataset, duration: Duration) -> None:
 
 
 def _add_rows(path: Path, rows: list[Row], dataset: Dataset, duration: Duration) -> None:
-    sheet = Sheet(path)
+    sheet = Sheet(path, path.read_bytes())
     for row in rows:
         if row.fault:
             log.warning("%s: its labels are left out. %s", row.id, row.explain(row.fault))

@@ -33,8 +33,9 @@ def is_plain_manifest(dataset: Dataset) -> bool:
 
 
 class Sheet:
-    def __init__(self, path: Path) -> None:
-        self._path, self._content, self._file = path, path.read_bytes(), LabelFile(path)
+    def __init__(self, path: Path, content: bytes) -> None:
+        """`content` is the file from before anything else was read of it."""
+        self._path, self._content, self._file = path, content, LabelFile(path)
         if not (table := manifest_table(self._file)):
             raise PipelineError(f"{path} has no 'video' column. Add a header row that names it.")
         self._table, headers = table, [spelling(header) for header in table.header]

@@ -43,15 +43,18 @@ export class Timeline {
     const { from, to, sets = [], repetitions = [], labelled = [] } = (this.#view = view);
     const perSecond = this.#width / (to - from);
     const visible = ([start, end]) => end >= from && start < to;
-    const lasting = repetitions.reduce((sum, [start, end]) => sum + end - start, 0);
-    const pixels = (perSecond * lasting) / repetitions.length;
     const needed = DIGIT_PIXELS * `${repetitions.length}`.length + 4;
-    const every = NUMBERING.find((step) => step * pixels >= needed);
-    this.root.classList.toggle("crowded", every > 2);
+    let free = -Infinity; // the pixel from which there is room for another number
     this.#bars = new Map();
     repetitions.forEach((span, index) => {
       if (!visible(span)) return;
-      const bar = this.#bar(span, (index + 1) % every ? "" : element("b", {}, index + 1));
+      const [pixels, middle] = [perSecond * (span[1] - span[0]), (perSecond * (span[0] + span[1])) / 2];
+      const every = NUMBERING.find((step) => step * pixels >= needed);
+      const numbered = (index + 1) % every === 0 && middle >= free;
+      if (numbered) free = middle + needed;
+      const bar = this.#bar(span, numbered ? element("b", {}, index + 1) : "");
+      bar.classList.toggle("narrow", pixels < needed);
+      bar.classList.toggle("even", index % 2 === 1);
       bar.title = `Repetition ${index + 1}: ${(span[1] - span[0]).toFixed(2)} s`;
       bar.dataset.index = index;
       this.#bars.set(index, bar);
@@ -82,7 +85,7 @@ export class Timeline {
   *#ticks(perSecond) {
     const { from, to } = this.#view;
     const step = TICKS.find((seconds) => seconds * perSecond >= TICK_PIXELS) ?? to - from;
-    for (let tick = Math.ceil(from / step); (to - tick * step) * perSecond > TICK_PIXELS / 2; tick++)
+    for (let tick = Math.ceil(from / step); (to - tick * step) * perSecond > 0.7 * TICK_PIXELS; tick++)
       yield this.#bar([tick * step, tick * step], clock(tick * step, step < 1 ? 1 : 0));
   }
 

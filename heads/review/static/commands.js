@@ -40,7 +40,7 @@ export function commandsOf(page) {
     ["play", ["L"], "Loop", "Loop the repetition at the playhead", () => page.toggleLoop(), { pressed: () => page.looping }],
     ["play", ["V"], () => `${player.speed}× speed`, "Change the speed", () => void (player.speed = SPEEDS[(SPEEDS.indexOf(player.speed) + 1) % SPEEDS.length])],
     ["zoom", ["+", "="], "Zoom in", "Zoom the timeline in", () => track.zoom(0.5)],
-    ["zoom", ["-"], "Out", "Zoom the timeline out", () => track.zoom(2)],
+    ["zoom", ["-"], "Zoom out", "Zoom the timeline out", () => track.zoom(2)],
 
     ["set", ["D"], "Double", "Double the set: each repetition was two", () => page.marking.set(doubled)],
     [null, ["Shift+D"], "", "Double every set", () => page.marking.set(doubled, true)],

@@ -31,7 +31,7 @@ function* facts(editor, run) {
   if (!editor.draft && !editor.isChecked) yield line("faint", `Counting with ${run}… You can mark it meanwhile.`);
   if (!prediction) return;
   const { count, confidence, doubt, subjects = [] } = prediction;
-  const sure = confidence === null ? "" : `, ${Math.round(100 * confidence)}% sure to be within one`;
+  const sure = confidence === null ? "" : `, ${Math.min(Math.round(100 * confidence), 99)}% sure to be within one`;
   yield line("faint", count ? `${run} counted ${count}${sure}.` : `${run} found nothing that repeats${sure}.`);
   if (doubt && !editor.isChecked) yield line("note doubt", `Doubtful: ${doubt}`);
   for (const [i, reading] of readings(editor).entries()) {
