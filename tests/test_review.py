@@ -306,7 +306,7 @@ def test_from_drafts_through_a_kill_to_a_trained_run_and_a_corrected_overlay(her
         press(page, "Shift+H")
         checked[2] = saved(page, 2)
     redone = [
-        stage["name"].split()[0] for stage in ask("run")["stages"] if stage["action"] == "ran"
+        stage["name"].split(":")[0] for stage in ask("run")["stages"] if stage["action"] == "ran"
     ]
     assert redone == ["extract", "evaluate"]  # The video is a test's, and so trained nothing.
     shown = ask("predict", "m.csv", "--corrected", "--overlay", "drawn")["predictions"]
