@@ -1,5 +1,6 @@
 """Chromium, which can reach nothing but this machine's loopback address."""
 
+import re
 import shutil
 from contextlib import contextmanager
 
@@ -18,7 +19,8 @@ def chromium():
 
 
 def _is_fault(message):
-    return message.type == "error" and "status of 4" not in message.text  # A refusal is none.
+    is_refusal = re.search(r"status of (4\d\d|503)", message.text)
+    return message.type == "error" and not is_refusal
 
 
 @contextmanager

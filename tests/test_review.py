@@ -252,6 +252,22 @@ def test_a_second_tab_and_a_spreadsheet_lose_nothing(served, browser):
         assert saved(one).cycles == ((10, 50),) and "typed since" in Path("m.csv").read_text()
 
 
+def test_a_faulty_row_is_mended_a_bare_count_is_guarded_and_a_save_waits(served, browser):
+    table = "video,count,cycles\na.mp4,3,10-35 30-50\nb.mp4,9,\n"
+    with served(table) as address, visiting(browser, address.url) as page:
+        expect(page.locator("#facts")).to_contain_text("overlap")
+        press(page, "Enter")
+        expect(page.locator("#hint")).to_have_text("a.mp4: 2 accepted.")
+        assert saved(page).cycles == ((10, 30), (30, 50))
+        expect(page.locator("#facts")).to_contain_text("It has a count, and no marks")
+        whole = Path("m.csv").read_text()
+        Path("m.csv").write_text("")  # as while another program saves it
+        press(page, "a")
+        expect(page.locator("#saving")).to_have_text("Not saved yet")
+        Path("m.csv").write_text(whole)
+        assert (saved(page, 1).count, saved(page, 1).draft) == (1, True)
+
+
 def test_only_the_page_itself_is_answered_and_only_about_listed_videos(served):
     with served() as address:
         parts, ticket = urlsplit(address.url), urlsplit(address.once).path
