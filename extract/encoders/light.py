@@ -1,6 +1,10 @@
-"""`light`: the last stage of a ResNet-18, on small pictures."""
+"""`light`: the first 12 blocks of MobileNetV3-Large, on small pictures, for every frame.
 
-from collections.abc import Iterator
+docs/counting.md has the measurements that chose the network, the cut and the size.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -12,31 +16,62 @@ from extract.encoders.checkpoints import Tensors, fingerprint, first_misfit, hub
 from extract.encoders.choice import Choice
 from extract.encoders.onednn import onednn_runs
 
-REPOSITORY = "timm/resnet18.a1_in1k"
-REVISION = "491b427b45c94c7fb0e78b5474cc919aff584bbf"
+REPOSITORY = "timm/mobilenetv3_large_100.ra_in1k"
+REVISION = "96f46a1c52932f27492dff66c72378eb99b443a7"
 
-_WIDTHS = (64, 128, 256, 512)
+Layer = Callable[[Tensor], Tensor]
+Shapes = Iterator[tuple[str, tuple[int, ...]]]
+
+
+class _Block(NamedTuple):
+    """An inverted residual: widen, filter each channel, maybe weigh the channels, and narrow."""
+
+    name: str
+    kernel: int
+    stride: int
+    inner: int  # channels
+    squeezed: int  # channels of its squeeze-and-excite, if it has one
+    out: int
+    activation: Callable[..., Tensor]
+
+
+_STEM = 16  # channels
+_BLOCKS = (
+    _Block("blocks.0.0", 3, 1, _STEM, 0, 16, F.relu),
+    _Block("blocks.1.0", 3, 2, 64, 0, 24, F.relu),
+    _Block("blocks.1.1", 3, 1, 72, 0, 24, F.relu),
+    _Block("blocks.2.0", 5, 2, 72, 24, 40, F.relu),
+    _Block("blocks.2.1", 5, 1, 120, 32, 40, F.relu),
+    _Block("blocks.2.2", 5, 1, 120, 32, 40, F.relu),
+    _Block("blocks.3.0", 3, 2, 240, 0, 80, F.hardswish),
+    _Block("blocks.3.1", 3, 1, 200, 0, 80, F.hardswish),
+    _Block("blocks.3.2", 3, 1, 184, 0, 80, F.hardswish),
+    _Block("blocks.3.3", 3, 1, 184, 0, 80, F.hardswish),
+    _Block("blocks.4.0", 3, 1, 480, 120, 112, F.hardswish),
+    _Block("blocks.4.1", 3, 1, 672, 168, 112, F.hardswish),
+)
 _NORM = ("weight", "bias", "running_mean", "running_var")
 _EPSILON = 1e-5
 
 
 class Light(Encoder):
-    picture, grid, channels = 160, 5, _WIDTHS[-1]
+    picture, grid, channels = 160, 10, _BLOCKS[-1].out
     preprocessing = "upright RGB, whole picture to 160x160 bilinear, ImageNet mean and deviation"
+    dense_rate = 60
     revision = REVISION
     batch = 16
     halves = True
 
     def __init__(self, choice: Choice) -> None:
         super().__init__(choice)
-        path = choice.path or hub_file(REPOSITORY, REVISION)
+        path, shapes = choice.path or hub_file(REPOSITORY, REVISION), dict(_shapes())
         self.tensors = {
-            name: tensor.float()
-            for name, tensor in read_tensors(path).items()
-            if not (name.startswith("fc.") or name.endswith("num_batches_tracked"))
+            name: tensor.float() for name, tensor in read_tensors(path).items() if name in shapes
         }
-        if misfit := first_misfit(self.tensors, dict(_shapes())):
-            raise PipelineError(f"{path} is not a ResNet-18: {misfit}. Name that of {REPOSITORY}.")
+        if misfit := first_misfit(self.tensors, shapes):
+            raise PipelineError(
+                f"{path} is not a MobileNetV3-Large: {misfit}. Name that of {REPOSITORY}."
+            )
         self.fingerprint = fingerprint(self.tensors)
 
     def network(self, device: torch.device, dtype: torch.dtype) -> Network:
@@ -44,81 +79,97 @@ class Light(Encoder):
         # A whole row's worth, so that scaling does not run along rows of 3.
         scaling = torch.tensor(IMAGENET_SCALING, device=device)
         mean, deviation = scaling.repeat(1, self.picture)
-
-        def layer(conv: str, norm: str, stride: int) -> _Convolution:
-            return _Convolution(tensors, conv, norm, stride, dtype)
-
-        stem = layer("conv1", "bn1", 2)
-        blocks = [
-            (
-                layer(f"{name}.conv1", f"{name}.bn1", stride),
-                layer(f"{name}.conv2", f"{name}.bn2", 1),
-                layer(f"{name}.downsample.0", f"{name}.downsample.1", 2) if stride > 1 else None,
-            )
-            for name, stride, _ in _blocks()
-        ]
+        stem = _convolution(tensors, "conv_stem", "bn1", dtype, stride=2)
+        blocks = [_inverted_residual(tensors, block, dtype) for block in _BLOCKS]
 
         def encode(frames: Tensor) -> Tensor:
             x = frames.flatten(2).float().sub_(mean).div_(deviation).to(dtype).view(frames.shape)
-            x = F.max_pool2d(stem(x.permute(0, 3, 1, 2)), 3, 2, 1)
-            for first, second, shortcut in blocks:
-                x = second.add_to(shortcut(x, relu=False) if shortcut else x, first(x))
+            x = F.hardswish(stem(x.permute(0, 3, 1, 2)), inplace=True)
+            for block in blocks:
+                x = block(x)
             return x.permute(0, 2, 3, 1)
 
         return encode
 
 
-class _Convolution:
-    """With its batch norm folded in. On the CPU, oneDNN also applies the ReLU and the residual."""
+def _inverted_residual(tensors: Tensors, block: _Block, dtype: torch.dtype) -> Layer:
+    *widening, filtering, narrowing = (
+        _convolution(tensors, conv, norm, dtype, block.stride if conv.endswith("dw") else 1)
+        for conv, norm in _layer_names(block)
+    )
+    excite = _squeeze_and_excite(tensors, block.name, dtype) if block.squeezed else None
 
-    def __init__(
-        self, tensors: Tensors, conv: str, norm: str, stride: int, dtype: torch.dtype
-    ) -> None:
-        gain, shift, mean, variance = (tensors[f"{norm}.{part}"] for part in _NORM)
-        scale = gain / (variance + _EPSILON).sqrt()
-        weight = tensors[f"{conv}.weight"] * scale[:, None, None, None]
-        self.weight = weight.to(dtype, memory_format=torch.channels_last)
-        self.bias = (shift - mean * scale).to(dtype)
-        self.stride, self.padding = [stride] * 2, [weight.shape[-1] // 2] * 2
-        self.geometry = self.padding, self.stride, [1, 1], 1
-        self.packed = weight.is_cpu and onednn_runs(dtype)
-        if self.packed:
-            size = [Light.batch, weight.shape[1], 16, 16]
-            pack = torch.ops.mkldnn._reorder_convolution_weight
-            self.weight = pack(self.weight, *self.geometry, size)
+    def run(x: Tensor) -> Tensor:
+        y = x
+        for layer in (*widening, filtering):
+            y = block.activation(layer(y), inplace=True)
+        y = narrowing(excite(y) if excite else y)
+        return y.add_(x) if y.shape == x.shape else y
 
-    def __call__(self, x: Tensor, relu: bool = True) -> Tensor:
-        if self.packed:
-            fused = torch.ops.mkldnn._convolution_pointwise
-            after = "relu" if relu else "none"
-            return fused(x, self.weight, self.bias, *self.geometry, after, [], "")
-        x = F.conv2d(x, self.weight, self.bias, self.stride, self.padding)
-        return x.relu_() if relu else x
-
-    def add_to(self, residual: Tensor, x: Tensor) -> Tensor:
-        """Add the convolution of `x` to `residual`, which is overwritten, and apply a ReLU."""
-        if self.packed:
-            fused = torch.ops.mkldnn._convolution_pointwise_.binary
-            after = "add", None, "relu", (), ""
-            return fused(residual, x, self.weight, self.bias, *self.geometry, *after)
-        return residual.add_(self(x, relu=False)).relu_()
+    return run
 
 
-def _blocks() -> Iterator[tuple[str, int, int]]:
-    """Each block's name, stride and width."""
-    for stage, width in enumerate(_WIDTHS, start=1):
-        yield f"layer{stage}.0", min(stage, 2), width
-        yield f"layer{stage}.1", 1, width
+def _convolution(
+    tensors: Tensors, conv: str, norm: str, dtype: torch.dtype, stride: int = 1
+) -> Layer:
+    """With its batch norm folded in."""
+    gain, shift, mean, variance = (tensors[f"{norm}.{part}"] for part in _NORM)
+    scale = gain / (variance + _EPSILON).sqrt()
+    weight = tensors[f"{conv}.weight"] * scale[:, None, None, None]
+    weight = weight.to(dtype, memory_format=torch.channels_last)
+    bias = (shift - mean * scale).to(dtype)
+    groups = len(weight) if weight.shape[1] == 1 else 1
+    # Not `conv2d`, which picks another kernel for a small batch: features would depend on it.
+    convolve = torch.mkldnn_convolution if weight.is_cpu and onednn_runs(dtype) else None
+    padding, strides = [weight.shape[-1] // 2] * 2, [stride] * 2
+    if convolve:
+        return lambda x: convolve(x, weight, bias, padding, strides, [1, 1], groups)
+    return lambda x: F.conv2d(x, weight, bias, strides, padding, groups=groups)
 
 
-def _shapes() -> Iterator[tuple[str, tuple[int, ...]]]:
-    layers = [("conv1", "bn1", (_WIDTHS[0], 3, 7, 7))]
-    for name, stride, width in _blocks():
-        layers.append((f"{name}.conv1", f"{name}.bn1", (width, width // stride, 3, 3)))
-        layers.append((f"{name}.conv2", f"{name}.bn2", (width, width, 3, 3)))
-        if stride > 1:
-            shortcut = f"{name}.downsample"
-            layers.append((f"{shortcut}.0", f"{shortcut}.1", (width, width // 2, 1, 1)))
-    for conv, norm, shape in layers:
-        yield f"{conv}.weight", shape
-        yield from ((f"{norm}.{part}", shape[:1]) for part in _NORM)
+def _squeeze_and_excite(tensors: Tensors, name: str, dtype: torch.dtype) -> Layer:
+    def linear(conv: str) -> Layer:
+        weight, bias = (tensors[f"{name}.se.{conv}.{part}"] for part in ("weight", "bias"))
+        matrix = weight.flatten(1).T.contiguous()
+        # A product for each frame, so that none depends on the batch's size.
+        return lambda x: torch.baddbmm(bias, x, matrix.expand(len(x), -1, -1))
+
+    reduce, expand = linear("conv_reduce"), linear("conv_expand")
+
+    def run(x: Tensor) -> Tensor:
+        means = x.permute(0, 2, 3, 1).flatten(1, 2).mean(1, keepdim=True).float()
+        gates = F.hardsigmoid(expand(reduce(means).relu_()))
+        return x.mul_(gates.to(dtype).view(len(x), -1, 1, 1))
+
+    return run
+
+
+def _layer_names(block: _Block) -> list[tuple[str, str]]:
+    """Its convolutions and their norms, as timm names them. The first block does not widen."""
+    convs = ("conv_dw", "conv_pw") if block is _BLOCKS[0] else ("conv_pw", "conv_dw", "conv_pwl")
+    return [(f"{block.name}.{conv}", f"{block.name}.bn{n}") for n, conv in enumerate(convs, 1)]
+
+
+def _shapes() -> Shapes:
+    yield from _normed_shapes("conv_stem", "bn1", (_STEM, 3, 3, 3))
+    width = _STEM
+    for block in _BLOCKS:
+        inner, names = block.inner, _layer_names(block)
+        shapes = (
+            (inner, width, 1, 1),
+            (inner, 1, block.kernel, block.kernel),
+            (block.out, inner, 1, 1),
+        )
+        for (conv, norm), shape in zip(names, shapes[-len(names) :], strict=True):
+            yield from _normed_shapes(conv, norm, shape)
+        if block.squeezed:
+            sizes = {"reduce": (block.squeezed, inner), "expand": (inner, block.squeezed)}
+            for conv, size in sizes.items():
+                yield f"{block.name}.se.conv_{conv}.weight", (*size, 1, 1)
+                yield f"{block.name}.se.conv_{conv}.bias", size[:1]
+        width = block.out
+
+
+def _normed_shapes(conv: str, norm: str, shape: tuple[int, ...]) -> Shapes:
+    yield f"{conv}.weight", shape
+    yield from ((f"{norm}.{part}", shape[:1]) for part in _NORM)

@@ -13,16 +13,16 @@ KINDS = (
         weights="imagenet",
     ),
     Kind(
-        "0198ec1ffd915990175d393959993a3a7a3ca85266ee2c46fab61be8eba7457f",
+        "a5713dba77e0838b24a7b222eba603f3d4fa2a260d30a1f8d7a93d539c232180",
         "upright RGB, whole picture to 160x160 bilinear, ImageNet mean and deviation",
-        channels=512,
+        channels=112,
         weights="",
         name="light",
-        revision="491b427b45c94c7fb0e78b5474cc919aff584bbf",
+        revision="96f46a1c52932f27492dff66c72378eb99b443a7",
         picture=160,
         frames_per_token=1,
-        grid=5,
-        dense_rate=15,
+        grid=10,
+        dense_rate=60,
     ),
 )
 

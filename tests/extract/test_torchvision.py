@@ -35,7 +35,7 @@ def test_light_matches_timm():
     encoder = load("light")
     frames = drawn(2, side=encoder.picture)
     model = timm.create_model(f"hf-hub:{light.REPOSITORY}@{light.REVISION}", pretrained=True).eval()
-    expected = model.forward_features(normalised(frames)).permute(0, 2, 3, 1)
+    expected = model.blocks[:5](model.bn1(model.conv_stem(normalised(frames)))).permute(0, 2, 3, 1)
     assert relative_error(encoded(encoder, frames), expected) < 1e-4
 
 
