@@ -8,9 +8,9 @@ from torch import Tensor
 
 from heads.base import Count, Head
 from heads.dense.counting import count_repetitions
-from heads.dense.network import period_loss, shipped_network
-from heads.dense.scoring import STRIDE, WINDOW, step_edges, window_scores
-from heads.dense.tokens import EvenTokens
+from heads.dense.labels import cycles_done, cycles_seen
+from heads.dense.network import load_network, period_loss
+from heads.dense.scoring import WINDOW, clocks_of, steps_in, window_scores
 from heads.samples import Sample
 from heads.settings import Settings
 from heads.targets import Floats
@@ -21,31 +21,29 @@ class DenseHead(Head):
 
     def __init__(self, settings: Settings, channels: int, grid: int) -> None:
         super().__init__(settings, channels, grid)
-        self.network = shipped_network()
+        self.network = load_network()
 
     def count(self, sample: Sample) -> Count:
-        features = sample.features[0].numpy()
-        return count_repetitions(self.network, features, sample.edges, sample.first_cycle)
+        features, edges = sample.features[0].numpy(), sample.edges
+        return count_repetitions(self.network, features, edges, sample.first_cycle, sample.repeats)
 
     def loss(self, samples: Sequence[Sample], rng: np.random.Generator) -> Tensor:
         return torch.stack([self._window_loss(sample, rng) for sample in samples]).mean()
 
     def _window_loss(self, sample: Sample, rng: np.random.Generator) -> Tensor:
-        tokens = EvenTokens(sample.features[0].numpy(), sample.edges)
-        ticks = min(len(tokens), STRIDE * WINDOW)
+        clocks = clocks_of(sample.features[0].numpy(), sample.edges)
+        tokens = clocks[rng.integers(len(clocks))]
+        ticks = min(len(tokens), WINDOW)
         first = int(rng.integers(len(tokens) - ticks + 1))
         rates = np.diff(self._done_by(sample, tokens.times(first, first + ticks)))
         window = tokens.window(first, first + ticks)
-        scores = window_scores(self.network, window, len(step_edges(ticks)) - 1)
-        return period_loss(scores[None], rates[None])
+        return period_loss(window_scores(self.network, window, tokens.tick, steps_in(ticks)), rates)
 
     def _done_by(self, sample: Sample, times: Floats) -> Floats:
         """The repetitions that the labels say are done by each time."""
         if sample.cycles is not None:
-            starts, ends = sample.cycles.T
-            shares = (times[:, None] - starts) / np.maximum(ends - starts, 1e-6)
-            return shares.clip(0, 1).sum(1)
-        # A count alone is laid where the head itself sees repetitions, or else evenly.
-        density = count_repetitions(self.network, sample.features[0].numpy(), sample.edges).density
-        running = np.append(0, np.cumsum(density if density.any() else np.diff(sample.edges)))
-        return np.interp(times, sample.edges, running) * (sample.count or 0) / running[-1]
+            return cycles_done(sample.cycles, times)
+        seen = cycles_seen(
+            self.network, sample
+        )  # A count alone is laid where the head sees cycles.
+        return np.interp(times, sample.edges, seen) * (sample.count or 0) / seen[-1]

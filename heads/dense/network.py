@@ -1,6 +1,8 @@
 """The network that scores, at each step, every candidate period and "not repeating"."""
 
+import functools
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,13 +10,18 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from heads.dense.profiles import BINS_PER_OCTAVE, PERIODS, PROFILE_SIZE, period_profiles
+from heads.dense.confidence import SIGN_SIZE
+from heads.dense.cues import CUE_SIZE
+from heads.dense.evidence import Evidence
+from heads.dense.profiles import BINS_PER_OCTAVE, PERIODS, PROFILE_SIZE, shifted
 
 SHIPPED_WEIGHTS = Path(__file__).with_name("builtin.safetensors")
 
 _WIDTH = 64
 _MESSAGE = 16  # channels that a cell sends along each of its links
 _IMPOSSIBLE = -30.0
+_TARGET_WIDTH = 0.6  # in bins of period
+_SINCE_VERSION_1 = "embed_cues.", "calibration"
 
 
 class MixingBlock(nn.Module):
@@ -37,32 +44,36 @@ class MixingBlock(nn.Module):
             (kernel @ message.flatten(2)).view(message.shape)
             for kernel, message in zip(kernels, (near, near, wide), strict=True)
         )
-        links = [before, after, around, *_shifted(adjacent, 1), *_shifted(wide, BINS_PER_OCTAVE)]
+        links = [before, after, around, *shifted(adjacent, 1), *shifted(wide, BINS_PER_OCTAVE)]
         best = torch.cat([strongest, around], -1).max(0).values
         hidden = self.mix(torch.cat([own, *links], -1)) + self.rivals(best)
         return cells + self.out(F.relu(hidden))
 
 
 class PeriodNetwork(nn.Module):
-    """Squared distances [clips, tokens, tokens] -> log-probabilities [clips, steps, periods + 1].
+    """Evidence -> log-probabilities [clips, steps, periods + 1].
 
-    The last state is "not repeating".
+    The last state is "not repeating". `calibration` turns a count's signs into its confidence.
     """
+
+    calibration: Tensor
 
     def __init__(self) -> None:
         super().__init__()
-        self.embed = nn.Sequential(
-            nn.Linear(PROFILE_SIZE, _WIDTH), nn.ReLU(), nn.Linear(_WIDTH, _WIDTH)
+        self.embed, self.embed_cues = (
+            nn.Sequential(nn.Linear(size, _WIDTH), nn.ReLU(), nn.Linear(_WIDTH, _WIDTH))
+            for size in (PROFILE_SIZE, CUE_SIZE)
         )
         self.blocks = nn.ModuleList(MixingBlock() for _ in range(4))
         self.norm = nn.LayerNorm(_WIDTH)
         self.score = nn.Linear(_WIDTH, 1)
+        self.register_buffer("calibration", torch.zeros(SIGN_SIZE))
+        self.register_load_state_dict_pre_hook(_upgrade_version_1)
 
-    def forward(self, distances: Tensor, steps: int) -> Tensor:
-        with torch.autocast("cpu", enabled=False):  # running sums need every bit
-            profiles = period_profiles(distances, steps).to(self.score.weight.device)
-        cells = self.embed(profiles)
-        kernels = _time_kernels(len(cells), steps, distances.shape[1]).to(cells)
+    def forward(self, evidence: Evidence) -> Tensor:
+        device = self.score.weight.device
+        cells = self.embed(evidence.profiles.to(device)) + self.embed_cues(evidence.cues.to(device))
+        kernels = _time_kernels(len(cells), cells.shape[1], evidence.ticks).to(cells)
         for block in self.blocks:
             cells = block(cells, kernels)
         # "Not repeating" is the fixed score, zero, that a period has to beat.
@@ -71,28 +82,37 @@ class PeriodNetwork(nn.Module):
         return F.pad(scores, (0, 1)).log_softmax(-1)
 
 
-def shipped_network() -> PeriodNetwork:
-    """The network with the weights that `python -m heads.dense.rebuild` made."""
+def _upgrade_version_1(
+    network: PeriodNetwork, tensors: dict[str, Tensor], prefix: str, *_: Any
+) -> None:
+    """Version 1 had no cues and no calibration. It gets the network's own, with the cues muted."""
+    own = network.state_dict(prefix=prefix)
+    added = [name for name in own if name.removeprefix(prefix).startswith(_SINCE_VERSION_1)]
+    if tensors.keys().isdisjoint(added):
+        tensors.update({name: own[name] for name in added})
+        for name in (f"{prefix}embed_cues.2.weight", f"{prefix}embed_cues.2.bias"):
+            tensors[name] = torch.zeros_like(own[name])
+
+
+def load_network(weights: Path = SHIPPED_WEIGHTS) -> PeriodNetwork:
+    """By default with the weights that `benchmarks/rebuild.py` made."""
     network = PeriodNetwork()
-    network.load_state_dict(load_file(SHIPPED_WEIGHTS))
+    network.load_state_dict(load_file(weights))
     return network.eval()
 
 
 def period_loss(scores: Tensor, rates: np.ndarray) -> Tensor:
-    """Cross-entropy of the network's output against repetitions per token [clips, tokens]."""
+    """Cross-entropy of one clip's scores against its repetitions per tick."""
     rate = torch.from_numpy(rates).float()[..., None]
     octaves = (torch.from_numpy(PERIODS).float() * rate.clamp_min(1e-6)).log2()
-    periods = (-0.5 * (octaves * BINS_PER_OCTAVE / 0.6) ** 2).softmax(-1)
-    states = torch.cat([periods * (rate > 0), rate <= 0], -1)
-    targets = F.interpolate(states.mT, scores.shape[1], mode="linear").mT
+    periods = (-0.5 * (octaves * BINS_PER_OCTAVE / _TARGET_WIDTH) ** 2).softmax(-1)
+    resting = torch.where(rate > 0, 0.0, 1.0)
+    states = torch.cat([periods * (1 - resting), resting], -1)
+    targets = F.interpolate(states.T[None], len(scores), mode="linear")[0].T
     return -(targets.to(scores.device) * scores).sum(-1).mean()
 
 
-def _shifted(cells: Tensor, bins: int) -> tuple[Tensor, Tensor]:
-    padded = F.pad(cells, (0, 0, 0, 0, 0, 0, bins, bins))
-    return padded[: len(cells)], padded[2 * bins :]
-
-
+@functools.lru_cache(maxsize=4)
 def _time_kernels(periods: int, steps: int, tokens: int) -> Tensor:
     """[3, periods, steps, steps]: averages over the cycle before, the one after, and several."""
     stride = tokens / steps

@@ -1,38 +1,83 @@
 """From each step's probabilities [steps, periods + 1] to one smooth path through the periods."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import NDArray
 
-from heads.dense.profiles import BINS_PER_OCTAVE, PERIODS
-from heads.dense.scoring import STRIDE
+from heads.dense.profiles import BINS_PER_OCTAVE, period_grid
 from heads.targets import Floats
 
-Path = NDArray[np.int64]
-
-_REST = len(PERIODS)  # the state "not repeating"
-_RATES = np.append(1 / PERIODS, 0)
-_BINS_APART = np.abs(np.arange(_REST)[:, None] - np.arange(_REST))
-_NEAR = _BINS_APART <= 3  # periods that stand for the same reading
-_GLIDE, _JUMP, _EDGE = 0.3, 8.0, 2.0  # costs: of one bin, of a sudden change, of a bout's edge
-_CLEAR, _FAINT = 0.6, 0.2  # the mean probability along a path
-
-
-def likeliest_rates(probabilities: Floats, may_be_faint: bool) -> Floats:
-    """Repetitions per tick at each step, zero in a pause."""
-    path = _viterbi(probabilities, may_rest=True)
-    cycles = STRIDE * _RATES[path].sum()
-    if may_be_faint and (_support(path, probabilities) < _CLEAR or cycles < 1.7):
-        # No part stands out, but a faint rhythm that lasts throughout is an action too.
-        throughout = _viterbi(probabilities, may_rest=False)
-        if _support(throughout, probabilities) >= _FAINT:
-            path = throughout
-    weights = (probabilities[:, :_REST] + 1e-12) * _NEAR[path % _REST]
-    return (path != _REST) * (weights @ (1 / PERIODS)) / weights.sum(1)
+_NEAR = 3  # bins: periods so close stand for the same reading
+_BLUR = 2.0  # bins over which a period's probability is gathered
+_POOLING = 1.0
+_GLIDE, _JUMP, _EDGE = 0.3, 8.0, 1.3  # costs: of one bin, of a sudden change, of a bout's edge
+_SURPRISE = 1e-3  # No step is less likely than this, so that none can overrule the others.
+_TINY = 1e-300
+_HINT_WIDTH = 0.4  # octaves
+_HINT_SHARES = {1: 1.0, 2: 0.3, 3: 0.05}  # how readily a period gives way to such a multiple
 
 
-def doubt(rates: Floats, probabilities: Floats) -> Floats:
-    """By how many repetitions per tick each step is expected to be wrong."""
-    return (probabilities * np.abs(_RATES - rates[:, None])).sum(1)
+@dataclass(frozen=True)
+class PeriodPath:
+    """A period, or a pause, for each step."""
+
+    probabilities: Floats  # [steps, periods + 1]
+    bins: NDArray[np.int64]  # [steps]: the period's place in `period_grid`
+    repeating: NDArray[np.bool_]  # [steps]
+
+    def rates(self) -> Floats:
+        """Repetitions per tick at each step, zero in a pause."""
+        weights = self._near(0) + _TINY
+        rates = weights @ (1 / period_grid(weights.shape[1])) / weights.sum(1)
+        return np.where(self.repeating, rates, 0)
+
+    def support(self, octaves: int = 0) -> Floats:
+        """At each step, the probability of the path's period, or of one so many octaves longer."""
+        return self._near(octaves).sum(1)
+
+    def misread(self) -> float:
+        """The share of its repetitions by which the path is expected to be wrong."""
+        own, rates = self.rates(), np.append(1 / period_grid(self.probabilities.shape[1] - 1), 0)
+        return float((self.probabilities * np.abs(rates - own[:, None])).sum() / own.sum())
+
+    def favouring(self, octaves: int, odds: float) -> "PeriodPath":
+        """The path if periods so many octaves longer had been so many times likelier."""
+        periods, rest = self.probabilities[:, :-1], self.probabilities[:, -1:]
+        favoured = periods + (odds - 1) * self._near(octaves) + _TINY
+        favoured *= (1 - rest) / favoured.sum(1, keepdims=True)
+        return likeliest_path(np.hstack([favoured, rest]))
+
+    def _near(self, octaves: int) -> Floats:
+        periods = self.probabilities[:, :-1]
+        centres = self.bins[:, None] + BINS_PER_OCTAVE * octaves
+        return np.where(np.abs(np.arange(periods.shape[1]) - centres) <= _NEAR, periods, 0)
+
+
+def likeliest_path(probabilities: Floats, may_rest: bool = True) -> PeriodPath:
+    """Viterbi's."""
+    rest = probabilities.shape[1] - 1
+    apart = _bins_apart(rest)
+    pooled = probabilities[:, :rest] @ np.exp(-0.5 * (apart / _BLUR) ** 2) + _TINY
+    # Doubt about the period is not doubt that something repeats.
+    pooled *= (probabilities[:, :rest].sum(1) / pooled.max(1))[:, None] ** _POOLING
+    states = np.column_stack(
+        [pooled, probabilities[:, rest] if may_rest else np.zeros(len(pooled))]
+    )
+    costs = -np.log(states / (states.max(1, keepdims=True) + _TINY) + _SURPRISE)
+    if not may_rest:
+        costs[:, rest] = np.inf
+    moves = np.pad(np.minimum(_GLIDE * apart**2, _JUMP), (0, 1), constant_values=_EDGE)
+    moves[rest, rest] = 0
+    came_from = np.zeros(costs.shape, np.int8)
+    total = costs[0]
+    for step in range(1, len(costs)):
+        options = total + moves
+        came_from[step], total = options.argmin(1), options.min(1) + costs[step]
+    bins = np.full(len(costs), total.argmin())
+    for step in range(len(costs) - 1, 0, -1):
+        bins[step - 1] = came_from[step, bins[step]]
+    return PeriodPath(probabilities, bins, bins != rest)
 
 
 def with_hint(probabilities: Floats, period: float, marked: NDArray[np.bool_]) -> Floats:
@@ -40,36 +85,16 @@ def with_hint(probabilities: Floats, period: float, marked: NDArray[np.bool_]) -
 
     Each period hands its probability to its double, half, triple or third, if that is much nearer.
     """
-    shares = np.full((_REST, _REST), -np.inf)
-    for factor, share in ((1, 1.0), (2, 0.3), (3, 0.05)):
-        shares[np.equal(_BINS_APART, round(BINS_PER_OCTAVE * np.log2(factor)))] = np.log(share)
-    nearness = -0.5 * (np.log2(PERIODS / period) / 0.4) ** 2
-    heirs = np.append((shares + nearness).argmax(1), _REST)
-    moved = probabilities @ np.eye(_REST + 1)[heirs]
-    moved[marked] = (moved[marked] + 1e-3) * np.append(np.exp(nearness - nearness.max()), 0)
+    rest = probabilities.shape[1] - 1
+    shares = np.full((rest, rest), -np.inf)
+    for factor, share in _HINT_SHARES.items():
+        shares[_bins_apart(rest) == round(BINS_PER_OCTAVE * np.log2(factor))] = np.log(share)
+    nearness = -0.5 * (np.log2(period_grid(rest) / period) / _HINT_WIDTH) ** 2
+    heirs = np.append((shares + nearness).argmax(1), rest)
+    moved = probabilities @ np.eye(rest + 1)[heirs]
+    moved[marked] = (moved[marked] + _SURPRISE) * np.append(np.exp(nearness - nearness.max()), 0)
     return moved / moved.sum(1, keepdims=True)
 
 
-def _viterbi(probabilities: Floats, may_rest: bool) -> Path:
-    # Doubt about the exact period is not doubt that something repeats.
-    pooled = probabilities[:, :_REST] @ np.exp(-(_BINS_APART**2) / 8)
-    costs = -np.log(np.column_stack([pooled, probabilities[:, _REST]]) + 1e-3)
-    costs[:, _REST] += 0 if may_rest else np.inf
-    moves = np.pad(np.minimum(_GLIDE * _BINS_APART**2, _JUMP), (0, 1), constant_values=_EDGE)
-    moves[_REST, _REST] = 0
-    came_from = np.zeros(costs.shape, np.int8)
-    total = costs[0]
-    for step in range(1, len(costs)):
-        options = total + moves
-        came_from[step], total = options.argmin(1), options.min(1) + costs[step]
-    path = np.full(len(costs), total.argmin())
-    for step in range(len(costs) - 1, 0, -1):
-        path[step - 1] = came_from[step, path[step]]
-    return path
-
-
-def _support(path: Path, probabilities: Floats) -> float:
-    """The mean probability of the path's periods, over the steps where it repeats."""
-    repeating = path != _REST
-    near = probabilities[repeating, :_REST] * _NEAR[path[repeating]]
-    return float(near.sum() / max(len(near), 1))
+def _bins_apart(bins: int) -> NDArray[np.int64]:
+    return np.abs(np.arange(bins)[:, None] - np.arange(bins))

@@ -9,7 +9,13 @@ import torch
 from torch import Tensor
 
 BINS_PER_OCTAVE = 6
-PERIODS = 2.0 ** (np.arange(7, 46) / BINS_PER_OCTAVE)  # 2.2 to 181 tokens
+
+
+def period_grid(bins: int) -> np.ndarray:
+    return 2.0 ** ((7 + np.arange(bins)) / BINS_PER_OCTAVE)
+
+
+PERIODS = period_grid(39)  # 2.2 to 181 tokens
 
 # The lags looked at for a period P, in twelfths of an octave: P/8, P/4, P/2 ... P ... 2P, 3P.
 _TAPS = np.array([-36, -24, -12, -7, -4, -2, -1, 0, 1, 2, 4, 7, 12, 19])
@@ -18,15 +24,19 @@ _WINDOWS = 4
 PROFILE_SIZE = _WINDOWS * (5 * len(_TAPS) + 2) + 2
 
 
+def periods_within(tokens: int) -> np.ndarray:
+    return PERIODS[: max(1, np.searchsorted(PERIODS, tokens))]
+
+
 def period_profiles(distances: Tensor, steps: int) -> Tensor:
     """Squared distances [clips, tokens, tokens] -> [periods, steps, clips, PROFILE_SIZE].
 
     The steps divide the clip evenly. Periods longer than the clip are left out.
     """
     clips, tokens, _ = distances.shape
-    periods = PERIODS[: max(1, np.searchsorted(PERIODS, tokens))]
+    periods = periods_within(tokens)
     lags = _LAGS[: max(1, np.searchsorted(_LAGS, tokens))]
-    means = _window_means(_pair_measures(distances, lags), lags, steps)
+    means = window_means(_pair_measures(distances, lags), lags, steps)
     taps = _tap_weights(periods, lags) @ means.flatten(1)
     taps = taps.view(len(periods), len(_TAPS), _WINDOWS, steps, -1, clips)
     log_distance, coarse, fine, retraced, seen = taps.unbind(4)
@@ -36,7 +46,7 @@ def period_profiles(distances: Tensor, steps: int) -> Tensor:
     level = log_distance.sum(1, keepdim=True) / weight
     contrast = log_distance - level * seen
     spread = (contrast.square().sum(1, keepdim=True) / weight).sqrt() + 0.03
-    cosines = [(8 * cosine).asinh() / 1.5 for cosine in (coarse, fine)]  # faint ones matter too
+    cosines = stretched(coarse), stretched(fine)
     parts = [contrast / spread, *cosines, 4 * retraced, seen - 0.5, level, spread.log() + 1]
     profile = torch.cat(parts, 1).flatten(1, 2)
 
@@ -46,6 +56,36 @@ def period_profiles(distances: Tensor, steps: int) -> Tensor:
     return profile.permute(0, 2, 3, 1).contiguous()
 
 
+class Pairs:
+    """The pairs of tokens (t, t + lag) of some clips. Results are [lags, tokens, clips]."""
+
+    def __init__(self, distances: Tensor, lags: np.ndarray) -> None:
+        self._tokens, self._lags = distances.shape[1], lags[:, None]
+        self._table = distances.flatten(1).T.contiguous()
+        self._first = np.arange(self._tokens)[None, :]
+        self._second = self._first + self._lags
+        self.inside = torch.from_numpy(self._second < self._tokens).float()[..., None]
+
+    def distance(self) -> Tensor:
+        return self._between(self._first, self._second)
+
+    def movements(self, share: float) -> tuple[Tensor, Tensor]:
+        """The inner product of the movements around the two tokens, and that of their lengths.
+
+        A movement lasts for a share of the lag.
+        """
+        span = np.maximum(1, np.round(self._lags * share)).astype(np.int64)
+        a, c = self._first - span // 2, self._second - span // 2
+        b, d = a + span, c + span
+        between = self._between
+        product = (between(a, d) + between(b, c) - between(a, c) - between(b, d)) / 2
+        return product, (between(a, b) * between(c, d)).sqrt()
+
+    def _between(self, a: np.ndarray, b: np.ndarray) -> Tensor:
+        index = a.clip(0, self._tokens - 1) * self._tokens + b.clip(0, self._tokens - 1)
+        return self._table.index_select(0, torch.from_numpy(index.ravel())).view(*index.shape, -1)
+
+
 def _pair_measures(distances: Tensor, lags: np.ndarray) -> Tensor:
     """[lags, tokens, 5, clips] for the pair (t, t + lag); zeros where it leaves the clip.
 
@@ -53,34 +93,36 @@ def _pair_measures(distances: Tensor, lags: np.ndarray) -> Tensor:
     at two scales (blind to drift and to one token's own noise), how far one movement retraces
     the other, and a one.
     """
-    tokens = distances.shape[1]
-    table = distances.flatten(1).T.contiguous()
-    first = np.arange(tokens)[None, :]
-    second = first + lags[:, None]
-
-    def between(a: np.ndarray, b: np.ndarray) -> Tensor:
-        index = a.clip(0, tokens - 1) * tokens + b.clip(0, tokens - 1)
-        return table.index_select(0, torch.from_numpy(index.ravel())).view(*index.shape, -1)
-
-    inside = torch.from_numpy(second < tokens).float()[..., None]
-    distance = between(first, second)
+    pairs = Pairs(distances, lags)
+    distance, inside = pairs.distance(), pairs.inside
     # A geometric mean, so that the great distances across a cut do not drown a small action.
     logs = (distance + 1e-3 * distance.mean((0, 1)) + 1e-20).log()
     typical = ((logs * inside).sum((0, 1)) / inside.sum().clamp_min(1)).exp()
     measures = [(distance / typical + 0.01).log()]
     for share in (1 / 3, 1 / 8):
-        span = np.maximum(1, np.round(lags * share)).astype(np.int64)[:, None]
-        a, c = first - span // 2, second - span // 2
-        b, d = a + span, c + span
-        product = (between(a, d) + between(b, c) - between(a, c) - between(b, d)) / 2
-        lengths = (between(a, b) * between(c, d)).sqrt()
+        product, lengths = pairs.movements(share)
         measures.append(product / (lengths + 0.003 * typical))
     measures += [measures[-1].clamp_max(0).square(), torch.ones_like(distance)]
     return torch.stack(measures, 2) * inside[..., None]
 
 
-def _window_means(measures: Tensor, lags: np.ndarray, steps: int) -> Tensor:
-    """[lags, windows, steps, 5, clips]: pairs that start at, end at, span or surround a step."""
+def shifted(cells: Tensor, bins: int) -> tuple[Tensor, Tensor]:
+    """For each period along the first axis, the cells so many bins shorter and longer."""
+    padded = torch.nn.functional.pad(cells, (0, 0) * (cells.ndim - 1) + (bins, bins))
+    return padded[: len(cells)], padded[2 * bins :]
+
+
+def stretched(cosine: Tensor) -> Tensor:
+    """Faint likenesses matter too. This is asinh, written out because torch's own is slow."""
+    scaled = 8 * cosine
+    return (scaled + (scaled.square() + 1).sqrt()).log() / 1.5
+
+
+def window_means(measures: Tensor, lags: np.ndarray, steps: int) -> Tensor:
+    """[lags, windows, steps, measures, clips], from measures whose last is a one.
+
+    The windows hold the pairs that start at, end at, span and surround a step.
+    """
     tokens = measures.shape[1]
     lag = lags[:, None, None].astype(np.float64)
     centre = (np.arange(steps) + 0.5) * tokens / steps - lag * np.array([[0], [1], [0.5], [0.5]])

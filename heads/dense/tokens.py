@@ -1,4 +1,4 @@
-"""Tokens at any rate, seen on the even clock that the network expects."""
+"""Tokens at any rate, seen on the even clocks that the network expects."""
 
 import numpy as np
 import torch
@@ -6,35 +6,39 @@ from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
 
-from data.views import DENSE_RATE
+_RATE_SLACK = 1.1  # A rate a little too high is kept: resampling it would only blur the tokens.
 
 
 class EvenTokens:
-    """Features resampled, a window at a time, to at most `rate` even ticks a second.
+    """Features resampled, a window at a time, to so many even ticks.
 
-    `times` holds the tokens' edges in seconds. An all-zero token means that nobody was detected,
+    `edges` holds the tokens' edges in seconds. An all-zero token means that nobody was detected,
     and is bridged by a straight line.
     """
 
     def __init__(
-        self, features: NDArray[np.floating], times: NDArray[np.floating], rate: float = DENSE_RATE
+        self, features: NDArray[np.floating], edges: NDArray[np.floating], ticks: int
     ) -> None:
         self._features = features.reshape(len(features), -1, features.shape[-1])
-        self._start, duration = float(times[0]), float(times[-1] - times[0])
-        # A rate a little too high is kept: resampling it would only blur the tokens.
-        keep_rate = len(features) <= 1.1 * duration * rate + 1
-        ticks = len(features) if keep_rate else max(1, round(duration * rate))
-        self.tick = duration / ticks
-        present = np.flatnonzero([token.any() for token in self._features])
+        self._edges = edges
+        self.duration = float(edges[-1] - edges[0])
+        self.tick = self.duration / ticks
+        present = np.flatnonzero(self._features.any((1, 2)))
         self.share_seen = len(present) / len(features)
-        self._weights = _resampling(times, present if len(present) else np.arange(1), ticks)
+        self._weights = _resampling(edges, present if len(present) else np.arange(1), ticks)
 
     def __len__(self) -> int:
         return int(self._weights.shape[0])
 
+    def at_most(self, rate: float) -> "EvenTokens":
+        """The same features at no more than about `rate` ticks a second."""
+        if len(self) <= _RATE_SLACK * self.duration * rate + 1:
+            return self
+        return EvenTokens(self._features, self._edges, max(1, round(self.duration * rate)))
+
     def times(self, start: int, stop: int) -> NDArray[np.float64]:
         """The edges of some ticks, in seconds."""
-        return self._start + self.tick * np.arange(start, stop + 1.0)
+        return float(self._edges[0]) + self.tick * np.arange(start, stop + 1.0)
 
     def window(self, start: int, stop: int) -> Tensor:
         """[ticks, regions, channels] in float32."""

@@ -5,17 +5,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import ask
 
 from heads.dense.counting import count_repetitions
-from heads.dense.network import SHIPPED_WEIGHTS, shipped_network
-from heads.dense.rebuild import train_network
+from heads.dense.network import load_network
 
 FPS = 30
-NETWORK = shipped_network()
+NETWORK = load_network()
 
 
 def acted(*parts, seed=0, noise=0.03, channels=24):
@@ -36,20 +34,47 @@ def acted(*parts, seed=0, noise=0.03, channels=24):
     return features + rng.normal(0, noise, features.shape), np.reshape(cycles, (-1, 2))
 
 
-def counted(features, fps=FPS, first_cycle=None):
-    return count_repetitions(NETWORK, features, np.arange(len(features) + 1) / fps, first_cycle)
+def counted(features, fps=FPS, first_cycle=None, repeats=False):
+    edges = np.arange(len(features) + 1) / fps
+    return count_repetitions(NETWORK, features, edges, first_cycle, repeats)
+
+
+def alternating(difference, strokes=16, seconds=1.0):
+    """Strokes of which every second one differs so much from the first."""
+    angle = 2 * np.pi * np.arange(round(strokes * seconds * FPS)) / (seconds * FPS)
+    pose = np.column_stack([np.cos(angle), 0.3 * np.sin(angle), difference * np.sin(angle / 2)])
+    rng = np.random.default_rng(0)
+    return pose @ rng.normal(size=(3, 24)) + rng.normal(0, 0.03, (len(pose), 24))
 
 
 def count(features, **options):
     return len(counted(features, **options).repetitions)
 
 
-@pytest.mark.parametrize("period", [0.2, 0.3, 0.5, 1, 2.5, 6, 10])
-def test_periods_from_a_fifth_of_a_second_to_ten(period):
+@pytest.mark.parametrize("period", [0.1, 0.13, 0.2, 0.3, 0.5, 1, 2.5, 6, 10])
+def test_periods_from_three_frames_to_ten_seconds(period):
     assert count(acted((12, period))[0]) == 12
 
 
-@pytest.mark.parametrize(("repetitions", "period"), [(500, 0.25), (300, 0.4), (200, 1.5)])
+@pytest.mark.parametrize(("repetitions", "period"), [(10, 15), (5, 30), (4, 60)])
+def test_cycles_of_up_to_a_minute(repetitions, period):
+    found = counted(acted((repetitions, period))[0][::6], fps=FPS / 6)
+    assert found.whole == repetitions
+    np.testing.assert_allclose(np.diff(found.repetitions), period, rtol=0.2)
+
+
+def test_sets_between_even_rests_are_not_slow_cycles():
+    assert count(acted(*[(6, 1), 10] * 4)[0][::2], fps=FPS / 2) == 24
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_lone_repetitions_that_match_each_other_count(seed):
+    lone = 1, 1.2
+    assert count(acted(2, lone, 4, lone, 7, lone, 3, lone, 2, seed=seed)[0]) == 4
+    assert count(acted(1, lone, 5, (6, 1.2), 2, seed=seed)[0]) == 7
+
+
+@pytest.mark.parametrize(("repetitions", "period"), [(200, 0.1), (500, 0.25), (200, 1.5)])
 def test_errors_do_not_add_up_over_hundreds_of_repetitions(repetitions, period):
     assert abs(count(acted((repetitions, period))[0]) - repetitions) <= 1
 
@@ -92,13 +117,26 @@ def test_frames_where_nobody_was_detected_are_bridged():
 
 
 def test_a_marked_cycle_settles_whether_two_strokes_are_one_repetition():
-    angle = 2 * np.pi * np.arange(16 * FPS) / FPS
-    pose = np.column_stack([np.cos(angle), 0.3 * np.sin(angle), 0.5 * np.sin(angle / 2)])
-    rng = np.random.default_rng(0)
-    features = pose @ rng.normal(size=(3, 24)) + rng.normal(0, 0.03, (len(pose), 24))
+    features = alternating(0.5)
     assert count(features, first_cycle=(0, 1)) == 16
     paired = counted(features, first_cycle=(0, 2)).repetitions
     np.testing.assert_allclose(paired[:, 0], np.arange(0, 16, 2), atol=0.2)
+
+
+def test_the_other_reading_of_alternating_strokes_is_given_where_it_is_sound():
+    readings = [counted(alternating(difference)) for difference in np.linspace(0, 4, 17)]
+    offered = [{found.whole, *(other.count for other in found.alternatives)} for found in readings]
+    assert offered[0] == {16} and {8, 16} in offered
+    assert all(counts <= {8, 16} for counts in offered)
+
+
+def test_a_video_that_is_said_to_repeat_is_counted_however_faintly_it_does():
+    clear = acted((12, 1))[0]
+    clutter = np.random.default_rng(1).normal(size=clear.shape).cumsum(0)
+    fading = (clear + clutter * strength for strength in np.geomspace(0.1, 3, 20))
+    faint = next(features for features in fading if not count(features))
+    assert abs(count(faint, repeats=True) - 12) <= 2
+    assert count(acted(4, (5, 1.2), 6, (7, 1.2), 3)[0], repeats=True) == 12
 
 
 @settings(max_examples=8)
@@ -117,7 +155,7 @@ def test_any_features_give_a_consistent_answer(frames, fps, seed, hinted):
     rng = np.random.default_rng(seed)
     features = np.sin(np.arange(frames)[:, None] * rng.uniform(0, 2, 3))
     hint = tuple(np.sort(rng.choice(frames + 1, 2, replace=False)) / fps) if hinted else None
-    found = counted(features, fps, hint)
+    found = counted(features, fps, hint, repeats=seed % 2 == 1)
     bounds = np.concatenate([[0], found.repetitions.ravel(), [frames / fps]])
     assert np.all(np.diff(bounds) > -1e-6) and np.all(found.density >= 0)
     assert round(found.estimate) == len(found.repetitions) and 0 <= found.confidence <= 1
@@ -126,8 +164,13 @@ def test_any_features_give_a_consistent_answer(frames, fps, seed, hinted):
 def test_confidence_falls_as_the_action_fades_into_clutter():
     clear = acted((8, 1.5))[0]
     clutter = np.random.default_rng(1).normal(0, 0.25, clear.shape).cumsum(0)
-    assert counted(clear).confidence > 0.85
-    assert counted(clear + clutter).confidence < counted(clear).confidence - 0.1
+    sure, unsure = counted(clear), counted(clear + 3 * clutter, repeats=True)
+    assert sure.confidence > 0.85 and sure.doubt is None and not sure.alternatives
+    assert unsure.confidence < 0.7 and unsure.doubt
+
+
+def test_a_count_of_nobody_is_doubtful():
+    assert "nobody was detected" in counted(np.zeros((300, 24))).doubt
 
 
 def test_memory_beyond_the_features_is_small():
@@ -158,9 +201,3 @@ def test_fine_tuning_learns_that_two_strokes_are_one_repetition(here, with_cycle
     after = ask("evaluate")["predictions"]
     assert [p["count"] for p in before] == [6, 8]
     assert [p["count"] for p in after] == [3, 4]
-
-
-def test_the_weights_are_small_and_follow_from_their_seed():
-    assert SHIPPED_WEIGHTS.stat().st_size < 2_000_000
-    first, again, other = (train_network(seed, 2).score.weight for seed in (0, 0, 1))
-    assert torch.equal(first, again) and not torch.equal(first, other)

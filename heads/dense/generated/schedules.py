@@ -8,6 +8,7 @@ from numpy.random import Generator
 from heads.dense.generated.chance import log_uniform
 
 _SHORTEST, _LONGEST = 2.5, 170.0  # periods, in tokens
+_OFTEN = 0.55  # the chance of a pause after each cycle, where repetitions come alone or in twos
 
 
 class Schedule(NamedTuple):
@@ -35,7 +36,9 @@ def repeating_schedule(rng: Generator, tokens: int) -> Schedule:
     if not trimmed:
         start = _margin(rng, tokens, period)
         stop -= _margin(rng, tokens - start, period)
-    knots = _cycles(rng, start, stop, period, pauses=not trimmed and rng.random() < 0.65)
+    seldom = min(0.4, 1.8 * period / (stop - start))
+    pauses = 0 if trimmed else rng.choice([0, seldom, _OFTEN], p=[0.3, 0.45, 0.25])
+    knots = _cycles(rng, start, stop, period, pauses)
     starts, ends = knots[:, 0], knots[:, -1]
 
     first, last = 0.0, ends[-1] if trimmed else max(tokens, ends[1])
@@ -64,14 +67,17 @@ def _typical_period(rng: Generator, tokens: int, fewest: float) -> float:
     return float(period[fits][0]) if fits.any() else _SHORTEST
 
 
-def _cycles(rng: Generator, now: float, stop: float, period: float, pauses: bool) -> np.ndarray:
-    """[cycles, 6]: when each starts, leaves, arrives, turns back, is home, and ends."""
+def _cycles(rng: Generator, now: float, stop: float, period: float, pauses: float) -> np.ndarray:
+    """[cycles, 6]: when each starts, leaves, arrives, turns back, is home, and ends.
+
+    `pauses` is the chance of one after each cycle.
+    """
     jitter = log_uniform(rng, 0.025, 0.28) * min(1, period / 10) * (rng.random() > 0.06)
     rest = rng.uniform(0, 0.7) * (rng.random() < 0.45) * (period > 8)
     hold = rng.uniform(0, 0.4) * (rng.random() < 0.3) * (period > 8)
     turn = rng.uniform(0.35, 0.65) if period > 8 else 0.5
     usual = np.array([rest / 2, turn, hold, 1 - turn, rest / 2]) / (1 + rest + hold)
-    chance = min(0.4, 1.8 * period / (stop - now))  # of an event after a cycle
+    chance = min(0.4, 1.8 * period / (stop - now))  # of a change of speed after a cycle
     speed_changes, tempo = rng.random() < 0.25, 0.0
     knots: list[np.ndarray] = []
     while len(knots) < 2 or now + period * np.exp(tempo) / 2 < stop:
@@ -82,6 +88,6 @@ def _cycles(rng: Generator, now: float, stop: float, period: float, pauses: bool
         length = np.clip(period * np.exp(tempo) * parts.sum(), 2.3, 180)
         knots.append(now + length * np.append(0, parts.cumsum()) / parts.sum())
         now += length
-        if pauses and rng.random() < chance:
+        if rng.random() < pauses:
             now += max(period, 8) * log_uniform(rng, 0.6, 5)
     return np.array(knots)

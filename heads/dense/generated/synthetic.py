@@ -1,4 +1,4 @@
-"""Generated clips with known repetitions: all that the shipped weights have seen.
+"""Generated clips with known repetitions.
 
 A hidden pose follows a closed path once per repetition. A clip is only its matrix of squared
 distances: a sum of parts for the pose, the scene, and the faults of codecs and detectors.
@@ -19,6 +19,8 @@ _POSE = 8
 def generate_clip(rng: Generator, tokens: int) -> tuple[Tensor, np.ndarray]:
     """Squared distances [tokens, tokens] and the true repetitions per token [tokens]."""
     kind = rng.random()
+    if kind > 0.95:
+        return _noise(rng, tokens), np.zeros(tokens)
     if tokens >= 30 and kind < 0.06:
         return _looped_clip(rng, tokens)
     if tokens >= 90 and kind < 0.26:
@@ -62,8 +64,10 @@ def _filmed(rng: Generator, schedule: Schedule) -> Tensor:
     tokens, period = len(schedule.rate), schedule.period
     deep = rng.random() < 0.68  # an encoder's features, or else coordinates such as a pose's
     drawn = rng.random() < 0.08
-    shot = (rng.random(tokens) < min(2 / tokens, 0.3 / period) * (rng.random() < 0.15)).cumsum()
-    pose = _poses(rng, schedule, drawn)
+    shot, pose = _shots(rng, schedule), _poses(rng, schedule, drawn)
+    if rng.random() < 0.6:  # Seen from elsewhere, a movement has nothing in common but its timing.
+        views = np.linalg.qr(normal(rng, shot[-1] + 1, _POSE, _POSE)).Q
+        pose = np.einsum("tp,tpq->tq", pose, views[shot])
     pose += normal(rng, shot[-1] + 1, _POSE)[shot] * rng.uniform(0, 1.2)
     distances = _seen(rng, pose, deep)
     distances /= _at_lag(distances, period / 2) + 1e-9
@@ -85,6 +89,23 @@ def _filmed(rng: Generator, schedule: Schedule) -> Tensor:
         index = (np.floor(np.arange(tokens) / run) * run).astype(np.int64)
         distances = distances[index][:, index]
     return distances
+
+
+def _shots(rng: Generator, schedule: Schedule) -> np.ndarray:
+    """[tokens]: how many cuts there have been. Some leave a repetition alone in its view."""
+    tokens, phase = len(schedule.rate), schedule.phase
+    cuts = np.zeros(tokens, bool)
+    if rng.random() < 0.15:
+        cuts = rng.random(tokens) < min(2 / tokens, 0.3 / schedule.period)
+    if phase[-1] > 3 and rng.random() < 0.12:
+        cuts[np.searchsorted(phase, rng.choice([1, round(phase[-1]) - 1]))] = True
+    return cuts.cumsum()
+
+
+def _noise(rng: Generator, tokens: int) -> Tensor:
+    """A detector's jitter on somebody who keeps still. In few channels it is rhythmic by chance."""
+    size = int(log_uniform(rng, 1, 64))
+    return _apart(wander(rng, tokens, size, log_uniform(rng, 0.05, 1), False))
 
 
 def _still(rng: Generator, tokens: int) -> Tensor:

@@ -1,0 +1,20 @@
+"""From a video's labels to the repetitions that are done by each time."""
+
+import numpy as np
+
+from heads.dense.counting import count_repetitions
+from heads.dense.network import PeriodNetwork
+from heads.samples import Sample
+from heads.targets import Floats
+
+
+def cycles_done(cycles: Floats, times: Floats) -> Floats:
+    starts, ends = cycles.T
+    return ((times[:, None] - starts) / np.maximum(ends - starts, 1e-6)).clip(0, 1).sum(1)
+
+
+def cycles_seen(network: PeriodNetwork, sample: Sample) -> Floats:
+    """The cycles that the network sees done by each edge, or else a steady one."""
+    density = count_repetitions(network, sample.features[0].numpy(), sample.edges).density
+    steady = np.diff(sample.edges) / np.ptp(sample.edges)
+    return np.append(0, np.cumsum(density if density.any() else steady))

@@ -1,0 +1,1 @@
+"""Training the shipped weights, given features. `benchmarks/rebuild.py` supplies them."""

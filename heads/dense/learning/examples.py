@@ -1,0 +1,146 @@
+"""An endless, seeded stream of training batches: cuts of recordings, and generated clips."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from numpy.typing import NDArray
+from torch import Tensor
+
+from heads.dense.evidence import Window, window_of
+from heads.dense.generated.chance import log_uniform
+from heads.dense.generated.synthetic import generate_clip
+from heads.dense.tokens import EvenTokens
+from heads.targets import Floats
+
+_BATCH = 4  # examples of one length
+_LENGTHS = np.unique(np.geomspace(16, 600, 28).round().astype(int))  # in ticks
+_GENERATED = 0.22  # of the examples
+_CLOCKS = 15, 30  # ticks a second, at which recordings are read
+_GENERATED_TICKS = 1 / 60, 1 / 15, 1 / 15, 1 / 30, 1 / 2  # seconds
+_WHOLE, _TRIMMED, _RETIMED, _JOINED = 0.45, 0.5, 0.5, 0.12  # chances
+_SPEEDS = 0.65, 1.5
+_PERIODS = 2.4, 175  # ticks: the network has no others
+_ONCE, _TWICE = 1.2, 1.75  # cycles: a cut between the two has no clear answer
+_HAIR = 0.01  # of a cycle
+_MOST_CHANNELS = 192  # A sample of a wide encoder's channels gives much the same distances.
+_SIZE_SPREAD = 0.4  # of the log of the regions' distances, which differ between encoders
+
+
+class Recording(NamedTuple):
+    """A video's or a pose file's features, with known repetitions."""
+
+    features: NDArray[np.floating]  # [tokens, grid, grid, channels]
+    edges: Floats  # [tokens + 1], in seconds
+    done: Floats  # [tokens + 1]: the repetitions that are done by each edge
+    fold: int | None  # that of the real clip that it comes from, if any
+    weight: float  # how often it is drawn
+
+
+class Example(NamedTuple):
+    window: Window
+    rate: np.ndarray  # [ticks]: repetitions per tick
+    fold: int | None
+
+
+def batches(rng: Generator, recordings: Sequence[Recording]) -> Iterator[list[Example]]:
+    waiting: dict[int, list[Example]] = defaultdict(list)
+    while True:
+        is_generated = rng.random() < _GENERATED
+        example = _generated(rng) if is_generated else _recorded(rng, recordings)
+        if example:
+            ticks = len(example.rate)
+            waiting[ticks].append(example)
+            if len(waiting[ticks]) == _BATCH:
+                yield waiting.pop(ticks)
+
+
+def _generated(rng: Generator) -> Example:
+    distances, rate = generate_clip(rng, int(rng.choice(_LENGTHS)))
+    return Example(Window(distances, None, float(rng.choice(_GENERATED_TICKS))), rate, None)
+
+
+def _recorded(rng: Generator, recordings: Sequence[Recording]) -> Example | None:
+    """A cut of a recording, or of two joined. None if the draw is of no use."""
+    recording = _draw(rng, recordings)
+    channels = rng.permutation(recording.features.shape[-1])
+    channels = channels[: min(round(len(channels) * rng.uniform(0.5, 1)), _MOST_CHANNELS)]
+    features, rate, tick = _cut(rng, recording, channels)
+    if rng.random() < _JOINED:
+        shape, fold = recording.features.shape[1:], recording.fold
+        kin = [one for one in recordings if one.fold == fold and one.features.shape[1:] == shape]
+        more_features, more_rate, _ = _cut(rng, _draw(rng, kin), channels)
+        features, rate = torch.cat([features, more_features]), np.append(rate, more_rate)
+    if len(rate) < _LENGTHS[0]:
+        return None
+    ticks = _LENGTHS[np.searchsorted(_LENGTHS, len(rate), "right") - 1]
+    first = rng.integers(len(rate) - ticks + 1)
+    features, rate = features[first : first + ticks], rate[first : first + ticks]
+    if rate.sum() < _ONCE:
+        rate = np.zeros(ticks)
+    elif rate.sum() < _TWICE or not _PERIODS[0] < 1 / np.median(rate[rate > 0]) < _PERIODS[1]:
+        return None
+    if rng.random() < 0.5:
+        features, rate = features.flip(0), rate[::-1].copy()
+    window = window_of(_reframed(rng, features), tick)
+    if window.regions is not None:
+        window.regions.mul_(float(np.exp(rng.normal(0, _SIZE_SPREAD))))
+    return Example(window, rate, recording.fold)
+
+
+def _draw(rng: Generator, recordings: Sequence[Recording]) -> Recording:
+    weights = np.array([recording.weight for recording in recordings])
+    return recordings[rng.choice(len(recordings), p=weights / weights.sum())]
+
+
+def _cut(
+    rng: Generator, recording: Recording, channels: np.ndarray
+) -> tuple[Tensor, Floats, float]:
+    """A span at some clock and speed: its features, its repetitions per tick, and a tick."""
+    features, edges, done = recording[:3]
+    token = float(np.diff(edges).mean())
+    stride = max(1.0, round(1 / (rng.choice(_CLOCKS) * token)))  # tokens in a tick
+    tick = stride * token
+    first, last = _span(rng, done, int(stride * _LENGTHS[-1]))
+    if rng.random() < _RETIMED:
+        stride *= log_uniform(rng, *_SPEEDS)
+        ticks = _LENGTHS[np.abs(_LENGTHS - (last - first) / stride).argmin()]
+        tick *= ((last - first) / ticks / stride) * log_uniform(rng, *_SPEEDS) ** 0.5
+    else:
+        ticks = max(1, int((last - first) // stride))
+        last = min(last, first + int(ticks * stride))
+    span = features[first:last, ..., channels]
+    tokens = EvenTokens(span, np.arange(first, last + 1.0), int(ticks))
+    rate = np.diff(np.interp(tokens.times(0, ticks), np.arange(len(done)), done))
+    return tokens.window(0, ticks), np.where(rate > 1e-6, rate, 0), tick
+
+
+def _span(rng: Generator, done: Floats, most: int) -> tuple[int, int]:
+    """Tokens: all, some whole cycles, or any."""
+    tokens = len(done) - 1
+    if tokens <= most and rng.random() < _WHOLE:
+        return 0, tokens
+    length = round(min(tokens, most) * log_uniform(rng, 0.25, 1))
+    first = int(rng.integers(tokens - length + 1))
+    if rng.random() < _TRIMMED:
+        before, after = done[[first, first + length]].round()
+        start, stop = np.searchsorted(done, [before + _HAIR, after - _HAIR])
+        if stop - start > _LENGTHS[0]:
+            return max(start - 1, 0), min(stop, tokens)
+    return first, first + max(length, 1)
+
+
+def _reframed(rng: Generator, features: Tensor) -> Tensor:
+    """Now and then the features of a coarser grid, or of a corner of the picture."""
+    side = round(features.shape[1] ** 0.5)
+    framing = rng.choice(["whole", "corner", "pooled"], p=[0.84, 0.1, 0.06])
+    if side < 3 or framing == "whole":
+        return features
+    if framing == "pooled":
+        return features.mean(1, keepdim=True)
+    top, left = rng.integers(2, size=2)
+    grid = features.unflatten(1, (side, side))
+    return grid[:, top : top + side - 1, left : left + side - 1].flatten(1, 2)
