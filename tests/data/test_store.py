@@ -331,3 +331,11 @@ def test_a_store_can_be_sent_to_another_process(name, here, monkeypatch):
     received = pickle.loads(sent)
     assert received.labels == "mine"
     np.testing.assert_array_equal(received.read(VIDEOS[0].id, "dense").features, expected)
+
+
+def test_format_version_2_opens_whole():
+    store = open_store(FIXTURES.with_name("store-v2") / "s.zip")
+    assert [(v.labels.count, v.labels.draft) for v in store.videos()] == [(4, False), (3, True)]
+    assert store.label_set().claims["0.npy"].count[0].startswith("fix.csv#")
+    expected = np.random.default_rng(1).normal(size=(20, 1, 1, 3)).astype(np.float16)
+    np.testing.assert_array_equal(store.read("1.npy", "dense").features, expected)
