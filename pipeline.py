@@ -6,7 +6,7 @@ Slow imports stand inside the functions, so that `pipeline --help` does not wait
 # ruff: noqa: E402
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -29,16 +29,20 @@ from data.support.commands import Program
 from data.support.console import emit, json_option, source_options
 from extract import cli as extract_cli
 from heads import cli as heads_cli
+from heads.live import cli as live_cli
 from heads.predict_options import counting_options, with_sources_freed
 from heads.review.cli import review_command
 
 if TYPE_CHECKING:
+    from threading import Event
+
     from data.project.project import Project
     from data.project.stages import Stage, Stages
     from data.sources.reading import AnyPath
     from data.sources.rows import Dataset
     from extract.render.playback import Playback
     from heads.choices import Hint
+    from heads.live.events import Event as LiveEvent
     from heads.prediction import Prediction, Predictions
 
 
@@ -106,6 +110,27 @@ def predict(
         return Counting(model, outputs, repeats, corrected, choices.hints, *seeing).of(*found)
 
 
+def live(
+    source: AnyPath | int,
+    *,
+    crop: str | tuple[int, int, int, int] | None = None,
+    timeout: float = live_cli.TIMEOUT,
+    stop: Event | None = None,
+    precision: str = "auto",
+    device: str | None = None,
+) -> Generator[LiveEvent, None, None]:
+    """Count a camera, a stream or a pipe as frames arrive. Setting `stop` asks for the totals."""
+    from extract.live.feed import open_feed
+    from heads.choices import read_crop
+    from heads.runs.run import open_run
+
+    model, region = open_run("builtin"), None if crop is None else read_crop(crop)
+    with open_feed(str(source), model, region, timeout, stop, device, precision) as feed:
+        from heads.live.counting import count_live
+
+        yield from count_live(feed)
+
+
 def status(config: AnyPath = defaults.PROJECT) -> Stages:
     """Say for each stage of a pipeline.yaml whether it is fresh, and why not."""
     from data.project import stages
@@ -170,6 +195,7 @@ for _command in (
     *(extract_cli.extract, extract_cli.dataset, data_cli.store, data_cli.init),
     *(heads_cli.train, heads_cli.evaluate, heads_cli.compare, heads_cli.report),
     review_command(predict, _playback, extract_cli.encoder_option, extract_cli.encoder_options),
+    live_cli.live_command(live, extract_cli.device_options),
 ):
     main.add_command(_command)
 

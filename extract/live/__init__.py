@@ -1,0 +1,1 @@
+"""Features of a camera, a stream or a pipe, as its frames arrive."""

@@ -1,0 +1,114 @@
+"""A live source's features, half a second at a time."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from data.errors import UsageError, VideoError
+from data.records import Crop
+from data.store.formats.base import Features
+from data.support.console import log
+from extract.encoders.kinds import load_encoder
+from extract.fresh import Model, encoding_for
+from extract.live.backlog import STOPPED, Backlog
+from extract.live.frames import Frames
+from extract.live.sources import source_named
+from extract.video.pictures import Converter, Picture
+
+if TYPE_CHECKING:
+    from extract.engine.lanes import Lanes
+
+Batch = tuple[Features, NDArray[np.float64]]  # [tokens, grid, grid, channels], and their edges
+
+_BATCH_SECONDS = 0.5
+_RATE_SLACK = 0.75  # of a token's time: timestamps are rounded, and cameras jitter
+
+
+class Feed:
+    """Iterate once. `heads.live.counting.Feed` says what the other members mean."""
+
+    def __init__(
+        self, name: str, backlog: Backlog, lanes: "Lanes", grid: int | None, crop: Crop | None
+    ) -> None:
+        self._name, self._backlog, self._lanes = name, backlog, lanes
+        self._grid, self._convert = grid, Converter(crop)
+        self._frames: Frames
+
+    @property
+    def behind(self) -> float:
+        return self._backlog.behind
+
+    @property
+    def ending(self) -> str:
+        return self._backlog.ending or STOPPED
+
+    @property
+    def frames(self) -> int:
+        return self._frames.arrived
+
+    @property
+    def dropped(self) -> int:
+        return self._frames.dropped + self._frames.damaged
+
+    def __iter__(self) -> Iterator[Batch]:
+        self._frames, kind = Frames(self._backlog), self._lanes.kind
+        shortest = _RATE_SLACK / kind.dense_rate if kind.dense_rate else 0
+        pictures: list[Picture] = []
+        times: list[float] = []
+        last, step = -np.inf, 0.0
+        for frame in self._frames:
+            if frame.time - last < shortest:
+                continue
+            step = min(frame.time - last, max(self._backlog.clock.usual, shortest))
+            last = frame.time
+            try:
+                pictures.append(self._convert(frame.picture, kind.picture, kind.picture))
+            except VideoError as error:
+                raise VideoError(f"{self._name}: {error}.") from None
+            times.append(last)
+            # Thinning spaces out the batches too, and with them the counter's work.
+            if last + 1.5 * step - times[0] >= _BATCH_SECONDS * frame.stride:
+                yield self._encode(pictures), np.append(times, last + step)
+                pictures, times = [], []
+        if pictures:
+            yield self._encode(pictures), np.append(times, last + step)
+        self._explain_ending(has_frames=last >= 0)
+
+    def _encode(self, pictures: list[Picture]) -> Features:
+        grid = self._grid or self._lanes.kind.grid
+        return self._lanes.submit([[picture] for picture in pictures], [grid]).result()[grid][:, 0]
+
+    def _explain_ending(self, has_frames: bool) -> None:
+        fault, damaged = self._backlog.fault, self._frames.damaged
+        if not has_frames and self.ending != STOPPED:
+            raise VideoError(f"{self._name}: {fault or 'none of its frames can be decoded'}.")
+        if fault:
+            log.warning("%s: %s.", self._name, fault)
+        if damaged:
+            log.warning("%s: %d of its frames could not be decoded.", self._name, damaged)
+
+
+@contextmanager
+def open_feed(
+    typed: str,
+    model: Model,
+    crop: Crop | None,
+    timeout: float,
+    stop: threading.Event | None,
+    device: str | None,
+    precision: str,
+) -> Iterator[Feed]:
+    """The source is opened first: it fails sooner, and nothing is missed while torch loads."""
+    if not 0 < timeout <= threading.TIMEOUT_MAX:
+        raise UsageError("--timeout takes seconds, more than 0.")
+    source = source_named(typed)
+    with Backlog(source, timeout, stop or threading.Event()) as backlog:
+        from extract.engine.lanes import Lanes
+
+        choice, grid = encoding_for(model, None, None)
+        with Lanes(load_encoder(choice), device, precision) as lanes:
+            yield Feed(source.name, backlog, lanes, grid, crop)

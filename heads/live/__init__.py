@@ -1,0 +1,1 @@
+"""Counting as frames arrive: the dense counter, asked again and again about the recent past."""

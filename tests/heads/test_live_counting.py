@@ -1,0 +1,173 @@
+"""From looks to events. The looks are made up here, so that the right count is known."""
+
+import gc
+import itertools
+import tracemalloc
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from heads.live.counting import count_live
+from heads.live.events import RepetitionEvent, SetEvent
+
+FPS = 6
+
+
+class Feed:
+    """Its features say nothing: `truth` stands in for the counter."""
+
+    behind, frames, dropped, ending = 0.0, 0, 0, "ended"
+
+    def __init__(self, seconds):
+        self.seconds = seconds
+
+    def __iter__(self):
+        for half in range(round(2 * self.seconds)):
+            yield np.zeros((FPS // 2, 1, 1, 320)), (half + np.linspace(0, 1, FPS // 2 + 1)) / 2
+
+
+def bout(start, end, cycles, support=0.95):
+    times, phase = np.array([start, end]), np.array([0.0, cycles])
+    period = (end - start) / cycles
+    return SimpleNamespace(
+        times=times,
+        phase=phase,
+        cycles=cycles,
+        period=period,
+        support=support,
+        spans=lambda: np.empty((0, 2)),
+    )
+
+
+def truth(*sets):
+    """What a perfect counter sees in a window, of sets given as (start, count, period, support)."""
+
+    def see(first, last):
+        for start, count, period, *support in sets:
+            shown = max(start, first), min(start + count * period, last)
+            if (cycles := (shown[1] - shown[0]) / period) >= 0.7:
+                yield bout(*shown, cycles, *support)
+
+    return see
+
+
+def events_of(see, seconds):
+    def read(network, features, edges, *_):
+        return SimpleNamespace(bouts=list(see(edges[0], edges[-1])))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("heads.live.looks.read_video", read)
+        patch.setattr("heads.live.looks._SMALLEST", 0)
+        yield from count_live(Feed(seconds), network=object())
+
+
+def counted(see, seconds):
+    """The repetitions and the sets, once all that must hold of any stream has been checked."""
+    *events, end = events_of(see, seconds)
+    repetitions = [event for event in events if isinstance(event, RepetitionEvent)]
+    sets = [event for event in events if isinstance(event, SetEvent)]
+    assert [r.count for r in repetitions] == list(range(1, end.count + 1))
+    firsts = np.cumsum([0, *(s.count for s in sets)])
+    assert firsts[-1] == end.count
+    for said, (first, last) in zip(sets, itertools.pairwise(firsts), strict=True):
+        assert (said.start, said.end) == (repetitions[first].start, repetitions[last - 1].end)
+    assert [s.set for s in sets] == list(range(1, end.sets + 1))
+    assert all(0 <= r.start <= r.end <= r.at for r in repetitions)
+    assert all(r.end <= after.start for r, after in itertools.pairwise(repetitions))
+    assert all(event.at <= after.at for event, after in itertools.pairwise([*events, end]))
+    return repetitions, sets
+
+
+@settings(max_examples=20)
+@given(st.lists(st.tuples(st.floats(6, 30), st.integers(4, 30), st.floats(0.6, 4)), max_size=3))
+def test_a_workout_is_announced_as_it_happens(plan):
+    sets, time = [], 0
+    for rest, count, period in plan:
+        sets.append((time + rest, count, period))
+        time += rest + count * period
+    repetitions, announced = counted(truth(*sets), time + 15)
+    ends = [start + period * (i + 1) for start, count, period in sets for i in range(count)]
+    assert [r.end for r in repetitions] == pytest.approx(ends, abs=0.02)
+    for said, (_, count, period) in zip(announced, sets, strict=True):
+        assert (said.count, said.tempo) == (count, pytest.approx(60 / period, abs=0.2))
+        assert said.at < time + 15  # It did not wait for the stream's end.
+        lags = [r.at - r.end for r in repetitions if said.start < r.end <= said.end][6:]
+        assert not lags or np.median(lags) < 1
+
+
+def test_errors_at_the_newest_edge_do_not_add_up():
+    def hasty(first, last):
+        seen = bout(first, last, last - first + 0.4)  # The newest half second is overrated.
+        times = np.array([first, max(first, last - 0.5), last])
+        yield SimpleNamespace(**vars(seen) | {"times": times, "phase": times - first + [0, 0, 0.4]})
+
+    assert len(counted(hasty, 600)[0]) == 600
+
+
+def test_what_a_look_announced_in_excess_is_made_up_for_and_not_taken_back():
+    def doubling(first, last):
+        yield bout(first, last, (last - first) * (2 if last < 3 else 1))
+
+    repetitions, _ = counted(doubling, 20)
+    assert len([r for r in repetitions if r.at < 3]) > 3 and len(repetitions) == 20
+
+
+def test_an_action_that_later_looks_overlook_costs_the_next_nothing():
+    def fickle(first, last):
+        return truth((12, 8, 1) if last > 13 else (0, 10, 1))(first, last)
+
+    assert [s.count for s in counted(fickle, 30)[1]] == [10, 8]
+
+
+@pytest.mark.parametrize(
+    ("sets", "count"),
+    [
+        ([(5, 2, 1)], 0),
+        ([(5, 8, 0.15)], 0),  # a tremor
+        ([(5, 4, 1, 0.5)], 0),
+        ([(5, 40, 0.5, 0.5)], 40),  # Faint, but it lasts.
+        ([(1, 1, 1), (25, 5, 1)], 6),  # A lone one is vouched for,
+        ([(1, 1, 3), (25, 5, 1)], 5),  # but only by its like.
+        ([(1, 5, 1), (25, 1, 1)], 6),
+    ],
+)
+def test_what_is_believed(sets, count):
+    assert len(counted(truth(*sets), 60)[0]) == count
+
+
+def test_a_short_clip_ends_with_the_count_that_predict_gives():
+    assert len(counted(truth((0.5, 2, 1)), 3)[0]) == 2
+
+
+@given(st.integers(0, 2**32 - 1))
+@settings(max_examples=30)
+def test_events_stay_in_order_whatever_the_counter_says(seed):
+    rng = np.random.default_rng(seed)
+
+    def anything(first, last):
+        bounds = np.sort(rng.uniform(first - 1, last + 3, 2 * rng.integers(4))).clip(first, last)
+        for start, end in bounds.reshape(-1, 2):
+            if end - start > 0.3:
+                yield bout(start, end, rng.uniform(0.7, 9), rng.uniform(0.3, 1))
+
+    counted(anything, 40)
+
+
+def test_memory_stays_flat():
+    def endless(first, last):
+        nearby = range(max(int(first // 60) - 1, 0), int(last // 60) + 1)
+        return truth(*((60 * minute, 20, 2) for minute in nearby))(first, last)
+
+    held = {}
+    tracemalloc.start()
+    try:
+        for event in events_of(endless, 1200):
+            if isinstance(event, SetEvent) and event.set in (3, 20):
+                gc.collect()
+                held[event.set] = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert event.count == 400 and held[20] < held[3] + 50_000  # A minute's features are 900 kB.
