@@ -1,5 +1,6 @@
 """Film pictures again: framing, camera motion, sensor noise and a real codec."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -60,25 +61,30 @@ def camera_path(rng: Generator, frames: int, temper: str) -> np.ndarray:
     return np.dstack([turned, shift]).reshape(-1, 6)
 
 
-def film(
-    rng: Generator, pictures: Iterable[Image.Image], path: np.ndarray, fps: int, file: Path
-) -> None:
-    """Write the pictures as a camera on that path would have recorded them."""
+def filmed(
+    rng: Generator, pictures: Iterable[Image.Image], path: np.ndarray
+) -> Iterator[np.ndarray]:
+    """The pictures as a camera on that path sees them."""
     width, height = _FILM
     grain = rng.normal(0, rng.choice([0, 0, 1.5, 4]), (2 * height, 2 * width, 1)).astype(np.float32)
     exposure = np.exp(wander(rng, len(path), 1, 100, True) * rng.choice([0, 0, 0.05, 0.25]))
+
+    def seen(picture: Image.Image, affine: list[float], gain: np.ndarray) -> np.ndarray:
+        moved = picture.transform(_FILM, Image.Transform.AFFINE, affine, Image.Resampling.BILINEAR)
+        top, left = rng.integers([height, width])
+        pixels = np.asarray(moved) * gain + grain[top : top + height, left : left + width]
+        return pixels.clip(0, 255).astype(np.uint8)
+
+    return itertools.starmap(seen, zip(pictures, path.tolist(), exposure, strict=True))
+
+
+def record(rng: Generator, frames: Iterable[np.ndarray], fps: int, file: Path) -> None:
     with av.open(str(file), "w", format="mp4") as container:
         codec, options = _codec(rng)
         stream = container.add_stream(codec, fps, options | {"threads": "1"})
         stream.width, stream.height = _FILM
-        for picture, affine, gain in zip(pictures, path.tolist(), exposure, strict=True):
-            seen = picture.transform(
-                _FILM, Image.Transform.AFFINE, affine, Image.Resampling.BILINEAR
-            )
-            top, left = rng.integers([height, width])
-            pixels = np.asarray(seen) * gain + grain[top : top + height, left : left + width]
-            frame = av.VideoFrame.from_ndarray(pixels.clip(0, 255).astype(np.uint8))
-            container.mux(stream.encode(frame))
+        for frame in frames:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame)))
         container.mux(stream.encode())
 
 

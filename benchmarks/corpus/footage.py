@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image
 
-from corpus.camera import SCENE, camera_path, film, from_afar
+from corpus.camera import SCENE, camera_path, filmed, from_afar, record
 from corpus.clips import COUNTIX, Clip
 from corpus.figures import figure_pictures
 from corpus.replays import Replay, any_schedule, as_it_was, there_and_back, with_pauses
@@ -17,7 +17,7 @@ from extract.video.decode import decode
 from extract.video.pictures import Converter
 from heads.dense.labels import cycles_done
 
-DRAWN = 330  # videos
+_DRAWN, _FROZEN = 330, 60  # videos
 _SOURCE_FRAMES = 600  # of a real clip are used
 _STRETCH = 20  # frames: the longest that is replayed where the labels give no cycles
 _DRAWN_SEED = 1 << 16  # Real clips are seeded by their numbers, which stay below this.
@@ -37,17 +37,18 @@ class Made(NamedTuple):
 def make_footage(clips: Sequence[Clip], folder: Path) -> list[Made]:
     """Make what the folder lacks. The same clips always give the same videos."""
     made = []
-    with progress("Making footage", len(clips) + DRAWN) as advance:
+    with progress("Making footage", len(clips) + _DRAWN + _FROZEN) as advance:
         for number, clip in enumerate(clips):
             place = folder / f"{number:03}-{clip.row.path.stem}"
             if not place.exists():
                 _fill(place, _takes_of(np.random.default_rng(number), clip))
             made += [Made(path, clip.fold) for path in sorted(place.glob("*.mp4"))]
             advance()
-        for number in range(DRAWN):
+        for number in range(_DRAWN + _FROZEN):
             place = folder / f"drawn-{number:03}"
             if not place.exists():
-                _fill(place, [_drawn_take(np.random.default_rng(_DRAWN_SEED + number))])
+                take = _drawn_take if number < _DRAWN else _frozen_take
+                _fill(place, [take(np.random.default_rng(_DRAWN_SEED + number))])
             made += [Made(path, None) for path in place.glob("*.mp4")]
             advance()
     return made
@@ -55,9 +56,8 @@ def make_footage(clips: Sequence[Clip], folder: Path) -> list[Made]:
 
 class _Take(NamedTuple):
     name: str
-    pictures: Iterable[Image.Image]
+    frames: Iterable[np.ndarray]
     rate: np.ndarray
-    path: np.ndarray
     fps: int
     rng: Generator
 
@@ -66,7 +66,7 @@ def _fill(place: Path, takes: Iterable[_Take]) -> None:
     unfinished = place.with_name(f".{place.name}")
     unfinished.mkdir(parents=True, exist_ok=True)
     for take in takes:
-        film(take.rng, take.pictures, take.path, take.fps, unfinished / f"{take.name}.mp4")
+        record(take.rng, take.frames, take.fps, unfinished / f"{take.name}.mp4")
         np.save(unfinished / f"{take.name}.rate.npy", take.rate)
     unfinished.rename(place)
 
@@ -77,7 +77,14 @@ def _drawn_take(rng: Generator) -> _Take:
     if rng.random() < 0.5:
         path[:] = path[0]
     fps = int(rng.choice([15, 30]))
-    return _Take("drawn", figure_pictures(rng, schedule), schedule.rate, path, fps, rng)
+    frames = filmed(rng, figure_pictures(rng, schedule), path)
+    return _Take("drawn", frames, schedule.rate, fps, rng)
+
+
+def _frozen_take(rng: Generator) -> _Take:
+    """One picture throughout, so that the codec's pattern is all that changes."""
+    drawn, rate = _drawn_take(rng), np.zeros(rng.integers(30, 110))
+    return _Take("frozen", [next(iter(drawn.frames))] * len(rate), rate, drawn.fps, rng)
 
 
 def _takes_of(rng: Generator, clip: Clip) -> Iterator[_Take]:
@@ -92,7 +99,7 @@ def _takes_of(rng: Generator, clip: Clip) -> Iterator[_Take]:
         if rate.any() and rng.random() < 0.2:  # a change of view
             cut = rng.integers(len(track))
             path[cut:] = camera_path(rng, len(track), "calm")[cut:]
-        yield _Take(name, pictures, rate, path, round(timeline.fps), rng)
+        yield _Take(name, filmed(rng, pictures, path), rate, round(timeline.fps), rng)
 
 
 def _replays(rng: Generator, clip: Clip, frames: int) -> dict[str, Replay]:

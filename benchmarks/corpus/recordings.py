@@ -16,12 +16,13 @@ from heads.targets import Floats
 _SHARES = {
     "real": 0.22,
     "real, idle": 0.08,
-    "poses": 0.15,
-    "again": 0.2,
+    "poses": 0.12,
+    "again": 0.18,
     "again, idle": 0.08,
-    "looped": 0.07,
+    "looped": 0.06,
     "idle": 0.1,
-    "drawn": 0.1,
+    "drawn": 0.13,
+    "frozen": 0.03,
 }
 _OTHER_ENCODER = 0.7  # the weight of a recording that is not `light`'s
 _AGREES = 0.15  # of a count
@@ -43,7 +44,7 @@ def recordings_of(
             item.sample.edges, np.linspace(0, item.sample.edges[-1], len(frames)), frames
         )
         kind = item.made.path.stem
-        if kind not in ("looped", "idle", "drawn"):
+        if kind.startswith(("again", "paused")):
             kind = "again" if done.any() else "again, idle"
         kinds[kind].append((item, done, item.made.fold))
     recordings = []

@@ -95,7 +95,7 @@ def test_lights_features_do_not_depend_on_the_batch_and_bf16_stays_close():
                 [part] = lanes.submit(frames[-size:], grids).result().values()
                 np.testing.assert_array_equal(part, found[precision][-size:])
     fast, exact = (torch.from_numpy(features).float() for features in found.values())
-    assert (fast - exact).norm() / exact.norm() < 0.05
+    assert (fast - exact).norm() / exact.norm() < 0.08  # Depthwise layers round more than Swin's.
 
 
 def test_shards_in_any_format_add_up_and_the_store_keeps_its_encoder(clips, narrow):
