@@ -25,7 +25,7 @@ from extract.video.pictures import Converter
 _COUNTING_ENCODER = "light"
 _COUNTING_SWIN = "imagenet"
 # Fine enough to tell subjects apart. Other encoders' cells cost too much memory to keep so many.
-_SUBJECT_GRIDS = {"light": 5}
+_SUBJECT_GRIDS = {"light": 6}
 
 
 class Model(Protocol):

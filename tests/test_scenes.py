@@ -46,6 +46,8 @@ def pair(tmp_path_factory):
     ("name", "outcomes"),
     [
         ("steady", ["A4"]),
+        ("four_with_rests", ["A4"]),
+        ("uneven_rests", ["A1 A8"]),
         ("two_exercises", ["A4 B6"]),
         ("walk_in_and_out", ["A4"]),
         ("both_then_alternate", ["A10", "A7", "A4 B6", "A4 B3"]),

@@ -107,14 +107,15 @@ class Scene:
         return kept
 
     def _if_small(self, whole: Actions, box: Box) -> Actions:
-        needs_look = box.area <= _SMALL and not _is_sure(_count(whole))
-        return (needs_look and self._closer(box)) or whole
+        needs_look = box.area <= _SMALL and not _count(whole).whole
+        closer = self._closer(box) if needs_look else None
+        return closer if closer and _is_sure(_count(closer)) else whole
 
     def _closer(self, box: Box) -> Actions | None:
         if (clip := self.look(box)) is None:
             return None
         actions = Actions(self.counter, clip.pooled(*self.pooling), repeats=False)
-        return actions if _is_sure(_count(actions)) else None
+        return actions if _count(actions).whole else None
 
 
 def _count(actions: Actions) -> Count:
