@@ -68,10 +68,13 @@ class Movements:
         # Before each repetition, and after the last.
         is_break = np.pad(self._spans[1:, 0] > self._spans[:-1, 1], 1, constant_values=True)
         for first, last in runs_of(is_stride):
-            # A walk comes from somewhere or leads somewhere, and one odd repetition is no walk.
-            open_ends = is_break[[first, last]].sum()
-            travels = np.ptp(self._centres[max(first - 1, 0) : last + 1]) >= _TRAVEL
-            is_stride[first:last] = travels and open_ends >= (1 if last - first > 1 else 2)
+            route = self._centres[max(first - 1, 0) : last + 1]
+            if is_break[first] and is_break[last]:
+                is_walk = np.ptp(route) >= _TRAVEL
+            else:  # It must lead to or from the action, and one odd repetition is no walk.
+                is_open = is_break[first] or is_break[last]
+                is_walk = is_open and last - first > 1 and abs(route[-1] - route[0]) >= _TRAVEL
+            is_stride[first:last] = is_walk
         return is_stride
 
     def changes(self, first: int, last: int) -> list[int]:

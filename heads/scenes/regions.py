@@ -22,6 +22,7 @@ _WINDOW, _DRIFT, _SMOOTH = 8.0, 2.5, 0.15  # seconds: looked at together, too sl
 _TESTED = 2  # windows
 _MOST_REGIONS = 6
 _APART = 0.35  # Cells that agree more show one subject.
+_TOUCHING = 0.14  # The same, where no stiller cell parts them.
 _LOUD = 0.05  # of the first region's rhythmic movement, which another needs at the same time
 _CLEAR = 0.25  # of a cell's movement must be rhythmic
 _INSIDE = 0.25  # of the movement at a region's heart, which a cell needs to belong to it
@@ -131,8 +132,7 @@ class Cells:
         for heart in tried:
             *others, region = self.regions([*found, heart])
             is_apart = all(
-                not region.overlaps(other)
-                and (region.is_beside(other) or self._is_parted(heart, at))
+                self._are_apart((heart, at), region, other)
                 for at, other in zip(found, others, strict=True)
             )
             if is_apart and not region.is_on_the_border(self.grid):
@@ -161,6 +161,12 @@ class Cells:
         """The region of all rhythmic movement."""
         inside = self._rhythm >= _INSIDE * self._rhythm.max()
         return Region(*ndimage.find_objects(inside.reshape(self.grid, -1).astype(int))[0])
+
+    def _are_apart(self, hearts: tuple[int, int], one: Region, other: Region) -> bool:
+        if one.overlaps(other):
+            return False
+        is_unrelated = one.is_beside(other) and self._agreement[hearts] < _TOUCHING
+        return bool(is_unrelated or self._is_parted(*hearts))
 
     def _is_parted(self, one: int, other: int) -> bool:
         """Whether a stiller cell lies on the line between two."""
