@@ -12,10 +12,10 @@ from corpus.clips import FOLDS
 from corpus.features import ENCODINGS, Real, made_features, real_features
 from corpus.recordings import recordings_of
 from heads.dense.confidence import fit_calibration
-from heads.dense.learning.training import train_networks
 from heads.dense.network import PeriodNetwork, load_network
 from heads.dense.reading import Reading, read_video
 from heads.targets import Floats
+from heads.training.builtin_weights import train_networks
 
 START = Path(__file__).with_name("start.safetensors")  # trained on generated clips alone
 UPDATES = 2400

@@ -7,8 +7,8 @@ import numpy as np
 
 from corpus.clips import COUNTIX, NOTHING
 from corpus.features import LIGHT, POSES, Encoded, Real
+from heads.dense.examples import Recording
 from heads.dense.labels import cycles_done, cycles_seen
-from heads.dense.learning.examples import Recording
 from heads.dense.network import PeriodNetwork
 from heads.targets import Floats
 

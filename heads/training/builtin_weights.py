@@ -1,4 +1,4 @@
-"""Train several networks on one stream of examples, each kept from some folds."""
+"""Train the shipped network, and others kept from some folds, on one stream of examples."""
 
 import copy
 import itertools
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from data.support.console import progress
 from heads.dense.evidence import Evidence, evidence_of
-from heads.dense.learning.examples import Example, Recording, batches
+from heads.dense.examples import Example, Recording, batches
 from heads.dense.network import PeriodNetwork, period_loss
 from heads.settings import Settings
 from heads.training.optimisation import Optimisation

@@ -1,1 +1,0 @@
-"""Training the shipped weights, given features. `benchmarks/rebuild.py` supplies them."""
