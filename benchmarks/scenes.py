@@ -44,8 +44,12 @@ OTHER_TEMPO = 1.25  # times as fast
 
 @dataclass(frozen=True)
 class Source:
-    path: Path
+    row: Row
     video: Video
+
+    @property
+    def path(self) -> Path:
+        return self.row.path
 
     @functools.cached_property
     def cycles(self) -> np.ndarray:
@@ -75,7 +79,7 @@ def sources_of(datasets: Path, names: Sequence[str]) -> list[Source]:
     for name in names:
         dataset = read_source(datasets / name)
         for row in (row for row in dataset.rows if row.path.exists()):
-            found.append(Source(row.path, resolve(row, dataset, "", probe(row.path))[0]))
+            found.append(Source(row, resolve(row, dataset, "", probe(row.path, thorough=True))[0]))
     return found
 
 

@@ -10,7 +10,7 @@ from typing import Protocol
 
 from data.errors import VideoError
 from data.records import Crop, Kind, Problem, Video
-from data.sources.rows import Dataset, Row
+from data.sources.rows import Dataset
 from data.store.formats.base import Features
 from data.store.formats.scratch import Scratch
 from data.store.store import Store
@@ -109,7 +109,7 @@ class Fresh:
 
     def closer(self, video: Video, region: Crop) -> Features:
         [own] = (row for row in self.dataset.rows if row.id == video.id)
-        row = Row(own.id, own.path, start=video.start, end=video.end, crop=region, fps=own.fps)
+        row = replace(own, crop=region)
         closer = replace(self, dataset=replace(self.dataset, rows=[row]), grid=None)
         with closer.features() as (store, _, failed):
             for problem in failed:

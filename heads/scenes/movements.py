@@ -70,7 +70,7 @@ class Movements:
         for first, last in runs_of(is_stride):
             route = self._centres[max(first - 1, 0) : last + 1]
             if is_break[first] and is_break[last]:
-                is_walk = np.ptp(route) >= _TRAVEL
+                is_walk = float(np.ptp(route)) >= _TRAVEL
             else:  # It must lead to or from the action, and one odd repetition is no walk.
                 is_open = is_break[first] or is_break[last]
                 is_walk = is_open and last - first > 1 and abs(route[-1] - route[0]) >= _TRAVEL

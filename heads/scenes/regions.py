@@ -165,7 +165,9 @@ class Cells:
     def _are_apart(self, hearts: tuple[int, int], one: Region, other: Region) -> bool:
         if one.overlaps(other):
             return False
-        is_unrelated = one.is_beside(other) and self._agreement[hearts] < _TOUCHING
+        # Noise lowers the agreement within one subject, so a clear pair may agree more.
+        most = max(_TOUCHING, _APART * self.clarity[list(hearts)].min() ** 3)
+        is_unrelated = one.is_beside(other) and self._agreement[hearts] < most
         return bool(is_unrelated or self._is_parted(*hearts))
 
     def _is_parted(self, one: int, other: int) -> bool:
