@@ -140,7 +140,7 @@ def summary(name: str, results: Sequence[Result], announced: str = "at") -> list
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("datasets", type=Path)
-    parser.add_argument("--clips", type=int, default=40, help="how many that repeat")
+    parser.add_argument("--clips", type=int, default=30, help="how many that repeat")
     parser.add_argument("--workouts", type=int, default=2)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()

@@ -17,8 +17,8 @@ from heads.scenes.sets import is_rest
 from heads.targets import Floats
 
 _FAINT = 0.3  # support that says nothing
-_CONVINCING = 2.0  # the sum, over the cycles of one tempo, of their support beyond that
-_BRIEF = 2.0  # seconds: a shorter rhythm may be a tremor or a word
+# A tempo is believed after so many cycles and seconds, each weighed by its support beyond that.
+_CYCLES, _SECONDS = 2.0, 1.2
 _CLEAR = 0.7  # support with which a single repetition takes up a known tempo again
 _REMEMBERED = 60.0  # seconds for which a tempo stays known, and a doubtful repetition is kept
 _SAME_TEMPO = 1.5  # the greatest ratio of periods
@@ -70,9 +70,9 @@ class Tally:
         if pause < 0 or (is_known and (bout.support >= _CLEAR or not is_rest(pause, last.period))):
             return True
         alike = [other for other in look.bouts if _same_tempo(bout.period, other.period)]
-        evidence = sum(other.cycles * (other.support - _FAINT) for other in alike)
-        seconds = sum(other.cycles * other.period for other in alike)
-        return evidence >= _CONVINCING and seconds >= _BRIEF
+        cycles = np.array([other.cycles * (other.support - _FAINT) for other in alike])
+        seconds = cycles @ [other.period for other in alike]
+        return bool(cycles.sum() >= _CYCLES and seconds >= _SECONDS)
 
     def _vouched_for_by(self, first: Done) -> list[Done]:
         """Doubtful repetitions that lead up to a believed one, or clearly share its tempo."""
