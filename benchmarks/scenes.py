@@ -227,7 +227,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("datasets", type=Path)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--videos", type=int, default=30, help="of each kind")
+    parser.add_argument("--videos", type=int, default=25, help="of each kind")
     parser.add_argument("--work", type=Path)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
