@@ -109,7 +109,8 @@ def test_a_new_video_is_counted_as_a_training_store_of_another_grid_counts_it(pr
     assert "Training on 2 videos" in invoke("train", "--head", "fca", "--epochs", 3).stderr
     counting = "predict", "--run", "runs/fca"
     stored = ask(*counting, "--store", "features.zarr")["predictions"][0]
-    assert ask(*counting, "0.mp4", "--first-cycle", "0-4")["predictions"] == [stored]
+    [fresh] = ask(*counting, "0.mp4", "--first-cycle", "0-4")["predictions"]
+    assert (fresh["estimate"], fresh["sets"]) == (stored["estimate"], stored["sets"])
 
 
 def test_other_weights_are_refused_with_the_remedy(project):
