@@ -14,7 +14,6 @@ import click
 import torch
 from measuring import (
     command,
-    enlarged,
     enter_scratch,
     htrm_operations,
     htrm_windows,
@@ -71,11 +70,6 @@ def main(source: str, videos: int, weights: str) -> None:
         run_encoder(lanes, windows)
         alone = mean(seconds(lambda: run_encoder(lanes, windows)) for _ in range(3))
     rate, reached = matrix_rate(DTYPES[precision]), htrm_operations(tensors) / alone
-    clip = enlarged(paths[0], "minute.mp4", 1280, 720, 60)
-    minutes = {
-        name: command("predict", clip, "--encoder", name, "--device", "cpu")
-        for name in ("light", "swin")
-    }
 
     ours, fp32 = (costs[name].seconds / len(paths) for name in (precision, "fp32"))
     rows = [
@@ -92,14 +86,6 @@ def main(source: str, videos: int, weights: str) -> None:
             f"{alone:.2f}",
             "",
             f"{reached / rate:.0%} of {rate / 1e9:.0f} GFLOP/s",
-        ),
-        *(
-            (
-                f"predict, a minute of 720p, {name}",
-                *cost.cells(),
-                f"{60 / cost.seconds:.2f}x as fast",
-            )
-            for name, cost in minutes.items()
         ),
         ("--help", *command("--help").cells(), ""),
         ("store info", *command("store", "info", "fp32.zarr").cells(), ""),

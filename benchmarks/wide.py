@@ -10,7 +10,6 @@ import functools
 import http.server
 import logging
 import os
-import sys
 import threading
 from pathlib import Path
 
@@ -79,10 +78,8 @@ def encoding(clip: Path) -> list[tuple[str, ...]]:
         run_encoder(encoder, windows)
         token = {"htrm": seconds(lambda: run_encoder(encoder, windows)) / 192}
         token["dense"] = seconds(lambda: run_encoder(encoder, windows[:1] * 3)) / 192
-    short, long = (
-        enlarged(clip, "short.mp4", 640, 360, 4),
-        enlarged(clip, "long.mp4", 1920, 1080, 600),
-    )
+    short = enlarged(clip, "short.mp4", 640, 360, 4)
+    long = enlarged(clip, "long.mp4", 1920, 1080, 600)
     large = enlarged(clip, "4k.mp4", 3840, 2160, 20)
     tiny_clips(1000)
 
@@ -103,23 +100,10 @@ def encoding(clip: Path) -> list[tuple[str, ...]]:
         "extract htrm, 10 min of 1080p": (extract(long, "htrm"), "htrm", 192),
         "extract htrm, 20 s of 4K": (extract(large, "htrm"), "htrm", 192),
         "extract dense, 1,000 clips of 4 frames": (extract(Path("tiny"), "dense"), "dense", 2000),
-        "predict, 4 s of 360p": (["predict", short], "dense", 60),
-        "predict --report --overlay, the same": (
-            ["predict", short, "--report", "--overlay"],
-            "dense",
-            60,
-        ),
-        "pipeline.count, the same": (
-            ["-c", f"import pipeline; pipeline.count('{short}')"],
-            "dense",
-            60,
-        ),
-        "predict, 10 min of 1080p": (["predict", long], "dense", 9000),
-        "predict, 20 s of 4K": (["predict", large], "dense", 300),
     }
     rows = []
     for name, (line, plan, tokens) in cases.items():
-        cost = command(*line, program=sys.executable) if line[0] == "-c" else command(*line)
+        cost = command(*line)
         rows.append((name, *cost.cells(), f"{cost.seconds / (tokens * token[plan]):.2f}x"))
     return rows
 
