@@ -122,9 +122,17 @@ class Dense(View):
         return Cut(np.clip(middles[:, None] + [-1, 0], video.start, video.end - 1), edges)
 
 
+class Cells(Dense):
+    """Fine enough in space to tell subjects apart, and coarser in time to make up for it."""
+
+    def cut(self, video: Video, dense_rate: float | None = DENSE_RATE) -> Cut:
+        return super().cut(video, DENSE_RATE)
+
+
 UNIFORM = {scale: Uniform(f"uniform{scale}", scale=scale) for scale in (1, 4, 8)}
 CYCLE = Cycle("cycle")
 DENSE = Dense("dense", DENSE_GRID)
+CELLS = Cells("cells", 6)  # Only `predict` makes it.
 
 PLANS: dict[str, tuple[View, ...]] = {
     "htrm": tuple(UNIFORM.values()),

@@ -14,7 +14,7 @@ from data.sources.rows import Dataset
 from data.store.formats.base import Features
 from data.store.formats.scratch import Scratch
 from data.store.store import Store
-from data.views import DENSE
+from data.views import CELLS, DENSE, DENSE_GRID
 from extract.encoders.choice import Choice, choose
 from extract.encoders.kinds import kind_beside
 from extract.encoders.published import with_known_kind
@@ -24,8 +24,6 @@ from extract.video.pictures import Converter
 
 _COUNTING_ENCODER = "light"
 _COUNTING_SWIN = "imagenet"
-# Fine enough to tell subjects apart. Other encoders' cells cost too much memory to keep so many.
-_SUBJECT_GRIDS = {"light": 6}
 
 
 class Model(Protocol):
@@ -55,8 +53,7 @@ def encoding_for(
 ) -> tuple[Choice, int | None]:
     """The encoder and the grid. Options that name an encoder which cannot serve are refused."""
     if model.takes_any_features and (encoder or weights or not model.folder):
-        choice = counting_encoder(encoder, weights)
-        return choice, _SUBJECT_GRIDS.get(choice.name)
+        return counting_encoder(encoder, weights), None
     choice = choose(model.kind, encoder, weights)
     model.require_kind(kind_beside(choice, model.kind))
     return choice, model.extraction_grid
@@ -79,18 +76,22 @@ class Fresh:
         return {row.id: row.path for row in self.dataset.rows}
 
     @contextmanager
-    def features(self) -> Iterator[tuple[Store, list[str], list[Problem]]]:
+    def features(self, with_cells: bool = True) -> Iterator[tuple[Store, list[str], list[Problem]]]:
         """Yield a store, the ids of its videos, and those that failed.
 
         The store does not exist if no video had the plan's views.
         """
+        # Other encoders' cells would cost too much memory.
+        is_light = (self.plan, self.encoder.name) == (DENSE.name, _COUNTING_ENCODER)
+        with_cells = with_cells and is_light and self.grid in (None, DENSE_GRID)
         with TemporaryDirectory(prefix="pipeline-") as folder:
             store = Store(folder, self.dataset.labels, Scratch(Path(folder)))
             request = ExtractRequest(
                 self.dataset,
                 store,
                 [self.plan],
-                grid=self.grid,
+                grid=None if with_cells else self.grid,
+                extra_views=[CELLS] if with_cells else [],
                 fps=self.fps,
                 cache_as=self.precision,
                 encoder=self.encoder,
@@ -110,8 +111,8 @@ class Fresh:
     def closer(self, video: Video, region: Crop) -> Features:
         [own] = (row for row in self.dataset.rows if row.id == video.id)
         row = replace(own, crop=region)
-        closer = replace(self, dataset=replace(self.dataset, rows=[row]), grid=None)
-        with closer.features() as (store, _, failed):
+        closer = replace(self, dataset=replace(self.dataset, rows=[row]))
+        with closer.features(with_cells=False) as (store, _, failed):
             for problem in failed:
                 raise VideoError(problem.reason)
             return store.read(row.id, DENSE).features

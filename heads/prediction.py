@@ -15,6 +15,7 @@ from data.records import Crop, Problem, Video
 from data.sources.positions import Range
 from data.store.store import Store
 from data.support.console import progress
+from data.views import CELLS
 from heads.base import Alternative, Count, Head
 from heads.catalog import blaming_plugin
 from heads.choices import hint_times
@@ -125,7 +126,11 @@ def _subjects(
         return Clip(footage.closer(video, box.within(footage.area(video))), sample.edges)
 
     clip = Clip(sample.features[0].numpy(), sample.edges)
-    return Scene(counter, clip, run.pooling(store.kind), repeats, look).subjects(hints)
+    fine = clip
+    if store.has(video, CELLS):
+        cells = store.read(video, CELLS)
+        fine = Clip(cells.features, video.timeline.time_of(cells.edges))
+    return Scene(counter, clip, fine, run.pooling(store.kind), repeats, look).subjects(hints)
 
 
 def _as_one_subject(

@@ -6,10 +6,12 @@ import av
 import figures
 import numpy as np
 import pytest
-from support import SHARED, ask, invoke, needs_shared, write_video
+from support import SHARED, ask, invoke, needs_shared, record, write_video
 
 import pipeline
+from data.filling.jobs import Wanted, jobs_for
 from data.sources.reading import read_source
+from data.views import CELLS, DENSE
 
 CASES = SHARED / "cases"
 
@@ -132,3 +134,16 @@ def test_a_cut_parts_exercises_and_a_crop_keeps_the_picture_s_pixels(here):
     counted = pipeline.count(write_video("a.mp4", shots[0] + night, fps=15), crop="120,0,200,240")
     assert sets_of(counted) == "A3 B5"
     assert centre(counted.subjects[0]) == pytest.approx(0.7 * 320, abs=35)
+
+
+def test_a_file_is_counted_exactly_as_its_stored_features_are(workout, here):
+    invoke("extract", workout, "--encoder", "light", "--plan", "dense")
+    [stored] = pipeline.predict(store="features.zarr").predictions
+    assert pipeline.count(workout).sets == stored.sets
+
+
+def test_a_long_video_s_two_grids_come_from_one_pass():
+    video = record("long.mp4", n_frames=30 * 3600)
+    wanted = [Wanted(video, view, view.cut(video, 60), view.enough_grid) for view in (DENSE, CELLS)]
+    [job] = jobs_for(wanted, {video.content: (Path("long.mp4"), None)})
+    assert [entry.cut.tokens for entry in job.entries] == [30 * 3600, 15 * 3600]

@@ -40,7 +40,7 @@ class Filling:
         self.store = (
             place if isinstance(place, Store) else Store(place, request.labels or dataset.labels)
         )
-        self._views = views_of(request.plans)
+        self._views = [*views_of(request.plans), *request.extra_views]
         self._stored = self.store.views() if self.store.exists() else []
         for view in self._views:
             if request.grid and view in self._stored:

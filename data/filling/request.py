@@ -14,6 +14,7 @@ from data.sources.reading import AnyPath
 from data.sources.rows import Dataset, Row, normalise_split
 from data.store.store import Store
 from data.support.console import lines
+from data.views import View
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class FillRequest:
     prune: bool = False
     # Features are also kept in the user's cache, apart from those made under another such name.
     cache_as: str | None = None
+    extra_views: Sequence[View] = ()  # that belong to no plan
 
     def __post_init__(self) -> None:
         for plan in self.plans:

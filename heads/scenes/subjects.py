@@ -39,6 +39,7 @@ class Scene:
 
     counter: Counter
     clip: Clip
+    fine: Clip  # the same on the finest grid that there is
     pooling: Pooling  # that leads to the counter's grid
     repeats: bool = False
     look: Look = lambda box: None
@@ -46,9 +47,9 @@ class Scene:
     def subjects(self, hints: Sequence[Span] = ()) -> list[Found]:
         """At least one. The first is the one hinted at, or else the one that stands out."""
         whole = Actions(self.counter, self.clip.pooled(*self.pooling), self.repeats)
-        if self.clip.grid == 1:
+        if self.fine.grid == 1:
             return [Found(Box(), whole.stretches(hints))]
-        cells = Cells(self.clip.pooled(_FINEST_GRID))
+        cells = Cells(self.fine.pooled(_FINEST_GRID))
         hearts = self._independent(cells)
         if len(hearts) < 2:
             box = cells.everything().box(cells.grid, [])
