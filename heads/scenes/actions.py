@@ -13,6 +13,8 @@ from heads.scenes.movements import Movements, change_between, is_same_action, mo
 from heads.scenes.sets import Stretch
 from heads.targets import Floats
 
+_ROUNDS = 2  # of splitting: a part that is counted again may show what the whole did not
+_MARGIN = 0.1  # of a repetition, which an action keeps on the side of a walk
 _TYPICAL = 3  # repetitions that stand for a stretch
 
 
@@ -43,7 +45,9 @@ class Actions:
         parts = [self._counted(shot, Cue()) for shot in shots] if shots[1:] else []
         if not any(part.count.whole for part in parts):  # The cuts may be what repeats.
             parts = [self._counted(clip, Cue(repeats=repeats))]
-        self._parts = [piece for part in parts for piece in self._split(part)]
+        for _ in range(_ROUNDS):
+            parts = [piece for part in parts for piece in self._split(part)]
+        self._parts = parts
 
     def stretches(self, hints: Sequence[Span] = ()) -> list[Stretch]:
         """Each hint changes the count of the action that it marks, wherever that is done."""
@@ -77,12 +81,7 @@ class Actions:
             yield part
             return
         order = sorted(starts)
-        changes = [
-            change_between(
-                clip, _clear_of(spans, is_stride, at - 1, -1), _clear_of(spans, is_stride, at, 1)
-            )
-            for at in order[1:]
-        ]
+        changes = [_change_at(clip, spans, is_stride, at) for at in order[1:]]
         bounds = np.maximum.accumulate([0, *changes, len(clip)])
         for start, (first, last) in zip(order, pairwise(bounds), strict=True):
             piece = clip.tokens(first, last)
@@ -109,6 +108,17 @@ class Actions:
         for hint, (first, last) in zip(kept, pairwise(bounds), strict=True):
             if first < last:
                 yield self._counted(clip.tokens(first, last), Cue(hint)), hint
+
+
+def _change_at(clip: Clip, spans: Floats, is_stride: np.ndarray, at: int) -> int:
+    """The token at which the repetitions from `at` on take over."""
+    before, after = _clear_of(spans, is_stride, at - 1, -1), _clear_of(spans, is_stride, at, 1)
+    change = change_between(clip, before, after)
+    if is_stride[at - 1]:
+        return max(change, int(clip.token_at(spans[at, 0] - _MARGIN * np.ptp(spans[at]))))
+    if is_stride[at]:
+        return min(change, int(clip.token_at(spans[at - 1, 1] + _MARGIN * np.ptp(spans[at - 1]))))
+    return change
 
 
 def _clear_of(spans: Floats, is_stride: np.ndarray, at: int, away: int) -> Floats:
