@@ -122,10 +122,9 @@ def live(
     """Count a camera, a stream or a pipe as frames arrive. Setting `stop` asks for the totals."""
     from extract.live.feed import open_feed
     from heads.choices import read_crop
-    from heads.runs.run import open_run
 
-    model, region = open_run("builtin"), None if crop is None else read_crop(crop)
-    with open_feed(str(source), model, region, timeout, stop, device, precision) as feed:
+    region = None if crop is None else read_crop(crop)
+    with open_feed(str(source), region, timeout, stop, device, precision) as feed:
         from heads.live.counting import count_live
 
         yield from count_live(feed)

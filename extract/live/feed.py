@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from data.errors import UsageError, VideoError
+from data.grids import choose_grid
 from data.records import Crop
 from data.store.formats.base import Features
 from data.support.console import log
+from data.views import DENSE
 from extract.encoders.kinds import load_encoder
-from extract.fresh import Model, encoding_for
+from extract.fresh import counting_encoder
 from extract.live.backlog import STOPPED, Backlog
 from extract.live.frames import Frames
 from extract.live.sources import source_named
@@ -31,11 +33,9 @@ _RATE_SLACK = 0.75  # of a token's time: timestamps are rounded, and cameras jit
 class Feed:
     """Iterate once. `heads.live.counting.Feed` says what the other members mean."""
 
-    def __init__(
-        self, name: str, backlog: Backlog, lanes: "Lanes", grid: int | None, crop: Crop | None
-    ) -> None:
+    def __init__(self, name: str, backlog: Backlog, lanes: "Lanes", crop: Crop | None) -> None:
         self._name, self._backlog, self._lanes = name, backlog, lanes
-        self._grid, self._convert = grid, Converter(crop)
+        self._convert = Converter(crop)
         self._frames: Frames
 
     @property
@@ -79,7 +79,7 @@ class Feed:
         self._explain_ending(has_frames=last >= 0)
 
     def _encode(self, pictures: list[Picture]) -> Features:
-        grid = self._grid or self._lanes.kind.grid
+        grid = choose_grid(DENSE, self._lanes.kind, None)
         return self._lanes.submit([[picture] for picture in pictures], [grid]).result()[grid][:, 0]
 
     def _explain_ending(self, has_frames: bool) -> None:
@@ -95,7 +95,6 @@ class Feed:
 @contextmanager
 def open_feed(
     typed: str,
-    model: Model,
     crop: Crop | None,
     timeout: float,
     stop: threading.Event | None,
@@ -109,6 +108,5 @@ def open_feed(
     with Backlog(source, timeout, stop or threading.Event()) as backlog:
         from extract.engine.lanes import Lanes
 
-        choice, grid = encoding_for(model, None, None)
-        with Lanes(load_encoder(choice), device, precision) as lanes:
-            yield Feed(source.name, backlog, lanes, grid, crop)
+        with Lanes(load_encoder(counting_encoder(None, None)), device, precision) as lanes:
+            yield Feed(source.name, backlog, lanes, crop)

@@ -6,8 +6,6 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from data.grids import pool
-from data.views import DENSE_GRID
 from heads.dense.network import PeriodNetwork, load_network
 from heads.live.events import EndEvent, Event
 from heads.live.looks import Lookout
@@ -49,7 +47,7 @@ def count_live(feed: Feed, network: PeriodNetwork | None = None) -> Iterator[Eve
         yield from sets.close(at) if is_final else sets.close_if_resting(look.now, at)
 
     for features, edges in feed:
-        lookout.add(pool(features, DENSE_GRID), edges)
+        lookout.add(features, edges)
         if lookout.is_due(tally.expected):
             yield from announce(is_final=False)
     if lookout.has_seen_anything:
