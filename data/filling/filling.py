@@ -164,7 +164,9 @@ class Filling:
         return jobs_for(accepted, placing.survey.files)
 
     def _label(self, placing: Placing) -> None:
-        changes = revise(self.store, placing.relabel)
+        # Nothing can be undone in a scratch store, and measuring a video again is no news.
+        quiet = bool(self.request.cache_as or self._changes)
+        changes = revise(self.store, placing.relabel, quiet=quiet)
         self._changes = {change.id: change for change in changes} | self._changes
         if not self.request.cache_as:
             remember(self.store, self.dataset, bool(placing.survey.missing))

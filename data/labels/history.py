@@ -20,7 +20,10 @@ class Step(msgspec.Struct):
 
 
 def revise(
-    store: Store, decide: Callable[[LabelSet], Revision], labels: str | None = None
+    store: Store,
+    decide: Callable[[LabelSet], Revision],
+    labels: str | None = None,
+    quiet: bool = False,
 ) -> list[Change]:
     """Write what `decide` returns. If another writer comes first, it decides again."""
     while True:
@@ -34,7 +37,7 @@ def revise(
             if revision.ids():
                 raise
             break  # It would only have noted who else gives the same labels.
-    if said := listing(changes):
+    if (said := listing(changes)) and not quiet:
         undo = f"store labels {store.location} --labels {labels or store.labels}"
         log.warning("%s To undo that: pipeline %s --restore %d", said, undo, number - 1)
     return changes
