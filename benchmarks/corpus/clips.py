@@ -14,7 +14,8 @@ from data.sources.rows import Row
 from data.timeline import Timeline
 from extract.video.probe import probe
 
-FOLDS = 5
+FOLDS = 3
+_TURNS = 0, 0, 1, 1, 2  # The last fold has a fifth of the clips.
 SEALED_FOLD = FOLDS - 1  # Its results chose nothing in the design.
 
 NOTHING, ROPE, COUNTIX = "Nothing repeats", "Speed rope", "Countix"
@@ -60,7 +61,7 @@ def real_clips(datasets: Path) -> list[Clip]:
     listed += [(FITNESS_POSES, row) for row in fitness]
     folds: dict[str, int] = {}
     return [
-        Clip(name, row, folds.setdefault(_group(row), turn % FOLDS))
+        Clip(name, row, folds.setdefault(_group(row), _TURNS[turn % len(_TURNS)]))
         for turn, (name, row) in enumerate(listed)
     ]
 

@@ -37,7 +37,6 @@ ENCODINGS = (
     Encoding(LIGHT, "light"),
     Encoding("swin", "swin", "imagenet", made_step=15),
     Encoding("dinov2", "hf:facebook/dinov2-small", only_short=True, real_step=3, made_step=None),
-    Encoding("resnet50", "hf:microsoft/resnet-50", only_short=True, real_step=3, made_step=None),
 )
 
 

@@ -62,7 +62,7 @@ def bouts_along(path: PeriodPath, rhythms: Rhythms) -> Iterator[Bout]:
     """Those that hold a repetition."""
     steps, support = rhythms.steps, path.support()
     running = np.append(0, np.cumsum(path.rates() * np.diff(steps)))
-    for start, stop in np.flatnonzero(np.diff(np.pad(path.repeating, 1))).reshape(-1, 2):
+    for start, stop in path.runs():
         first, last = round(steps[start]), round(steps[stop])
         phase = np.interp(np.arange(first, last + 1), steps, running)
         phase = lock_phase(rhythms.tokens, first, phase - phase[0])

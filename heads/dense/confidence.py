@@ -12,9 +12,10 @@ _LEAST = 0.02  # is added before a logarithm is taken
 _RIDGE = 0.3  # keeps the weights modest, since misses are few
 
 
-def signs_of_count(count: int, misread: float, share_seen: float) -> Floats:
-    """`misread` is the share of the count that the network expects to be wrong."""
-    return np.array([1, np.log(misread + _LEAST), np.log(count), 0, 0, np.log(share_seen + _LEAST)])
+def signs_of_count(count: int, support: float, share_seen: float) -> Floats:
+    """`support` is the mean probability of the periods that were counted."""
+    odds = (support + _LEAST) / (1 - support + _LEAST)
+    return np.array([1, np.log(odds), np.log(count), 0, 0, np.log(share_seen + _LEAST)])
 
 
 def signs_of_zero(rhythmic: float, share_seen: float) -> Floats:

@@ -1,6 +1,6 @@
 """From each step's probabilities [steps, periods + 1] to one smooth path through the periods."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from heads.targets import Floats
 
 _NEAR = 3  # bins: periods so close stand for the same reading
 _BLUR = 2.0  # bins over which a period's probability is gathered
-_POOLING = 1.0
+_POOLING = 0.5  # how far the likeliest period is credited with the others' probability
 _GLIDE, _JUMP, _EDGE = 0.3, 8.0, 1.3  # costs: of one bin, of a sudden change, of a bout's edge
 _SURPRISE = 1e-3  # No step is less likely than this, so that none can overrule the others.
 _TINY = 1e-300
@@ -36,17 +36,24 @@ class PeriodPath:
         """At each step, the probability of the path's period, or of one so many octaves longer."""
         return self._near(octaves).sum(1)
 
-    def misread(self) -> float:
-        """The share of its repetitions by which the path is expected to be wrong."""
-        own, rates = self.rates(), np.append(1 / period_grid(self.probabilities.shape[1] - 1), 0)
-        return float((self.probabilities * np.abs(rates - own[:, None])).sum() / own.sum())
+    def runs(self) -> NDArray[np.int64]:
+        """[runs, 2]: the first step of each stretch that repeats, and the one after its last."""
+        return np.flatnonzero(np.diff(np.pad(self.repeating, 1))).reshape(-1, 2)
+
+    def only_clear(self, least: float) -> "PeriodPath":
+        """With a pause in place of each stretch that has less support."""
+        support, repeating = self.support(), self.repeating.copy()
+        for start, stop in self.runs():
+            repeating[start:stop] = support[start:stop].mean() >= least
+        return replace(self, repeating=repeating)
 
     def favouring(self, octaves: int, odds: float) -> "PeriodPath":
         """The path if periods so many octaves longer had been so many times likelier."""
         periods, rest = self.probabilities[:, :-1], self.probabilities[:, -1:]
         favoured = periods + (odds - 1) * self._near(octaves) + _TINY
         favoured *= (1 - rest) / favoured.sum(1, keepdims=True)
-        return likeliest_path(np.hstack([favoured, rest]))
+        path = likeliest_path(np.hstack([favoured, rest]), may_rest=False)
+        return replace(path, repeating=self.repeating)
 
     def _near(self, octaves: int) -> Floats:
         periods = self.probabilities[:, :-1]

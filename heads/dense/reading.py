@@ -14,7 +14,9 @@ from heads.targets import Floats
 
 _REPEATED = 1.3  # cycles: less is something that happened once
 _LASTING, _LASTING_SHARE = 2.0, 0.4  # An action lasts so many seconds, or this share of a video.
-_CLEAR = 0.5  # the support that a count needs
+_FAINTEST, _CLEAR = 0.4, 0.6  # support: that a bout needs, and that leaves no other reading
+_NEEDED, _BY_CHANCE = 0.3, 0.7  # A count needs the first as support, plus the second over its size.
+_STANDS_OUT = 2.0  # times the support of a rhythm that lasts throughout
 _HINT_TICKS = 90  # A marked cycle that is longer slows the clock.
 _SLOW_CLOCK = 2.0  # ticks a second, for cycles of up to a minute and a half
 _SLOW = 9.0  # seconds: from this period on, the slow clock is heard
@@ -41,7 +43,7 @@ class Reading:
         """What the count's confidence is worked out from."""
         seen = self.rhythms.tokens.share_seen
         if self.count:
-            return signs_of_count(self.count, self.path.misread(), seen)
+            return signs_of_count(self.count, self.support(), seen)
         return signs_of_zero(1 - self.rhythms.probabilities[:, -1].mean(), seen)
 
 
@@ -56,33 +58,37 @@ def read_video(
     if first_cycle and (length := first_cycle[1] - first_cycle[0]) > 0:
         if length > _HINT_TICKS * clocks[-1].tick:
             clocks = [clocks[-1].at_most(_HINT_TICKS / length)]
-        return read_rhythms(_hinted(find_rhythms(network, clocks), first_cycle), repeats=True)
-    reading = read_rhythms(find_rhythms(network, clocks), repeats)
+        return read_rhythms(_hinted(find_rhythms(network, clocks), first_cycle), at_least=1)
+    reading = read_rhythms(find_rhythms(network, clocks), at_least=2 if repeats else 0)
     coarse = clocks[-1].at_most(_SLOW_CLOCK)
     if coarse is clocks[-1] or coarse.duration < 2 * _SLOW:
         return reading
-    slow = read_rhythms(find_rhythms(network, [coarse]), repeats=False)
+    slow = read_rhythms(find_rhythms(network, [coarse]))
     return slow if _is_slow(slow, reading) else reading
 
 
-def read_rhythms(rhythms: Rhythms, repeats: bool) -> Reading:
-    """If the video is known to repeat, the likeliest rhythm is counted however faint it is."""
-    reading = read_along(likeliest_path(rhythms.probabilities), rhythms)
-    if _is_clear(reading):
+def read_rhythms(rhythms: Rhythms, at_least: int = 0) -> Reading:
+    """If the video is known to hold some repetitions, they are counted however faint they are."""
+    reading = read_along(likeliest_path(rhythms.probabilities).only_clear(_FAINTEST), rhythms)
+    if _is_an_action(reading) and reading.support() >= _CLEAR:
         return reading
-    if not repeats:
-        return replace(reading, bouts=[])
+    # No part is clear, and a faint rhythm is likelier to last than to come and go.
     throughout = read_throughout(rhythms)
-    stands_out = reading.count >= 2 and throughout.support() < reading.support() / 2
-    return reading if stands_out else throughout
+    for candidate in (throughout, reading):
+        if _is_an_action(candidate):
+            return candidate
+    if not at_least:
+        return replace(reading, bouts=[])
+    stands_out = reading.support() > _STANDS_OUT * throughout.support()
+    return reading if stands_out and reading.count >= at_least else throughout
 
 
-def _is_clear(reading: Reading) -> bool:
-    """Something that happens once is no repetition, and nor is a flutter in a longer video."""
+def _is_an_action(reading: Reading) -> bool:
+    """Something that happens once is none, and nor is a flutter in a longer video."""
     cycles = sum(max(bout.cycles, 1) for bout in reading.bouts)
-    seconds = sum(bout.cycles * bout.period for bout in reading.bouts)
+    seconds = sum(max(bout.cycles, 1) * bout.period for bout in reading.bouts)
     lasts = seconds >= min(_LASTING, _LASTING_SHARE * reading.rhythms.tokens.duration)
-    return cycles >= _REPEATED and lasts and reading.support() >= _CLEAR
+    return cycles >= _REPEATED and lasts and reading.support() >= _NEEDED + _BY_CHANCE / cycles
 
 
 def read_throughout(rhythms: Rhythms) -> Reading:

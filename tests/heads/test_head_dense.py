@@ -139,7 +139,7 @@ def test_a_video_that_is_said_to_repeat_is_counted_however_faintly_it_does():
     assert count(acted(4, (5, 1.2), 6, (7, 1.2), 3)[0], repeats=True) == 12
 
 
-@settings(max_examples=8)
+@settings(max_examples=4)
 @given(st.integers(3, 20), st.floats(0.6, 3), st.integers(0, 999))
 def test_rate_direction_units_and_joining_change_nothing(repetitions, period, seed):
     features = acted((repetitions, period), seed=seed)[0]

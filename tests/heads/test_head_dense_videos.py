@@ -5,9 +5,8 @@ benchmarks/counting.py is. They were not trained on the drawn cases.
 """
 
 import pytest
-from support import DATASETS, SHARED, ask, needs_shared
-
-pytestmark = needs_shared
+from figures import film, timeline
+from support import DATASETS, SHARED, ask, needs_shared, write_video
 
 REAL = {
     "quva/videos/005_bmx.mp4": 5,
@@ -26,11 +25,13 @@ def predicted(path, *options):
     return ask("predict", path, "--encoder", *options)["predictions"][0]
 
 
+@needs_shared
 def test_real_clips_are_counted_as_labelled():
     counts = {name: predicted(DATASETS / name, "light")["count"] for name in REAL}
     assert sum(abs(counts[name] - truth) for name, truth in REAL.items()) <= 1, counts
 
 
+@needs_shared
 def test_swin_s_features_are_counted_too():
     assert (
         predicted(DATASETS / "quva/videos/089_hoolahoop.mp4", "swin", "--weights", "imagenet")[
@@ -40,8 +41,14 @@ def test_swin_s_features_are_counted_too():
     )
 
 
+@needs_shared
 @pytest.mark.parametrize(
     ("name", "truth"), [("steady", 4), ("four_with_rests", 4), ("uneven_rests", 9)]
 )
 def test_a_codec_s_pattern_is_no_action_and_a_lone_repetition_is(name, truth):
     assert predicted(SHARED / "cases" / f"{name}.mp4", "light")["count"] == truth
+
+
+def test_a_frozen_picture_counts_nothing(here):
+    write_video("frozen.mp4", film((timeline([("rest", 0, 3)]), 0.5, 0.7)), fps=15)
+    assert predicted("frozen.mp4", "light")["count"] == 0
