@@ -25,6 +25,7 @@ for _package in ("data", "extract", "heads"):
 from data import cli as data_cli
 from data import defaults
 from data.errors import PipelineError, UsageError, VideoError
+from data.project.cli import project_commands
 from data.support.commands import Program
 from data.support.console import emit, json_option, source_options
 from extract import cli as extract_cli
@@ -169,6 +170,13 @@ def _stages(project: Project, force: bool = False, encoding: Any = None) -> list
     return extracting + run_stages(project, force)
 
 
+def _tables(config: str) -> str:
+    from data.project.project import Project
+    from heads.stages import tables
+
+    return tables(Project(Path(config)))
+
+
 def _playback(path: Path) -> Playback:
     from extract.render.playback import Playback
 
@@ -194,11 +202,10 @@ for _command in (
     *(extract_cli.extract, extract_cli.dataset, data_cli.store, data_cli.init),
     *(heads_cli.train, heads_cli.evaluate, heads_cli.compare, heads_cli.report),
     review_command(predict, _playback, extract_cli.encoder_option, extract_cli.encoder_options),
+    *project_commands(status, run, _tables, extract_cli.device_options, extract_cli.ray_option),
     live_cli.live_command(live, extract_cli.device_options),
 ):
     main.add_command(_command)
-
-_config_argument = click.argument("config", default=defaults.PROJECT)
 
 
 @main.command("predict")
@@ -214,35 +221,6 @@ def _predict(as_json: bool, **options: Any) -> None:
 
     result = predict(**with_sources_freed(options))
     emit(result, predictions_text(result), as_json, failed=bool(result.failed))
-
-
-@main.command("status")
-@_config_argument
-@json_option
-def _status(config: str, as_json: bool) -> None:
-    """Say which stages of a pipeline.yaml are stale, and why."""
-    result = status(config)
-    emit(result, result.describe(), as_json)
-
-
-@main.command("run")
-@_config_argument
-@click.option("--dry-run", is_flag=True, help="Only say what would run.")
-@click.option("--force", is_flag=True, help="Train, score and report again, even where fresh.")
-@click.option("--keep-going", is_flag=True, help="After a failure, do what does not depend on it.")
-@click.option("--allow-outside", is_flag=True, help="Let it write outside the file's own folder.")
-@extract_cli.device_options
-@extract_cli.ray_option
-@json_option
-def _run(config: str, as_json: bool, **options: Any) -> None:
-    """Extract, train, evaluate and report whatever is stale in a pipeline.yaml."""
-    from data.project.project import Project
-    from heads import stages
-
-    result = run(config, **options)
-    is_scored = not (as_json or options["dry_run"] or result.failed)
-    tables = stages.tables(Project(Path(config))) if is_scored else ""
-    emit(result, result.describe() + tables, as_json, failed=result.failed)
 
 
 @main.command("demo")

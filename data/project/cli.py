@@ -1,0 +1,50 @@
+"""The commands `status` and `run`. `pipeline.py` hands them both stages."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from data import defaults
+from data.support.console import emit, json_option, stacked
+
+if TYPE_CHECKING:
+    from data.project.stages import Stages
+
+_config_argument = click.argument("config", default=defaults.PROJECT)
+
+
+def project_commands(
+    status: Callable[[str], "Stages"],
+    run: Callable[..., "Stages"],
+    tables: Callable[[str], str],
+    *encoding_options: Callable[[Any], Any],
+) -> list[click.Command]:
+    @click.command("status")
+    @_config_argument
+    @json_option
+    def show_status(config: str, as_json: bool) -> None:
+        """Say which stages of a pipeline.yaml are stale, and why."""
+        result = status(config)
+        emit(result, result.describe(), as_json)
+
+    @click.command("run")
+    @_config_argument
+    @click.option("--dry-run", is_flag=True, help="Only say what would run.")
+    @click.option("--force", is_flag=True, help="Train, score and report again, even where fresh.")
+    @click.option(
+        "--keep-going", is_flag=True, help="After a failure, do what does not depend on it."
+    )
+    @click.option(
+        "--allow-outside", is_flag=True, help="Let it write outside the file's own folder."
+    )
+    @stacked(*encoding_options)
+    @json_option
+    def run_stages(config: str, as_json: bool, **options: Any) -> None:
+        """Extract, train, evaluate and report whatever is stale in a pipeline.yaml."""
+        result = run(config, **options)
+        is_scored = not (as_json or options["dry_run"] or result.failed)
+        text = result.describe() + (tables(config) if is_scored else "")
+        emit(result, text, as_json, failed=result.failed)
+
+    return [show_status, run_stages]
