@@ -15,7 +15,8 @@ from heads.targets import Floats
 _REPEATED = 1.3  # cycles: less is something that happened once
 _LASTING, _LASTING_SHARE = 2.0, 0.4  # An action lasts so many seconds, or this share of a video.
 _FAINTEST, _CLEAR = 0.4, 0.6  # support: that a bout needs, and that leaves no other reading
-_NEEDED, _BY_CHANCE = 0.3, 0.7  # A count needs the first as support, plus the second over its size.
+# A count needs the first as support, plus the second over its size. One clock alone needs more.
+_NEEDED, _NEEDED_ALONE = (0.3, 0.7), (0.5, 0.4)
 _STANDS_OUT = 2.0  # times the support of a rhythm that lasts throughout
 _HINT_TICKS = 90  # A marked cycle that is longer slows the clock.
 _SLOW_CLOCK = 2.0  # ticks a second, for cycles of up to a minute and a half
@@ -88,7 +89,8 @@ def _is_an_action(reading: Reading) -> bool:
     cycles = sum(max(bout.cycles, 1) for bout in reading.bouts)
     seconds = sum(max(bout.cycles, 1) * bout.period for bout in reading.bouts)
     lasts = seconds >= min(_LASTING, _LASTING_SHARE * reading.rhythms.tokens.duration)
-    return cycles >= _REPEATED and lasts and reading.support() >= _NEEDED + _BY_CHANCE / cycles
+    least, by_chance = _NEEDED if reading.rhythms.clocks > 1 else _NEEDED_ALONE
+    return cycles >= _REPEATED and lasts and reading.support() >= least + by_chance / cycles
 
 
 def read_throughout(rhythms: Rhythms) -> Reading:
@@ -105,7 +107,8 @@ def _hinted(rhythms: Rhythms, first_cycle: Span) -> Rhythms:
     times = tokens.times(0, 0) + rhythms.steps * tokens.tick
     middles = (times[:-1] + times[1:]) / 2
     marked = (middles >= start) & (middles < end)
-    return Rhythms(tokens, with_hint(rhythms.probabilities, (end - start) / tokens.tick, marked))
+    hinted = with_hint(rhythms.probabilities, (end - start) / tokens.tick, marked)
+    return replace(rhythms, probabilities=hinted)
 
 
 def _is_slow(slow: Reading, quick: Reading) -> bool:

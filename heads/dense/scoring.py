@@ -29,6 +29,7 @@ class Rhythms:
 
     tokens: EvenTokens
     probabilities: Floats  # [steps, periods + 1]: of each period and, last, of not repeating
+    clocks: int  # how many had a say
 
     @property
     def steps(self) -> Floats:
@@ -57,7 +58,9 @@ def find_rhythms(network: PeriodNetwork, clocks: Sequence[EvenTokens]) -> Rhythm
         periods = BINS_PER_OCTAVE * octave + np.arange(len(PERIODS))
         scores[:, periods] += _TRUST * _log_odds(network, tokens, steps)
         trust[periods] += _TRUST
-    return Rhythms(clocks[0], softmax(np.pad(scores / trust, ((0, 0), (0, 1))), axis=1))
+    return Rhythms(
+        clocks[0], softmax(np.pad(scores / trust, ((0, 0), (0, 1))), axis=1), len(clocks)
+    )
 
 
 def window_scores(network: PeriodNetwork, features: Tensor, tick: float, steps: int) -> Tensor:
