@@ -318,6 +318,8 @@ def test_from_drafts_through_a_kill_to_a_trained_run_and_a_corrected_overlay(her
     review = open_review("m.csv", "runs/mine", counter, Playback)
     with serving(review) as address, visiting(browser, address.url) as page:
         page.click("#videos li >> nth=2")
+        expect(page.locator("#name")).to_have_text(checked[2].id)
+        expect(page.locator("#work.loading")).to_have_count(0)
         expect(page.locator("#count")).to_have_text(str(checked[2].count))
         press(page, "Shift+H")
         checked[2] = saved(page, 2)

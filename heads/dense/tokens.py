@@ -7,6 +7,7 @@ from scipy import sparse
 from torch import Tensor
 
 _RATE_SLACK = 1.1  # A rate a little too high is kept: resampling it would only blur the tokens.
+_TOKENS_AT_ONCE = 1200
 
 
 class EvenTokens:
@@ -42,11 +43,17 @@ class EvenTokens:
 
     def window(self, start: int, stop: int) -> Tensor:
         """[ticks, regions, channels] in float32."""
-        weights = self._weights[start:stop]
-        used = np.unique(weights.indices)
-        source = torch.from_numpy(self._features[used]).float()
-        mixed = weights[:, used] @ source.flatten(1).numpy()
-        return torch.from_numpy(mixed).unflatten(1, source.shape[1:])
+        stop = min(stop, len(self))
+        mixed = np.empty((max(stop - start, 0), *self._features.shape[1:]), np.float32)
+        # A slow clock's window spans minutes of tokens.
+        at_once = max(1, _TOKENS_AT_ONCE * len(self) // len(self._features))
+        for first in range(start, stop, at_once):
+            weights = self._weights[first : min(first + at_once, stop)]
+            used = np.unique(weights.indices)
+            source = torch.from_numpy(self._features[used]).float().flatten(1).numpy()
+            part = mixed[first - start :][:at_once]
+            part[:] = (weights[:, used] @ source).reshape(part.shape)
+        return torch.from_numpy(mixed)
 
 
 def _resampling(
