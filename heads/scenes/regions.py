@@ -103,14 +103,13 @@ class Cells:
         starts = np.linspace(0, len(clip), max(round(len(clip) / rate / _WINDOW), 1) + 1)
         windows = np.column_stack([starts[:-1], starts[1:]]).astype(int)
         self._windows = windows[windows[:, 0] < windows[:, 1]]
-        measures = [
-            _measure(torch.from_numpy(clip.features[first:last:stride]), rate / stride)
-            for first, last in self._windows
-        ]
-        # [windows, cells], twice, and then [windows, cells, cells]
-        energy, rhythm, agreement = (
-            torch.stack(m).double().numpy() for m in zip(*measures, strict=True)
-        )
+        # Small results that were kept one by one would pin each window's freed memory.
+        shape = len(self._windows), self.grid**2
+        energy, rhythm = np.empty((2, *shape))
+        agreement = np.empty((*shape, self.grid**2))
+        for i, (first, last) in enumerate(self._windows):
+            measures = _measure(torch.from_numpy(clip.features[first:last:stride]), rate / stride)
+            energy[i], rhythm[i], agreement[i] = (measure.numpy() for measure in measures)
         together = np.minimum(rhythm[:, :, None], rhythm[:, None]) + 1e-20
         self._rhythms, self._rhythm = rhythm, rhythm.sum(0) + 1e-20
         self.clarity = (rhythm**2).sum(0) / ((rhythm * energy).sum(0) + 1e-20)
