@@ -1,17 +1,21 @@
 """One video as a head sees it. Times are seconds of the whole file."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from data.grids import pool
 from data.records import Video
+from data.store.formats.base import Features
 from data.store.store import Store
 from data.views import View
 from heads.targets import Floats, density_target
+
+_VALUES_AT_ONCE = 200_000
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ def read_sample(store: Store, video: Video, views: Sequence[View], *grids: int) 
     """Read a video's views, pooled to each coarser one of `grids` in turn, with its labels."""
     clips = [store.read(video, view) for view in views]
     seconds, labels = video.timeline.time_of, video.labels
-    features = (pool(clip.features, *grids) for clip in clips)
+    features = (_pooled(clip.features, grids) for clip in clips)
     return Sample(
         features=tuple(torch.from_numpy(np.require(part, requirements="W")) for part in features),
         edges=seconds(clips[0].edges),
@@ -56,21 +60,19 @@ def read_sample(store: Store, video: Video, views: Sequence[View], *grids: int) 
     )
 
 
-class SampleCache:
-    """Keeps samples until its budget is spent, and reads the others anew each time.
+def _pooled(features: Features, grids: Sequence[int]) -> Features:
+    """What `pool` gives, a few tokens at a time, so that they stay in the processor's cache."""
+    if all(grid >= features.shape[1] for grid in grids):
+        return features
+    parts = np.array_split(features, min(len(features), 1 + features.size // _VALUES_AT_ONCE))
+    return np.concatenate([pool(_widened(part), *grids) for part in parts])
 
-    Epochs visit every video once, so evicting would only lower the share that is found.
-    """
 
-    def __init__(self, load: Callable[[Video], Sample], megabytes: int) -> None:
-        self._load, self._room = load, megabytes << 20
-        self._kept: dict[str, Sample] = {}
-
-    def __call__(self, video: Video) -> Sample:
-        if video.id in self._kept:
-            return self._kept[video.id]
-        sample = self._load(video)
-        if (size := sum(part.nbytes for part in sample.features)) <= self._room:
-            self._kept[video.id] = sample
-            self._room -= size
-        return sample
+def _widened(finite: Features) -> NDArray[np.float32]:
+    """Exactly `astype`, which is several times slower. Torch's would start threads of its own."""
+    bits = finite.view(np.int16).astype(np.int32)
+    bits <<= 13
+    bits &= ~0x70000000  # The sign was extended into the exponent.
+    values = bits.view(np.float32)
+    values *= 2.0 ** (127 - 15)  # from one exponent's bias to the other's
+    return values

@@ -47,7 +47,7 @@ class Settings(Section, frozen=True, kw_only=True):
     choose_after: Share = 0.0  # of a phase: earlier epochs cannot become the checkpoint
     grid: Grid = 7  # Finer features are pooled to this on loading.
     device: str = "auto"
-    cache_mb: Length = 1024
+    cache_mb: Length | None = None  # By default, half of the memory that is available.
 
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
 

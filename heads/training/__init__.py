@@ -113,7 +113,7 @@ def _train(
     from heads.training.checkpoint import resume
     from heads.training.loop import Trainer
 
-    trainer = Trainer(recipe, settings, store, roles)
+    trainer = Trainer(recipe, settings, store, roles, scratch=folder)
     path = run_folder.inside(folder, run_folder.UNFINISHED) / _CHECKPOINT
     state = resume(path, recipe)
     with progress(f"Epochs of {recipe.head}", sum(trainer.phases.values())) as advance:

@@ -1,36 +1,55 @@
 """The training loop."""
 
+import itertools
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import torch
 
 from data.errors import PipelineError
+from data.records import Video
 from data.store.store import Store
+from data.support import memory
 from heads import catalog, metrics
 from heads.base import Count, Phase, build_head, pick_device
 from heads.prediction import count_sample
 from heads.runs.records import Epoch, Recipe
-from heads.samples import SampleCache, read_sample
+from heads.samples import Sample, read_sample
 from heads.settings import Settings, guards_start
 from heads.splits import Roles
 from heads.training.checkpoint import Checkpoint, Tensors
+from heads.training.feeding import Feeder
 from heads.training.optimisation import Optimisation
+
+_OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|STATUS_ALLOC_FAILED")
 
 
 class Trainer:
-    def __init__(self, recipe: Recipe, settings: Settings, store: Store, roles: Roles) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        settings: Settings,
+        store: Store,
+        roles: Roles,
+        scratch: Path | None = None,
+    ) -> None:
+        """`scratch` is a folder for the pooled features that do not fit in memory."""
         self.recipe, self.settings, self.roles = recipe, settings, roles
         self.device = pick_device(settings.device)
         with self._seeded(0):
             head = build_head(recipe.head, settings, recipe.kind.channels, recipe.grid)
-        self.head = head.to(self.device)
+        with self._explaining_memory():
+            self.head = head.to(self.device)
         views = settings.views(catalog.plan_of(recipe.head))
-        self.load = SampleCache(
+        is_pooled = any(store.grid(view) > recipe.grid for view in views)
+        self._feeder = Feeder(
             lambda video: read_sample(store, video, views, *recipe.pooling),
-            settings.cache_mb,
+            memory.cache_megabytes() if settings.cache_mb is None else settings.cache_mb,
+            scratch if is_pooled else None,
         )
         self.batches = math.ceil(len(roles.fit) / settings.batch_size)
         epochs = max(settings.epochs, math.ceil(settings.steps / self.batches))
@@ -42,14 +61,15 @@ class Trainer:
     def epochs(self, state: Checkpoint) -> Iterator[Epoch]:
         """Go on from `state`, which is up to date whenever an epoch is yielded."""
         if guards_start(self.recipe.head, self.settings):
-            held_out = self._count_held_out()
+            with self._explaining_memory():
+                held_out = self._count_held_out()
             self.start = Epoch(0, "start", None, *self._score(held_out))
             self._start_counts = [count.whole for count in held_out]
             state.best = state.best or self._weights()
         start = 0
         for phase, length in self.phases.items():
             if len(state.history) < start + length:
-                with catalog.blaming_plugin(self.recipe.head):
+                with catalog.blaming_plugin(self.recipe.head), self._explaining_memory():
                     yield from self._phase(state, phase, start, length)
             start += length
 
@@ -81,8 +101,10 @@ class Trainer:
         self.head.train()
         losses = []
         with self._seeded(number) as rng:
-            for batch in np.array_split(rng.permutation(len(self.roles.fit)), self.batches):
-                loss = self.head.loss([self.load(self.roles.fit[i]) for i in batch], rng)
+            order = rng.permutation(len(self.roles.fit))
+            samples = self._samples(self.roles.fit[i] for i in order)
+            for batch in np.array_split(order, self.batches):
+                loss = self.head.loss(list(itertools.islice(samples, len(batch))), rng)
                 optimisation.step(loss)
                 losses.append(loss.detach())
         if not all(tensor.isfinite().all() for tensor in (*losses, *self.head.parameters())):
@@ -91,11 +113,15 @@ class Trainer:
 
     def _refresh(self, phase: Phase) -> None:
         with torch.no_grad():
-            self.head.eval().refresh(phase, map(self.load, self.roles.fit))
+            self.head.eval().refresh(phase, self._samples(self.roles.fit))
 
     def _count_held_out(self) -> list[Count]:
         shown = catalog.needs_first_cycle(self.recipe.head)
-        return [count_sample(self.head.eval(), self.load(v), shown) for v in self.roles.choose]
+        head = self.head.eval()
+        return [count_sample(head, sample, shown) for sample in self._samples(self.roles.choose)]
+
+    def _samples(self, videos: Iterable[Video]) -> Iterator[Sample]:
+        return self._feeder.stream(videos, ahead=self.settings.batch_size)
 
     def _score(self, held_out: list[Count]) -> tuple[float | None, float | None]:
         if not held_out:
@@ -110,6 +136,20 @@ class Trainer:
     def _weights(self) -> Tensors:
         weights = self.head.state_dict().items()
         return {name: tensor.cpu().contiguous().clone() for name, tensor in weights}
+
+    @contextmanager
+    def _explaining_memory(self) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as error:  # Only CUDA's allocator raises a class of its own.
+            if not _OUT_OF_MEMORY.search(str(error)):
+                raise
+            elsewhere = "" if self.device.type == "cpu" else ", or use --device cpu"
+            raise PipelineError(
+                f"Training ran out of memory on {self.device}. Set a smaller batch_size (it is "
+                f"{self.settings.batch_size}) or grid (it is {self.recipe.grid}). To go on from "
+                f"the last whole epoch instead, stop what else runs there{elsewhere}."
+            ) from error
 
     @contextmanager
     def _seeded(self, epoch: int) -> Iterator[np.random.Generator]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from filelock import FileLock
-from head_helpers import make_sample, make_store, make_video, make_videos, relabel, small_request
+from head_helpers import make_store, make_video, make_videos, relabel, small_request
 from msgspec.structs import replace
 
 from data.errors import PipelineError
@@ -20,7 +20,6 @@ from heads.freshness import evaluation_freshness, report_freshness, run_freshnes
 from heads.models.fca import owner_numbers
 from heads.report import write_run_report
 from heads.runs.run import open_run
-from heads.samples import SampleCache
 from heads.training import train
 from heads.training.checkpoint import Checkpoint
 
@@ -55,14 +54,6 @@ def test_a_run_follows_from_its_seed_whether_or_not_features_are_cached(project)
     train(small_request(STORE, Path("runs/other"), seed=1))
     assert contents("runs/again") == contents(RUN)
     assert contents("runs/other")["best.safetensors"] != contents(RUN)["best.safetensors"]
-
-
-def test_the_cache_keeps_within_its_budget():
-    loads, videos = [], make_videos(train=5)
-    cache = SampleCache(lambda video: loads.append(video) or make_sample(40_000), megabytes=1)
-    for video in videos * 2:
-        cache(video)
-    assert loads == videos + videos[2:]  # Two samples of 480 kB fit.
 
 
 @pytest.mark.parametrize(("choose_after", "first"), [(0, 0), (0.8, 3)])

@@ -2,6 +2,7 @@
 
 import json
 import math
+import struct
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -15,6 +16,7 @@ from data.store.formats.base import Attributes, Features, Format, check_shape, j
 METADATA = "zarr.json"
 INDEX = "index.json"
 _CHUNK_BYTES = 8 << 20
+_CRC_OF_SOUND_CHUNK = 0x48674BC7  # Any bytes give this, when their own CRC-32C follows them.
 _BLOSC = {"typesize": 2, "cname": "zstd", "clevel": 1, "shuffle": "shuffle", "blocksize": 0}
 _CODECS: list[dict[str, Any]] = [
     {"name": "bytes", "configuration": {"endian": "little"}},
@@ -31,33 +33,34 @@ class ZarrObjects(Format):
         return dict(json.loads(self.get(join(path, METADATA)))["attributes"])
 
     def features(self, path: str) -> Features:
-        import zarr
-        from zarr.core.buffer.cpu import Buffer
-
-        document = self.get(join(path, METADATA))
-        metadata = json.loads(document)
+        metadata = json.loads(self.get(join(path, METADATA)))
         shape = tuple(metadata["shape"])
         check_shape(shape)
         chunk = _chunk_shape(shape)
-        # Zarr would load any codec that a teammate's file names.
         layout = metadata["codecs"], metadata["chunk_grid"]["configuration"]["chunk_shape"]
         if layout != (_CODECS, list(chunk)) or metadata["data_type"] != "float16":
             raise DamagedError("its codecs, chunks or data type are not this format's")
-        objects: Any = {METADATA: Buffer.from_bytes(document)}
-        array = zarr.open_array(objects, mode="r", zarr_format=3)
-        features = np.empty(shape, np.float16)
-        # Zarr reads a missing chunk as zeros, so each is fetched here.
+        # The last chunk is stored as long as the others.
+        padded = np.empty((shape[0] + -shape[0] % chunk[0], *shape[1:]), np.float16)
         for key, tokens in _chunks(shape):
             try:
-                content = self.get(f"{path}/{key}")
+                _decode(key, self.get(f"{path}/{key}"), padded[tokens])
             except FileNotFoundError:
                 raise DamagedError(f"its chunk {key} is missing") from None
-            if int.from_bytes(content[4:8], "little") != 2 * math.prod(chunk):
-                raise DamagedError(f"its chunk {key} declares the wrong size")
-            objects[key] = Buffer.from_bytes(content)
-            features[tokens] = array[tokens]
-            del objects[key]
-        return features
+        return padded[: shape[0]]
+
+
+def _decode(key: str, content: bytes, into: Features) -> None:
+    """Zarr would read a missing chunk as zeros, and copy each of the others several times."""
+    import google_crc32c
+    from numcodecs import blosc
+
+    if google_crc32c.value(content) != _CRC_OF_SOUND_CHUNK:
+        raise DamagedError(f"the checksum of its chunk {key} does not match")
+    packed = memoryview(content)[:-4]
+    if struct.unpack_from("<4xI4xI", packed) != (into.nbytes, len(packed)):
+        raise DamagedError(f"its chunk {key} declares the wrong size")
+    blosc.decompress(packed, into)
 
 
 def encode(attributes: Attributes, features: Features | None) -> Iterator[tuple[str, bytes]]:

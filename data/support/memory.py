@@ -1,0 +1,40 @@
+"""How much more memory this process can take."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+# For cgroups 2 and 1: their folder, the files of limit and use, and the prefix of their totals.
+_CGROUPS = {
+    "": ("", "memory.max", "memory.current", ""),
+    "memory": ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+}
+
+
+def available_bytes(root: Path = Path("/")) -> int:
+    """What the machine has to spare, or less where a container or a scheduler sets a limit."""
+    return max(0, min([psutil.virtual_memory().available, *_room_under_limits(root)]))
+
+
+def cache_megabytes() -> int:
+    """What all caches of features may take together. The rest is for the work itself."""
+    return available_bytes() // 2 >> 20
+
+
+def _room_under_limits(root: Path) -> Iterator[int]:
+    listing = root / "proc/self/cgroup"
+    for line in listing.read_text().splitlines() if listing.exists() else ():
+        _, controller, own = line.split(":", 2)
+        if controller not in _CGROUPS:
+            continue
+        mount, limit, used, prefix = _CGROUPS[controller]
+        group = Path(own.lstrip("/"))
+        for level in (group, *group.parents):
+            folder = root / "sys/fs/cgroup" / mount / level
+            with suppress(OSError, ValueError):  # It is hidden from a container, or has no limit.
+                stat = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                # Files that were read count as used, but give way.
+                cached = sum(int(stat.get(f"{prefix}{s}_file", 0)) for s in ("active", "inactive"))
+                yield int((folder / limit).read_text()) - int((folder / used).read_text()) + cached
