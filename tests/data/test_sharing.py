@@ -1,18 +1,24 @@
 import functools
 import http.server
 import itertools
+import re
 import shutil
 import threading
+import time
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import boto3
 import msgspec
 import numpy as np
 import pytest
+from botocore.credentials import RefreshableCredentials
 from moto.server import ThreadedMotoServer
 from support import KIND, ask, contents, features_of, fill, flip_byte, invoke, record
 
 from data import open_store
+from data.errors import PipelineError
+from data.store.store import Store
 from data.views import DENSE
 
 VIDEOS = [record(f"{i}.mp4", split="train" if i < 3 else "test", count=i + 2) for i in range(4)]
@@ -165,3 +171,92 @@ def test_on_s3_the_second_of_two_racing_revisions_is_written_after_the_first(s3)
     assert first.rows() == second.rows()
     first.label(VIDEOS[1:2]), second.label(VIDEOS[2:3])
     assert open_store("s3://team/race").videos() == VIDEOS[:3]
+
+
+def test_on_s3_the_first_of_two_racing_writers_keeps_its_kind_and_its_entry(s3):
+    late = Store("s3://team/kind")
+    late.exists = lambda: False  # It looked before the other wrote.
+    assert not late.views()
+    expected = contents(fill("s3://team/kind", VIDEOS[:1]).location)
+    with pytest.raises(PipelineError, match="another kind"):
+        late.prepare(msgspec.structs.replace(KIND, encoder="f"), {})
+    other = features_of(VIDEOS[0], "dense") + 1
+    late.write(VIDEOS[0], DENSE, DENSE.cut(VIDEOS[0]), other, {})
+    assert contents("s3://team/kind") == expected
+
+
+@pytest.fixture
+def moody(here, monkeypatch):
+    """A server of `here`, for HTTP and as S3, whose replies `answer(handler)` may take over."""
+    for module in ("s3", "web"):
+        monkeypatch.setattr(f"data.store.formats.{module}.FIRST_WAIT", 0.001)
+        monkeypatch.setattr(f"data.store.formats.{module}.LONGEST_WAIT", 0.002)
+    monkeypatch.setenv("PIPELINE_CACHE_MB", "0")
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if not self.answer():
+                super().do_GET()
+
+        def do_HEAD(self):
+            self.reply(200, {"x-amz-bucket-region": "eu-north-1"})
+
+        def reply(self, status, headers, body=b""):
+            lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+            head = f"HTTP/1.1 {status} So\r\nConnection: close\r\n{lines}\r\n"
+            return self.wfile.write(head.encode() + body)
+
+        def log_message(self, *_):
+            pass
+
+    fill("a.zarr", VIDEOS[:1]), invoke("store", "copy", "a.zarr", "team/b.zarr")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        Handler.address = f"http://127.0.0.1:{server.server_port}"
+        monkeypatch.setenv("AWS_ENDPOINT_URL", Handler.address)
+        yield Handler
+        server.shutdown()
+
+
+@pytest.mark.parametrize("scheme", ["s3", "http"])
+def test_a_busy_server_is_asked_again_but_not_for_ever(scheme, moody):
+    store = Store(f"{'s3:/' if scheme == 's3' else moody.address}/team/b.zarr")
+    refusals = [503] * 9
+    moody.answer = lambda self: refusals and self.reply(refusals.pop(), {"Content-Length": 0})
+    assert store.kind == KIND and not refusals
+    refusals += [503] * 50
+    with pytest.raises(PipelineError, match=r"cannot be reached.*503"):
+        store.grid(DENSE)
+
+
+def test_chunked_replies_are_read_even_if_some_break_off_and_are_bounded(moody, monkeypatch):
+    turns = itertools.cycle([b"", b"0\r\n\r\n"])
+
+    def chunked(self):
+        content = Path(self.path[1:]).read_bytes()
+        body = b"".join(b"%x\r\n%b\r\n" % (len(p), p) for p in (content[:9], content[9:]))
+        return self.reply(200, {"Transfer-Encoding": "chunked"}, body + next(turns))
+
+    moody.answer = chunked
+    assert contents(f"{moody.address}/team/b.zarr") == contents("a.zarr")
+    monkeypatch.setattr("data.limits.METADATA_BYTES", 20)
+    assert "limit" in invoke("store", "info", f"{moody.address}/team/b.zarr", status=1).stderr
+
+
+def test_s3_is_signed_for_the_bucket_s_region_with_the_role_s_newest_keys(moody, monkeypatch):
+    issued, signatures = itertools.count(), []
+
+    def issue():
+        expiry = datetime.now(UTC) + timedelta(seconds=30)
+        keys = {"access_key": f"key{next(issued)}", "secret_key": "dummy", "token": "dummy"}
+        return keys | {"expiry_time": expiry.isoformat()}
+
+    role = RefreshableCredentials.create_from_metadata(issue(), issue, "test")
+    monkeypatch.setattr(boto3.Session, "get_credentials", lambda _: role)
+    moody.answer = lambda self: signatures.append(self.headers["Authorization"])
+    store = Store("s3://team/b.zarr")
+    assert store.kind == KIND
+    time.sleep(0.2)  # obstore asks no more often than ten times a second.
+    assert store.grid(DENSE) == 2
+    first, second = (re.search(r"Credential=(\w+)/\d+/eu-north-1/", s)[1] for s in signatures)
+    assert first != second

@@ -1,5 +1,6 @@
 import errno
 import json
+import os
 import pickle
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ from pathlib import Path
 import h5py
 import msgspec
 import numpy as np
+import psutil
 import pytest
 import zarr
 from hypothesis import given, settings
@@ -77,7 +79,7 @@ def test_stock_zarr_and_h5py_read_a_store(here):
     np.testing.assert_array_equal(zarr.open_group("s.zarr", mode="r")[path][:], expected)
     with h5py.File("s.h5") as file:
         np.testing.assert_array_equal(file[path][:], expected)
-    assert sorted(path.name for path in here.iterdir()) == ["s.h5", "s.zarr"]
+    assert sorted(path.name for path in here.iterdir()) == [".s.h5.lock", "s.h5", "s.zarr"]
 
 
 DAMAGE = {
@@ -339,3 +341,28 @@ def test_format_version_2_opens_whole():
     assert store.label_set().claims["0.npy"].count[0].startswith("fix.csv#")
     expected = np.random.default_rng(1).normal(size=(20, 1, 1, 3)).astype(np.float16)
     np.testing.assert_array_equal(store.read("1.npy", "dense").features, expected)
+
+
+@pytest.mark.parametrize("name", FORMATS[1:])
+def test_a_file_is_not_open_when_it_is_replaced_and_its_readers_go_on(name, here, monkeypatch):
+    reader, replace = fill(name, VIDEOS[:1]), Path.replace
+    before, old = reader.read(VIDEOS[0].id, "dense"), reader.format._file()
+
+    def replace_as_windows_does(path, target):
+        held = {Path(file.path) for file in psutil.Process().open_files()}
+        assert not held & {path.resolve(), target.resolve()}
+        return replace(path, target)
+
+    monkeypatch.setattr(Path, "replace", replace_as_windows_does)
+    fill(name, VIDEOS).label([], dropped=[VIDEOS[1].id])
+    assert ask("store", "clean", name)["superseded"]
+    during = old.features(f"views/dense/{DENSE.key(VIDEOS[0])}")
+    assert before.features.tobytes() == during.tobytes()
+
+
+def test_a_lock_that_a_writer_is_about_to_take_is_not_removed(here):
+    fill("s.zarr", VIDEOS[:1])
+    new, old = (Path(f"s.zarr/.staging-{name}.lock") for name in ("new", "old"))
+    new.touch(), old.touch(), os.utime(old, (0, 0))
+    assert ask("store", "clean", "s.zarr")["abandoned"] == 1
+    assert list(Path("s.zarr").glob(".staging-*")) == [new]

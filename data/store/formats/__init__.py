@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
+from data.errors import PipelineError
 from data.store.formats.base import Format
 
 
 def open_format(location: str) -> Format:
     if "://" in location:
-        from data.store.formats.remote import RemoteZarr
-
-        return RemoteZarr(location)
+        return _open_remote(location)
     path = Path(location).expanduser()
     if path.suffix.lower() in {".h5", ".hdf5"}:
         from data.store.formats.hdf5 import Hdf5File
@@ -22,3 +21,19 @@ def open_format(location: str) -> Format:
     from data.store.formats.folder import ZarrFolder
 
     return ZarrFolder(path)
+
+
+def _open_remote(url: str) -> Format:
+    scheme = url.partition("://")[0]
+    if scheme not in {"s3", "http", "https"} or url.rstrip("/").endswith((".h5", ".hdf5", ".zip")):
+        raise PipelineError(
+            f"{url}: a remote store is a Zarr folder at s3://, http:// or https://. "
+            "Download a .h5 or .zip file first."
+        )
+    if scheme == "s3":
+        from data.store.formats.s3 import S3Zarr
+
+        return S3Zarr(url)
+    from data.store.formats.web import WebZarr
+
+    return WebZarr(url)

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import time
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +15,8 @@ from data.errors import PipelineError
 from data.store.formats.base import NAME, Attributes, Features, check_size, join
 from data.store.formats.zarr_objects import INDEX, METADATA, ZarrObjects, encode
 from data.support import files
+
+_SECONDS_TO_LOCK = 3600  # Generous, since a shared disk has a clock of its own.
 
 
 class ZarrFolder(ZarrObjects):
@@ -103,7 +106,10 @@ class ZarrFolder(ZarrObjects):
         cleared = 0
         for name in names:
             lock = self._inside(f"{name}.lock")
-            with suppress(Timeout):
+            with suppress(Timeout, FileNotFoundError):
+                # A writer makes its folder once it holds the lock, and may be about to take it.
+                if not (self.root / name).exists() and _age(lock) < _SECONDS_TO_LOCK:
+                    continue
                 with FileLock(lock, timeout=0):
                     shutil.rmtree(self.root / name, ignore_errors=True)
                 lock.unlink(missing_ok=True)
@@ -132,3 +138,7 @@ class ZarrFolder(ZarrObjects):
         if not target.resolve().is_relative_to(self.root.resolve()):
             raise PipelineError(f"{target} is a link that leads out of the store. Remove the link.")
         return target
+
+
+def _age(path: Path) -> float:
+    return time.time() - path.stat().st_mtime

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,36 +20,39 @@ _VERSIONS = ("v110", "v110")
 
 class Hdf5Reader:
     def __init__(self, path: Path) -> None:
-        self.file = h5py.File(path, "r", locking=False)
+        self.path = path
 
     def children(self, path: str) -> list[str]:
-        return list(self._node(path))
+        with self._node(path) as group:
+            return list(group)
 
     def attributes(self, path: str) -> Attributes:
-        attributes = self._node(path).attrs
-        return dict(json.loads(attributes["json"])) if "json" in attributes else {}
+        with self._node(path) as node:
+            return dict(json.loads(node.attrs["json"])) if "json" in node.attrs else {}
 
     def features(self, path: str) -> Features:
-        dataset = self._node(path)
-        check_shape(dataset.shape)
-        # Filters, virtual and external data would load plugins or read other files.
-        plain = not (dataset.chunks or dataset.external or dataset.is_virtual)
-        if not plain or dataset.dtype != np.float16:
-            raise DamagedError("it is not a plain float16 dataset")
-        if not dataset.id.get_storage_size() == dataset.nbytes <= self.file.id.get_filesize():
-            raise DamagedError("its data is missing")
-        return dataset[()]
+        with self._node(path) as dataset:
+            check_shape(dataset.shape)
+            # Filters, virtual and external data would load plugins or read other files.
+            plain = not (dataset.chunks or dataset.external or dataset.is_virtual)
+            if not plain or dataset.dtype != np.float16:
+                raise DamagedError("it is not a plain float16 dataset")
+            size = dataset.file.id.get_filesize()
+            if not dataset.id.get_storage_size() == dataset.nbytes <= size:
+                raise DamagedError("its data is missing")
+            return dataset[()]
 
-    def _node(self, path: str) -> Any:
-        node = self.file
-        for name in filter(None, path.split("/")):
-            link = node.get(name, getlink=True)
-            if link is None:
-                raise FileNotFoundError(path)
-            if not isinstance(link, h5py.HardLink):
-                raise DamagedError("it is a link, which is never followed")
-            node = node[name]
-        return node
+    @contextmanager
+    def _node(self, path: str) -> Iterator[Any]:
+        with h5py.File(self.path, "r", locking=False) as node:
+            for name in filter(None, path.split("/")):
+                link = node.get(name, getlink=True)
+                if link is None:
+                    raise FileNotFoundError(path)
+                if not isinstance(link, h5py.HardLink):
+                    raise DamagedError("it is a link, which is never followed")
+                node = node[name]
+            yield node
 
 
 class Hdf5File(SingleFile):

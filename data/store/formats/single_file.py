@@ -6,6 +6,7 @@ it extends, since another may be copied over that name.
 """
 
 import errno
+import os
 import shutil
 import uuid
 from abc import abstractmethod
@@ -27,6 +28,8 @@ T = TypeVar("T")
 
 
 class Reader(Protocol):
+    """It holds the file open only during a call: Windows cannot replace an open one."""
+
     def children(self, path: str) -> list[str]: ...
     def attributes(self, path: str) -> Attributes: ...
     def features(self, path: str) -> Features: ...
@@ -160,8 +163,7 @@ class SingleFile(Format):
         return self.path.stat().st_size if self.path.exists() else 0
 
     def _file(self) -> Reader:
-        status = self.path.stat()
-        version = status.st_ino, status.st_size, status.st_mtime_ns
+        version = version_of(self.path.stat())
         if not self._opened or self._opened[0] != version:
             self._opened = version, self._open()
         return self._opened[1]
@@ -184,13 +186,13 @@ class SingleFile(Format):
     def _lock(self) -> Iterator[None]:
         from filelock import FileLock
 
-        lock = self.path.with_name(f".{self.path.name}.lock")
-        with FileLock(lock):
-            try:
-                yield
-            finally:
-                with suppress(OSError):  # A waiter sees that its file is gone, and locks a new one.
-                    lock.unlink()
+        # The file stays. If it were removed, a waiter and a newcomer could each lock their own.
+        with FileLock(self.path.with_name(f".{self.path.name}.lock")):
+            yield
+
+
+def version_of(status: os.stat_result) -> tuple[int, int, int]:
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _children(reader: Reader, path: str) -> list[str]:
