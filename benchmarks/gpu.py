@@ -37,7 +37,7 @@ FILE = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path
 @click.option("--copies", default=400, show_default=True, help="Videos for the whole command.")
 @click.option("--repeats", default=5, show_default=True)
 def main(weights: Path, clip: Path, device: str, copies: int, repeats: int) -> None:
-    [where] = map(torch.device, choose_devices(device, torch.cuda.device_count()))
+    [where] = map(torch.device, choose_devices(device, torch))
     tensors, windows = load_weights(str(weights)), htrm_windows(clip)
     resident, default = [scale.to(where) for scale in windows], fastest_precision(where)
     torch.backends.cudnn.allow_tf32 = False  # It would blur the reference's patch embedding.

@@ -15,6 +15,7 @@ from data.filling.survey import Length
 from data.project.freshness import Freshness
 from data.records import IMPORTED, Kind
 from data.store.store import Store
+from data.support.console import log
 from extract.encoders import kinds
 from extract.encoders.choice import Choice, choose
 
@@ -80,7 +81,10 @@ def _start(request: ExtractRequest, choice: Choice, _: list[Path]) -> Iterator[t
             encoder = kinds.load_encoder(choice)
             from extract.engine.lanes import Lanes
 
-            return stack.enter_context(Lanes(encoder, *options))
+            lanes = stack.enter_context(Lanes(encoder, *options))
+            if not request.cache_as:  # A count may come here again for each of its subjects.
+                log.info("Encoding on %s.", lanes.describe())
+            return lanes
 
         if request.ray:
             from extract.engine.cluster import connected, encode_on

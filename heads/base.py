@@ -98,4 +98,4 @@ def build_head(name: str, settings: Settings, channels: int, grid: int) -> Head:
 
 
 def pick_device(name: str = "auto") -> torch.device:
-    return torch.device(choose_devices(name, torch.cuda.device_count())[0])
+    return torch.device(choose_devices(name, torch, most=1)[0])

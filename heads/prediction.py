@@ -47,6 +47,7 @@ class Prediction(msgspec.Struct, frozen=True):
 class Predictions(msgspec.Struct, frozen=True, dict=True):
     predictions: list[Prediction]
     failed: list[Problem]
+    device: str | None = None  # that counted them
 
     @property
     def counts(self) -> dict[str, Count]:
@@ -78,7 +79,7 @@ def predict(
     """
     run.require_features_of(store)
     videos = store.videos() if videos is None else videos
-    head, result = run.head, Predictions([], [])
+    head, result = run.head, Predictions([], [], str(run.head.device))
     with progress("Counting", len(videos)) as advance:
         for video in videos:
             is_marked = video.labels.first_cycle not in video.labels.cycles

@@ -146,6 +146,8 @@ def predictions_text(result: "Predictions") -> str:
             for i, r in enumerate(repetitions, start=1)
         ]
         parts.append(table(["#", "start", "end", "duration", "set"][:columns], rows))
+    if result.predictions and result.device:
+        parts.append(f"Device: {result.device}.")
     return "\n".join(parts + [lines(f"Failed: {p.id}: {p.reason}") for p in result.failed])
 
 

@@ -21,7 +21,7 @@ from data.sources.reading import read_source
 from data.sources.rows import Dataset
 from data.store.store import Store
 from data.support.console import log, progress
-from data.support.parallel import cores, in_parallel
+from data.support.parallel import allotted_cores, in_parallel
 from data.support.words import counted, first_few, megabytes
 from data.views import CYCLE, View, views_of
 
@@ -47,6 +47,7 @@ class Filling:
                 self.store.require_grid(view, request.grid)
         self._made: set[Key] = set()
         self._errors: dict[Key, VideoError] = {}
+        self._devices: set[str] = set()
         self._changes: dict[str, Change] = {}
 
     def run(self, probe: Probe, start: Start, thorough_probe: Probe | None = None) -> Filled:
@@ -121,7 +122,7 @@ class Filling:
                     progress("Storing tokens", sum(job.tokens for job in jobs)) as advance,
                     closing(encode(jobs, advance)) as outcomes,
                 ):
-                    writers = max(3, cores() // 4)  # They mostly wait for the disk.
+                    writers = max(3, allotted_cores() // 4)  # They mostly wait for the disk.
                     for job, error in in_parallel(self._write, outcomes, writers, finish=True):
                         if error:
                             self._errors |= {entry.key: error for entry in job.entries}
@@ -148,7 +149,7 @@ class Filling:
         for (view, key), video in self._lacking(placing).items():
             try:
                 entry = Wanted(video, view, view.cut(video, kind.dense_rate), poolings[view][0])
-                _require_size(entry, kind)
+                _require_size(entry, kind, is_kept=not self.request.cache_as)
                 wanted[view, key] = entry
             except VideoError as error:
                 self._errors[view, key] = error
@@ -174,6 +175,7 @@ class Filling:
             log.info("From other sources it also holds %s; --prune drops them.", first_few(others))
 
     def _write(self, outcome: Outcome) -> tuple[Job, VideoError | None]:
+        self._devices.update(outcome.devices)
         try:
             if not outcome.error:
                 for entry, features in zip(outcome.job.entries, outcome.features, strict=True):
@@ -229,12 +231,16 @@ class Filling:
             list(survey.missing),
             unmarked,
             Tally.of(list(self._changes.values())),
+            ",".join(sorted(self._devices)) or None,
         )
 
 
-def _require_size(entry: Wanted, kind: Kind) -> None:
+def _require_size(entry: Wanted, kind: Kind, is_kept: bool) -> None:
     if 2 * kind.channels * entry.cells > limits.ENTRY_BYTES:
+        remedy = "count it in parts, with --start and --end"
+        if is_kept:
+            remedy = "cut it into segments, or use a smaller --grid"
         raise VideoError(
             f"its features would pass the limit of {limits.ENTRY_BYTES >> 30} GiB for one view; "
-            "cut it into segments, or use a smaller --grid"
+            + remedy
         )

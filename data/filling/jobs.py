@@ -1,7 +1,7 @@
 """The work that a store lacks, as an encoder or an import takes it and hands it back."""
 
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -60,6 +60,7 @@ class Outcome:
     features: list[Features] = field(default_factory=list)  # one array for each entry
     made_by: dict[str, str] = field(default_factory=dict)
     error: VideoError | None = None
+    devices: Sequence[str] = ()  # that its encoder ran on
 
 
 # It yields each job's outcome in any order, and calls its second argument with the tokens done.

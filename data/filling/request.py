@@ -73,6 +73,7 @@ class Filled(msgspec.Struct):
     missing: list[str]
     no_first_cycle: list[str]
     labels: Tally
+    device: str | None = None  # as --device names it, if anything was encoded
 
     def describe(self) -> str:
         counts = f"{self.extracted} extracted, {self.reused} reused, {len(self.failed)} failed"
@@ -80,6 +81,7 @@ class Filled(msgspec.Struct):
             *(f"Failed: {problem.id}: {problem.reason}" for problem in self.failed),
             f"{self.store}: {counts}, {len(self.missing)} missing.",
             f"Labels: {self.labels.describe()}.",
+            *([f"Device: {self.device}."] if self.device else []),
         )
 
 

@@ -10,7 +10,7 @@ from data.records import Problem, Video
 from data.sources.content import Hashes, Stamp, stamp
 from data.sources.rows import Dataset, Row, resolve
 from data.support.console import progress
-from data.support.parallel import cores, in_parallel
+from data.support.parallel import allotted_cores, in_parallel
 from data.timeline import Timeline
 from data.views import View
 
@@ -61,7 +61,7 @@ def survey(
     rest = [path for path in paths if path not in examined]
     try:
         with progress("Checking videos", len(rest)) as advance:
-            for _ in in_parallel(examine, rest, min(cores(), 16)):
+            for _ in in_parallel(examine, rest, min(allotted_cores(), 16)):
                 advance()
     finally:
         hashes.save()

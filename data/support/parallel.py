@@ -1,21 +1,42 @@
 """Running a function over many items on threads."""
 
+import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
+_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+
+
+def allotted_cores() -> int:
+    """The cores that are really there for this process, whatever OMP_NUM_THREADS says.
+
+    A scheduler or a container can narrow them, and torchrun's ranks share a machine.
+    """
+    machine, affinity = os.cpu_count() or 1, getattr(os, "sched_getaffinity", None)
+    bounds = [len(affinity(0)) if affinity else machine, machine / _count("LOCAL_WORLD_SIZE", 1)]
+    with suppress(OSError, ValueError):  # Without a quota, it holds the word "max".
+        quota, period = map(int, _QUOTA.read_text().split())
+        bounds.append(quota / period)
+    return math.ceil(min(bounds))
+
 
 def cores() -> int:
-    """The cores that this process may use, which a scheduler or OMP_NUM_THREADS can narrow."""
-    affinity = getattr(os, "sched_getaffinity", None)
-    available = len(affinity(0)) if affinity else os.cpu_count() or 1
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    return min(available, int(asked) or available) if asked.isdecimal() else available
+    """The cores to compute on, which OMP_NUM_THREADS can narrow further."""
+    allotted = allotted_cores()
+    return min(allotted, _count("OMP_NUM_THREADS", allotted))
+
+
+def _count(variable: str, default: int) -> int:
+    value = os.environ.get(variable, "")
+    return int(value) or default if value.isdecimal() else default
 
 
 def in_parallel(

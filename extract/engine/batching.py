@@ -81,4 +81,5 @@ class _Batches:
     def _settle(self, outcome: Unfinished) -> Iterator[Outcome]:
         outcome.waiting -= 1
         if not outcome.waiting:
-            yield Outcome(outcome.job, outcome.features, self._lanes.made_by, outcome.error)
+            made_by, devices = self._lanes.made_by, self._lanes.devices
+            yield Outcome(outcome.job, outcome.features, made_by, outcome.error, devices)

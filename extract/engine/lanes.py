@@ -1,16 +1,16 @@
 """Running an encoder: on which devices, at what precision, and in what batches.
 
 Each lane is a thread that takes whole batches. On a CPU a lane has a core to itself, so no core
-waits for another. On a GPU it has a stream, so one lane's copies overlap the other's compute.
+waits for another. A GPU has two, so that one's copies overlap the other's compute.
 """
 
 import ctypes
+import functools
 import itertools
 import platform
 import threading
 from collections.abc import Collection, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import nullcontext
 from typing import Self
 
 import numpy as np
@@ -21,9 +21,10 @@ from data.errors import PipelineError
 from data.grids import pooling_weights
 from data.store.formats.base import Features
 from data.support.console import log
-from data.support.devices import choose_devices, cpu_has_bf16
+from data.support.devices import choose_devices, cpu_has_bf16, describe_device
 from data.support.parallel import cores
 from extract.encoders.base import Encoder
+from extract.engine.cards import Card
 from extract.video.pictures import Picture
 
 Window = Sequence[Picture]  # What a network sees at once. An image network's is one frame.
@@ -44,21 +45,25 @@ class Lanes:
     def __init__(
         self, encoder: Encoder, device: str | None = None, precision: str = "auto"
     ) -> None:
-        devices = [*map(torch.device, choose_devices(device, torch.cuda.device_count()))]
+        self.devices = choose_devices(device, torch)
+        devices = [*map(torch.device, self.devices)]
         self.kind, self.on_gpu = encoder.kind, devices[0].type == "cuda"
         if precision == "auto":
-            precision = fastest_precision(devices[0]) if encoder.halves else "fp32"
+            fastest = {fastest_precision(device) for device in devices}
+            precision = fastest.pop() if encoder.halves and len(fastest) == 1 else "fp32"
         engine = encoder.choice.engine
         self.made_by = {"device": devices[0].type, "engine": engine, "precision": precision}
         self.tokens = encoder.batch * (_GPU_BATCHES if self.on_gpu else 1)  # in a batch
-        networks = [(encoder.network(device, DTYPES[precision]), device) for device in devices]
-        if self.on_gpu:
-            for gpu in devices:
-                torch.cuda.synchronize(gpu)
-        else:
+        self._places = itertools.cycle(
+            [
+                (encoder.network(device, DTYPES[precision]), Card(device) if self.on_gpu else None)
+                for device in devices
+            ]
+        )
+        if not self.on_gpu:
             _keep_freed_memory()
         self.count = _GPU_LANES * len(devices) if self.on_gpu else min(cores(), _MOST_CPU_LANES)
-        self._networks, self._lane = itertools.cycle(networks), threading.local()
+        self._lane = threading.local()
         self._threads = torch.get_num_threads()
         self._pool = ThreadPoolExecutor(self.count, initializer=self._open_lane)
 
@@ -68,6 +73,10 @@ class Lanes:
     def __exit__(self, *_: object) -> None:
         self._pool.shutdown(cancel_futures=True)
         torch.set_num_threads(self._threads)
+
+    def describe(self) -> str:
+        devices = ", ".join(describe_device(device, torch) for device in self.devices)
+        return f"{devices} in {self.made_by['precision']}"
 
     def batch_size(self, frames: int) -> int:
         """How many windows of this length make a batch."""
@@ -79,8 +88,9 @@ class Lanes:
 
     def _open_lane(self) -> None:
         lane = self._lane
-        lane.network, lane.device = next(self._networks)
-        lane.stream = torch.cuda.Stream(lane.device) if self.on_gpu else None
+        lane.network, lane.card = next(self._places)
+        if lane.card:
+            lane.card.attach_thread()
         torch.get_num_threads()  # A thread's first use of torch would undo the next line.
         torch.set_num_threads(1 if self.on_gpu else cores() // self.count)
 
@@ -104,35 +114,39 @@ class Lanes:
 
     @torch.inference_mode()
     def _forward(self, windows: Sequence[Window], grids: Collection[int]) -> ByGrid:
-        lane = self._lane
-        kind, length = self.kind, len(windows[0])
-        shape = len(windows), length, kind.picture, kind.picture, 3
+        shape = len(windows), len(windows[0]), self.kind.picture, self.kind.picture, 3
         frames = torch.empty(shape, dtype=torch.uint8, pin_memory=self.on_gpu)
         np.stack(
             [frame for window in windows for frame in window], out=frames.flatten(0, 1).numpy()
         )
-        with torch.cuda.stream(lane.stream) if self.on_gpu else nullcontext():
-            frames = frames.to(lane.device, non_blocking=True)
-            is_video = kind.frames_per_token > 1
-            features = lane.network(frames) if is_video else lane.network(frames[:, 0])[:, None]
-            declared = len(windows), (length + 1) // 2, kind.grid, kind.grid, kind.channels
-            if features.shape != declared:
-                raise PipelineError(
-                    f"The encoder {kind.name} gave windows, tokens, grid and channels of "
-                    f"{tuple(features.shape)}, but declares {declared}. Correct its declaration."
-                )
-            features = features.half().contiguous()
-            pooled = {g: _pooled(features, g).to("cpu", non_blocking=True) for g in grids}
-        if self.on_gpu:
-            lane.stream.synchronize()
+        card, compute = self._lane.card, functools.partial(self._compute, grids)
+        pooled = card.run(compute, frames) if card else compute(frames)
         return {grid: features.numpy() for grid, features in pooled.items()}
+
+    def _compute(self, grids: Collection[int], frames: Tensor) -> dict[int, Tensor]:
+        """Features are cast and pooled where they are made, so that less has to be copied."""
+        kind, network, (windows, length) = self.kind, self._lane.network, frames.shape[:2]
+        features = network(frames) if kind.frames_per_token > 1 else network(frames[:, 0])[:, None]
+        declared = windows, (length + 1) // 2, kind.grid, kind.grid, kind.channels
+        if features.shape != declared:
+            raise PipelineError(
+                f"The encoder {kind.name} gave windows, tokens, grid and channels of "
+                f"{tuple(features.shape)}, but declares {declared}. Correct its declaration."
+            )
+        features = features.half().contiguous()
+        return {grid: _pooled(features, grid) for grid in grids}
 
 
 def _pooled(features: Tensor, grid: int) -> Tensor:
     if grid == (side := features.shape[2]):
         return features
-    weights = torch.from_numpy(pooling_weights(side, grid)).to(features.device)
+    weights = _pooling_weights(side, grid, features.device)
     return (weights @ features.flatten(2, 3).float()).half().unflatten(2, (grid, grid))
+
+
+@functools.cache  # A copy to a GPU from unpinned memory waits for all that it has to do.
+def _pooling_weights(side: int, grid: int, device: torch.device) -> Tensor:
+    return torch.from_numpy(pooling_weights(side, grid)).to(device)
 
 
 def _keep_freed_memory() -> None:

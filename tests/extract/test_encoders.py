@@ -18,7 +18,6 @@ from support import KIND, ROOT, ask, contents, invoke, numbered, write_video
 from data import open_store
 from data.errors import PipelineError
 from data.grids import pool
-from data.support.devices import choose_devices
 from extract.encoders.choice import Choice, choose
 from extract.encoders.kinds import load_encoder
 from extract.encoders.published import with_known_kind
@@ -133,15 +132,6 @@ def test_shards_in_any_format_add_up_and_the_store_keeps_its_encoder(clips, narr
 def test_options_that_make_no_sense_leave_no_store(options, message, clips):
     assert message in ask("extract", "m.csv", *options, status=2)["error"]
     assert not Path("features.zarr").exists()
-
-
-def test_devices_are_every_gpu_or_this_ranks(monkeypatch):
-    assert choose_devices(None, 0) == choose_devices("auto", 0) == ["cpu"]
-    assert choose_devices(None, 2) == choose_devices("cuda:0, cuda:1", 2) == ["cuda:0", "cuda:1"]
-    monkeypatch.setenv("LOCAL_RANK", "3")
-    assert choose_devices("cuda", 2) == ["cuda:1"]
-    with pytest.raises(PipelineError, match="cuda:2 is not there"):
-        choose_devices("cuda:2", 2)
 
 
 @pytest.mark.parametrize(

@@ -224,7 +224,7 @@ def test_shards_and_devices_add_up_to_one_process(clips, extract):
     extract()
     assert [extract("--shard", f"{i}/2", "--store", "shared.zarr")[0] for i in range(2)] == [2, 1]
     for i in range(2):
-        extract("--shard", f"{i}/2", "--store", f"{i}.h5", "--device", "cpu,cpu")
+        extract("--shard", f"{i}/2", "--store", f"{i}.h5", "--device", "cpu")
     extract("--shard", "5/6", "--store", "empty.h5")
     invoke("store", "merge", "0.h5", "1.h5", "empty.h5", "merged.zarr")
     assert contents("shared.zarr") == contents("merged.zarr") == contents("features.zarr")
