@@ -150,11 +150,13 @@ def run(
     """Bring a pipeline.yaml up to date. `encoding` takes `device`, `precision` and `ray`."""
     from data.project.project import Project
     from data.project.stages import bring_up_to_date
+    from heads.project_tables import with_tables
 
     project = Project(Path(config))
     if not (dry_run or allow_outside):
         project.require_inside()
-    return bring_up_to_date(_stages(project, force, encoding), dry_run, force, keep_going)
+    result = bring_up_to_date(_stages(project, force, encoding), dry_run, force, keep_going)
+    return result if dry_run else with_tables(project, result)
 
 
 def _stages(project: Project, force: bool = False, encoding: Any = None) -> list[Stage]:
@@ -168,13 +170,6 @@ def _stages(project: Project, force: bool = False, encoding: Any = None) -> list
         if spec.source
     ]
     return extracting + run_stages(project, force)
-
-
-def _tables(config: str) -> str:
-    from data.project.project import Project
-    from heads.stages import tables
-
-    return tables(Project(Path(config)))
 
 
 def _playback(path: Path) -> Playback:
@@ -202,7 +197,7 @@ for _command in (
     *(extract_cli.extract, extract_cli.dataset, data_cli.store, data_cli.init),
     *(heads_cli.train, heads_cli.evaluate, heads_cli.compare, heads_cli.report),
     review_command(predict, _playback, extract_cli.encoder_option, extract_cli.encoder_options),
-    *project_commands(status, run, _tables, extract_cli.device_options, extract_cli.ray_option),
+    *project_commands(status, run, extract_cli.device_options, extract_cli.ray_option),
     live_cli.live_command(live, extract_cli.device_options),
 ):
     main.add_command(_command)

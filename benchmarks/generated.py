@@ -24,9 +24,9 @@ from data.store.store import Store
 from data.support.console import show_notices
 from data.timeline import Timeline
 from heads.catalog import PAPER_HEADS
+from heads.comparisons import comparison_text
 from heads.evaluation import compare
 from heads.request import TrainRequest
-from heads.summaries import comparison_text
 from heads.training import train
 
 CHANNELS = 32

@@ -24,8 +24,10 @@ from corpus.models import (
 )
 from safetensors.torch import save_file
 
+from data.sources.content import content_hash
 from data.support.console import show_notices
 from heads.dense.network import SHIPPED_WEIGHTS
+from heads.evaluation.builtin import BUILTIN_VIDEOS, list_videos
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
@@ -51,6 +53,8 @@ def main(datasets: Path, work: Path, out: Path, updates: int) -> None:
         "clips": Counter(item.clip.dataset for item in items),
     }
     out.with_suffix(".json").write_text(json.dumps(record, indent=2) + "\n")
+    if out == SHIPPED_WEIGHTS:
+        list_videos(BUILTIN_VIDEOS, (content_hash(item.clip.row.path) for item in items))
 
 
 if __name__ == "__main__":

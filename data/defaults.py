@@ -1,6 +1,7 @@
 """Names that the commands share. Nothing here is slow to import."""
 
 STORE = "features.zarr"
+BUILTIN = "builtin"  # the run that ships with the package
 PROJECT = "pipeline.yaml"
 LABELS = "default"
 NO_SPLIT = "none"

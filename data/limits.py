@@ -10,4 +10,5 @@ ENTRY_BYTES = 6 << 30  # The longest video's `dense` view fits, with any size of
 METADATA_BYTES = 256 << 20
 TABLE_BYTES = 64 << 20
 CONFIG_BYTES = 1 << 20
+FOLDS = 100
 RUNS = 10_000  # in one pipeline.yaml

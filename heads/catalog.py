@@ -8,7 +8,7 @@ from data import defaults
 from data.errors import UsageError, nearest_hint
 from data.support.plugins import Plugins
 
-BUILTIN = "builtin"
+BUILTIN = defaults.BUILTIN
 
 _PLUGINS = Plugins("head")
 

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from data.support.console import emit, json_option, labels_option, lines, store_option
-from heads import summaries
+from heads import comparisons, summaries
 from heads.catalog import HEADS
 
 _run_argument = click.argument("run", required=False)
@@ -24,6 +24,7 @@ _split_option = click.option("--split", help="A split, or 'all'.  [default: test
 @click.option("--config", type=click.Path(path_type=Path), help="A YAML file of settings.")
 @click.option("--set", "pairs", metavar="KEY=VALUE", multiple=True, help="Change one setting.")
 @click.option("--epochs", type=int, help="[default: the head's own schedule]")
+@click.option("--folds", type=int, metavar="K", help="Cross-validate over all videos, by group.")
 @click.option("--seed", type=int, help="[default: 0]")
 @click.option("--device", help="cpu, cuda or cuda:N.  [default: cuda where there is one]")
 @click.option("--force", is_flag=True, help="Replace a finished run, once the new one is whole.")
@@ -71,13 +72,14 @@ def evaluate(as_json: bool, **options: Any) -> None:
 @_scored_store_option
 @_split_option
 @labels_option
+@click.option("--format", "form", type=click.Choice(comparisons.FORMATS), default="text")
 @json_option
-def compare(runs: tuple[str, ...], as_json: bool, **options: Any) -> None:
-    """Score runs, or folders of runs, in one table, with the mean and spread over seeds."""
+def compare(runs: tuple[str, ...], form: str, as_json: bool, **options: Any) -> None:
+    """Score runs, folders of runs and 'builtin' in one table, each against the first."""
     from heads import evaluation
 
     result = evaluation.compare(runs, **options)
-    emit(result, summaries.comparison_text(result), as_json)
+    emit(result, comparisons.comparison_text(result, form), as_json)
 
 
 @click.command()

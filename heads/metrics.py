@@ -23,13 +23,29 @@ def whole(estimate: float) -> int:
 
 def score(truths: Sequence[float], answers: Sequence[float]) -> Score:
     """Videos whose count is zero are left out of MAE and kept in OBO."""
-    errors, hits = _per_video(truths, answers)
+    errors, hits = per_video(truths, answers)
     return Score(float(errors.mean()) if len(errors) else None, float(hits.mean()), len(hits))
 
 
 def intervals(truths: Sequence[float], answers: Sequence[float]) -> list[Interval | None]:
     """95% bootstrap intervals of MAE and OBO, over videos."""
-    return [_bootstrap(values) if len(values) else None for values in _per_video(truths, answers)]
+    return [
+        _bootstrap(values, np.ones(len(values))) if len(values) else None
+        for values in per_video(truths, answers)
+    ]
+
+
+def paired_difference(
+    ours: np.ndarray, theirs: np.ndarray, groups: Sequence[str]
+) -> tuple[float, Interval | None]:
+    """The mean difference of two runs' values on the same videos, and its 95% interval.
+
+    Whole groups are resampled, since their videos go wrong together. One group has no interval.
+    """
+    members = np.unique(groups, return_inverse=True)[1]
+    sums, sizes = np.bincount(members, ours - theirs), np.bincount(members)
+    mean = float(sums.sum() / sizes.sum())
+    return mean, _bootstrap(sums, sizes) if len(sizes) > 1 else None
 
 
 def best_constant(counts: Sequence[int]) -> int:
@@ -50,14 +66,16 @@ def is_clearly_better(truths: Sequence[int], answers: Sequence[int], rival: Sequ
     return bool(gains.mean() > gains.std(ddof=1) / math.sqrt(len(gains)))
 
 
-def _per_video(truths: Sequence[float], answers: Sequence[float]) -> list[np.ndarray]:
+def per_video(truths: Sequence[float], answers: Sequence[float]) -> list[np.ndarray]:
+    """The relative errors where the truth is above zero, and whether each answer is within one."""
     truth = np.asarray(truths, float)
     error = np.abs(np.asarray(answers, float) - truth)
     return [error[truth > 0] / truth[truth > 0], error <= 1]
 
 
-def _bootstrap(values: np.ndarray) -> Interval:
+def _bootstrap(sums: np.ndarray, sizes: np.ndarray) -> Interval:
     rng = np.random.default_rng(0)
-    means = [rng.choice(values, len(values)).mean() for _ in range(_RESAMPLES)]
+    draws = (rng.integers(len(sums), size=len(sums)) for _ in range(_RESAMPLES))
+    means = [sums[drawn].sum() / sizes[drawn].sum() for drawn in draws]
     low, high = np.quantile(means, [0.025, 0.975]).tolist()
     return low, high

@@ -44,6 +44,7 @@ class Settings(Section, frozen=True, kw_only=True):
     weight_decay: Share = 0.0
     clip_norm: Weight = 1.0  # 0 leaves gradients as they are.
     holdout: Annotated[float, Meta(ge=0, le=0.5)] = 0.15  # 0 keeps the last epoch.
+    folds: Annotated[int, Meta(ge=0, le=limits.FOLDS)] = 0  # of cross-validation
     choose_after: Share = 0.0  # of a phase: earlier epochs cannot become the checkpoint
     grid: Grid = 7  # Finer features are pooled to this on loading.
     device: str = "auto"
@@ -54,6 +55,8 @@ class Settings(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not (self.epochs or self.steps):
             raise ValueError("epochs or steps must be above 0")
+        if self.folds == 1:
+            raise ValueError("folds must be 2 or more, or 0 for none")
 
     @classmethod
     def implied_by(cls, chosen: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -1,7 +1,7 @@
 """Which videos fit a head, which choose its checkpoint, and which are scored. No torch."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import xxhash
 
@@ -16,7 +16,7 @@ from data.views import View
 ALL = "all"
 UNSEEN = "unseen"
 _SCORED_SHARE = 0.2  # of a dataset that has no split to score
-_FEWEST_GROUPS_TO_CHOOSE = 5  # Fewer cannot spare one to choose the checkpoint.
+FEWEST_GROUPS_TO_CHOOSE = 5  # Fewer cannot spare one to choose the checkpoint.
 _TO_SCORE = ("test", "val")  # the first that a store has
 NO_FEATURES = "its features are not in the store"
 
@@ -27,6 +27,7 @@ class Roles:
     choose: list[Video]  # They choose the checkpoint. With none, the last epoch is kept.
     skipped: list[Problem]
     notices: list[str]
+    folds: Sequence["Roles"] = ()  # Each leaves out the videos that it will score.
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Selection:
     seen: frozenset[str]  # the ids of those videos that are not held out
     training: list[Video]  # The constant answer is chosen on these. None of them is scored.
     notices: list[str]
+    folds: Mapping[str, int] = field(default_factory=dict)  # by id, the fold that counts a video
 
 
 def why_uncountable(store: Store, row: Listed, views: Sequence[View]) -> str | None:
@@ -76,10 +78,8 @@ def assign_roles(store: Store, plan: str, views: Sequence[View], holdout: float)
             f"{store.location} has no training videos. Give some of them the split 'train'."
         )
     training = [row for row in rows if row.split == training_split]
-    fit, skipped = _usable(store, training, plan, views, "to train on")
-    notices = []
-    if any(problem.reason == NO_FEATURES for problem in skipped):
-        notices.append(f"Some videos lack features. To add them: {extract_command(store, plan)}.")
+    fit, skipped = usable_of(store, training, plan, views, "to train on")
+    notices = lack_notices(store, plan, skipped)
     skipped += [Problem(video.id, "it has a count but no split") for video in _unsplit(videos)]
 
     scored_split = next((split for split in _TO_SCORE if split in splits), None)
@@ -88,7 +88,7 @@ def assign_roles(store: Store, plan: str, views: Sequence[View], holdout: float)
     if not scored_split and any(row.deferred for row in listed):
         notices.append(f"The videos to score are not stored yet: {extract_command(store, plan)}.")
     elif not scored_split:
-        fit, scored = _hold_out(fit, family, _SCORED_SHARE, "scored", fewest=2)
+        fit, scored = hold_out(fit, family, _SCORED_SHARE, "scored", fewest=2)
         lack = (
             "No val or test video is stored" if listed else "The dataset has no val or test split"
         )
@@ -107,8 +107,8 @@ def assign_roles(store: Store, plan: str, views: Sequence[View], holdout: float)
                 f"A file or group in train or test cannot choose the checkpoint: {first_few(tied)}."
             )
     if holdout and not choose:
-        fit, choose = _hold_out(fit, family, holdout, "choose", _FEWEST_GROUPS_TO_CHOOSE, barred)
-    return Roles(sorted(fit, key=_by_content), sorted(choose, key=_by_content), skipped, notices)
+        fit, choose = hold_out(fit, family, holdout, "choose", FEWEST_GROUPS_TO_CHOOSE, barred)
+    return Roles(sorted(fit, key=by_content), sorted(choose, key=by_content), skipped, notices)
 
 
 def select_scored(
@@ -131,7 +131,7 @@ def select_scored(
     elif name != ALL:
         hint = nearest_hint(name, [*splits, ALL])
         raise PipelineError(f"{store.location} has no split '{name}'. {hint}")
-    scored, left_out = _usable(store, rows, plan, views, f"to score among the {name} videos")
+    scored, left_out = usable_of(store, rows, plan, views, f"to score among the {name} videos")
 
     family = families(videos)
     met = {family[content] for content in trained_on if content in family}
@@ -157,6 +157,12 @@ def select_scored(
     return Selection(name, scored, len(rows), left_out, frozenset(seen), training, notices)
 
 
+def lack_notices(store: Store, plan: str, skipped: Sequence[Problem]) -> list[str]:
+    if all(problem.reason != NO_FEATURES for problem in skipped):
+        return []
+    return [f"Some videos lack features. To add them: {extract_command(store, plan)}."]
+
+
 def _unsplit(videos: Sequence[Video]) -> list[Video]:
     """Counted videos with a blank split beside a train split. Nothing says which side is meant."""
     if all(video.split != "train" for video in videos):
@@ -170,7 +176,7 @@ def _why_unusable(store: Store, row: Listed, views: Sequence[View]) -> str | Non
     return why_uncountable(store, row, views)
 
 
-def _usable(
+def usable_of(
     store: Store, rows: Iterable[Listed], plan: str, views: Sequence[View], purpose: str
 ) -> tuple[list[Video], list[Problem]]:
     usable, skipped = [], []
@@ -193,7 +199,7 @@ def _usable(
     )
 
 
-def _hold_out(
+def hold_out(
     videos: list[Video],
     family: Mapping[str, str],
     share: float,
@@ -201,11 +207,8 @@ def _hold_out(
     fewest: int,
     barred: Collection[str] = (),
 ) -> tuple[list[Video], list[Video]]:
-    """Split by family, in an order that depends on neither names nor the seed."""
-    names = sorted(
-        {family[video.content] for video in videos},
-        key=lambda name: xxhash.xxh3_64_digest(f"{salt}{name}".encode()),
-    )
+    """Split by family into the videos that are kept and those that are held out."""
+    names = shuffled({family[video.content] for video in videos}, salt)
     if len(names) < fewest:
         return videos, []
     held = set([name for name in names if name not in barred][: max(1, round(share * len(names)))])
@@ -213,5 +216,10 @@ def _hold_out(
     return kept, [video for video in videos if family[video.content] in held]
 
 
-def _by_content(video: Video) -> tuple[str, int, int, tuple[int, ...], int]:
+def shuffled(names: Iterable[str], salt: str) -> list[str]:
+    """Families in an order that depends on neither the files' names nor the seed."""
+    return sorted(names, key=lambda name: xxhash.xxh3_64_digest(f"{salt}{name}".encode()))
+
+
+def by_content(video: Video) -> tuple[str, int, int, tuple[int, ...], int]:
     return video.content, video.start, video.end, video.crop or (), video.labels.truth or 0

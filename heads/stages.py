@@ -6,9 +6,8 @@ from dataclasses import replace
 from data.project.project import PlannedRun, PlannedScore, Project
 from data.project.stages import Stage
 from data.store.store import open_store
-from data.support.console import lines
-from heads import evaluation, summaries, training
-from heads.catalog import plan_of
+from heads import training
+from heads.catalog import BUILTIN, plan_of
 from heads.evaluation import evaluate
 from heads.freshness import evaluation_freshness, report_freshness, run_freshness
 from heads.report.stamp import StoreOpener
@@ -17,7 +16,8 @@ from heads.settings import validate
 
 
 def plans_on(project: Project, dataset: str) -> list[str]:
-    return sorted({plan_of(head) for head in project.heads_on(dataset)})
+    heads = ("dense" if head == BUILTIN else head for head in project.heads_on(dataset))
+    return sorted(set(map(plan_of, heads)))
 
 
 def run_stages(project: Project, force: bool) -> list[Stage]:
@@ -30,17 +30,6 @@ def run_stages(project: Project, force: bool) -> list[Stage]:
         if project.reports:
             stages.append(_report(project, own[0], scoring, opener))
     return stages
-
-
-def tables(project: Project) -> str:
-    texts = []
-    for title, scores in project.tables.items():
-        tasks = (
-            evaluation.Task.of(s.run.folder, project.opened(s.dataset), s.split) for s in scores
-        )
-        table = summaries.comparison_text(evaluation.compare(task.result() for task in tasks))
-        texts.append(f"\n\n{lines(title)}\n{table}" if title else f"\n\n{table}")
-    return "".join(texts)
 
 
 def _train(project: Project, planned: PlannedRun, force: bool) -> Stage:

@@ -1,14 +1,13 @@
 """Results as text for a terminal."""
 
 import shlex
-from collections import defaultdict
 from typing import TYPE_CHECKING
 
 from data.support.console import lines, table
-from data.support.words import counted, first_few
+from data.support.words import counted
 
 if TYPE_CHECKING:
-    from heads.evaluation.comparison import Comparison, Spread
+    from heads.evaluation.localisation import Localisation
     from heads.evaluation.results import Evaluation
     from heads.metrics import Interval, Score
     from heads.prediction import Prediction, Predictions
@@ -49,8 +48,28 @@ def training_text(result: "Trained") -> str:
         )
     return lines(
         f"Trained {result.head} on {counted(result.fit, 'video')} and kept {kept}.",
+        *_folds_kept(result),
         f"Score it with: pipeline evaluate {shlex.quote(str(result.run))}",
     )
+
+
+def _folds_kept(result: "Trained") -> list[str]:
+    if not result.folds:
+        return []
+    kept = [
+        f"epoch {best.epoch}" if best.epoch else "the starting weights" for best in result.folds
+    ]
+    return [f"Its {len(kept)} folds, which score those videos, kept {', '.join(kept)}."]
+
+
+def localisation_text(found: "Localisation") -> str:
+    text = (
+        f"Repetitions found at an overlap of 0.5, in {counted(found.videos, 'video')}: "
+        f"F1 {found.f1:.2f}, precision {found.precision:.2f}, recall {found.recall:.2f}."
+    )
+    if found.boundary_error is None:
+        return text
+    return f"{text} Their ends are off by {found.boundary_error:.2f} cycles on average."
 
 
 def score_rows(result: "Evaluation") -> list[list[str]]:
@@ -82,7 +101,11 @@ def caveats(result: "Evaluation") -> list[str]:
 
 
 def coverage(result: "Evaluation") -> str:
-    return f"{result.videos:,} of {counted(result.listed, 'listed video')}"
+    text = f"{result.videos:,} of {counted(result.listed, 'listed video')}"
+    if not (folded := sum(score.videos for score in result.by_fold.values())):
+        return text
+    some = "each" if folded == result.videos else f"{folded:,} of them"
+    return f"{text}, {some} counted by the fold that did not see it"
 
 
 def evaluation_text(result: "Evaluation") -> str:
@@ -90,47 +113,12 @@ def evaluation_text(result: "Evaluation") -> str:
         lines(f"{result.run} on {result.store}, split {result.split}: {coverage(result)}"),
         table(["", "MAE", "OBO"], score_rows(result)),
     ]
-    for title, groups in (("count", result.by_count), ("action", result.by_action)):
+    parts += [localisation_text(result.localisation)] if result.localisation else []
+    breakdowns = {"fold": result.by_fold, "count": result.by_count, "action": result.by_action}
+    for title, groups in breakdowns.items():
         rows = [[name, s.videos, figure(s.mae), figure(s.obo, 2)] for name, s in groups.items()]
         parts += [table([title, "videos", "MAE", "OBO"], rows)] if rows[1:] else []
     return "\n\n".join(filter(None, [*parts, lines(*caveats(result))]))
-
-
-def comparison_text(result: "Comparison") -> str:
-    rows = [
-        {
-            "run": row.runs[0],
-            "settings": " ".join([row.head, *(f"{k}={v}" for k, v in row.settings.items())]),
-            "seeds": len(row.runs),
-            "encoder": row.encoder,
-            "scored on": f"{row.store} {row.split}" + (" (not held out)" if row.seen else ""),
-            "videos": f"{row.videos} of {row.listed}",
-            "MAE": _spread(row.mae, 3),
-            "OBO": _spread(row.obo, 2),
-            "constant": pair(row.constant),
-            "rule": pair(row.first_cycle_rule),
-            "builtin": pair(row.builtin),
-        }
-        for row in result.rows
-    ]
-    is_needed = {
-        "encoder": len({row.encoder for row in result.rows}) > 1,
-        "builtin": any(row.builtin for row in result.rows),
-    }
-    header = [name for row in rows[:1] for name in row if is_needed.get(name, True)]
-    noted = defaultdict(list)
-    for row in result.rows:
-        for note in row.notes:
-            noted[note].append(row.runs[0])
-    notes = [f"{first_few(runs)}: {note}" for note, runs in noted.items()]
-    notes += [f"Skipped {problem.id}: {problem.reason}" for problem in result.skipped]
-    text = table(header, [[row[name] for name in header] for row in rows])
-    return f"{text}\n\n{lines(*notes)}" if notes else text
-
-
-def _spread(spread: "Spread | None", digits: int) -> str:
-    parts = [spread.mean, spread.deviation] if spread else []
-    return " ± ".join(figure(part, digits) for part in parts if part is not None) or "-"
 
 
 def predictions_text(result: "Predictions") -> str:

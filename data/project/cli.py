@@ -17,7 +17,6 @@ _config_argument = click.argument("config", default=defaults.PROJECT)
 def project_commands(
     status: Callable[[str], "Stages"],
     run: Callable[..., "Stages"],
-    tables: Callable[[str], str],
     *encoding_options: Callable[[Any], Any],
 ) -> list[click.Command]:
     @click.command("status")
@@ -43,8 +42,6 @@ def project_commands(
     def run_stages(config: str, as_json: bool, **options: Any) -> None:
         """Extract, train, evaluate and report whatever is stale in a pipeline.yaml."""
         result = run(config, **options)
-        is_scored = not (as_json or options["dry_run"] or result.failed)
-        text = result.describe() + (tables(config) if is_scored else "")
-        emit(result, text, as_json, failed=result.failed)
+        emit(result, result.describe(), as_json, failed=result.failed)
 
     return [show_status, run_stages]

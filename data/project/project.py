@@ -47,12 +47,13 @@ runs:  # Each is trained into runs/NAME.
     head: htrm  # Or transrac, fca, fc-v, v-v, dense, or a plug-in's. Its plan is extracted.
     # preset: paper
     # settings: {{epochs: 40}}
+    # folds: 5                       # Cross-validate by group.
     # sweep: {{stem: [light, paper]}}  # One run for each combination,
     # seeds: [0, 1, 2]               # and for each seed.
 
 # A run that no evaluation names is scored on its own dataset.
 # evaluations:
-#   transfer: {{runs: [htrm], dataset: main, split: test}}
+#   transfer: {{runs: [builtin, htrm], dataset: main, split: test}}
 
 # reports: false  # Leave runs/NAME/report.html unwritten.
 """
@@ -84,6 +85,7 @@ class RunSpec(_Section, frozen=True):
     head: str = "htrm"
     preset: str | None = None
     settings: dict[str, Any] | None = None
+    folds: int | None = None
     sweep: dict[str, Annotated[list[Any], msgspec.Meta(min_length=1)]] | None = None
     seeds: Annotated[list[int], msgspec.Meta(min_length=1)] | None = None
 
@@ -116,6 +118,10 @@ class PlannedRun:
     spec: RunSpec
     folder: Path
     settings: dict[str, Any]
+
+    @property
+    def is_builtin(self) -> bool:
+        return self.spec.head == defaults.BUILTIN
 
 
 @dataclass(frozen=True)
@@ -156,7 +162,7 @@ class Project:
         if sum(math.prod(map(len, _axes(run).values())) for run in runs.values()) > limits.RUNS:
             raise UsageError(f"{path} asks for more than the limit of {limits.RUNS:,} runs.")
         members = {name: list(self._expand(name, run)) for name, run in runs.items()}
-        self.runs = [run for group in members.values() for run in group]
+        self.runs = [run for group in members.values() for run in group if not run.is_builtin]
         self.tables = {
             title: [
                 PlannedScore(
@@ -165,15 +171,15 @@ class Project:
                     scoring.split,
                 )
                 for name in scoring.runs
-                for run in members[self._known(name, members)]
+                for run in self._named(name, scoring, members)
             ]
             for title, scoring in (spec.evaluations or {}).items()
         }
         scored = {score.run.name for score in self.scores}
-        if rest := [
-            PlannedScore(r, r.spec.dataset, None) for r in self.runs if r.name not in scored
-        ]:
-            self.tables[""] = rest
+        unnamed = [run for group in members.values() for run in group if run.name not in scored]
+        if unnamed:
+            self.tables[""] = [PlannedScore(run, run.spec.dataset, None) for run in unnamed]
+        self.tables_folder = path.parent / "runs" / f"{path.stem}.tables"  # No run has a dot.
 
     @property
     def scores(self) -> list[PlannedScore]:
@@ -227,7 +233,8 @@ class Project:
     def require_inside(self) -> None:
         """Refuse to write beyond the project's folder, where a teammate's file could aim us."""
         stores = [str(self.store(name).path) for name, spec in self.datasets.items() if spec.source]
-        for target in (*stores, *(str(run.folder) for run in self.runs)):
+        folders = [run.folder for run in self.runs] + [self.tables_folder] * bool(self.tables)
+        for target in (*stores, *map(str, folders)):
             if "://" in target or not Path(target).resolve().is_relative_to(
                 self.file.parent.resolve()
             ):
@@ -246,8 +253,21 @@ class Project:
             raise UsageError(f"{self.file}: '{name}' is not defined. {nearest_hint(name, valid)}")
         return name
 
+    def _named(
+        self, name: str, scoring: EvaluationSpec, members: dict[str, list[PlannedRun]]
+    ) -> list[PlannedRun]:
+        """`builtin` needs no entry. It goes with the dataset of each run beside it, or with all."""
+        if name != defaults.BUILTIN or name in members:
+            return members[self._known(name, members)]
+        beside = [members[other][0].spec.dataset for other in scoring.runs if other in members]
+        datasets = [scoring.dataset] if scoring.dataset else dict.fromkeys(beside or self.datasets)
+        return [run for one in datasets for run in self._expand(name, RunSpec(one, name))]
+
     def _expand(self, name: str, spec: RunSpec) -> Iterator[PlannedRun]:
         self._known(spec.dataset, self.datasets)
+        if spec.head == defaults.BUILTIN and spec != RunSpec(spec.dataset, spec.head):
+            raise UsageError(f"{self.file}: builtin is not trained, so give {name} only a dataset.")
+        settings = (spec.settings or {}) | ({} if spec.folds is None else {"folds": spec.folds})
         axes, seen = _axes(spec), set()
         for values in itertools.product(*axes.values()):
             point = dict(zip(axes, values, strict=True))
@@ -256,9 +276,7 @@ class Project:
                 raise UsageError(f"{self.file}: the sweep of {name} holds {label} twice. Keep one.")
             seen.add(label.lower())
             member = f"{name}/{label}" if label else name
-            yield PlannedRun(
-                member, spec, self.file.parent / "runs" / member, (spec.settings or {}) | point
-            )
+            yield PlannedRun(member, spec, self.file.parent / "runs" / member, settings | point)
 
 
 def write_template(

@@ -7,7 +7,7 @@ import msgspec
 
 from data.errors import PipelineError
 from data.project.freshness import Freshness, LabelsOnly
-from data.support.console import log, table
+from data.support.console import lines, log, table
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,15 @@ class StageState(msgspec.Struct, omit_defaults=True):
     error: str | None = None
 
 
-class Stages(msgspec.Struct):
+class SavedTable(msgspec.Struct):
+    name: str  # of its evaluation; blank for the runs that none names
+    text: str
+    files: list[str]
+
+
+class Stages(msgspec.Struct, omit_defaults=True):
     stages: list[StageState]
+    tables: list[SavedTable] = []
 
     @property
     def failed(self) -> bool:
@@ -38,7 +45,11 @@ class Stages(msgspec.Struct):
             (s.name, s.state if s.action in {None, "none"} else s.action, s.error or s.reason)
             for s in self.stages
         ]
-        return table(["stage", "state", "why"], rows)
+        parts = [table(["stage", "state", "why"], rows)]
+        for one in self.tables:
+            saved = one.files and lines(f"Saved as {', '.join(one.files)}")
+            parts.append("\n".join(filter(None, [lines(one.name), one.text, saved or ""])))
+        return "\n\n".join(parts)
 
 
 def status(stages: Sequence[Stage]) -> Stages:

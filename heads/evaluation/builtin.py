@@ -1,6 +1,7 @@
 """What `builtin` scores on the videos that a trained run is scored on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
 from data.errors import DamagedError
 from data.records import Video
@@ -10,9 +11,13 @@ from data.support.console import log
 from data.views import DENSE
 from heads import metrics
 from heads.catalog import BUILTIN
+from heads.evaluation.results import Answer
 from heads.runs.records import fingerprint
 from heads.runs.run import open_run
 
+BUILTIN_VIDEOS = Path(__file__).with_name("builtin_videos.txt")  # benchmarks/rebuild.py writes it.
+
+_HASH_DIGITS = 16
 _SECTION = "builtin-counts"
 
 
@@ -21,12 +26,32 @@ def builtin_pooling(store: Store, videos: Sequence[Video]) -> tuple[int, ...] | 
     return store.pooling(DENSE) if all(store.has(video, DENSE) for video in videos) else None
 
 
-def builtin_score(store: Store, videos: Sequence[Video], hints: bool) -> metrics.Score | None:
-    """A video's count is cached by its features, so many runs cost no more than one."""
-    from heads.prediction import predict
+def list_videos(path: Path, contents: Iterable[str]) -> None:
+    """Note, by their hashes, the files that `builtin` was trained on."""
+    path.write_text("".join(sorted({f"{content[:_HASH_DIGITS]}\n" for content in contents})))
 
+
+def builtin_saw(family: Mapping[str, str], videos: Sequence[Video]) -> int:
+    """How many of the videos are in a family that `builtin` was trained on."""
+    trained_on = set(BUILTIN_VIDEOS.read_text().split())
+    met = {name for content, name in family.items() if content[:_HASH_DIGITS] in trained_on}
+    return sum(family[video.content] in met for video in videos)
+
+
+def builtin_score(store: Store, videos: Sequence[Video], hints: bool) -> metrics.Score | None:
     if not builtin_pooling(store, videos):
         return None
+    try:
+        answers = builtin_answers(store, videos, hints)
+    except DamagedError as error:
+        log.warning("There is no score of builtin to show: %s", error)
+        return None
+    truths = [video.labels.truth or 0 for video in videos]
+    return metrics.score(truths, [answer.count for answer in answers])
+
+
+def builtin_answers(store: Store, videos: Sequence[Video], hints: bool) -> list[Answer]:
+    """A video's answer is cached by its features, so many runs cost no more than one."""
     run = open_run(BUILTIN)
 
     def key_of(video: Video) -> str:
@@ -34,18 +59,15 @@ def builtin_score(store: Store, videos: Sequence[Video], hints: bool) -> metrics
         given = [run.record.weights, store.kind, video.timeline, entry.edges.tolist(), hint]
         return f"{fingerprint(given)}-{fingerprint(entry.features.tobytes())}"
 
-    try:
-        keys = {video.id: key_of(video) for video in videos}
-        counts = {id: cache.recall(_SECTION, key, int) for id, key in keys.items()}
-        if uncounted := [video for video in videos if counts[video.id] is None]:
-            result = predict(run, store, uncounted, hints)
-            if result.failed:
-                raise DamagedError(f"{result.failed[0].id}: {result.failed[0].reason}")
-            for prediction in result.predictions:
-                counts[prediction.id] = prediction.count
-                cache.remember(_SECTION, keys[prediction.id], prediction.count)
-    except DamagedError as error:
-        log.warning("There is no score of builtin to show: %s", error)
-        return None
-    truths = [video.labels.truth or 0 for video in videos]
-    return metrics.score(truths, [counts[video.id] or 0 for video in videos])
+    keys = {video.id: key_of(video) for video in videos}
+    answers = {id: one for id, key in keys.items() if (one := cache.recall(_SECTION, key, Answer))}
+    if uncounted := [video for video in videos if video.id not in answers]:
+        from heads.prediction import predict
+
+        result = predict(run, store, uncounted, hints)
+        if result.failed:
+            raise DamagedError(f"{result.failed[0].id} cannot be scored: {result.failed[0].reason}")
+        for prediction in result.predictions:
+            answers[prediction.id] = Answer.of(prediction)
+            cache.remember(_SECTION, keys[prediction.id], answers[prediction.id])
+    return [answers[video.id] for video in videos]

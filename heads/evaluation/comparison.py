@@ -6,15 +6,30 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from data.records import Problem
-from heads.evaluation.results import Constant, Evaluation
-from heads.metrics import Score
+from heads.catalog import BUILTIN
+from heads.evaluation.results import Constant, Evaluation, Scored
+from heads.metrics import Interval, Score, paired_difference, per_video
+
+_ByVideo = dict[tuple[str, int], tuple[Scored, ...]]  # by footage and truth, each seed's row
 
 
 class Spread(msgspec.Struct, frozen=True):
     mean: float
     deviation: float | None  # the standard deviation over seeds, given two or more
+
+
+class Difference(msgspec.Struct, frozen=True):
+    """A row's figures less an earlier row's, on the videos that both scored."""
+
+    against: int  # that row's index
+    videos: int
+    mae: float | None
+    mae_interval: Interval | None
+    obo: float
+    obo_interval: Interval | None
 
 
 class ComparedRuns(msgspec.Struct, frozen=True):
@@ -28,12 +43,20 @@ class ComparedRuns(msgspec.Struct, frozen=True):
     videos: int
     listed: int
     seen: int
+    builtin_saw: int
+    folds: int  # that counted its videos
     mae: Spread | None
     obo: Spread | None
+    f1: Spread | None  # of localisation
+    difference: Difference | None  # from the first row that has videos in common with it
     constant: Constant
     first_cycle_rule: Score | None
     builtin: Score | None
     notes: list[str]
+
+    @property
+    def is_held_out(self) -> bool:
+        return not self.seen and not (self.builtin_saw and self.head == "dense")
 
 
 class Comparison(msgspec.Struct, frozen=True):
@@ -46,11 +69,45 @@ def tabulate(evaluations: Sequence[Evaluation]) -> list[ComparedRuns]:
     for one in evaluations:
         key = one.head, one.inputs, one.trained_on, repr(_varied(one, evaluations))
         groups[key][one.weights] = one  # The same run, named twice, is no more evidence.
-    return [_row(list(group.values()), evaluations) for group in groups.values()]
+    seeds = [list(group.values()) for group in groups.values()]
+    counts = [_by_video(group) for group in seeds]
+    return [
+        _row(group, evaluations, _difference(counts[place], counts[:place]))
+        for place, group in enumerate(seeds)
+    ]
+
+
+def _by_video(group: list[Evaluation]) -> _ByVideo:
+    each = zip(*(one.predictions for one in group), strict=True)
+    return {(rows[0].footage or rows[0].id, rows[0].truth): rows for rows in each}
+
+
+def _difference(ours: _ByVideo, earlier: Sequence[_ByVideo]) -> Difference | None:
+    sharing = (place for place, other in enumerate(earlier) if not other.keys().isdisjoint(ours))
+    if (against := next(sharing, None)) is None:
+        return None
+    shared = [video for video in ours if video in earlier[against]]
+    (errors, hits), (their_errors, their_hits) = (
+        _over_seeds([side[video] for video in shared]) for side in (ours, earlier[against])
+    )
+    videos = [ours[video][0] for video in shared]
+    counted = [video.family for video in videos if video.truth]
+    mae = paired_difference(errors, their_errors, counted) if counted else (None, None)
+    obo = paired_difference(hits, their_hits, [video.family for video in videos])
+    return Difference(against, len(shared), *mae, *obo)
+
+
+def _over_seeds(videos: list[tuple[Scored, ...]]) -> list[np.ndarray]:
+    """The videos' errors and hits, each as the mean over the seeds."""
+    truths = [rows[0].truth for rows in videos]
+    seeds = [per_video(truths, [row.count for row in rows]) for rows in zip(*videos, strict=True)]
+    return [np.mean(values, axis=0) for values in zip(*seeds, strict=True)]
 
 
 def _varied(one: Evaluation, evaluations: Sequence[Evaluation]) -> dict[str, object]:
-    peers = [other.settings for other in evaluations if other.head == one.head]
+    if one.run == BUILTIN:
+        return {}
+    peers = [e.settings for e in evaluations if e.head == one.head and e.run != BUILTIN]
     return {
         name: value
         for name, value in one.settings.items()
@@ -58,7 +115,9 @@ def _varied(one: Evaluation, evaluations: Sequence[Evaluation]) -> dict[str, obj
     }
 
 
-def _row(group: list[Evaluation], evaluations: Sequence[Evaluation]) -> ComparedRuns:
+def _row(
+    group: list[Evaluation], evaluations: Sequence[Evaluation], difference: Difference | None
+) -> ComparedRuns:
     first = group[0]
     return ComparedRuns(
         head=first.head,
@@ -71,8 +130,12 @@ def _row(group: list[Evaluation], evaluations: Sequence[Evaluation]) -> Compared
         videos=first.videos,
         listed=first.listed,
         seen=first.seen,
+        builtin_saw=first.builtin_saw,
+        folds=len(first.by_fold),
         mae=_spread([one.mae for one in group if one.mae is not None]),
         obo=_spread([one.obo for one in group]),
+        f1=_spread([one.localisation.f1 for one in group if one.localisation]),
+        difference=difference,
         constant=first.constant,
         first_cycle_rule=first.first_cycle_rule,
         builtin=first.builtin,

@@ -2,15 +2,34 @@
 
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from data.errors import DamagedError
 from data.records import Problem
 from data.support import files, outputs
+from heads.evaluation.localisation import Localisation
 from heads.metrics import Interval, Score
 from heads.runs.folder import EVALUATIONS, inside, read_bounded, remembered
 from heads.runs.records import fingerprint
+
+if TYPE_CHECKING:
+    from heads.prediction import Prediction
+
+
+class Answer(msgspec.Struct, frozen=True):
+    """What is scored of a prediction."""
+
+    count: int
+    estimate: float
+    confidence: float | None
+    repetitions: list[tuple[float, float]]  # in seconds
+
+    @classmethod
+    def of(cls, prediction: "Prediction") -> "Answer":
+        spans = [(one.start, one.end) for one in prediction.repetitions]
+        return cls(prediction.count, prediction.estimate, prediction.confidence, spans)
 
 
 class Scored(msgspec.Struct, frozen=True):
@@ -21,6 +40,9 @@ class Scored(msgspec.Struct, frozen=True):
     confidence: float | None
     action: str | None
     seen: bool  # It, or its group, fitted the run or chose its checkpoint.
+    fold: int | None = None  # whose weights counted it
+    family: str = ""  # its group, or else its file's hash
+    footage: str = ""  # the fingerprint of what it shows, by which runs are paired
 
 
 class Constant(Score, frozen=True):
@@ -48,8 +70,11 @@ class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
     constant: Constant
     first_cycle_rule: Score | None  # only where the head was given first cycles
     builtin: Score | None = None  # on the same videos, where all have the `dense` view
+    builtin_saw: int = 0  # videos that `builtin` was trained on, or on their groups
+    localisation: Localisation | None = None  # where cycles are labelled
     by_action: dict[str, Score]
     by_count: dict[str, Score]
+    by_fold: dict[str, Score] = {}
     left_out: list[Problem]
     notes: list[str] = []
     predictions: list[Scored]

@@ -5,8 +5,9 @@ replaces the old: readers prefer it, until its files have been copied up.
 """
 
 import os
+import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -25,6 +26,7 @@ LAST = "last.safetensors"
 EVALUATIONS = "evaluations"
 REPORT = "report.html"
 UNFINISHED = "unfinished"
+_FOLD = re.compile(r"fold-\d+\.safetensors")
 _FINISHED = "finished"
 _DISCARDED = ".discarded"
 _LOCK = ".lock"
@@ -34,6 +36,11 @@ _PROJECT_MARK = ".made-by-pipeline-run"  # Format version 1 has it in place of `
 class _Header(msgspec.Struct):
     format: str
     format_version: int
+
+
+def weights_name(fold: int | None) -> str:
+    """The file of a fold's weights, or of the run's own."""
+    return f"fold-{fold}.safetensors" if fold else BEST
 
 
 def inside(folder: Path, name: str) -> Path:
@@ -113,7 +120,7 @@ def _may_train_in(folder: Path) -> bool:
     # Without a sound record, only the lock shows that files of our names are ours.
     ours = {RECORD, BEST, LAST, EVALUATIONS, REPORT, UNFINISHED, _FINISHED}
     return all(
-        (path.name in ours and (folder / _LOCK).exists())
+        ((path.name in ours or _FOLD.fullmatch(path.name)) and (folder / _LOCK).exists())
         or ("=" in path.name and (path / _LOCK).exists())  # a run of a sweep
         for path in folder.glob("[!.]*")
     )
@@ -135,10 +142,11 @@ def runs_under(folder: Path) -> list[Path]:
     return sorted(found)
 
 
-def publish(folder: Path, record: RunRecord, best: bytes, last: bytes) -> None:
+def publish(folder: Path, record: RunRecord, weights: Mapping[str, bytes]) -> None:
+    """`weights` are by their files' names."""
     staging = inside(folder, UNFINISHED)
     document = msgspec.json.format(msgspec.json.encode(record), indent=1) + b"\n"
-    for name, content in ((BEST, best), (LAST, last), (RECORD, document)):
+    for name, content in (*weights.items(), (RECORD, document)):
         files.write_whole(staging / name, content)
     staging.rename(folder / _FINISHED)
     _copy_up(folder)
@@ -148,9 +156,15 @@ def _copy_up(folder: Path) -> None:
     finished, discarded = inside(folder, _FINISHED), inside(folder, _DISCARDED)
     shutil.rmtree(discarded, ignore_errors=True)
     if finished.is_dir():
-        for name in (BEST, LAST, RECORD):
+        for name in _fold_files(folder):
+            (folder / name).unlink()
+        for name in (*_fold_files(finished), BEST, LAST, RECORD):
             files.write_whole(folder / name, read_bounded(finished / name, limits.ENTRY_BYTES))
         shutil.rmtree(finished.rename(discarded))
+
+
+def _fold_files(folder: Path) -> list[str]:
+    return [path.name for path in folder.iterdir() if _FOLD.fullmatch(path.name)]
 
 
 def remembered(location: str, folder: Path) -> str:

@@ -28,6 +28,8 @@ class Used(msgspec.Struct, frozen=True):
     features: str
     labels: str
     group: str | None = None
+    fold: int | None = None  # the one that did not see it, counted from 1
+    chooses: tuple[int, ...] = ()  # the folds whose checkpoint it chose; it fitted the others
 
 
 class Recipe(msgspec.Struct, frozen=True):
@@ -54,6 +56,15 @@ class Epoch(msgspec.Struct, frozen=True):
     obo: float | None
 
 
+class Fold(msgspec.Struct, frozen=True):
+    """How one fold's training went. The fields are as in `RunRecord`."""
+
+    weights: str
+    best_epoch: int
+    history: list[Epoch]
+    start: Epoch | None
+
+
 class RunRecord(msgspec.Struct, frozen=True, kw_only=True):
     format: str = FORMAT
     format_version: int = FORMAT_VERSION
@@ -67,6 +78,12 @@ class RunRecord(msgspec.Struct, frozen=True, kw_only=True):
     start: Epoch | None = None  # how the starting weights did, if training had them to beat
     package: str = ""  # that the head came from, if it is not ours: a reminder, never imported
     by_project: bool = False  # `pipeline run` made it, and so may replace it.
+    folds: Annotated[list[Fold], msgspec.Meta(max_length=limits.FOLDS)] = []
+
+    def __post_init__(self) -> None:
+        numbers = set(range(1, len(self.folds) + 1)) or {None}
+        if not {video.fold for video in self.recipe.videos} <= numbers:
+            raise ValueError("its videos' folds are not the folds that it has")
 
 
 def fingerprint(value: object) -> str:
@@ -80,11 +97,17 @@ def features_fingerprint(video: Video, views: Sequence[View]) -> str:
 
 def recipe_for(head: str, settings: Settings, store: Store, roles: Roles) -> Recipe:
     views = settings.views(plan_of(head))
+    numbered = list(enumerate(roles.folds, start=1))
+    choosers = {number: {video.id for video in fold.choose} for number, fold in numbered}
+    seen = {number: {video.id for video in fold.fit + fold.choose} for number, fold in numbered}
 
     def used(video: Video, role: Literal["fit", "choose"]) -> Used:
         labels = fingerprint([video.labels.truth, video.labels.cycles])
         features = features_fingerprint(video, views)
-        return Used(video.id, role, video.content, features, labels, video.labels.group)
+        fold = next((number for number, ids in seen.items() if video.id not in ids), None)
+        chooses = tuple(number for number, ids in choosers.items() if video.id in ids)
+        group = video.labels.group
+        return Used(video.id, role, video.content, features, labels, group, fold, chooses)
 
     videos = [used(v, "fit") for v in roles.fit] + [used(v, "choose") for v in roles.choose]
     pooling = pooled_further(store.pooling(min(views, key=store.grid)), settings.grid, store.kind)
@@ -126,7 +149,8 @@ def what_changed(old: Recipe, new: Recipe) -> str | None:
     for fields, arrived, left in (
         (("features",), "is new or replaced", "is no longer trained on"),
         (("features", "labels"), "has other labels", "has other labels"),
-        (("features", "role"), "has another role", "has another role"),
+        (("features", "fold"), "is in another fold", "is in another fold"),
+        (("features", "role", "chooses"), "has another role", "has another role"),
     ):
         for ours, theirs, verb in ((new, old, arrived), (old, new, left)):
             known = {tuple(getattr(video, f) for f in fields) for video in theirs.videos}

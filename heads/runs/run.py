@@ -1,6 +1,6 @@
 """A finished run, or the shipped one. Torch is imported only when its head is loaded."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,7 +17,6 @@ from heads import catalog
 from heads.request import RUNS
 from heads.runs.code import code_fingerprint
 from heads.runs.folder import (
-    BEST,
     RECORD,
     UNFINISHED,
     current,
@@ -25,6 +24,7 @@ from heads.runs.folder import (
     read_record,
     recalled,
     runs_under,
+    weights_name,
 )
 from heads.runs.records import Recipe, RunRecord, coarseness, fingerprint
 from heads.settings import Settings, recorded, resolve
@@ -40,6 +40,7 @@ class Run:
     record: RunRecord
     settings: Settings
     device: str = "auto"
+    fold: int | None = None  # Its weights count, in place of those trained on every video.
 
     @property
     def name(self) -> str:
@@ -80,6 +81,9 @@ class Run:
     def seen(self) -> frozenset[str]:
         """The content hashes of the videos that fitted it or chose its checkpoint."""
         return frozenset(video.content for video in self.record.recipe.videos)
+
+    def for_fold(self, fold: int | None) -> "Run":
+        return self if fold == self.fold else replace(self, fold=fold)
 
     def pooling(self, kind: Kind) -> Pooling:
         """The grids that finer features of a kind are pooled to, in turn."""
@@ -156,10 +160,11 @@ class Run:
 
         head = build_head(self.record.recipe.head, self.settings, self.kind.channels, self.grid)
         if self.folder:  # The dense head starts out with the shipped weights.
-            path = current(self.folder, BEST)
+            path = current(self.folder, weights_name(self.fold))
+            trained = self.record.folds[self.fold - 1] if self.fold else self.record
             content = read_bounded(path, limits.ENTRY_BYTES)
             try:
-                if fingerprint(content) != self.record.weights:
+                if fingerprint(content) != trained.weights:
                     raise RuntimeError("its checksum does not match")
                 head.load_state_dict(safetensors.torch.load(content))
             except (RuntimeError, safetensors.SafetensorError) as error:

@@ -11,10 +11,12 @@ from data.store.store import Store, open_store
 from data.support.console import log, progress
 from data.support.words import counted
 from heads.catalog import package_of, plan_of
+from heads.folds import assign_folds
 from heads.request import TrainRequest
 from heads.runs import folder as run_folder
 from heads.runs.records import (
     Epoch,
+    Fold,
     Recipe,
     RunRecord,
     coarseness,
@@ -25,7 +27,6 @@ from heads.runs.records import (
 from heads.settings import Settings, guards_start, validate
 from heads.splits import Roles, assign_roles
 
-_CHECKPOINT = "checkpoint.safetensors"
 _SKIPPED_SHOWN = 10
 
 
@@ -38,11 +39,13 @@ class Trained(msgspec.Struct, frozen=True):
     fit: int  # videos
     choose: int
     skipped: list[Problem]
+    folds: list[Epoch] = []  # what each one kept
 
 
 def plan_training(request: TrainRequest, store: Store) -> tuple[Settings, Roles, Recipe]:
     settings, plan = validate(request), plan_of(request.head)
-    roles = assign_roles(store, plan, settings.views(plan), settings.holdout)
+    asked = store, plan, settings.views(plan), settings.holdout
+    roles = assign_folds(*asked, settings.folds) if settings.folds else assign_roles(*asked)
     return settings, roles, recipe_for(request.head, settings, store, roles)
 
 
@@ -60,7 +63,7 @@ def train(request: TrainRequest, force: bool = False, by_project: bool = False) 
         # Another trainer may have finished since.
         if not force and (record := _fresh_record(folder, recipe, by_project)):
             return _summary(folder, record, "up to date")
-        _announce(recipe, settings, roles)
+        _warn(recipe, roles)
         record = _train(folder, recipe, settings, store, roles, by_project)
         return _summary(folder, record, "trained")
 
@@ -83,38 +86,73 @@ def _fresh_record(folder: Path, recipe: Recipe, by_project: bool) -> RunRecord |
 
 
 def why_stale(folder: Path, record: RunRecord, recipe: Recipe) -> str | None:
-    weights = run_folder.current(folder, run_folder.BEST)
-    if not weights.is_file() or fingerprint(weights.read_bytes()) != record.weights:
-        return f"{run_folder.BEST} is missing or damaged"
+    for fold, checksum in enumerate([record.weights, *(fold.weights for fold in record.folds)]):
+        weights = run_folder.current(folder, run_folder.weights_name(fold))
+        if not weights.is_file() or fingerprint(weights.read_bytes()) != checksum:
+            return f"{weights.name} is missing or damaged"
     return what_changed(record.recipe, recipe)
 
 
-def _announce(recipe: Recipe, settings: Settings, roles: Roles) -> None:
+def _warn(recipe: Recipe, roles: Roles) -> None:
     for problem in roles.skipped[:_SKIPPED_SHOWN]:
         log.warning("Skipping %s: %s.", problem.id, problem.reason)
     if len(roles.skipped) > _SKIPPED_SHOWN:
         log.warning("%d videos are skipped in all; run.json lists them.", len(roles.skipped))
     for notice in (*roles.notices, *coarseness(recipe)):
         log.warning("%s", notice)
+
+
+def _announce(recipe: Recipe, settings: Settings, roles: Roles, fold: int) -> None:
     if roles.choose:
         choice = f"the checkpoint is chosen on {counted(len(roles.choose), 'other')}"
     elif guards_start(recipe.head, settings):
         choice = "none can be held out, so the starting weights are kept"
     else:
         choice = "the last epoch is the checkpoint"
-    log.info("Training on %s; %s.", counted(len(roles.fit), "video"), choice)
+    part = f"fold {fold} of {settings.folds} " if fold else ""
+    log.info("Training %son %s; %s.", part, counted(len(roles.fit), "video"), choice)
 
 
 def _train(
     folder: Path, recipe: Recipe, settings: Settings, store: Store, roles: Roles, by_project: bool
 ) -> RunRecord:
+    folds, weights = [], {}
+    for number, part in enumerate(roles.folds, start=1):
+        its_recipe = recipe_for(recipe.head, settings, store, part)
+        fold, best, _ = _fit(folder, its_recipe, settings, store, part, number)
+        weights[run_folder.weights_name(number)] = best
+        folds.append(fold)
+    whole, best, last = _fit(folder, recipe, settings, store, roles)
+    record = RunRecord(
+        store=run_folder.remembered(store.location, folder),
+        labels=store.labels,
+        weights=whole.weights,
+        best_epoch=whole.best_epoch,
+        recipe=recipe,
+        skipped=roles.skipped,
+        history=whole.history,
+        start=whole.start,
+        package=package_of(recipe.head),
+        by_project=by_project,
+        folds=folds,
+    )
+    run_folder.publish(folder, record, weights | {run_folder.BEST: best, run_folder.LAST: last})
+    return record
+
+
+def _fit(
+    folder: Path, recipe: Recipe, settings: Settings, store: Store, roles: Roles, fold: int = 0
+) -> tuple[Fold, bytes, bytes]:
+    """Train or resume one set of weights. Return how it went, and the best and the last."""
     from safetensors.torch import save
 
     from heads.training.checkpoint import resume
     from heads.training.loop import Trainer
 
+    _announce(recipe, settings, roles, fold)
     trainer = Trainer(recipe, settings, store, roles, scratch=folder)
-    path = run_folder.inside(folder, run_folder.UNFINISHED) / _CHECKPOINT
+    name = f"checkpoint-{fold}" if fold else "checkpoint"
+    path = run_folder.inside(folder, run_folder.UNFINISHED) / f"{name}.safetensors"
     state = resume(path, recipe)
     with progress(f"Epochs of {recipe.head}", sum(trainer.phases.values())) as advance:
         advance(len(state.history))
@@ -122,26 +160,16 @@ def _train(
             state.save(path)
             advance()
     best = save(state.best)
-    record = RunRecord(
-        store=run_folder.remembered(store.location, folder),
-        labels=store.labels,
-        weights=fingerprint(best),
-        best_epoch=state.best_epoch,
-        recipe=recipe,
-        skipped=roles.skipped,
-        history=state.history,
-        start=trainer.start,
-        package=package_of(recipe.head),
-        by_project=by_project,
-    )
-    run_folder.publish(folder, record, best, save(state.last))
-    return record
+    went = Fold(fingerprint(best), state.best_epoch, state.history, trainer.start)
+    return went, best, save(state.last)
 
 
 def _summary(folder: Path, record: RunRecord, state: Literal["trained", "up to date"]) -> Trained:
     roles = [video.role for video in record.recipe.videos]
-    best = next(e for e in (record.start, *record.history) if e and e.epoch == record.best_epoch)
     counts = roles.count("fit"), roles.count("choose")
-    return Trained(
-        folder, record.recipe.head, state, len(record.history), best, *counts, record.skipped
-    )
+    head, epochs, folds = record.recipe.head, len(record.history), [*map(_kept, record.folds)]
+    return Trained(folder, head, state, epochs, _kept(record), *counts, record.skipped, folds)
+
+
+def _kept(went: RunRecord | Fold) -> Epoch:
+    return next(e for e in (went.start, *went.history) if e and e.epoch == went.best_epoch)

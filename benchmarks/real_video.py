@@ -1,0 +1,88 @@
+"""Run configs/results/real-video.yaml on real clips, so that no row has seen what it scores.
+
+    python benchmarks/real_video.py ../shared/datasets study/ work/networks-1500
+
+The shipped weights were trained on these clips. So the study takes the UCFRep and QUVA clips of
+one of the corpus's folds, and runs a copy of the package in which `builtin` is the network that
+was kept from that fold. NETWORKS is where benchmarks/rebuild.py left those. Without it, this only
+extracts. Whatever is finished in WORK is not done again.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+from corpus.clips import FOLDS, Clip, _group, real_clips
+from safetensors.torch import load_file, save
+
+from data.project.project import Project
+from data.sources.content import content_hash
+from data.sources.writing import ranges_text
+from data.support.console import show_notices
+from data.support.outputs import as_csv
+from extract.stages import extraction_stage
+from heads.dense.network import SHIPPED_WEIGHTS
+from heads.evaluation.builtin import BUILTIN_VIDEOS, list_videos
+from heads.stages import plans_on
+
+ROOT = Path(__file__).resolve().parents[1]
+CONFIG = ROOT / "configs/results/real-video.yaml"
+_COLUMNS = "video", "group", "count", "start", "end", "cycles", "first_cycle"
+
+
+def write_manifest(path: Path, clips: Sequence[Clip]) -> None:
+    rows: list[Sequence[object]] = [_COLUMNS]
+    for row in (clip.row for clip in clips):
+        marked = ranges_text([row.first_cycle] if row.first_cycle else [])
+        labels = row.count, row.start, row.end, ranges_text(row.cycles), marked
+        rows.append([os.path.relpath(row.path, path.parent), _group(row), *labels])
+    path.write_text(as_csv(rows))
+
+
+def copy_package(work: Path, network: Path, trained_on: Sequence[Clip]) -> Path:
+    """Return the copy's pipeline.py."""
+    copy = work / "package"
+    weights, listed = (copy / path.relative_to(ROOT) for path in (SHIPPED_WEIGHTS, BUILTIN_VIDEOS))
+    # A fold's network has no calibration of its own, and the search for subjects needs one.
+    content = save(load_file(network) | {"calibration": load_file(SHIPPED_WEIGHTS)["calibration"]})
+    if not weights.exists() or weights.read_bytes() != content:
+        for run in work.glob("runs/dense-*"):  # They started from other weights.
+            shutil.rmtree(run)
+    shutil.rmtree(copy, ignore_errors=True)
+    for package in ("data", "extract", "heads"):
+        shutil.copytree(ROOT / package, copy / package)
+    weights.write_bytes(content)
+    list_videos(listed, (content_hash(clip.row.path) for clip in trained_on))
+    return Path(shutil.copy(ROOT / "pipeline.py", copy))
+
+
+@click.command(help=__doc__, context_settings={"show_default": True})
+@click.argument("datasets", type=click.Path(exists=True, path_type=Path))
+@click.argument("work", type=click.Path(path_type=Path))
+@click.argument("networks", type=click.Path(exists=True, path_type=Path), required=False)
+@click.option("--fold", type=click.IntRange(0, FOLDS - 1), default=0, help="The corpus's.")
+@click.option("--config", type=click.Path(exists=True, path_type=Path), default=CONFIG)
+@click.option("--limit", type=click.IntRange(1), help="Take only so many clips, for a trial.")
+def main(
+    datasets: Path, work: Path, networks: Path | None, fold: int, config: Path, limit: int | None
+) -> None:
+    show_notices()
+    work.mkdir(parents=True, exist_ok=True)
+    clips = real_clips(datasets)
+    chosen = [clip for clip in clips if clip.fold == fold and clip.dataset in {"UCFRep", "QUVA"}]
+    write_manifest(work / "clips.csv", chosen[:limit])
+    project = Project(Path(shutil.copy(config, work / CONFIG.name)))
+    for name in project.datasets:
+        extraction_stage(project, name, plans_on(project, name), {"precision": "bf16"}).perform()
+    if networks:
+        others = [clip for clip in clips if clip.fold != fold]
+        program = copy_package(work, networks / f"{fold}.safetensors", others)
+        sys.exit(subprocess.call([sys.executable, program, "run", project.file, "--keep-going"]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,281 @@
+"""One run on one store's videos. Torch is imported only when videos are counted."""
+
+import bisect
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from data.errors import PipelineError
+from data.filling.remedies import extract_command
+from data.records import Video
+from data.store.store import Store
+from data.support.console import log
+from data.support.words import first_few
+from heads import metrics
+from heads.catalog import BUILTIN
+from heads.evaluation.builtin import (
+    builtin_answers,
+    builtin_pooling,
+    builtin_saw,
+    builtin_score,
+)
+from heads.evaluation.localisation import localise
+from heads.evaluation.results import (
+    Answer,
+    Constant,
+    Evaluation,
+    Scored,
+    evaluation_path,
+    read_evaluation,
+    save_evaluation,
+)
+from heads.folds import select_by_fold
+from heads.runs.code import code_fingerprint
+from heads.runs.records import features_fingerprint, fingerprint
+from heads.runs.run import Run, open_run
+from heads.settings import recorded
+from heads.splits import Selection, families, select_scored
+
+if TYPE_CHECKING:
+    from heads.prediction import Predictions
+
+_COUNT_RANGES = {0: "0", 1: "1-5", 6: "6-10", 11: "11-20", 21: "21-50", 51: "51+"}
+
+
+@dataclass(frozen=True)
+class Task:
+    """A run, and the videos that it is to be scored on."""
+
+    run: Run
+    store: Store
+    selection: Selection
+    hints: bool
+
+    @classmethod
+    def of(
+        cls,
+        run: str | Path | Run | None,
+        store: str | Store | None,
+        split: str | None = None,
+        labels: str | None = None,
+        hints: bool = False,
+    ) -> "Task":
+        run = run if isinstance(run, Run) else open_run(run)
+        store = run.open_store(store, labels)
+        run.require_features_of(store)
+        asked = store, run.plan, run.views, split
+        fold_of = {video.content: video.fold for video in run.record.recipe.videos if video.fold}
+        selection = select_by_fold(*asked, fold_of) if fold_of else select_scored(*asked, run.seen)
+        return cls(run, store, selection, hints or run.needs_first_cycle)
+
+    def for_builtin(self) -> "Task":
+        """`builtin` on the very same videos."""
+        if not builtin_pooling(self.store, self.selection.videos):
+            raise PipelineError(
+                f"builtin needs the dense view of the videos that {self.run.name} is scored on. "
+                f"Run {extract_command(self.store, 'dense')}."
+            )
+        selection = replace(self.selection, seen=frozenset(), folds={}, notices=[])
+        return Task(open_run(BUILTIN), self.store, selection, hints=False)
+
+    @property
+    def path(self) -> Path | None:
+        if not self.run.folder:
+            return None
+        names = self.store.location, self.store.labels, self.selection.split
+        return evaluation_path(self.run.folder, *names, self.hints)
+
+    @cached_property
+    def inputs(self) -> str:
+        """A fingerprint of all that the score takes from the store."""
+        chosen, store = self.selection, self.store
+        videos = [(v.id, v.labels, features_fingerprint(v, self.run.views)) for v in chosen.videos]
+        kind = msgspec.structs.replace(store.kind, weights="")
+        features = [kind, self.run.poolings_of(store), builtin_pooling(store, chosen.videos)]
+        coverage = [chosen.listed, chosen.left_out, sorted(chosen.seen), self.notes]
+        ties = [chosen.folds, [self._family[video.content] for video in chosen.videos]]
+        return fingerprint([videos, features, coverage, ties, self.constant()])
+
+    @cached_property
+    def _family(self) -> dict[str, str]:
+        return families(self.store.videos())
+
+    @cached_property
+    def _builtin_saw(self) -> int:
+        return builtin_saw(self._family, self.selection.videos)
+
+    @cached_property
+    def counter(self) -> dict[str, Any]:
+        """The fields of a result that say what counted."""
+        record = self.run.record
+        folds = [fold.weights for fold in record.folds]
+        return {
+            "weights": fingerprint([record.weights, folds]) if folds else record.weights,
+            "settings": recorded(self.run.settings),
+            "trained_on": fingerprint([(v.features, v.labels) for v in record.recipe.videos]),
+            "code": code_fingerprint(record.recipe.head),
+        }
+
+    @cached_property
+    def notes(self) -> list[str]:
+        chosen = self.selection
+        notes = [*self.run.caveats(self.store), *chosen.notices]
+        if self._builtin_saw and builtin_pooling(self.store, chosen.videos):
+            notes.append(
+                f"builtin was trained on {self._builtin_saw} of these videos, or on their groups. "
+                "Its score is not held out, and nor is the dense head's, which starts from it."
+            )
+        # Only a video in common shows that two stores mean the same by a group's name.
+        held_out = [
+            v for v in chosen.videos if v.id not in chosen.seen and v.id not in chosen.folds
+        ]
+        trained = {video.group for video in self.run.record.recipe.videos if video.group}
+        if common := sorted(trained & {video.labels.group for video in held_out}):
+            notes.append(
+                f"The run was trained on groups of the same names ({first_few(common)}). If they "
+                "are the same groups, this score is not held out."
+            )
+        return notes
+
+    def constant(self) -> tuple[int, str]:
+        """The best constant answer, and which videos it was chosen on."""
+        counted = [video for video in self.selection.training if video.labels.truth is not None]
+        counts = [video.labels.truth or 0 for video in counted or self.selection.videos]
+        return metrics.best_constant(counts), "training videos" if counted else "scored videos"
+
+    def saved(self) -> Evaluation | None:
+        """The result that an earlier evaluation left, fresh or not."""
+        saved = read_evaluation(path) if (path := self.path) else None
+        names = {"run": self.run.name, "store": self.store.location}
+        return msgspec.structs.replace(saved, **names) if saved else None
+
+    def why_stale(self, saved: Evaluation) -> str | None:
+        if changed := {name for name, now in self.counter.items() if getattr(saved, name) != now}:
+            return "the code that counts changed" if changed == {"code"} else "the run changed"
+        if saved.inputs == self.inputs:
+            return None
+        before = {row.id: row.truth for row in saved.predictions}
+        for video in self.selection.videos:
+            if video.id not in before:
+                return f"{video.id} is new"
+            if (count := before.pop(video.id)) != video.labels.truth:
+                return f"the count of {video.id} is {video.labels.truth}, not {count}"
+        return f"{min(before)} is no longer scored" if before else "features or labels changed"
+
+    def result(self) -> Evaluation:
+        if not self.run.folder:
+            return self._score(builtin_answers(self.store, self.selection.videos, self.hints))
+        saved = self.saved()
+        return saved if saved and not self.why_stale(saved) else self.perform()[0]
+
+    def perform(self) -> tuple[Evaluation, "Predictions"]:
+        """Count and score the videos, and save the result with the run if that can be written."""
+        counted = self._count()
+        if counted.failed:  # A score that quietly drops its failures would flatter.
+            problem = counted.failed[0]
+            raise PipelineError(f"{problem.id} cannot be scored: {problem.reason}")
+        evaluation = self._score([Answer.of(one) for one in counted.predictions])
+        if path := self.path:
+            try:
+                save_evaluation(evaluation, path)
+            except OSError as error:
+                log.warning("The result is not saved in %s: %s.", path.parent, error.strerror)
+        return evaluation, counted
+
+    def _count(self) -> "Predictions":
+        """Each video is counted by the fold that did not see it, if there is one."""
+        from heads.prediction import Predictions, predict
+
+        by_fold, counted = defaultdict(list), Predictions([], [])
+        for video in self.selection.videos:
+            by_fold[self.selection.folds.get(video.id)].append(video)
+        for fold, videos in by_fold.items():
+            part = predict(self.run.for_fold(fold), self.store, videos, self.hints)
+            counted.predictions.extend(part.predictions)
+            counted.failed.extend(part.failed)
+            counted.counts.update(part.counts)
+        counted.predictions.sort(key=lambda one: one.id)  # as the videos are
+        return counted
+
+    def _row(self, video: Video, answer: Answer) -> Scored:
+        return Scored(
+            video.id,
+            video.labels.truth or 0,
+            answer.count,
+            answer.estimate,
+            answer.confidence,
+            video.labels.action,
+            seen=video.id in self.selection.seen,
+            fold=self.selection.folds.get(video.id),
+            family=self._family[video.content],
+            footage=fingerprint(video.footage),
+        )
+
+    def _score(self, answers: list[Answer]) -> Evaluation:
+        run, videos = self.run, self.selection.videos
+        truths = [video.labels.truth or 0 for video in videos]
+        rows = [self._row(*pair) for pair in zip(videos, answers, strict=True)]
+        is_hinted = self.hints and not run.needs_first_cycle
+        counts = [row.count for row in rows]
+        overall, (answer, chosen_on) = metrics.score(truths, counts), self.constant()
+        constant = metrics.score(truths, [answer] * len(rows))
+        mae_interval, obo_interval = metrics.intervals(truths, counts)
+        return Evaluation(
+            run=run.name,
+            head=run.record.recipe.head,
+            encoder=self.store.kind.describe(),
+            store=self.store.location,
+            labels=self.store.labels,
+            split=self.selection.split,
+            hints=self.hints,
+            mae=overall.mae,
+            obo=overall.obo,
+            videos=len(rows),
+            listed=self.selection.listed,
+            seen=len(self.selection.seen),
+            zero_counts=truths.count(0),
+            mae_interval=mae_interval,
+            obo_interval=obo_interval,
+            unrounded=metrics.score(truths, [row.estimate for row in rows]),
+            constant=Constant(constant.mae, constant.obo, len(rows), answer, chosen_on),
+            first_cycle_rule=first_cycle_rule(videos) if self.hints else None,
+            builtin=builtin_score(self.store, videos, is_hinted) if run.folder else None,
+            builtin_saw=self._builtin_saw,
+            localisation=localise(videos, [one.repetitions for one in answers]),
+            by_action=_grouped(sorted(rows, key=lambda r: r.action or ""), lambda r: r.action),
+            by_count=_grouped(sorted(rows, key=lambda r: r.truth), _count_range),
+            by_fold=_grouped(sorted(rows, key=lambda r: r.fold or 0), lambda r: str(r.fold or "")),
+            left_out=self.selection.left_out,
+            notes=self.notes,
+            predictions=rows,
+            inputs=self.inputs,
+            **self.counter,
+        )
+
+
+def first_cycle_rule(videos: Sequence[Video]) -> metrics.Score | None:
+    """What "length ÷ first cycle's length" scores, on the videos that have one."""
+    marked = [(video, *cycle) for video in videos if (cycle := video.labels.first_cycle)]
+    answers = [metrics.whole(video.n_frames / (end - start)) for video, start, end in marked]
+    truths = [video.labels.truth or 0 for video, _, _ in marked]
+    return metrics.score(truths, answers) if marked else None
+
+
+def _count_range(row: Scored) -> str:
+    return list(_COUNT_RANGES.values())[bisect.bisect(list(_COUNT_RANGES), row.truth) - 1]
+
+
+def _grouped(rows: list[Scored], key: Callable[[Scored], str | None]) -> dict[str, metrics.Score]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[key(row)].append(row)
+    return {
+        name: metrics.score([row.truth for row in group], [row.count for row in group])
+        for name, group in groups.items()
+        if name
+    }
