@@ -92,9 +92,11 @@ def _difference(ours: _ByVideo, earlier: Sequence[_ByVideo]) -> Difference | Non
     )
     videos = [ours[video][0] for video in shared]
     counted = [video.family for video in videos if video.truth]
-    mae = paired_difference(errors, their_errors, counted) if counted else (None, None)
+    mae, mae_interval = (
+        paired_difference(errors, their_errors, counted) if counted else (None, None)
+    )
     obo = paired_difference(hits, their_hits, [video.family for video in videos])
-    return Difference(against, len(shared), *mae, *obo)
+    return Difference(against, len(shared), mae, mae_interval, *obo)
 
 
 def _over_seeds(videos: list[tuple[Scored, ...]]) -> list[np.ndarray]:

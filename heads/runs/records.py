@@ -81,8 +81,8 @@ class RunRecord(msgspec.Struct, frozen=True, kw_only=True):
     folds: Annotated[list[Fold], msgspec.Meta(max_length=limits.FOLDS)] = []
 
     def __post_init__(self) -> None:
-        numbers = set(range(1, len(self.folds) + 1)) or {None}
-        if not {video.fold for video in self.recipe.videos} <= numbers:
+        numbers = range(1, len(self.folds) + 1) or [None]
+        if any(video.fold not in numbers for video in self.recipe.videos):
             raise ValueError("its videos' folds are not the folds that it has")
 
 
