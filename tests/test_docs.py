@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import ROOT, ask, features_of, fill, invoke, record, write_video
 
@@ -43,12 +44,12 @@ def test_the_demo_scores_clips_that_it_did_not_train_on(here, narrow, monkeypatc
 
 
 def test_reading_a_store_with_and_without_this_package(here):
-    video = record("a.mp4")
+    video = record("a.mp4", count=2)
     fill("features.zarr", [video]), fill("features.h5", [video])
     for block in blocks("docs/store.md", "python"):
         exec(block, names := {})
         features = names["clip"].features if "clip" in names else names["features"]
-        assert (features == features_of(video, "uniform4")).all()
+        assert (np.asarray(features).squeeze() == features_of(video, "uniform4")).all()
 
 
 def test_the_example_manifest_and_project(here):

@@ -129,6 +129,9 @@ class Store:
         """Another process, such as a DataLoader's worker, opens it for itself."""
         return Store, (self._absolute, self._labels)
 
+    def reopened(self) -> "Store":
+        return Store(self._absolute, self._labels)
+
     def exists(self) -> bool:
         with self._reading("its header"):
             try:

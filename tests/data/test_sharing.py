@@ -260,3 +260,10 @@ def test_s3_is_signed_for_the_bucket_s_region_with_the_role_s_newest_keys(moody,
     assert store.grid(DENSE) == 2
     first, second = (re.search(r"Credential=(\w+)/\d+/eu-north-1/", s)[1] for s in signatures)
     assert first != second
+
+
+def test_a_forked_worker_is_told_how_to_read_s3_and_does_not_hang(moody, monkeypatch):
+    store = Store("s3://team/b.zarr")
+    monkeypatch.setattr("data.store.formats.s3._PROCESS", 0)
+    with pytest.raises(PipelineError, match="spawn"):
+        store.exists()

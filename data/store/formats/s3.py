@@ -1,6 +1,7 @@
 """A Zarr store on S3."""
 
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -15,6 +16,8 @@ from data.errors import PipelineError
 from data.store.formats.base import Attributes, Features, check_size, is_entry, join
 from data.store.formats.remote import FIRST_WAIT, LONGEST_WAIT, RETRIES, RemoteZarr
 from data.store.formats.zarr_objects import INDEX, METADATA, encode
+
+_PROCESS = os.getpid()
 
 
 class S3Zarr(RemoteZarr):
@@ -110,6 +113,11 @@ class S3Zarr(RemoteZarr):
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
+        if os.getpid() != _PROCESS:  # A fork lacks obstore's threads, and would wait for ever.
+            raise PipelineError(
+                f"{self.url} cannot be read in a forked process. Give the DataLoader "
+                "multiprocessing_context='spawn', or copy the store with 'pipeline store copy'."
+            )
         try:
             yield
         except BaseError as error:
