@@ -44,7 +44,6 @@ def write_manifest(path: Path, clips: Sequence[Clip]) -> None:
 
 
 def copy_package(work: Path, network: Path, trained_on: Sequence[Clip]) -> Path:
-    """Return the copy's pipeline.py."""
     copy = work / "package"
     weights, listed = (copy / path.relative_to(ROOT) for path in (SHIPPED_WEIGHTS, BUILTIN_VIDEOS))
     # A fold's network has no calibration of its own, and the search for subjects needs one.
@@ -57,7 +56,8 @@ def copy_package(work: Path, network: Path, trained_on: Sequence[Clip]) -> Path:
         shutil.copytree(ROOT / package, copy / package)
     weights.write_bytes(content)
     list_videos(listed, (content_hash(clip.row.path) for clip in trained_on))
-    return Path(shutil.copy(ROOT / "pipeline.py", copy))
+    shutil.copy(ROOT / "pipeline.py", copy)
+    return copy
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
@@ -80,8 +80,10 @@ def main(
         extraction_stage(project, name, plans_on(project, name), {"precision": "bf16"}).perform()
     if networks:
         others = [clip for clip in clips if clip.fold != fold]
-        program = copy_package(work, networks / f"{fold}.safetensors", others)
-        sys.exit(subprocess.call([sys.executable, program, "run", project.file, "--keep-going"]))
+        copy = copy_package(work.resolve(), networks / f"{fold}.safetensors", others)
+        command = [sys.executable, str(copy / "pipeline.py"), "run", CONFIG.name, "--keep-going"]
+        # Any process that it starts must import the copy too.
+        sys.exit(subprocess.call(command, cwd=work, env=os.environ | {"PYTHONPATH": str(copy)}))
 
 
 if __name__ == "__main__":
