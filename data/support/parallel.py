@@ -39,6 +39,13 @@ def _count(variable: str, default: int) -> int:
     return int(value) or default if value.isdecimal() else default
 
 
+def taken_from(items: deque[T]) -> Iterator[T]:
+    """Yield items from the left until none remains, while other threads may take them too."""
+    with suppress(IndexError):
+        while True:
+            yield items.popleft()
+
+
 def in_parallel(
     function: Callable[[T], R], items: Iterable[T], workers: int, finish: bool = False
 ) -> Iterator[R]:

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 from data.filling.jobs import Job, Outcome
 from data.records import Kind
 from data.store.formats.base import Features
-from data.support.parallel import cores
-from extract.engine.decoding import Decoding, Piece, Unfinished
+from data.support.parallel import allotted_cores
+from extract.engine.decoding import Decoding
+from extract.engine.pieces import Piece, Unfinished
 
 if TYPE_CHECKING:
     from extract.engine.lanes import Lanes
@@ -23,12 +24,13 @@ def encode(
     open_lanes: Callable[[], "Lanes"],
     jobs: Iterable[Job],
     advance: Callable[[int], None],
+    cores: int | None = None,
 ) -> Generator[Outcome, None, None]:
     """Yield each job's features, or why it failed, as soon as it is finished.
 
     Decoding starts before the lanes are opened, which may have to import torch.
     """
-    with Decoding(jobs, kind) as decoding:
+    with Decoding(jobs, kind, cores or allotted_cores()) as decoding:
         # Importing holds the interpreter's lock, for which a decoder would wait at every frame.
         interval = sys.getswitchinterval()
         sys.setswitchinterval(_SECONDS_TO_SWITCH)
@@ -36,7 +38,6 @@ def encode(
             lanes = open_lanes()
         finally:
             sys.setswitchinterval(interval)
-        decoding.widen(cores() // (2 if lanes.on_gpu else 4))
         yield from _Batches(lanes, advance).encode(decoding)
 
 

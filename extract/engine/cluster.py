@@ -3,9 +3,10 @@
 import logging
 import os
 import sys
+from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
-from typing import Any
+from contextlib import ExitStack, closing, contextmanager, redirect_stdout
+from typing import Any, NamedTuple
 
 from data.errors import PipelineError, VideoError
 from data.filling.jobs import Job, Outcome
@@ -14,24 +15,24 @@ from extract.encoders.base import Encoder
 from extract.engine.batching import encode
 from extract.engine.lanes import Lanes
 
-_RETRIES = 2
+_TRIES = 3
 _TOKENS_IN_A_GPU_CALL = 2048
-_SECONDS_FOR_A_WORKER, _SECONDS_FOR_THE_REST = 600, 60
+_SECONDS_FOR_A_WORKER = 600
 
 
 class Worker:
-    """One device. The encoder comes with each call, so a restarted worker loads it again."""
+    """One device, which is opened by the first call."""
 
     def __init__(self, cores: int, device: str, precision: str) -> None:
         os.environ["OMP_NUM_THREADS"] = str(cores)
-        self.options = device, precision
+        self.cores, self.options = cores, (device, precision)
         self.lanes: Lanes | None = None
 
     def encode(self, shared: list[Any], jobs: list[Job]) -> list[Outcome]:
         import ray
 
         self.lanes = lanes = self.lanes or Lanes(ray.get(shared[0]), *self.options)
-        return list(encode(lanes.kind, lambda: lanes, jobs, lambda tokens: None))
+        return list(encode(lanes.kind, lambda: lanes, jobs, lambda tokens: None, self.cores))
 
 
 @contextmanager
@@ -61,40 +62,81 @@ def encode_on(
     precision: str,
     jobs: list[Job],
     advance: Callable[[int], None],
-    together: bool = True,
 ) -> Generator[Outcome, None, None]:
-    """Hand the longest videos out first. Ray restarts a lost worker and repeats its call."""
-    if not jobs:
-        return
-    count, cores, gpus = _capacity(ray, device)
-    actor = ray.remote(num_cpus=cores, num_gpus=gpus, max_restarts=-1, max_task_retries=_RETRIES)
-    shared = [ray.put(encoder)]  # Ray fetches no reference that is inside a list.
-    options = max(cores, 1), "cuda:0" if gpus else "cpu", precision
-    workers = [actor(Worker).remote(*options) for _ in range(min(count, len(jobs)))]
-    pool, cause = ray.util.ActorPool(_started(ray, workers, shared)), ""
-    del workers  # Ray ends a worker that nothing refers to.
-    for group in _grouped(jobs, _TOKENS_IN_A_GPU_CALL if gpus and together else 0):
-        pool.submit(lambda worker, jobs: worker.encode.remote(shared, jobs), group)
-    unfinished = {job.entries[0].key: job for job in jobs}
-    while pool.has_next():
-        while pool.pop_idle():  # Its place may be needed by one whose node was lost.
-            pass
-        try:
-            for outcome in pool.get_next_unordered(_SECONDS_FOR_A_WORKER):
-                advance(unfinished.pop(outcome.job.entries[0].key).tokens)
+    """Hand the longest videos out first, each to whichever worker is free."""
+    if jobs:
+        with closing(_Workers(ray, encoder, device, precision, jobs)) as workers:
+            for outcome in workers.outcomes():
+                advance(outcome.job.tokens)
                 yield outcome
-        except ray.exceptions.RayError as error:
-            cause = _last_line(error)
-        except TimeoutError:
-            _capacity(ray, device)
-    del pool
-    if gpus and together:  # A video that kills its worker must not take the rest of a call along.
-        yield from encode_on(
-            ray, encoder, device, precision, [*unfinished.values()], advance, False
-        )
-    else:
-        failure = VideoError(f"its Ray worker failed ({cause}); run again")
-        yield from (Outcome(job, error=failure) for job in unfinished.values())
+
+
+class _Call(NamedTuple):
+    jobs: list[Job]  # A worker's first call has none, and shows that it has started.
+    tries: int = 1
+
+
+class _Workers:
+    """A worker is ended as soon as it fails or is idle: it holds a GPU, and after an error of
+    CUDA's every later call in its process would fail too."""
+
+    def __init__(
+        self, ray: Any, encoder: Encoder, device: str | None, precision: str, jobs: list[Job]
+    ) -> None:
+        self._ray, self._cause = ray, "none could be placed"
+        self._places, cores, gpus = _capacity(ray, device)
+        self._actor = ray.remote(num_cpus=cores, num_gpus=gpus)(Worker)
+        self._options = max(cores, 1), "cuda:0" if gpus else "cpu", precision
+        self._shared = [ray.put(encoder)]  # Ray fetches no reference that is inside a list.
+        self._waiting = deque(map(_Call, _grouped(jobs, _TOKENS_IN_A_GPU_CALL if gpus else 0)))
+        self._running: dict[Any, tuple[Any, _Call]] = {}
+
+    def outcomes(self) -> Iterator[Outcome]:
+        while self._waiting or self._busy():
+            while len(self._running) < min(self._places, self._busy() + len(self._waiting)):
+                self._send(self._actor.remote(*self._options), _Call([]))
+            answers = [*self._running]
+            answers = answers and self._ray.wait(answers, timeout=_SECONDS_FOR_A_WORKER)[0]
+            if not answers and not self._busy():
+                raise PipelineError(
+                    f"No Ray worker started ({self._cause}). Every node needs this package."
+                )
+            for answer in answers:
+                yield from self._receive(answer)
+
+    def close(self) -> None:
+        for worker, _ in self._running.values():
+            self._ray.kill(worker)
+
+    def _busy(self) -> int:
+        return sum(bool(call.jobs) for _, call in self._running.values())
+
+    def _send(self, worker: Any, call: _Call) -> None:
+        self._running[worker.encode.remote(self._shared, call.jobs)] = worker, call
+
+    def _receive(self, answer: Any) -> list[Outcome]:
+        worker, call = self._running.pop(answer)
+        try:
+            outcomes = self._ray.get(answer)
+        except self._ray.exceptions.RayError as error:
+            self._ray.kill(worker)
+            self._cause = str(error).strip().splitlines()[-1]
+            return self._failed(call)
+        if self._waiting:
+            self._send(worker, self._waiting.popleft())
+        else:
+            self._ray.kill(worker)
+        return outcomes
+
+    def _failed(self, call: _Call) -> list[Outcome]:
+        if not call.jobs:
+            log.warning("A Ray worker did not start: %s", self._cause)
+            self._places -= 1
+        if call.tries < _TRIES:  # One by one, so that a fatal video takes no others along.
+            self._waiting.extendleft(_Call([job], call.tries + 1) for job in call.jobs)
+            return []
+        failure = VideoError(f"its Ray worker failed ({self._cause}); run again")
+        return [Outcome(job, error=failure) for job in call.jobs]
 
 
 def _capacity(ray: Any, device: str | None) -> tuple[int, int, int]:
@@ -108,22 +150,6 @@ def _capacity(ray: Any, device: str | None) -> tuple[int, int, int]:
     return sum(n // cores for n, _ in sizes), cores, 0
 
 
-def _started(ray: Any, workers: list[Any], shared: list[Any]) -> list[Any]:
-    """Leave out those that fail to start, or find no room soon after the first."""
-    asked = {worker.encode.remote(shared, []): worker for worker in workers}
-    ray.wait(list(asked), timeout=_SECONDS_FOR_A_WORKER)
-    started, cause = [], "none could be placed"
-    for answer in ray.wait(list(asked), num_returns=len(asked), timeout=_SECONDS_FOR_THE_REST)[0]:
-        try:
-            ray.get(answer)
-            started.append(asked[answer])
-        except ray.exceptions.RayError as error:
-            log.warning("A Ray worker did not start: %s", cause := _last_line(error))
-    if not started:
-        raise PipelineError(f"No Ray worker started ({cause}). Every node needs this package.")
-    return started
-
-
 def _grouped(jobs: list[Job], tokens: int) -> Iterator[list[Job]]:
     """A GPU gets enough videos in a call to decode side by side."""
     group: list[Job] = []
@@ -133,7 +159,3 @@ def _grouped(jobs: list[Job], tokens: int) -> Iterator[list[Job]]:
             yield group
             group = []
     yield from [group] if group else []
-
-
-def _last_line(error: Exception) -> str:
-    return str(error).strip().splitlines()[-1]

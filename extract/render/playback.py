@@ -140,4 +140,4 @@ def _is_true(index: Index, path: Path) -> bool:
 
 
 def _digest(frame: av.VideoFrame) -> int:
-    return xxhash.xxh3_64_intdigest(frame.to_ndarray(format="gray").tobytes())
+    return xxhash.xxh3_64_intdigest(Converter()(frame, frame.width, frame.height).tobytes())

@@ -1,16 +1,18 @@
 """From a decoded frame or an image file to upright RGB of a given size."""
 
 import warnings
+from functools import partial
 from pathlib import Path
 
 import av
 import numpy as np
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from data.errors import VideoError
 from data.records import Crop
+from extract.video.colours import RESERVED_MATRIX, SCALER_MATRICES, to_rgb
 from extract.video.container import check_picture
 
 Picture = NDArray[np.uint8]  # [height, width, 3]
@@ -53,7 +55,7 @@ class Converter:
     def size(self, frame: av.VideoFrame, pixel_aspect: float) -> tuple[int, int]:
         """The whole picture's upright width and height, in square pixels."""
         width, height = max(round(frame.width * pixel_aspect), 1), frame.height
-        return (height, width) if self._sideways(frame) else (width, height)
+        return (height, width) if self.is_sideways(frame) else (width, height)
 
     def __call__(self, frame: av.VideoFrame, width: int, height: int) -> Picture:
         if not self._crop:
@@ -70,14 +72,15 @@ class Converter:
         return np.ascontiguousarray(_scaled(self._crop_scaler, frame, width, height))
 
     def _upright(self, frame: av.VideoFrame, width: int, height: int) -> Picture:
-        sideways = self._sideways(frame)
+        sideways = self.is_sideways(frame)
         picture = _scaled(self._scaler, frame, *((height, width) if sideways else (width, height)))
         (a, b), (c, d) = self._matrix
         if sideways:
             picture, a, d = picture.swapaxes(0, 1), c, b
         return picture[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
 
-    def _sideways(self, frame: av.VideoFrame) -> bool:
+    def is_sideways(self, frame: av.VideoFrame) -> bool:
+        """The orientation that a frame declares holds for those after it too."""
         if (display := frame.side_data.get("DISPLAYMATRIX")) is not None:
             self._matrix = (
                 np.frombuffer(bytes(display), np.int32).reshape(3, 3)[:2, :2].astype(float)
@@ -86,7 +89,11 @@ class Converter:
 
 
 def _scaled(scaler: VideoReformatter, frame: av.VideoFrame, width: int, height: int) -> Picture:
-    rgb = scaler.reformat(
-        frame, width, height, "rgb24", src_color_range=frame.color_range, threads=1
-    )
-    return np.asarray(rgb.to_ndarray(), np.uint8)
+    scale = partial(scaler.reformat, frame, width, height, threads=1)
+    if frame.colorspace in SCALER_MATRICES:
+        return np.asarray(scale("rgb24", src_color_range=frame.color_range).to_ndarray(), np.uint8)
+    scale = partial(scale, src_colorspace=Colorspace.ITU601, dst_colorspace=Colorspace.ITU601)
+    if frame.colorspace == RESERVED_MATRIX or frame.format.is_rgb:
+        return np.asarray(scale("rgb24").to_ndarray(), np.uint8)
+    planes = scale("yuv444p16le", dst_color_range=ColorRange.MPEG).to_ndarray(channel_last=True)
+    return to_rgb(np.asarray(planes, np.uint16), frame)

@@ -1,5 +1,6 @@
 """How many frames a video has and when they are shown. Header counts are never used."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from data.errors import VideoError
 from data.filling.survey import Length, check_length
+from data.sources.content import Stamp, stamp
 from data.sources.folders import frames_in
 from data.timeline import Timeline
 from extract.video.container import open_video
@@ -20,6 +22,7 @@ from extract.video.truncation import ends_in_zeros, is_whole
 # In these, a packet is one frame unless something is wrong, which decoding then notices.
 _REGULAR_CODECS = {"h264", "hevc", "vp9", "av1", "prores", "dnxhd", "mjpeg"}
 LONGEST_GAP_IN_A_STREAM = 10
+_INDICES_KEPT = 16  # so that decoding need not read a file through again before it starts
 _AVI_IN_A_PIPE = 1 << 30  # What stands for the number of frames there.
 _ENDS_EARLY = "the file ends early, as an unfinished download does; copy or download it again"
 
@@ -32,6 +35,7 @@ class Index:
     keys: NDArray[np.bool_]
     shown: NDArray[np.int64]  # The packet behind each frame.
     last_duration: int
+    pixels: int  # of a frame
 
 
 def probe(path: Path, thorough: bool = False) -> Length:
@@ -66,15 +70,20 @@ def probe(path: Path, thorough: bool = False) -> Length:
 
 def read_index(path: Path) -> Index | None:
     """Check that a file is whole. Return None if only decoding can number its frames."""
+    return _read_index(path.absolute(), stamp(path))
+
+
+@functools.lru_cache(_INDICES_KEPT)
+def _read_index(path: Path, _: Stamp) -> Index | None:
     with open_video(path) as (container, stream):
         whole = is_whole(path, container.format.name)
         if whole is False:
             raise VideoError(_ENDS_EARLY)
         packets, reached, last = [], 0.0, None
         for packet in container.demux(*([stream] if whole else [])):
-            stamp = packet.dts if packet.pts is None else packet.pts
-            if stamp is not None and packet.time_base:
-                reached = max(reached, (stamp + (packet.duration or 0)) * float(packet.time_base))
+            start = packet.dts if packet.pts is None else packet.pts
+            if start is not None and packet.time_base:
+                reached = max(reached, (start + (packet.duration or 0)) * float(packet.time_base))
             if packet.stream_index == stream.index and packet.size:
                 packets.append((packet.pts, packet.is_keyframe, packet.is_discard, packet.duration))
                 last = packet
@@ -102,7 +111,7 @@ def read_index(path: Path) -> Index | None:
         )
         if not len(shown) or jumps or (steps <= 0).any() or stamps[shown[0]] < stamps[0]:
             return None
-        return Index(stamps, keys, shown, durations[shown[-1]] or 0)
+        return Index(stamps, keys, shown, durations[shown[-1]] or 0, stream.width * stream.height)
 
 
 def every_frame(

@@ -1,4 +1,5 @@
 import csv
+import itertools
 import socket
 import struct
 import types
@@ -12,13 +13,15 @@ from support import DATASETS, SHARED, needs_shared, number_in, numbered, write_v
 from data import limits
 from data.errors import MiscountError, VideoError
 from extract.video import decode as decoding
-from extract.video.decode import decode
+from extract.video import runs
+from extract.video.decode import Reading, decode
 from extract.video.pictures import Converter
 from extract.video.probe import probe
 
 FORMS = {
     "b-frames.mp4": {"options": {"x264-params": "keyint=12:bframes=3:b-adapt=0"}},
     "open-gop.mkv": {"options": {"x264-params": "keyint=12:open-gop=1:bframes=3:b-adapt=0"}},
+    "open-gop.ts": {"options": {"x264-params": "keyint=12:open-gop=1:bframes=3:b-adapt=0"}},
     "refresh.mp4": {"options": {"x264-params": "keyint=12:intra-refresh=1"}},
     "interlaced.mts": {"options": {"x264-params": "keyint=12:interlaced=1"}},
     "hevc.mov": {"codec": "libx265", "options": {"x265-params": "keyint=12:log-level=0"}},
@@ -43,11 +46,37 @@ FORMS = {
     "vp8.ogv": {"codec": "libvpx", "options": {"b": "1M"}},
     "editor.mov": {"codec": "prores"},
 }
+SPLITTING = {
+    *("b-frames.mp4", "open-gop.mkv", "open-gop.ts", "interlaced.mts", "hevc.mov"),
+    *("fragments.mp4", "vp9.webm", "editor.mov"),
+}
 
 
 def pictures(path, n_frames, wanted):
     convert = Converter()
     return [convert(frame, 160, 96) for frame in decode(path, n_frames, wanted, threads=2)]
+
+
+def shared_out(path, n_frames, wanted, readers=3):
+    """The pictures that several readers get by taking turns, and how many of them got any."""
+    reading = Reading(path, n_frames, wanted)
+
+    def read():
+        convert = Converter()
+        return ((n, convert(f, 160, 96)) for n, f in reading.frames(1, convert.is_sideways))
+
+    turns = list(itertools.zip_longest(*(read() for _ in range(readers))))
+    found = sorted(filter(None, itertools.chain(*turns)), key=lambda pair: pair[0])
+    assert [number for number, _ in found] == list(wanted)
+    return [picture for _, picture in found], sum(map(bool, turns[0]))
+
+
+@pytest.fixture
+def short_runs(monkeypatch):
+    """Treat a small video as a large one is treated."""
+    monkeypatch.setattr(decoding, "WORTH_SKIPPING", 0)
+    monkeypatch.setattr(runs, "_PACKETS_IN_A_RUN", 8)
+    monkeypatch.setattr(runs, "_PACKETS_READ_OVER", 8)
 
 
 def in_full(path):
@@ -56,7 +85,7 @@ def in_full(path):
 
 
 @pytest.mark.parametrize("name", FORMS)
-def test_any_frames_of_any_form_are_those_of_a_full_decode(name, tmp_path, monkeypatch):
+def test_any_frames_of_any_form_are_those_of_a_full_decode(name, tmp_path, monkeypatch, request):
     path = write_video(tmp_path / name, 100, **FORMS[name])
     timeline, whole = probe(path), pictures(path, 100, range(100))
     assert (timeline.n_frames, timeline.fps) == (100, pytest.approx(30, abs=0.2))
@@ -66,6 +95,44 @@ def test_any_frames_of_any_form_are_those_of_a_full_decode(name, tmp_path, monke
     for size in (1, 3, 8, 40):
         wanted = sorted(random.choice(100, size, replace=False).tolist())
         np.testing.assert_array_equal(pictures(path, 100, wanted), [whole[i] for i in wanted])
+    request.getfixturevalue("short_runs")
+    if name in SPLITTING:
+        monkeypatch.setattr(decoding, "every_frame", None)
+    for wanted in (range(100), range(5, 100, 31)):
+        found, readers = shared_out(path, 100, wanted)
+        np.testing.assert_array_equal(found, [whole[i] for i in wanted])
+        assert readers == 3 or name not in SPLITTING
+
+
+def test_readers_of_a_damaged_video_get_what_a_full_decode_gives(tmp_path, request):
+    path = write_video(tmp_path / "a.mp4", 60, **FORMS["b-frames.mp4"])
+    sound, content = pictures(path, 60, range(60)), bytearray(path.read_bytes())
+    with av.open(str(path)) as container:
+        packet = [packet for packet in container.demux() if packet.is_keyframe][2]
+    middle = packet.pos + packet.size // 2
+    content[middle : middle + 200] = b"\xff" * 200
+    path.write_bytes(content)
+    whole = pictures(path, 60, range(60))
+    assert not np.array_equal(whole, sound)
+    request.getfixturevalue("short_runs")
+    np.testing.assert_array_equal(shared_out(path, 60, range(60))[0], whole)
+
+
+def test_a_turn_that_only_keyframes_declare_holds_for_every_reader(tmp_path, short_runs):
+    write_video(
+        tmp_path / "a.mp4", [np.rot90(numbered(i), 2) for i in range(48)], options={"g": "12"}
+    )
+    with av.open(str(tmp_path / "a.mp4")) as plain, av.open(str(tmp_path / "b.mp4"), "w") as copy:
+        stream = copy.add_stream_from_template(plain.streams.video[0])
+        half_turn = bytes.fromhex("00000007 062f03 100009 80")  # H.264's display orientation
+        for packet in filter(lambda packet: packet.size, plain.demux()):
+            marked = av.Packet(half_turn * packet.is_keyframe + bytes(packet))
+            for name in ("pts", "dts", "time_base", "duration", "is_keyframe"):
+                setattr(marked, name, getattr(packet, name))
+            marked.stream = stream
+            copy.mux(marked)
+    found, readers = shared_out(tmp_path / "b.mp4", 48, [3, 27, 40])
+    assert readers == 3 and [number_in(picture) for picture in found] == [3, 27, 40]
 
 
 def test_a_large_file_is_not_decoded_in_full_for_a_few_frames(tmp_path, monkeypatch):
@@ -157,6 +224,51 @@ def test_colours_follow_the_matrix_and_range(matrix, red, blue, full):
     frame = av.VideoFrame.from_ndarray(planes, format="yuv444p")
     frame.colorspace, frame.color_range = matrix, 2 if full else 1
     np.testing.assert_allclose(Converter()(frame, 16, 16)[8, 8], 255 * rgb, atol=3)
+
+
+RGB = [[200, 60, 30], [40, 150, 210], [90, 120, 100]]
+# Matrix, curve and range by H.273's numbers, and RGB in 10 bits as colour-science 0.4.7 codes it.
+CODED = {
+    "YCgCo": (8, 1, 1, [[365, 418, 804], [536, 555, 220], [433, 555, 495]]),
+    "YCgCo, full range": (8, 1, 2, [[351, 402, 853], [552, 562, 171], [431, 562, 492]]),
+    "BT.2020 CL": (10, 14, 1, [[456, 360, 816], [528, 678, 317], [448, 491, 468]]),
+    "ICtCp, PQ": (14, 16, 1, [[625, 359, 910], [608, 699, 303], [451, 406, 443]]),
+    "ICtCp, HLG": (14, 18, 1, [[531, 441, 887], [559, 614, 325], [443, 454, 466]]),
+}
+
+
+def stripes(path, matrix, curve, range_, colours):
+    planes = np.array(colours, np.uint16).repeat(32, axis=0)[None].repeat(32, axis=0)
+    frame = av.VideoFrame(96, 32, "yuv420p10le")
+    for plane, values, step in zip(frame.planes, planes.transpose(2, 0, 1), (1, 2, 2), strict=True):
+        rows = np.frombuffer(plane, np.uint16).reshape(plane.height, -1)
+        rows[:, : plane.width] = values[::step, ::step]
+    with av.open(str(path), "w") as output:
+        stream = output.add_stream("libx264", 30, {"qp": "0"})
+        stream.width, stream.height, stream.pix_fmt = 96, 32, "yuv420p10le"
+        for tagged in (frame, stream.codec_context):
+            tagged.colorspace, tagged.color_trc, tagged.color_range = matrix, curve, range_
+        output.mux([*stream.encode(frame), *stream.encode()])
+    [frame] = decode(path, 1, [0])
+    return frame
+
+
+@pytest.mark.parametrize("name", CODED)
+def test_matrices_that_the_scaler_lacks_give_the_colours_that_were_coded(name, tmp_path):
+    frame = stripes(tmp_path / "a.mp4", *CODED[name])
+    # ICtCp's 10 bits hold a weak primary beside a strong one only coarsely.
+    for size in ((96, 32), (24, 24)):
+        found = Converter()(frame, *size)[8, size[0] // 6 :: size[0] // 3]
+        np.testing.assert_allclose(found, RGB, atol=2)
+
+
+def test_a_reserved_matrix_is_taken_as_unknown_and_any_other_is_named(tmp_path):
+    frame = stripes(tmp_path / "a.mp4", 2, *CODED["YCgCo"][1:])
+    unknown, frame.colorspace = Converter()(frame, 24, 24), 3
+    np.testing.assert_array_equal(Converter()(frame, 24, 24), unknown)
+    frame.colorspace = 11
+    with pytest.raises(VideoError, match="colour matrix, number 11"):
+        Converter()(frame, 24, 24)
 
 
 def test_a_folder_of_frames_is_read_in_order_and_upright(tmp_path):

@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 from unittest import mock
@@ -15,17 +16,20 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
-from support import ask, contents, invoke, numbered, random_weights, spawn, write_video
+from support import ask, contents, invoke, numbered, random_weights, record, spawn, write_video
 
-from data import open_store
+from data import limits, open_store
 from data.errors import PipelineError
 from data.support import files
 from data.timeline import Timeline
+from data.views import DENSE, DENSE_GRID
+from extract.encoders.published import KINDS
 from extract.encoders.swin.model import VideoSwin
 from extract.encoders.swin.weights import load_weights
 from extract.video import probe
 from extract.video.decode import decode
 from extract.video.pictures import Converter
+from extract.video.runs import RunDecoder
 
 HEADER = "video,split,count,first_cycle\n"
 
@@ -231,6 +235,27 @@ def test_shards_and_devices_add_up_to_one_process(clips, extract):
     invoke("extract", "set", "--shard", "2/2", status=2)
 
 
+def test_videos_that_many_threads_share_give_the_store_of_one(here, monkeypatch):
+    for i in range(2):
+        write_video(f"{i}.mp4", 40, seed=i, options={"g": "6"}, fps=90)
+    label("0.mp4,,,4-20", "1.mp4,,,", name="m.csv")
+    command = "extract", "m.csv", "--encoder", "light", "--plan", "dense", "--plan", "fca"
+    monkeypatch.setattr("extract.engine.batching.allotted_cores", lambda: 1)
+    assert "Device: cpu." in invoke(*command, "--store", "one.zarr", "--device", "cpu").stdout
+
+    together, opening = threading.Barrier(2, timeout=60), RunDecoder.__init__
+    first = iter([together.wait] * 2)
+    monkeypatch.setattr("extract.engine.batching.allotted_cores", lambda: 4)
+    monkeypatch.setattr("extract.engine.decoding._BYTES_OF_A_LARGE_JOB", 0)
+    monkeypatch.setattr("extract.video.decode.WORTH_SKIPPING", 0)
+    monkeypatch.setattr("extract.video.runs._PACKETS_IN_A_RUN", 4)
+    # No thread gets past the first video until a second has joined it.
+    monkeypatch.setattr(RunDecoder, "__init__", lambda *a: (next(first, int)(), opening(*a))[1])
+    assert ask(*command, "--device", "cpu")["device"] == "cpu"
+    assert contents("features.zarr") == contents("one.zarr")
+    assert ask(*command)["device"] is None
+
+
 def test_mmaction2_is_an_engine(clips, extract):
     pytest.importorskip("mmaction")
     extract("--limit", 1, "--engine", "mmaction2")
@@ -287,6 +312,16 @@ def test_a_view_that_no_store_could_hold_is_refused_before_it_is_encoded(here, n
         result = ask("extract", "set", "--plan", "dense", "--weights", narrow, status=1)
     [failed] = result["failed"]
     assert result["extracted"] == 1 and "smaller --grid" in failed["reason"]
+    with mock.patch("data.limits.ENTRY_BYTES", 1000):
+        [failed] = ask("predict", "set/long.mp4", status=1)["failed"]
+    assert "--start and --end" in failed["reason"]
+
+
+def test_the_longest_video_fits_the_views_that_predict_makes():
+    video = record("a", limits.VIDEO_SECONDS * 30)
+    for kind in KINDS:
+        tokens = DENSE.cut(video, kind.dense_rate).tokens
+        assert 2 * tokens * DENSE_GRID**2 * kind.channels <= limits.ENTRY_BYTES
 
 
 def test_names_cannot_drive_the_terminal(here):
