@@ -136,7 +136,7 @@ def status(config: AnyPath = defaults.PROJECT) -> Stages:
     from data.project import stages
     from data.project.project import Project
 
-    return stages.status(_stages(Project(Path(config))))
+    return stages.status(_stages(Project(Path(config)), {}))
 
 
 def run(
@@ -145,6 +145,8 @@ def run(
     force: bool = False,
     keep_going: bool = False,
     allow_outside: bool = False,
+    jobs: int | None = None,
+    curves: Sequence[str] = (),
     **encoding: Any,
 ) -> Stages:
     """Bring a pipeline.yaml up to date. `encoding` takes `device`, `precision` and `ray`."""
@@ -155,21 +157,22 @@ def run(
     project = Project(Path(config))
     if not (dry_run or allow_outside):
         project.require_inside()
-    result = bring_up_to_date(_stages(project, force, encoding), dry_run, force, keep_going)
+    stages = _stages(project, encoding, force=force, jobs=jobs, curves=curves)
+    result = bring_up_to_date(stages, dry_run, force, keep_going)
     return result if dry_run else with_tables(project, result)
 
 
-def _stages(project: Project, force: bool = False, encoding: Any = None) -> list[Stage]:
+def _stages(project: Project, encoding: dict[str, Any], **training: Any) -> list[Stage]:
     """Extract each dataset, train each run, score it, and report on it."""
     from extract.stages import extraction_stage
     from heads.stages import plans_on, run_stages
 
     extracting = [
-        extraction_stage(project, name, plans_on(project, name), encoding or {})
+        extraction_stage(project, name, plans_on(project, name), encoding)
         for name, spec in project.datasets.items()
         if spec.source
     ]
-    return extracting + run_stages(project, force)
+    return extracting + run_stages(project, device=encoding.get("device"), **training)
 
 
 def _playback(path: Path) -> Playback:

@@ -13,14 +13,19 @@ from data.filling.jobs import Encode
 from data.filling.request import Filled, FillRequest, require_choice
 from data.filling.survey import Length
 from data.project.freshness import Freshness
+from data.project.needs import Needs
 from data.records import IMPORTED, Kind
 from data.store.store import Store
 from data.support.console import log
+from data.support.parallel import cores
 from extract.encoders import kinds
 from extract.encoders.choice import Choice, choose
+from extract.encoders.published import KINDS
 
 if TYPE_CHECKING:
     from extract.engine.lanes import Lanes
+
+_CORE_SECONDS_A_TOKEN = {"swin": 0.05, "light": 0.004}  # on the CPU of docs/speed.md
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +56,20 @@ def extraction_freshness(request: ExtractRequest, store: Store | None = None) ->
     filling = Filling(request, store)
     _choose(request, filling.store)
     return filling.freshness()
+
+
+def extraction_needs(request: ExtractRequest) -> Needs:
+    """It measures new videos, but downloads nothing, so a new hub model's sizes are unknown."""
+    filling = Filling(request)
+    choice = _choose(request, filling.store)
+    if filling.store.exists():
+        kind: Kind | None = filling.store.kind
+    elif choice.path:
+        kind = kinds.load_encoder(choice).kind
+    else:  # A family's named weights all have one shape.
+        kind = next((kind for kind in KINDS if kind.name == choice.name), None)
+    core_seconds = _CORE_SECONDS_A_TOKEN.get(choice.name)
+    return filling.needs(_probe, kind, core_seconds and core_seconds / cores())
 
 
 def _choose(request: ExtractRequest, store: Store) -> Choice:

@@ -7,7 +7,7 @@ from data import defaults
 from data.errors import PipelineError
 from data.project.project import Project
 from data.project.stages import Stage
-from extract.extraction import ExtractRequest, extract, extraction_freshness
+from extract.extraction import ExtractRequest, extract, extraction_freshness, extraction_needs
 
 _FAILURES_SHOWN = 10
 
@@ -43,4 +43,5 @@ def extraction_stage(
         f"extract:{dataset}",
         lambda: extraction_freshness(request(), project.opened(dataset)),
         perform,
+        needs=lambda: extraction_needs(request()),
     )

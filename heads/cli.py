@@ -5,7 +5,14 @@ from typing import Any
 
 import click
 
-from data.support.console import emit, json_option, labels_option, lines, store_option
+from data.support.console import (
+    curves_option,
+    emit,
+    json_option,
+    labels_option,
+    lines,
+    store_option,
+)
 from heads import comparisons, summaries
 from heads.catalog import HEADS
 
@@ -28,6 +35,7 @@ _split_option = click.option("--split", help="A split, or 'all'.  [default: test
 @click.option("--seed", type=int, help="[default: 0]")
 @click.option("--device", help="cpu, cuda or cuda:N.  [default: cuda where there is one]")
 @click.option("--force", is_flag=True, help="Replace a finished run, once the new one is whole.")
+@curves_option
 @json_option
 def train(
     store: str,
@@ -38,6 +46,7 @@ def train(
     config: Path | None,
     pairs: tuple[str, ...],
     force: bool,
+    curves: tuple[str, ...],
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -47,7 +56,8 @@ def train(
     from heads.settings import read_settings
 
     chosen = {name: value for name, value in options.items() if value is not None}
-    request = TrainRequest(store, head, out, labels, preset, read_settings(config, pairs) | chosen)
+    settings = read_settings(config, pairs) | chosen
+    request = TrainRequest(store, head, out, labels, preset, settings, curves)
     result = training.train(request, force)
     emit(result, summaries.training_text(result), as_json)
 

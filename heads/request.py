@@ -1,9 +1,12 @@
 """What a user asks of training."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from data.defaults import CURVES
+from data.errors import UsageError
 
 RUNS = Path("runs")
 
@@ -16,6 +19,11 @@ class TrainRequest:
     labels: str | None = None
     preset: str | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)  # nested or dotted keys
+    curves: Sequence[str] = ()  # Not a setting, so that no one else's file can ask for it.
+
+    def __post_init__(self) -> None:
+        for name in set(self.curves) - set(CURVES):
+            raise UsageError(f"Curves cannot go to '{name}'. List some of {', '.join(CURVES)}.")
 
     @property
     def folder(self) -> Path:

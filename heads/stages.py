@@ -1,18 +1,16 @@
 """A project's later stages: training each run, scoring it, and reporting on it."""
 
 import functools
-from dataclasses import replace
+from typing import Any
 
 from data.project.project import PlannedRun, PlannedScore, Project
 from data.project.stages import Stage
 from data.store.store import open_store
-from heads import training
 from heads.catalog import BUILTIN, plan_of
 from heads.evaluation import evaluate
 from heads.freshness import evaluation_freshness, report_freshness, run_freshness
 from heads.report.stamp import StoreOpener
-from heads.request import TrainRequest
-from heads.settings import validate
+from heads.training.sweep import TrainingOptions, Trainings
 
 
 def plans_on(project: Project, dataset: str) -> list[str]:
@@ -20,33 +18,29 @@ def plans_on(project: Project, dataset: str) -> list[str]:
     return sorted(set(map(plan_of, heads)))
 
 
-def run_stages(project: Project, force: bool) -> list[Stage]:
+def run_stages(project: Project, **options: Any) -> list[Stage]:
+    trainings = Trainings(project, TrainingOptions(**options))
     stages, scores = [], project.scores
     opener = functools.cache(open_store)  # Every store is written before any report is checked.
     for planned in project.runs:
         own = [score for score in scores if score.run is planned]
         scoring = [_evaluate(project, score) for score in own]
-        stages += [_train(project, planned, force), *scoring]
+        stages += [_train(trainings, planned), *scoring]
         if project.reports:
             stages.append(_report(project, own[0], scoring, opener))
     return stages
 
 
-def _train(project: Project, planned: PlannedRun, force: bool) -> Stage:
-    spec, folder = planned.spec, planned.folder
-    store = str(project.store(spec.dataset).path)
-    request = TrainRequest(store, spec.head, folder, None, spec.preset, planned.settings)
-    validate(request)
-
-    def perform() -> None:
-        labelled = replace(request, labels=project.opened(spec.dataset).labels)
-        training.train(labelled, force, by_project=True)
-
+def _train(trainings: Trainings, planned: PlannedRun) -> Stage:
+    name, dataset = f"train:{planned.name}", planned.spec.dataset
+    request = trainings.add(name, planned)
     return Stage(
-        f"train:{planned.name}",
-        lambda: run_freshness(request, project.opened(spec.dataset)),
-        perform,
-        [f"extract:{spec.dataset}"],
+        name,
+        lambda: run_freshness(request, trainings.project.opened(dataset)),
+        functools.partial(trainings.perform, name),
+        [f"extract:{dataset}"],
+        functools.partial(trainings.needs, name),
+        trainings.together,
     )
 
 

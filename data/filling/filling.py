@@ -1,33 +1,37 @@
 """Bringing a store up to date with a source, for extraction and import alike."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
 
 from data import limits
-from data.errors import MiscountError, VideoError
+from data.errors import MiscountError, PipelineError, VideoError
 from data.filling.cached import through_cache
 from data.filling.jobs import Encode, Job, Outcome, Wanted, jobs_for
 from data.filling.placing import Placing, never_probe
 from data.filling.remedies import remember
 from data.filling.request import Filled, FillRequest
 from data.filling.survey import Probe
-from data.grids import choose_grid
+from data.grids import Pooling, choose_grid
 from data.labels.changes import Change, Tally
 from data.labels.history import revise
 from data.project.freshness import FRESH, Freshness, LabelsOnly
+from data.project.needs import Needs
 from data.records import Kind, Problem, Video
 from data.sources.reading import read_source
 from data.sources.rows import Dataset
 from data.store.store import Store
+from data.support import pace
 from data.support.console import log, progress
 from data.support.parallel import allotted_cores, in_parallel
 from data.support.words import counted, first_few, megabytes
-from data.views import CYCLE, View, views_of
+from data.views import CYCLE, DENSE_RATE, View, views_of
 
 # Given the files that lack features, it gets ready to make them, and says of what kind they are.
 Start = Callable[[list[Path]], AbstractContextManager[tuple[Kind, Encode]]]
 Key = tuple[View, str]
+
+_PROBLEMS_SHOWN = 10
 
 
 class Filling:
@@ -87,6 +91,28 @@ class Filling:
             return LabelsOnly("stale", reason)
         return FRESH
 
+    def needs(self, probe: Probe, kind: Kind | None, guess: float | None) -> Needs:
+        """What `run` would take, without writing. `guess` is seconds a token, if none is known."""
+        placing = self._place(probe)
+        placing.relabel(self.store.label_set())
+        lacking, size = self._lacking(placing), None
+        rate = kind.dense_rate if kind else DENSE_RATE
+        tokens = sum(view.cut(video, rate).tokens for (view, _), video in lacking.items())
+        if kind or not lacking:
+            size = _bytes_of(self._wanted(placing, kind).values(), kind) if kind else 0
+        missing = [f"{problem.id}: {problem.reason}" for problem in self._problems(placing)]
+        if missing[_PROBLEMS_SHOWN:]:
+            missing[_PROBLEMS_SHOWN:] = [f"{len(missing) - _PROBLEMS_SHOWN:,} more videos"]
+        try:
+            self.store.require_space(size or 0)
+        except PipelineError as error:
+            missing.append(str(error))
+        timed = pace.seconds_for(_pace_of(kind), tokens) if kind else None
+        guessed = guess * tokens if guess else None if tokens else 0
+        videos = counted(len({video.id for video in lacking.values()}), "video")
+        work = f"{counted(tokens, 'token')} of {videos}"
+        return Needs(work, guessed if timed is None else timed, size, timed is not None, missing)
+
     def _place(self, probe: Probe, doubted: Collection[str] = ()) -> Placing:
         return Placing(self.request, self.dataset, self.store, self._views, probe, doubted)
 
@@ -118,8 +144,10 @@ class Filling:
                 jobs = self._begin(placing, kind)
                 if self.request.cache_as:
                     encode = through_cache(encode, kind, self.request.cache_as)
+                tokens = sum(job.tokens for job in jobs)
                 with (
-                    progress("Storing tokens", sum(job.tokens for job in jobs)) as advance,
+                    pace.timing(_pace_of(kind), 0 if self.request.cache_as else tokens),
+                    progress("Storing tokens", tokens) as advance,
                     closing(encode(jobs, advance)) as outcomes,
                 ):
                     writers = max(3, allotted_cores() // 4)  # They mostly wait for the disk.
@@ -139,30 +167,34 @@ class Filling:
         store = self.store
         if store.exists():
             store.require_kind(kind)
-        poolings = {
-            view: store.pooling(view)
-            if view in self._stored
-            else (choose_grid(view, kind, self.request.grid),)
-            for view in self._views
-        }
-        wanted = {}
-        for (view, key), video in self._lacking(placing).items():
-            try:
-                entry = Wanted(video, view, view.cut(video, kind.dense_rate), poolings[view][0])
-                _require_size(entry, kind, is_kept=not self.request.cache_as)
-                wanted[view, key] = entry
-            except VideoError as error:
-                self._errors[view, key] = error
-        size = 2 * kind.channels * sum(entry.cells for entry in wanted.values())
+        wanted = self._wanted(placing, kind)
+        size = _bytes_of(wanted.values(), kind)
         store.require_space(size)
         if not self.request.cache_as:
             videos = counted(len({entry.video.id for entry in wanted.values()}), "video")
             log.info("The features of %s need up to %s of disk.", videos, megabytes(size))
-        store.prepare(kind, {view: poolings[view] for view, _ in wanted})
+        store.prepare(kind, {view: self._pooling(view, kind) for view, _ in wanted})
         self._label(placing)  # If another writer came first, fewer rows may be accepted now.
         self._made |= wanted.keys()
         accepted = [wanted[key] for key in self._lacking(placing) if key in wanted]
         return jobs_for(accepted, placing.survey.files)
+
+    def _pooling(self, view: View, kind: Kind) -> Pooling:
+        if view in self._stored:
+            return self.store.pooling(view)
+        return (choose_grid(view, kind, self.request.grid),)
+
+    def _wanted(self, placing: Placing, kind: Kind) -> dict[Key, Wanted]:
+        grids = {view: self._pooling(view, kind)[0] for view in self._views}
+        wanted = {}
+        for (view, key), video in self._lacking(placing).items():
+            try:
+                entry = Wanted(video, view, view.cut(video, kind.dense_rate), grids[view])
+                _require_size(entry, kind, is_kept=not self.request.cache_as)
+                wanted[view, key] = entry
+            except VideoError as error:
+                self._errors[view, key] = error
+        return wanted
 
     def _label(self, placing: Placing) -> None:
         # Nothing can be undone in a scratch store, and measuring a video again is no news.
@@ -233,6 +265,14 @@ class Filling:
             Tally.of(list(self._changes.values())),
             ",".join(sorted(self._devices)) or None,
         )
+
+
+def _bytes_of(entries: Iterable[Wanted], kind: Kind) -> int:
+    return 2 * kind.channels * sum(entry.cells for entry in entries)
+
+
+def _pace_of(kind: Kind) -> str:
+    return f"extraction/{kind.name}/{kind.channels}"
 
 
 def _require_size(entry: Wanted, kind: Kind, is_kept: bool) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from data import defaults
-from data.support.console import emit, json_option, stacked
+from data.support.console import curves_option, emit, json_option, stacked
 
 if TYPE_CHECKING:
     from data.project.stages import Stages
@@ -29,7 +29,7 @@ def project_commands(
 
     @click.command("run")
     @_config_argument
-    @click.option("--dry-run", is_flag=True, help="Only say what would run.")
+    @click.option("--dry-run", is_flag=True, help="Only say what would run, and what it needs.")
     @click.option("--force", is_flag=True, help="Train, score and report again, even where fresh.")
     @click.option(
         "--keep-going", is_flag=True, help="After a failure, do what does not depend on it."
@@ -37,6 +37,13 @@ def project_commands(
     @click.option(
         "--allow-outside", is_flag=True, help="Let it write outside the file's own folder."
     )
+    @click.option(
+        "--jobs",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Runs to train at once. By default one for each GPU, or else for each core.",
+    )
+    @curves_option
     @stacked(*encoding_options)
     @json_option
     def run_stages(config: str, as_json: bool, **options: Any) -> None:

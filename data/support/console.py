@@ -26,6 +26,12 @@ replace_option = click.option(
     "--replace", is_flag=True, help="Let SOURCE's rows replace what other sources said of them."
 )
 labels_option = click.option("--labels", metavar="NAME", help="Which of the store's label sets.")
+curves_option = click.option(
+    "--curves",
+    type=click.Choice(defaults.CURVES),
+    multiple=True,
+    help="Also send each epoch's loss and scores there. May be repeated.",
+)
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _SECONDS_BETWEEN_LINES = 10

@@ -18,3 +18,10 @@ def first_few(names: Sequence[str]) -> str:
 
 def megabytes(size: float) -> str:
     return f"{max(size, 0) / 1e6:,.1f} MB"
+
+
+def duration(seconds: float) -> str:
+    """`40 s`, `12 min`, `3.5 h`."""
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"

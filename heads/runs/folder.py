@@ -25,6 +25,7 @@ BEST = "best.safetensors"
 LAST = "last.safetensors"
 EVALUATIONS = "evaluations"
 REPORT = "report.html"
+CURVES = "curves"
 UNFINISHED = "unfinished"
 _FOLD = re.compile(r"fold-\d+\.safetensors")
 _FINISHED = "finished"
@@ -118,7 +119,7 @@ def _may_train_in(folder: Path) -> bool:
     if (folder / RECORD).is_file() and FORMAT.encode() in read_bounded(folder / RECORD):
         return True
     # Without a sound record, only the lock shows that files of our names are ours.
-    ours = {RECORD, BEST, LAST, EVALUATIONS, REPORT, UNFINISHED, _FINISHED}
+    ours = {RECORD, BEST, LAST, EVALUATIONS, REPORT, CURVES, UNFINISHED, _FINISHED}
     return all(
         ((path.name in ours or _FOLD.fullmatch(path.name)) and (folder / _LOCK).exists())
         or ("=" in path.name and (path / _LOCK).exists())  # a run of a sweep

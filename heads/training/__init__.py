@@ -26,6 +26,7 @@ from heads.runs.records import (
 )
 from heads.settings import Settings, guards_start, validate
 from heads.splits import Roles, assign_roles
+from heads.training import curves
 
 _SKIPPED_SHOWN = 10
 
@@ -58,13 +59,15 @@ def train(request: TrainRequest, force: bool = False, by_project: bool = False) 
     store, folder = open_store(request.store, request.labels), request.folder
     settings, roles, recipe = plan_training(request, store)
     if not force and (record := _fresh_record(folder, recipe, by_project)):
+        if request.curves:
+            curves.draw_finished(request.curves, folder, record)
         return _summary(folder, record, "up to date")
     with run_folder.training_in(folder):
         # Another trainer may have finished since.
         if not force and (record := _fresh_record(folder, recipe, by_project)):
             return _summary(folder, record, "up to date")
         _warn(recipe, roles)
-        record = _train(folder, recipe, settings, store, roles, by_project)
+        record = _train(request, recipe, settings, store, roles, by_project)
         return _summary(folder, record, "trained")
 
 
@@ -114,15 +117,22 @@ def _announce(recipe: Recipe, settings: Settings, roles: Roles, fold: int) -> No
 
 
 def _train(
-    folder: Path, recipe: Recipe, settings: Settings, store: Store, roles: Roles, by_project: bool
+    request: TrainRequest,
+    recipe: Recipe,
+    settings: Settings,
+    store: Store,
+    roles: Roles,
+    by_project: bool,
 ) -> RunRecord:
+    folder = request.folder
+    curves.clear(folder)
     folds, weights = [], {}
     for number, part in enumerate(roles.folds, start=1):
         its_recipe = recipe_for(recipe.head, settings, store, part)
-        fold, best, _ = _fit(folder, its_recipe, settings, store, part, number)
+        fold, best, _ = _fit(request, its_recipe, settings, store, part, number)
         weights[run_folder.weights_name(number)] = best
         folds.append(fold)
-    whole, best, last = _fit(folder, recipe, settings, store, roles)
+    whole, best, last = _fit(request, recipe, settings, store, roles)
     record = RunRecord(
         store=run_folder.remembered(store.location, folder),
         labels=store.labels,
@@ -141,7 +151,12 @@ def _train(
 
 
 def _fit(
-    folder: Path, recipe: Recipe, settings: Settings, store: Store, roles: Roles, fold: int = 0
+    request: TrainRequest,
+    recipe: Recipe,
+    settings: Settings,
+    store: Store,
+    roles: Roles,
+    fold: int = 0,
 ) -> tuple[Fold, bytes, bytes]:
     """Train or resume one set of weights. Return how it went, and the best and the last."""
     from safetensors.torch import save
@@ -149,15 +164,22 @@ def _fit(
     from heads.training.checkpoint import resume
     from heads.training.loop import Trainer
 
+    folder = request.folder
     _announce(recipe, settings, roles, fold)
     trainer = Trainer(recipe, settings, store, roles, scratch=folder)
     name = f"checkpoint-{fold}" if fold else "checkpoint"
     path = run_folder.inside(folder, run_folder.UNFINISHED) / f"{name}.safetensors"
     state = resume(path, recipe)
-    with progress(f"Epochs of {recipe.head}", sum(trainer.phases.values())) as advance:
+    with (
+        curves.drawing(request.curves, folder, fold, recipe) as draw,
+        progress(f"Epochs of {recipe.head}", sum(trainer.phases.values())) as advance,
+    ):
+        for epoch in state.history:
+            draw(epoch)
         advance(len(state.history))
-        for _ in trainer.epochs(state):
+        for epoch in trainer.epochs(state):
             state.save(path)
+            draw(epoch)
             advance()
     best = save(state.best)
     went = Fold(fingerprint(best), state.best_epoch, state.history, trainer.start)

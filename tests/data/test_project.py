@@ -1,12 +1,15 @@
+import itertools
 import os
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
 from safetensors.torch import save_file
 from support import ROOT, ask, fill, invoke, random_weights, record, write_video
 
+from data import open_store
 from data.project.project import Project, write_template
 
 ROWS = """video,split,count,first_cycle
@@ -125,6 +128,35 @@ def test_a_run_trained_by_hand_is_replaced_only_when_forced(project):
     assert did("skipped", status=1) == EVERY_RUN[1:]
     assert did("ran", "--keep-going", status=1) == EVERY_RUN[3:]
     assert did("ran", "--force") == ["extract:gym", *EVERY_RUN]
+
+
+def test_a_dry_run_foretells_the_disk_and_the_time_and_names_what_is_missing(project, monkeypatch):
+    def needs():
+        return {short(s): s["needs"] for s in ask("run", "--dry-run")["stages"] if "needs" in s}
+
+    monkeypatch.setenv("PIPELINE_CACHE", "cache")
+    assert not needs()
+    store = open_store("gym.zarr")
+    entries = [store.read(name, "cycle").features for name in store.ids()]
+    weights = sum(file.stat().st_size for file in Path("runs/a").glob("*.safetensors"))
+    shutil.rmtree("runs")
+    assert needs()["train:a"]["bytes"] == pytest.approx(weights, rel=0.02)
+    shutil.rmtree("gym.zarr")
+    guessed = needs()
+    assert guessed["extract:gym"]["bytes"] == sum(entry.nbytes for entry in entries)
+    assert guessed["extract:gym"]["work"] == f"{sum(map(len, entries))} tokens of 4 videos"
+    assert not any(one["timed_here"] or one["missing"] for one in guessed.values())
+    assert not Path("gym.zarr").exists() and not Path("runs").exists()
+
+    clock = SimpleNamespace(monotonic=itertools.count(0, 40).__next__)  # All work takes 40 s.
+    monkeypatch.setattr("data.support.pace.time", clock)
+    edit("pipeline.yaml", "runs:", "reports: false\nruns:")
+    did("ran"), shutil.rmtree("gym.zarr"), Path("0.mp4").unlink()
+    edit("pipeline.yaml", "epochs: 1,", "epochs: 3,")
+    assert [one["seconds"] for one in needs().values()] == pytest.approx([30, 120, 40])
+    monkeypatch.setattr("data.support.files.free_bytes", lambda _: 10)
+    text = invoke("run", "--dry-run").stdout
+    assert "Missing: 0.mp4" in text and "there is space for" in text and "3 min" in text
 
 
 @pytest.mark.parametrize("path", ["../out.zarr", "s3://stranger/out.zarr"])
