@@ -116,8 +116,8 @@ class Trial:
         videos, decoding = copied(clip, copies), decord_seconds(clip) / allotted_cores()
         ways = {"one card": self.devices[:1]}
         if len(self.devices) > 1:
-            ways["all cards, one process"] = [",".join(self.devices)]
-            ways["all cards, a process each"] = self.devices
+            ways["all cards"] = [",".join(self.devices)]
+            ways["all cards, a shard each"] = self.devices
         rows, reference = [], {}
         for name, processes in ways.items():
             shutil.rmtree("features.zarr", ignore_errors=True)

@@ -1,7 +1,7 @@
 """`extract`: bring a store up to date with a source. Torch is loaded only if there is work."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from data import defaults
 from data.filling.filling import Filling
-from data.filling.jobs import Encode
+from data.filling.jobs import Encode, Job, Outcome
 from data.filling.request import Filled, FillRequest, require_choice
 from data.filling.survey import Length
 from data.project.freshness import Freshness
@@ -91,13 +91,15 @@ def _probe(path: Path, thorough: bool = False) -> Length:
 @contextmanager
 def _start(request: ExtractRequest, choice: Choice, _: list[Path]) -> Iterator[tuple[Kind, Encode]]:
     from extract.engine.batching import encode
+    from extract.engine.processes import encode_apart, threads_would_contend
 
     options = request.device, request.precision
+    load = functools.cache(lambda: kinds.load_encoder(choice))
     with ExitStack() as stack:
 
         @functools.cache
         def open_lanes() -> "Lanes":
-            encoder = kinds.load_encoder(choice)
+            encoder = load()
             from extract.engine.lanes import Lanes
 
             lanes = stack.enter_context(Lanes(encoder, *options))
@@ -105,11 +107,18 @@ def _start(request: ExtractRequest, choice: Choice, _: list[Path]) -> Iterator[t
                 log.info("Encoding on %s.", lanes.describe())
             return lanes
 
+        def encode_here(
+            jobs: list[Job], advance: Callable[[int], None]
+        ) -> Generator[Outcome, None, None]:
+            if threads_would_contend(jobs) and len((lanes := open_lanes()).devices) > 1:
+                return encode_apart(load(), lanes.devices, lanes.precision, jobs, advance)
+            return encode(kind, open_lanes, jobs, advance)
+
         if request.ray:
             from extract.engine.cluster import connected, encode_on
 
-            encoder, ray = kinds.load_encoder(choice), stack.enter_context(connected(request.ray))
+            encoder, ray = load(), stack.enter_context(connected(request.ray))
             yield encoder.kind, functools.partial(encode_on, ray, encoder, *options)
         else:
             kind = choice.kind if choice.kind and choice.name != IMPORTED else open_lanes().kind
-            yield kind, functools.partial(encode, kind, open_lanes)
+            yield kind, encode_here

@@ -51,7 +51,7 @@ class Lanes:
         if precision == "auto":
             fastest = {fastest_precision(device) for device in devices}
             precision = fastest.pop() if encoder.halves and len(fastest) == 1 else "fp32"
-        engine = encoder.choice.engine
+        self.precision, engine = precision, encoder.choice.engine
         self.made_by = {"device": devices[0].type, "engine": engine, "precision": precision}
         self.tokens = encoder.batch * (_GPU_BATCHES if self.on_gpu else 1)  # in a batch
         self._places = itertools.cycle(
@@ -76,7 +76,7 @@ class Lanes:
 
     def describe(self) -> str:
         devices = ", ".join(describe_device(device, torch) for device in self.devices)
-        return f"{devices} in {self.made_by['precision']}"
+        return f"{devices} in {self.precision}"
 
     def batch_size(self, frames: int) -> int:
         """How many windows of this length make a batch."""

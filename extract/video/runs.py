@@ -43,15 +43,15 @@ def runs_for(index: Index, wanted: Sequence[int]) -> list[Run]:
     for start, end in itertools.pairwise([*starts, len(numbers)]):
         run = Run(int(firsts[start]), int(targets[start:end].max()), numbers[start:end].tolist())
         before = runs[-1] if runs else None
-        if before and before.first <= run.first <= min(before.last + 1, _full_at(before)):
+        if (
+            before
+            and 0 <= run.first - before.first < _PACKETS_IN_A_RUN
+            and run.first <= before.last + 1
+        ):
             before.last, before.numbers = max(before.last, run.last), before.numbers + run.numbers
         else:
             runs.append(run)
     return runs
-
-
-def _full_at(run: Run) -> int:
-    return run.first + _PACKETS_IN_A_RUN - 1
 
 
 class RunDecoder:
@@ -86,9 +86,10 @@ class RunDecoder:
         codec = self._stream.codec_context
         if not 0 <= first - self._next <= _PACKETS_READ_OVER:
             self._seek(first)
-        for place in range(self._next, last + 1):
+        stamps = self._index.stamps[self._next : last + 1].tolist()
+        for place, stamp in enumerate(stamps, self._next):
             packet, self._next = next(self._packets, None), place + 1
-            if packet is None or packet.pts != self._index.stamps[place]:
+            if packet is None or packet.pts != stamp:
                 raise IrregularError
             if place >= first:
                 codec.skip_frame = "DEFAULT" if place in targets else "NONREF"
