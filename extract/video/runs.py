@@ -32,7 +32,7 @@ class Run:
 def runs_for(index: Index, wanted: Sequence[int]) -> list[Run]:
     n_frames = len(index.shown)
     # The first frames show whether packets are frames, and the last that the end is there.
-    numbers = np.union1d(wanted, [*range(min(_FRAMES_ALWAYS_CHECKED, n_frames)), n_frames - 1])
+    numbers = np.unique([*wanted, *range(min(_FRAMES_ALWAYS_CHECKED, n_frames)), n_frames - 1])
     targets, keys = index.shown[numbers], np.flatnonzero(index.keys)
     nearest = keys.searchsorted(targets, side="right") - 1
     # In an open GOP, a frame shown before its keyframe also needs the GOP before.
