@@ -9,7 +9,7 @@ show that a head can learn to count, and say nothing about its accuracy on RepCo
 import csv
 import hashlib
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import click
@@ -48,11 +48,13 @@ def repcount_videos(datasets: Path) -> list[Video]:
     return videos
 
 
-def frame_features(video: Video) -> np.ndarray:
+def frame_features(video: Video, flaw: str = "none") -> np.ndarray:
     """[frames, CHANNELS]: a loop that is walked once in each cycle, amid what does not repeat.
 
     Half of the loop's shape is its action's, and half is the video's own. In pauses the pose
     wanders about the start of the loop. Looks, drift and noise are added throughout.
+    A `noisy` first cycle has 25 times the noise. In an `unusual` one, the own half is another
+    shape, three times as large.
     """
     own, shared = _seeded(video.content), _seeded(video.labels.action or "")
     frames = video.timeline.n_frames
@@ -60,8 +62,14 @@ def frame_features(video: Video) -> np.ndarray:
     for start, end in video.labels.cycles:
         phase[start:end], resting[start:end] = np.linspace(0, 1, end - start, endpoint=False), 0
     waves = np.exp(2j * np.pi * phase[:, None] * _HARMONICS) / _HARMONICS
-    shape = sum(rng.normal(size=(2 * len(_HARMONICS), CHANNELS)) for rng in (own, shared)) / 2**0.5
-    loop = np.hstack([waves.real, waves.imag]) @ shape
+    waves, size = np.hstack([waves.real, waves.imag]), (2 * len(_HARMONICS), CHANNELS)
+    personal, common = own.normal(size=size), shared.normal(size=size)
+    loop = waves @ ((personal + common) / 2**0.5)
+    first, other = slice(*video.labels.first_cycle or (0, 0)), _seeded(f"{video.content} {flaw}")
+    if flaw == "unusual":
+        loop[first] = waves[first] @ ((3 * other.normal(size=size) + common) / 2**0.5)
+    if flaw == "noisy":
+        loop[first] += 5 * other.normal(size=loop[first].shape)
 
     def wandering(seconds: float) -> np.ndarray:
         knots = np.arange(0, frames + seconds * video.fps, seconds * video.fps)
@@ -73,7 +81,13 @@ def frame_features(video: Video) -> np.ndarray:
     return loop + fidgeting + 0.4 * wandering(10) + looks + noise
 
 
-def write_store(path: Path, videos: Iterable[Video], plans: Iterable[str], grid: int = 1) -> Store:
+def write_store(
+    path: Path,
+    videos: Iterable[Video],
+    plans: Iterable[str],
+    grid: int = 1,
+    features_of: Callable[[Video], np.ndarray] = frame_features,
+) -> Store:
     """Each token is the mean of the features of its two frames."""
     store, videos, plans = Store(path), list(videos), list(plans)
     store.prepare(KIND, dict.fromkeys(views.views_of(plans), (grid,)))
@@ -84,7 +98,7 @@ def write_store(path: Path, videos: Iterable[Video], plans: Iterable[str], grid:
             for view in views.views_of(plans)
             if view.exists_for(video) and not store.has(video, view)
         ]
-        features = frame_features(video) if missing else np.empty(0)
+        features = features_of(video) if missing else np.empty(0)
         for view in missing:
             cut = view.cut(video)
             tokens = features[cut.frames].mean(axis=1)[:, None, None]

@@ -9,7 +9,7 @@ runs:
   fca-kernels: {<<: *fca, sweep: {kernels: [[4], [2, 3, 4, 5, 6]]}}
   fca-no-tka: {<<: *fca, settings: {tka.k: 0}}
   fca-neighbours: {<<: *fca, sweep: {tka.k: [1, 5, 20]}}
-  fca-fusion: {<<: *fca, sweep: {tka.fusion: [average, max]}}
+  fca-fusion: {<<: *fca, sweep: {tka.fusion: [average, max]}}  # max is K = 1.
   fca-alpha: {<<: *fca, sweep: {loss.density: [0, 1, 100]}}
   fca-alpha-on-count: {<<: *fca, settings: {loss.count: 10, loss.density: 1}}
 

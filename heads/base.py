@@ -2,7 +2,7 @@
 
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -81,6 +81,10 @@ class Head(nn.Module, ABC):
 
     def phases(self) -> list[Phase]:
         return [Phase("train")]
+
+    def own_rates(self) -> Mapping[nn.Module, float]:
+        """Parts that learn at a rate of their own, whatever the phase's."""
+        return {}
 
     def refresh(self, phase: Phase, training: Iterable[Sample]) -> None:
         """Renew what is derived from the training videos: before a phase and after each epoch."""

@@ -31,7 +31,15 @@ _PAPER_UNIFORM = _PAPER | {
     "loss.density": 1,
     "loss.relative": False,
 }
-_PAPER_CYCLE = _PAPER | {"epochs": 0, "steps": 16_000, "lr": 8e-6, "batch_size": 8, "dropout": 0}
+_PAPER_CYCLE = _PAPER | {
+    "epochs": 0,
+    "steps": 16_000,
+    "lr": 8e-6,
+    "batch_size": 8,
+    "dropout": 0,
+    "output": "density",
+}
+_FCA_AS_PUBLISHED = {"motion": False, "supervise": "first", "augment.pause": 0}
 
 
 class Loss(Section, frozen=True):
@@ -46,6 +54,10 @@ class Augment(Section, frozen=True):
     retime: Share = 0.0
     reverse: Share = 0.0
     scramble: Share = 0.0
+
+
+class CycleAugment(Augment, frozen=True):
+    pause: Share = 0.0
 
 
 class DensitySettings(Settings, frozen=True, kw_only=True):
@@ -108,6 +120,8 @@ class HtrmSettings(UniformSettings, frozen=True, kw_only=True):
 
 
 class CycleSettings(DensitySettings, frozen=True, kw_only=True):
+    output: Literal["speed", "density"] = "speed"  # A speed is relative to the first cycle's.
+
     presets: ClassVar[Presets] = {"paper": _PAPER_CYCLE, "overfit": _OVERFIT}
 
     def __post_init__(self) -> None:
@@ -121,13 +135,28 @@ class Tka(Section, frozen=True):
     fusion: Literal["attention", "average", "max"] = "attention"
     length: Annotated[float, Meta(gt=0, le=100)] = 0.1  # as a multiple of pre-training's
     lr: Annotated[float, Meta(gt=0, le=100)] = 0.25  # likewise
+    attention_lr: Share = 0.05  # Not a multiple: at 2e-6, no score could move by over 0.004.
+
+    @property
+    def neighbours(self) -> int:
+        """Max pooling selects the closest cycle, so it is TKA with K = 1."""
+        return min(self.k, 1) if self.fusion == "max" else self.k
 
 
 class FcaSettings(CycleSettings, frozen=True, kw_only=True):
     kernels: Annotated[
         tuple[Annotated[int, Meta(ge=2, le=16)], ...], Meta(min_length=1, max_length=15)
     ] = (3, 4, 5)
+    motion: bool = True  # The prediction layers also see how the video moves.
+    supervise: Literal["all", "first"] = "all"  # the cycles that the density loss looks at
+    augment: CycleAugment = CycleAugment(scramble=0.5, pause=0.8)
     tka: Tka = Tka()
+
+    presets: ClassVar[Presets] = {
+        "paper": _PAPER_CYCLE | _FCA_AS_PUBLISHED | {"tka.attention_lr": 0.01},
+        "overfit": _OVERFIT | {"augment.pause": 0},
+    }
+    formerly: ClassVar[Mapping[str, Any]] = _FCA_AS_PUBLISHED | {"tka.attention_lr": 0}
 
 
 class Adapt(Section, frozen=True):

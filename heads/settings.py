@@ -31,7 +31,8 @@ class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=T
 class Settings(Section, frozen=True, kw_only=True):
     """A head subclasses this to add its own settings and to change these defaults.
 
-    A run made before a setting existed takes its default, which must be what the head did then.
+    A run made before a setting existed takes its value in `formerly`, or else its default. That
+    must be what the head did then.
     """
 
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
@@ -51,6 +52,7 @@ class Settings(Section, frozen=True, kw_only=True):
     cache_mb: Length | None = None  # By default, half of the memory that is available.
 
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    formerly: ClassVar[Mapping[str, Any]] = {}
 
     def __post_init__(self) -> None:
         if not (self.epochs or self.steps):
@@ -113,6 +115,11 @@ def resolve(head: str, given: Mapping[str, Any], preset: str | None = None) -> S
         section, _, field = name.rpartition(".")
         (nested.setdefault(section, {}) if section else nested)[field] = value
     return convert(nested, schema, f"The settings of {head}")
+
+
+def as_trained(head: str, record: Mapping[str, Any]) -> Settings:
+    """The settings of a run, whose record lacks those that were added since."""
+    return resolve(head, {**resolve(head, {}).formerly, **record})
 
 
 def validate(request: TrainRequest) -> Settings:

@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
+from data.views import SAMPLES_PER_CYCLE
 from heads.recipes import Augment
 from heads.samples import Sample
 from heads.targets import Floats
@@ -14,6 +16,9 @@ _COUNTS = (1.5, 30)  # Retimed videos have this many cycles, log-uniformly.
 _SHORTEST = 0.7  # of the video's length: stretching further would repeat most tokens
 _TEMPO_JITTER = 0.1
 _MOST_FLIPPED = 0.3  # of the channels, in each round of a retimed video
+_RESTING = 0.05  # of its length: a video whose cycles leave less has no pause
+_LONGEST_PAUSE = 10  # first cycles
+_FIDGET = (2, 12)  # tokens, between which the pose of a pause changes course
 
 
 def augmented(sample: Sample, shares: Augment, rng: np.random.Generator) -> Sample:
@@ -69,6 +74,51 @@ def retimed(sample: Sample, rng: np.random.Generator) -> Sample:
         cycles = begins[:, None] + (cycles[order] - cuts[order, None]) * stretch[:, None]
         cycles = cycles.clip(start, end)
     return replace(sample, features=tuple(features), count=per_piece * len(order), cycles=cycles)
+
+
+def paused(sample: Sample, rng: np.random.Generator) -> Sample:
+    """Add a pause before or after a cycle of the `cycle` view, in which the pose wanders.
+
+    A video without one is left alone, so that trimmed clips teach no pauses.
+    """
+    edges, cycles, first = sample.edges, sample.cycles, sample.first_token or 0
+    if cycles is None or np.diff(cycles).sum() >= (1 - _RESTING) * (edges[-1] - edges[0]):
+        return sample
+    at = int(np.abs(edges - rng.choice([*cycles[:, 0], cycles[-1, 1]])).argmin())
+    if first < at < first + SAMPLES_PER_CYCLE:
+        return sample
+    view, shown = sample.features[0], sample.shown_at[0]
+    pairs = int(rng.integers(1, max(2, min(2 * _LONGEST_PAUSE, sample.tokens // 2))))
+    # Windows overlap, so the view's tokens come in like pairs, and the pause's must too.
+    poses = (np.arange(2 * pairs) + (at - first + 1) % 2) // 2
+    pause = view[min(at, sample.tokens - 1)] + _wandering(view.float(), pairs + 1, rng)[poses]
+    step = (edges[first + SAMPLES_PER_CYCLE] - edges[first]) / SAMPLES_PER_CYCLE
+    added = step * np.arange(1, len(pause) + 1)
+
+    def stretched(times: Floats, kept: int) -> Floats:
+        return np.concatenate([times[:kept], edges[at] + added, times[kept:] + added[-1]])
+
+    return replace(
+        sample,
+        features=(torch.cat([view[:at], pause.to(view.dtype), view[at:]]),),
+        edges=stretched(edges, at + 1),
+        shown_at=(stretched(shown, at),),
+        cycles=cycles + added[-1] * (cycles.mean(1, keepdims=True) > edges[at]),
+        first_token=first + len(pause) if at <= first else first,
+    )
+
+
+def _wandering(view: Tensor, poses: int, rng: np.random.Generator) -> Tensor:
+    """A path from zero, of up to the video's own size: along its movements, or others."""
+    movements = (view - view.mean(0)).flatten(1)
+    knots = max(2, int(2 * poses / rng.uniform(*_FIDGET)) + 1)
+    path = (
+        torch.from_numpy(rng.normal(0, len(view) ** -0.5, (knots, len(view)))).float() @ movements
+    )
+    if rng.random() < 0.5:
+        path = path * torch.from_numpy(rng.choice([-1, 1], path.shape[1]))
+    path = F.interpolate(path.T[None], poses, mode="linear", align_corners=True)[0].T
+    return (rng.random() * (path - path[:1])).unflatten(1, view.shape[1:])
 
 
 def _nearest(view: Tensor, shown: Floats, wanted: Floats) -> Tensor:

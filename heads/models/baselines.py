@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from data.views import SAMPLES_PER_CYCLE as K
 from heads.models.blocks import query_and_key
 from heads.models.density import Batch
-from heads.models.first_cycle import FirstCycleHead, spans
+from heads.models.first_cycle import FirstCycleHead
 from heads.recipes import BaselineSettings
 
 _VALUE_WIDTH = 16
@@ -21,10 +21,10 @@ class AdaptingHead(FirstCycleHead):
     settings: BaselineSettings
 
     def infer(self, batch: Batch) -> Tensor:
-        context, lengths = self.relate(*self.encode(batch), batch), spans(batch)
+        context = self.relate(*self.encode(batch), batch)
 
         def density(weights: dict[str, Tensor]) -> Tensor:
-            return functional_call(self.predictor, weights, (context, batch.mask)) * lengths
+            return functional_call(self.predictor, weights, (context, batch))
 
         weights: dict[str, Tensor] = dict(self.predictor.named_parameters())
         for _ in range(self.settings.adapt.steps):

@@ -60,8 +60,11 @@ class DensityHead(Head):
         known = np.full(sample.tokens, target is not None)
         return np.zeros(sample.tokens) if target is None else target, known
 
+    def augment(self, sample: Sample, rng: np.random.Generator) -> Sample:
+        return augmented(sample, self.settings.augment, rng)
+
     def loss(self, samples: Sequence[Sample], rng: np.random.Generator) -> Tensor:
-        samples = [augmented(sample, self.settings.augment, rng) for sample in samples]
+        samples = [self.augment(sample, rng) for sample in samples]
         dtype, weights = fast_dtype(self.settings, self.device), self.settings.loss
         batch = Batch.of(samples, self.device, dtype)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):

@@ -3,9 +3,11 @@
 F is a video's number of tokens, k = 4 a cycle's, d the width, and K the number of neighbours.
 """
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 import xxhash
 from torch import Tensor, nn
@@ -13,12 +15,14 @@ from torch.nn import functional as F
 
 from data.views import SAMPLES_PER_CYCLE
 from heads.base import Phase
+from heads.models.augment import paused
 from heads.models.density import Batch
 from heads.models.first_cycle import FirstCycleHead
 from heads.recipes import FcaSettings, Tka
 from heads.samples import Sample
 
 _TKA = "tka"
+_LAGS = (SAMPLES_PER_CYCLE // 2, SAMPLES_PER_CYCLE)
 
 
 def granularity_convolution(tokens: Tensor, cycles: Tensor, sizes: Sequence[int]) -> Tensor:
@@ -38,6 +42,20 @@ def granularity_convolution(tokens: Tensor, cycles: Tensor, sizes: Sequence[int]
     return torch.stack(maps, -1)
 
 
+def motion(tokens: Tensor, first: Tensor, mask: Tensor) -> Tensor:
+    """Ours: X [videos, F, d] and X' [videos, k, d] -> three distances, [videos, F, 3].
+
+    Across half a cycle, it is small in a pause. Across a whole one, it grows as the tempo leaves
+    the first cycle's. To the nearest token of that cycle, it is large where the action has ended.
+    """
+    squares = []
+    for lag in _LAGS:
+        apart = (tokens[:, lag:] - tokens[:, :-lag]).square().sum(2) * mask[:, lag:]
+        squares.append(F.pad(apart, (lag // 2, lag // 2)))
+    squares.append((tokens[:, :, None] - first[:, None]).square().sum(3).amin(2))
+    return (torch.stack(squares, 2) + 1e-3).sqrt().log1p()
+
+
 class KnowledgeBank(nn.Module):
     """The first cycles of the training videos, [videos, k, d], and whose each one is."""
 
@@ -51,51 +69,116 @@ class KnowledgeBank(nn.Module):
         self.register_load_state_dict_pre_hook(_resize_bank)
 
     def forward(self, first: Tensor, owners: Tensor, k: int) -> tuple[Tensor, Tensor]:
-        """The K nearest cycles, [videos, K, k, d], and which are of other videos, [videos, K]."""
+        """The distances and places of the K nearest cycles, [videos, K]. Its own are never near."""
         distances = torch.cdist(first.detach().flatten(1), self.cycles.flatten(1))
         distances = distances.masked_fill(owners[:, None] == self.owners, torch.inf)
-        nearest = distances.topk(min(k, len(self.cycles)), largest=False)
-        return self.cycles[nearest.indices], nearest.values.isfinite()
+        return distances.topk(min(k, len(self.cycles)), largest=False)
 
 
 class FeatureFusion(nn.Module):
-    """G' [videos, K + 1, F, sizes], the video's own cycle first -> [videos, F, sizes]."""
+    """G' [videos, K + 1, F, sizes], the video's own cycle first -> [videos, F, sizes].
+
+    Attention scores a cycle by its response at each token, by that response's strength over the
+    whole video, and by its rank. It starts out with half on the video's own cycle.
+    """
 
     def __init__(self, settings: Tka, sizes: int) -> None:
         super().__init__()
-        self.mode = settings.fusion
+        self.is_average, k = settings.fusion == "average", settings.neighbours
         self.score = nn.Parameter(torch.zeros(sizes))
-        # Attention starts out on the video's own cycle, so fine-tuning starts near pre-training.
-        self.rank_bias = nn.Parameter(F.pad(torch.tensor([5.0]), (0, settings.k)))
+        self.strength = nn.Parameter(torch.zeros(sizes))
+        self.rank_bias = nn.Parameter(F.pad(torch.tensor([math.log(max(k, 1))]), (0, k)))
+        self.register_load_state_dict_pre_hook(_read_earlier_fusion)
 
-    def forward(self, maps: Tensor, usable: Tensor) -> Tensor:
-        unusable = ~usable[..., None, None]
-        if self.mode == "max":
-            return maps.masked_fill(unusable, -torch.inf).amax(1)
-        scores = (maps @ self.score + self.rank_bias[: maps.shape[1], None])[..., None]
-        scores = scores if self.mode == "attention" else torch.zeros_like(scores)
-        return (scores.masked_fill(unusable, -torch.inf).softmax(1) * maps).sum(1)
+    def forward(self, maps: Tensor, usable: Tensor, mask: Tensor) -> Tensor:
+        return (self.attention(maps, usable, mask)[..., None] * maps).sum(1)
+
+    def attention(self, maps: Tensor, usable: Tensor, mask: Tensor) -> Tensor:
+        """Each cycle's share at each token, [videos, K + 1, F]."""
+        maps, mask = maps.float(), mask[:, None, :, None]
+        power = (maps.square() * mask).sum(2, keepdim=True) / mask.sum(2, keepdim=True)
+        scores = (maps * self.score + (power + 1e-4).log() / 2 * self.strength).sum(3)
+        scores = scores + self.rank_bias[: maps.shape[1], None]
+        scores = torch.zeros_like(scores) if self.is_average else scores
+        return scores.masked_fill(~usable[..., None], -torch.inf).softmax(1)
+
+
+class Retrieved(NamedTuple):
+    """What TKA took from the bank for each video."""
+
+    owners: Tensor  # [videos, K]
+    distances: Tensor  # [videos, K]: infinite where the bank has too few other videos
+    maps: Tensor  # G' [videos, K + 1, F, sizes]
+
+    @property
+    def usable(self) -> Tensor:
+        return F.pad(self.distances.isfinite(), (1, 0), value=True)
+
+
+class Neighbour(NamedTuple):
+    owner: int  # See `owner_number`.
+    distance: float
+    share: float  # of the attention, over the whole video
 
 
 class FcaRac(FirstCycleHead):
     settings: FcaSettings
 
     def __init__(self, settings: FcaSettings, channels: int, grid: int) -> None:
-        super().__init__(settings, channels, grid, inputs=len(settings.kernels))
+        inputs = len(settings.kernels) + (len(_LAGS) + 1 if settings.motion else 0)
+        super().__init__(settings, channels, grid, inputs)
         self.bank = KnowledgeBank(settings.width)
         self.fusion = FeatureFusion(settings.tka, len(settings.kernels))
 
     def relate(self, tokens: Tensor, first: Tensor, batch: Batch) -> Tensor:
-        # In units of the first cycle, a perfect match gives 1 and a pause gives 0.
-        mean = first.mean(1, keepdim=True)
-        tokens = (tokens - mean) / _amplitude(first - mean) * batch.mask[..., None]
-        if not len(self.bank.cycles):
-            return granularity_convolution(tokens, first[:, None], self.settings.kernels)[:, 0]
+        scaled = _in_units_of(first, tokens) * batch.mask[..., None]
+        if len(self.bank.cycles):
+            found = self.retrieve(scaled, first, batch)
+            context = self.fusion(found.maps, found.usable, batch.mask)
+        else:
+            context = granularity_convolution(scaled, first[:, None], self.settings.kernels)[:, 0]
+        if not self.settings.motion:
+            return context
+        return torch.cat([context, motion(scaled, _in_units_of(first, first), batch.mask)], 2)
+
+    def retrieve(self, scaled: Tensor, first: Tensor, batch: Batch) -> Retrieved:
         owners = owner_numbers(batch.samples).to(self.device)
-        neighbours, usable = self.bank(first, owners, self.settings.tka.k)
-        cycles = torch.cat([first[:, None], neighbours], 1)
-        maps = granularity_convolution(tokens, cycles, self.settings.kernels)
-        return self.fusion(maps, F.pad(usable, (1, 0), value=True))
+        distances, places = self.bank(first, owners, self.settings.tka.neighbours)
+        cycles = torch.cat([first[:, None], self.bank.cycles[places]], 1)
+        maps = granularity_convolution(scaled, cycles, self.settings.kernels)
+        return Retrieved(self.bank.owners[places], distances, maps)
+
+    def neighbours(self, sample: Sample) -> list[Neighbour]:
+        """The training videos whose first cycles help to count this one, the nearest first."""
+        if not len(self.bank.cycles):
+            return []
+        batch = Batch.of([sample], self.device)
+        tokens, first = self.encode(batch)
+        found = self.retrieve(_in_units_of(first, tokens), first, batch)
+        shares = self.fusion.attention(found.maps, found.usable, batch.mask).mean(2)[:, 1:]
+        columns = (part[found.usable[:, 1:]].tolist() for part in (*found[:2], shares))
+        return [Neighbour(*row) for row in zip(*columns, strict=True)]
+
+    def supervision(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+        """With `supervise=all`, every labelled cycle is spread evenly over its span."""
+        target, known = super().supervision(sample)
+        if self.settings.supervise == "first":
+            return target, known
+        if sample.cycles is None:
+            return known / SAMPLES_PER_CYCLE, known
+        starts, ends = sample.cycles.T
+        done = ((sample.edges[:, None] - starts) / np.maximum(ends - starts, 1e-6)).clip(0, 1)
+        return np.diff(done.mean(1)) * (sample.count or 0), np.ones_like(known)
+
+    def augment(self, sample: Sample, rng: np.random.Generator) -> Sample:
+        share = self.settings.augment.pause
+        if share and rng.random() < share:
+            sample = paused(sample, rng)
+        # A scrambled cycle would have no neighbours in the bank.
+        return sample if len(self.bank.cycles) else super().augment(sample, rng)
+
+    def own_rates(self) -> Mapping[nn.Module, float]:
+        return {self.fusion: self.settings.tka.attention_lr}
 
     def phases(self) -> list[Phase]:
         tka = self.settings.tka
@@ -112,8 +195,18 @@ class FcaRac(FirstCycleHead):
 
 
 def owner_numbers(samples: Sequence[Sample]) -> Tensor:
-    """A number for each video's file, so that no segment or copy of it retrieves another."""
-    return torch.tensor([xxhash.xxh3_64_intdigest(s.content.encode()) >> 1 for s in samples])
+    return torch.tensor([owner_number(sample.content) for sample in samples])
+
+
+def owner_number(content: str) -> int:
+    """A number for a video's file, so that no segment or copy of it retrieves another."""
+    return xxhash.xxh3_64_intdigest(content.encode()) >> 1
+
+
+def _in_units_of(first: Tensor, tokens: Tensor) -> Tensor:
+    """Measured from the first cycle's mean, by its amplitude, a match gives 1 and a pause 0."""
+    mean = first.mean(1, keepdim=True)
+    return (tokens - mean) / _amplitude(first - mean)
 
 
 def _amplitude(cycles: Tensor) -> Tensor:
@@ -125,3 +218,12 @@ def _resize_bank(bank: KnowledgeBank, state: Mapping[str, Tensor], prefix: str, 
     size = state.get(f"{prefix}cycles", bank.cycles).numel() // bank.cycles.shape[1:].numel()
     bank.cycles = bank.cycles.new_zeros(size, *bank.cycles.shape[1:])
     bank.owners = bank.owners.new_zeros(size)
+
+
+def _read_earlier_fusion(
+    fusion: FeatureFusion, state: dict[str, Tensor], prefix: str, *_: Any
+) -> None:
+    """The runs of 0.1.0 have no `strength`, and with max pooling a bias for each of K ranks."""
+    if f"{prefix}strength" not in state and (bias := state.get(f"{prefix}rank_bias")) is not None:
+        state[f"{prefix}strength"] = torch.zeros_like(fusion.strength)
+        state[f"{prefix}rank_bias"] = bias[: len(fusion.rank_bias)]

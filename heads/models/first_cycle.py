@@ -18,27 +18,29 @@ _FIRST_CYCLE_TARGET = density_target(np.arange(K + 1.0), np.array([[0.0, K]]), 1
 
 
 class PredictionLayers(nn.Module):
-    """Three 1D convolutions with Tanh: [videos, F, n] -> [videos, F].
+    """Three 1D convolutions with Tanh: [videos, F, n] -> the density [videos, F].
 
-    The result is a speed, in units of the first cycle's. It starts out as 1 everywhere, which is
-    the rule "length ÷ first cycle's length".
+    As in the paper, they give it outright. Or they give a speed, in units of the first cycle's,
+    which starts out as 1 everywhere: the rule "length ÷ first cycle's length".
     """
 
-    def __init__(self, inputs: int, dropout: float) -> None:
+    def __init__(self, inputs: int, settings: CycleSettings) -> None:
         super().__init__()
+        self.gives_speed = settings.output == "speed"
         self.hidden = nn.ModuleList(
             nn.Conv1d(width, _HIDDEN, 7, padding=3) for width in (inputs, _HIDDEN)
         )
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = nn.Dropout(settings.dropout)
         self.out = nn.Conv1d(_HIDDEN, 1, 3, padding=1)
         for parameter in self.out.parameters():
             nn.init.zeros_(parameter)
 
-    def forward(self, context: Tensor, mask: Tensor) -> Tensor:
-        hidden, mask = context.mT, mask[:, None]
+    def forward(self, context: Tensor, batch: Batch) -> Tensor:
+        hidden, mask = context.mT, batch.mask[:, None]
         for layer in self.hidden:
             hidden = self.dropout(layer(hidden * mask).tanh())
-        return 1 + self.out(hidden * mask)[:, 0].float()
+        output = self.out(hidden * mask)[:, 0].float()
+        return (1 + output) * spans(batch) if self.gives_speed else output * batch.mask
 
 
 class FirstCycleHead(DensityHead):
@@ -47,7 +49,7 @@ class FirstCycleHead(DensityHead):
     def __init__(self, settings: CycleSettings, channels: int, grid: int, inputs: int) -> None:
         super().__init__(settings, channels, grid)
         self.stem = build_stem(settings, channels, grid)
-        self.predictor = PredictionLayers(inputs, settings.dropout)
+        self.predictor = PredictionLayers(inputs, settings)
 
     @abstractmethod
     def relate(self, tokens: Tensor, first: Tensor, batch: Batch) -> Tensor:
@@ -60,7 +62,7 @@ class FirstCycleHead(DensityHead):
         return tokens, tokens[torch.arange(len(starts))[:, None], starts[:, None] + torch.arange(K)]
 
     def forward(self, batch: Batch) -> Tensor:
-        return self.predictor(self.relate(*self.encode(batch), batch), batch.mask) * spans(batch)
+        return self.predictor(self.relate(*self.encode(batch), batch), batch)
 
     def supervision(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
         """Only the first cycle's density is supervised."""

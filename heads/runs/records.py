@@ -12,7 +12,7 @@ from data.records import Kind, Problem, Video
 from data.store.store import Store
 from data.views import View
 from heads.catalog import plan_of
-from heads.settings import Grid, Settings, recorded, resolve
+from heads.settings import Grid, Settings, as_trained, recorded, resolve
 from heads.splits import Roles
 
 FORMAT = "repcount-run"
@@ -130,13 +130,15 @@ def coarseness(recipe: Recipe) -> list[str]:
     ]
 
 
-def what_changed(old: Recipe, new: Recipe) -> str | None:
+def what_changed(old: Recipe, new: Recipe, finished: bool = True) -> str | None:
     """Say why a run made from `old` is not the one that `new` would make. Names do not count."""
     if old.head != new.head:
         return f"the head is {new.head}, not {old.head}"
-    before = recorded(resolve(old.head, old.settings))  # Settings added since have their defaults.
+    before = recorded(as_trained(old.head, old.settings))
+    # The default of a setting that was added since does not outdate a finished run.
+    accepted = recorded(resolve(old.head, old.settings)) if finished else before
     for name, value in new.settings.items():
-        if value != before[name]:
+        if value not in (before[name], accepted[name]):
             return f"the setting {name} is {value}, not {before[name]}"
     if difference := new.kind.difference(old.kind):
         return f"the features are of another kind ({difference})"

@@ -27,7 +27,7 @@ from heads.runs.folder import (
     weights_name,
 )
 from heads.runs.records import Recipe, RunRecord, coarseness, fingerprint
-from heads.settings import Settings, recorded, resolve
+from heads.settings import Settings, as_trained, recorded, resolve
 
 if TYPE_CHECKING:
     from heads.base import Head
@@ -186,7 +186,7 @@ def open_run(name_or_path: str | Path | None = None, device: str = "auto") -> Ru
             raise PipelineError(f"{folder} is unfinished. Repeat its 'pipeline train' to resume.")
         raise PipelineError(f"{folder}: no run is there. Make one with 'pipeline train'.")
     try:
-        settings = resolve(record.recipe.head, record.recipe.settings)
+        settings = as_trained(record.recipe.head, record.recipe.settings)
     except catalog.UnknownHeadError as error:
         origin = f" It came from the package {record.package}." if record.package else ""
         raise PluginError(

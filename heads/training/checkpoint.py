@@ -55,7 +55,7 @@ def resume(path: Path, recipe: Recipe) -> Checkpoint:
                 group, _, name = key.partition("/")
                 groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
         best, last, optimiser = groups["best"], groups["last"], groups["optimiser"]
-        reason = what_changed(notes.recipe, recipe)
+        reason = what_changed(notes.recipe, recipe, finished=False)
     except (safetensors.SafetensorError, msgspec.DecodeError, KeyError, TypeError, ValueError):
         reason = "its checkpoint is damaged"
     if reason:

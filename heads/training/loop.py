@@ -77,7 +77,8 @@ class Trainer:
         done = len(state.history) - start
         if state.history:
             self.head.load_state_dict(state.last if done else state.best)
-        optimisation = Optimisation(self.head, self.settings, phase.lr, length * self.batches)
+        steps, own_rates = length * self.batches, self.head.own_rates()
+        optimisation = Optimisation(self.head, self.settings, phase.lr, steps, own_rates)
         if done:
             optimisation.restore(state.optimiser, done * self.batches)
         else:

@@ -16,16 +16,26 @@ _NARROWEST_MATRIX = 16
 class Optimisation:
     """AdamW, with Muon for the weight matrices if `muon_lr` is set. `rate` scales both."""
 
-    def __init__(self, head: nn.Module, settings: Settings, rate: float, steps: int) -> None:
+    def __init__(
+        self,
+        head: nn.Module,
+        settings: Settings,
+        rate: float,
+        steps: int,
+        own_rates: Mapping[nn.Module, float] | None = None,
+    ) -> None:
         self.parameters, self.clip_norm = list(head.parameters()), settings.clip_norm
         matrices: list[Tensor] = []
         others: list[Tensor] = []
-        for weight in self.parameters:
+        apart = [(list(part.parameters()), lr) for part, lr in (own_rates or {}).items()]
+        taken = {weight for weights, _ in apart for weight in weights}
+        for weight in (weight for weight in self.parameters if weight not in taken):
             is_matrix = weight.ndim == 2 and min(weight.shape) >= _NARROWEST_MATRIX
             (matrices if is_matrix and settings.muon_lr else others).append(weight)
         optimisers = [
             {"type": "AdamW", "params": others, "lr": rate * settings.lr, "fused": True},
             {"type": "Muon", "params": matrices, "lr": rate * settings.muon_lr, "momentum": 0.9},
+            *({"type": "AdamW", "params": weights, "lr": lr} for weights, lr in apart),
         ]
         self.optimisers = [
             OPTIMIZERS.build(config | {"weight_decay": settings.weight_decay})

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from torch.nn import functional as F
 
 from heads.base import Phase, build_head
 from heads.models import fca, htrm
+from heads.models.augment import paused
 from heads.models.blocks import by_lag
 from heads.models.density import Batch
 from heads.settings import resolve
@@ -129,10 +131,53 @@ def test_the_papers_htrm_loss_is_the_density_mse_and_a_count_alone_still_trains(
 
 
 def test_the_fca_loss_is_the_count_error_plus_alpha_times_the_first_cycles_mse():
-    head, sample = make_head("fca", augment={"scramble": 0}, loss={"density": 10}), make_sample(20)
+    head = make_head("fca", augment={"scramble": 0}, loss={"density": 10}, supervise="first")
+    sample = make_sample(20, cycles=np.array([[0.0, 6], [6, 12], [12, 20]]))
     density = array(head(Batch.of([sample], CPU)))[0]
     expected = abs(density.sum() - 3) / 3 + 10 * np.mean((density[2:6] - FIRST_CYCLE) ** 2)
     assert_close(head.loss([sample], np.random.default_rng(0)), expected)
+
+
+def test_by_default_fca_spreads_every_labelled_cycle_over_its_span():
+    head, cycles = make_head("fca"), np.array([[2.0, 6], [6, 8.5], [11, 12]])
+    target, known = head.supervision(make_sample(13, cycles=cycles))
+    assert known.all() and target == pytest.approx([0, 0, *[0.25] * 4, 0.4, 0.4, 0.2, 0, 0, 1, 0])
+    target, known = head.supervision(make_sample(13))
+    assert np.flatnonzero(known).tolist() == [2, 3, 4, 5] and target[known].tolist() == [0.25] * 4
+
+
+@pytest.mark.parametrize("name", ["fca", "fc-v", "v-v"])
+def test_the_papers_output_knows_nothing_of_the_length_rule(name):
+    sample = make_sample(22)
+    uneven = replace(sample, edges=np.append(sample.edges[:-1], 30))
+    with torch.no_grad():
+        start = build_head(name, resolve(name, {}), 6, 1).eval()(Batch.of([uneven], CPU))
+        head = make_head(name, output=resolve(name, {}, "paper").output)
+        densities = head(Batch.of([sample, uneven], CPU))
+    assert float(start.sum()) == pytest.approx(30 / 4)
+    assert_close(densities[0], array(densities[1]))
+
+
+def test_motion_is_three_distances():
+    tokens, first = torch.randn(9, 5), torch.randn(4, 5)
+    found = fca.motion(tokens[None], first[None], torch.ones(1, 9, dtype=torch.bool))[0]
+    for t in range(2, 7):
+        pairs = [tokens[t + 1] - tokens[t - 1]], [tokens[t + 2] - tokens[t - 2]], first - tokens[t]
+        assert_close(found[t], np.log1p([min(map(np.linalg.norm, gaps)) for gaps in pairs]))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_pause_is_added_between_cycles_and_moves_their_labels_with_them(seed):
+    cycles = np.array([[2.0, 6], [6, 11], [14, 18]])
+    sample = make_sample(20, seed=seed, cycles=cycles)
+    longer = paused(sample, np.random.default_rng(seed))
+    assert longer.tokens == len(longer.features[0]) == len(longer.shown_at[0]) > sample.tokens
+    assert longer.edges.tolist() == list(range(longer.tokens + 1))
+    assert longer.first_token == longer.cycles[0, 0]
+    for before, after in zip(cycles.astype(int), longer.cycles.astype(int), strict=True):
+        assert torch.equal(sample.features[0][slice(*before)], longer.features[0][slice(*after)])
+    trimmed = replace(sample, cycles=np.array([[0.0, 10], [10, 20]]))
+    assert paused(trimmed, np.random.default_rng(seed)) is trimmed
 
 
 def test_granularity_convolution_slides_the_interpolated_cycle_over_the_video():
@@ -155,19 +200,22 @@ def test_granularity_convolution_slides_the_interpolated_cycle_over_the_video():
 def test_the_bank_returns_the_nearest_cycles_of_other_videos(k):
     bank = fca.KnowledgeBank(5)
     bank.cycles, bank.owners = torch.randn(7, 4, 5), torch.tensor([0, 1, 2, 3, 4, 5, 0])
-    cycles, usable = bank(bank.cycles[:1], torch.tensor([0]), k)
+    distances, places = bank(bank.cycles[:1], torch.tensor([0]), k)
     order = sorted(range(1, 6), key=lambda i: np.linalg.norm(bank.cycles[i] - bank.cycles[0]))
-    assert torch.equal(cycles[usable], bank.cycles[order[:k]])
+    assert places[distances.isfinite()].tolist() == order[:k]
 
 
-@pytest.mark.parametrize("mode", ["attention", "average", "max"])
+@pytest.mark.parametrize("mode", ["attention", "average"])
 def test_feature_fusion_pools_over_the_usable_cycles(mode):
     block, maps = make_head("fca", tka={"fusion": mode}).fusion, torch.randn(4, 6, 3)
     usable = array(maps[:3])
-    weights = softmax(usable @ array(block.score) + array(block.rank_bias)[:3, None], axis=0)
-    attended = (weights[..., None] * usable).sum(0)
-    expected = {"attention": attended, "average": usable.mean(0), "max": usable.max(0)}[mode]
-    assert_close(block(maps[None], torch.tensor([[True, True, True, False]]))[0], expected)
+    strength = np.log(np.sqrt((usable[:, :5] ** 2).mean(1))) @ array(block.strength)
+    bias = strength + array(block.rank_bias)[:3]
+    attended = softmax(usable @ array(block.score) + bias[:, None], axis=0)[..., None] * usable
+    expected = attended.sum(0) if mode == "attention" else usable.mean(0)
+    assert_close(
+        block(maps[None], torch.arange(4)[None] < 3, torch.arange(6)[None] < 5)[0], expected
+    )
 
 
 def test_the_terms_of_fc_v_add_up_to_cross_attention():
@@ -234,7 +282,11 @@ def test_a_videos_density_does_not_depend_on_its_batch(name, stem):
         ("fca", {"kernels": [2, 3, 4, 5, 6]}),
         ("fca", {"tka.k": 1}),
         ("fca", {"tka.fusion": "max"}),
+        ("fca", {"tka.fusion": "average"}),
         ("fca", {"loss.density": 0}),
+        ("fca", {"motion": False}),
+        ("fca", {"output": "density"}),
+        ("fca", {"supervise": "first"}),
     ],
 )
 def test_every_ablation_changes_the_loss(name, setting):

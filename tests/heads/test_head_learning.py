@@ -1,10 +1,14 @@
 """Every head learns to count generated features, and counts those of other videos."""
 
+import math
+
 import pytest
 from head_helpers import make_store, make_videos
 
 from heads.evaluation import evaluate
+from heads.prediction import predict
 from heads.request import TrainRequest
+from heads.runs.run import open_run
 from heads.training import train
 
 
@@ -22,3 +26,20 @@ def test_a_head_beats_the_constant_and_the_first_cycle_rule(store, tmp_path, hea
     result = evaluate(tmp_path)
     assert result.mae <= share * result.constant.mae
     assert result.mae <= share * (result.first_cycle_rule or result.constant).mae
+
+
+def test_tka_learns_its_attention_at_the_papers_rate_and_max_pooling_is_its_top_1(
+    trained_project, tmp_path
+):
+    def trained(name, **tka):
+        settings = {"epochs": 2, "batch_size": 2, "width": 64, "tka": {"length": 2} | tka}
+        store, out = str(trained_project / "features.zarr"), tmp_path / name
+        train(TrainRequest(store, "fca", out, preset="paper", settings=settings))
+        run = open_run(out)
+        counts = predict(run, run.open_store(None)).counts.values()
+        return run.head, [count.density.sum() for count in counts]
+
+    (head, ten), (_, one) = trained("ten"), trained("one", k=1)
+    assert trained("max", fusion="max")[1] == one != ten
+    assert head.settings.lr * head.settings.tka.lr == 2e-6
+    assert abs(head.fusion.rank_bias[0].item() - math.log(10)) > 0.01

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import msgspec
 import pytest
 import yaml
 from head_helpers import make_store, make_videos, relabel, small_request
@@ -16,7 +17,9 @@ from heads.evaluation import evaluate
 from heads.freshness import evaluation_freshness, report_freshness, run_freshness
 from heads.report import write_run_report
 from heads.report.stamp import is_report
+from heads.runs.records import what_changed
 from heads.runs.run import open_run
+from heads.settings import recorded, resolve
 from heads.training import train
 
 STORE, RUN = Path("features.zarr"), Path("runs/htrm")
@@ -144,6 +147,16 @@ def test_a_run_of_each_format_version_stays_fresh_with_its_counts(here, version,
     assert found == pytest.approx([row["estimate"] for row in saved["predictions"]], abs=0.01)
     opened = open_run(run)
     assert (opened.record.format_version, opened.pooling(store.kind)) == (version, pooling)
+
+
+def test_an_earlier_fca_run_is_the_head_that_it_was_and_is_not_resumed_as_another():
+    run = open_run(FIXTURES / "run-v1")
+    old = run.record.recipe
+    today = msgspec.structs.replace(old, settings=recorded(resolve("fca", old.settings)))
+    assert not run.settings.motion and today.settings["motion"]
+    assert what_changed(old, today) is None
+    assert what_changed(old, today, finished=False)
+    assert what_changed(old, msgspec.structs.replace(old, settings=recorded(run.settings))) is None
 
 
 def test_a_project_of_the_first_release_still_replaces_its_own_run(project):
