@@ -1,8 +1,8 @@
 """A project's trainings: one after another, or side by side on the GPUs or cores that there are."""
 
 import functools
-from collections.abc import Generator, Sequence
-from contextlib import closing, suppress
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from data.errors import PipelineError, UsageError
@@ -48,20 +48,14 @@ class _Member:
     request: TrainRequest
     workload: Workload
     force: bool
+    threads: int
     neighbours: int = 1  # itself among them
-    threads: int | None = None
 
     def __call__(self, device: str | None = None) -> None:
-        if self.threads:
-            import torch
-
-            # The weights depend on this number, so it is not divided among the neighbours.
-            if torch.get_num_threads() != self.threads:
-                torch.set_num_threads(self.threads)
         request = _with(self.request, {"device": device} if device else {})
         is_resumed = (request.folder / UNFINISHED).exists()
         visits = 0 if is_resumed else self.workload.visits * self.neighbours
-        with pace.timing(self.workload.kind, visits):
+        with pace.timing(self.workload.kind, visits), _on_threads(self.threads):
             train(request, self.force, by_project=True)
 
 
@@ -95,15 +89,12 @@ class Trainings:
                     members[stage] = self._member(stage)
         if len(places := self._places([m.workload for m in members.values()])) < 2:
             return
-        import torch
-
         spare = memory.cache_megabytes() // len(places)
         tasks = {
             stage: replace(
                 member,
                 request=_with(member.request, {"cache_mb": spare} | dict(member.request.settings)),
                 neighbours=len(places),
-                threads=torch.get_num_threads(),
             )
             for stage, member in members.items()
         }
@@ -147,7 +138,17 @@ class Trainings:
         planned = self._planned[stage]
         labels = self.project.opened(planned.spec.dataset).labels
         request = replace(self._request(planned), labels=labels)
-        return _Member(request, self._workload(planned), self.options.force)
+        workload = self._workload(planned)
+        return _Member(request, workload, self.options.force, self._threads(workload))
+
+    def _threads(self, workload: Workload) -> int:
+        """Weights depend on this number, so it must not follow from `jobs` or what is stale."""
+        import torch
+
+        usual = torch.get_num_threads()
+        if workload.is_heavy or len(self._planned) == 1:
+            return usual
+        return max(1, min(usual, cores() // len(self._planned)))
 
     def _workload(self, planned: PlannedRun) -> Workload:
         rows = self._rows(planned.spec.dataset)
@@ -159,6 +160,17 @@ class Trainings:
             return open_store(self.project.opened(dataset).location, spec.labels).videos()
         listed = self.project.source(dataset).rows
         return [row for row in listed if not spec.skip_missing or row.path.exists()]
+
+
+@contextmanager
+def _on_threads(number: int) -> Iterator[None]:
+    import torch
+
+    with ExitStack() as stack:
+        if (before := torch.get_num_threads()) != number:
+            stack.callback(torch.set_num_threads, before)
+            torch.set_num_threads(number)
+        yield
 
 
 def _with(request: TrainRequest, settings: dict[str, object]) -> TrainRequest:

@@ -12,6 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from data.project.project import Project
 from heads.runs.run import open_run
 from heads.settings import resolve
+from heads.stages import run_stages
 from heads.training import train
 from heads.training.optimisation import Optimisation
 from heads.training.sweep import TrainingOptions, Trainings
@@ -60,6 +61,21 @@ def test_how_many_train_at_once(devices, gigabytes, jobs, settings, places, here
     Path("pipeline.yaml").write_text(CONFIG)
     trainings = Trainings(Project(Path("pipeline.yaml")), TrainingOptions(jobs=jobs))
     assert trainings._places([Workload("htrm", resolve("htrm", settings), 100)] * 6) == places
+
+
+@pytest.mark.parametrize(
+    ("jobs", "stem", "threads"), [(1, "light", 2), (None, "light", 2), (1, "paper", 7)]
+)
+def test_a_run_s_threads_follow_from_the_file_alone(jobs, stem, threads, project, monkeypatch):
+    counts, seen = [7], []
+    monkeypatch.setattr("heads.training.sweep.cores", lambda: 7)
+    monkeypatch.setattr("torch.get_num_threads", lambda: counts[-1])
+    monkeypatch.setattr("torch.set_num_threads", counts.append)
+    monkeypatch.setattr("heads.training.sweep.train", lambda *_, **__: seen.append(counts[-1]))
+    Path("pipeline.yaml").write_text(CONFIG.replace("width: 64", f"stem: {stem}"))
+    for stage in run_stages(Project(Path("pipeline.yaml")), jobs=jobs)[::2]:
+        stage.perform()
+    assert seen == [threads] * 3 and counts[-1] == 7
 
 
 def test_curves_are_drawn_whole_on_request_and_change_nothing_else(project, monkeypatch):
