@@ -2,7 +2,8 @@
 
     python benchmarks/parity.py FOLDER_OF_REAL_VIDEOS
 
-Each video gives a quarter of its windows at each scale of the plan `htrm`.
+The limits hold over a whole view, which `--every 1` measures. Fewer windows are quicker, and
+their worst error is higher.
 """
 
 import click
@@ -20,19 +21,27 @@ from extract.engine.lanes import DTYPES, fastest_precision
 @click.command(help=__doc__)
 @click.argument("source", type=click.Path(exists=True))
 @click.option("--videos", default=26, show_default=True)
+@click.option("--every", default=4, show_default=True, help="Take one window in this many.")
 @click.option("--weights", default="imagenet", show_default=True)
-def main(source: str, videos: int, weights: str) -> None:
+def main(source: str, videos: int, every: int, weights: str) -> None:
     cpu, tensors = torch.device("cpu"), load_weights(weights)
-    clips = [[s[::4].clone() for s in htrm_windows(p)] for p in spread_videos(source, videos)]
     exact = ReferenceSwin(tensors, cpu, torch.float32)
-    pairs = [(windows, run_model(exact, windows, 1)) for windows in clips]
-    rows = []
-    for precision in dict.fromkeys(["fp32", fastest_precision(cpu)]):
-        model = VideoSwin(tensors, cpu, DTYPES[precision])
-        found = [errors(run_model(model, windows, 2), truth) for windows, truth in pairs]
-        for name, summary in (("median", np.median), ("worst", np.max)):
-            rows.append([precision, name, *(f"{error:.2g}" for error in summary(found, 0))])
-    click.echo(f"Relative L2 error on {len(clips)} videos")
+    models = {
+        name: VideoSwin(tensors, cpu, DTYPES[name]) for name in ("fp32", fastest_precision(cpu))
+    }
+    found: dict[str, list[list[float]]] = {name: [] for name in models}
+    paths = spread_videos(source, videos)
+    for path in paths:
+        windows = [scale[::every] for scale in htrm_windows(path)]
+        truth = run_model(exact, windows, 1)
+        for name, model in models.items():
+            found[name].append(errors(run_model(model, windows, 2), truth))
+    rows = [
+        [precision, name, *(f"{error:.2g}" for error in summary(by_video, 0))]
+        for precision, by_video in found.items()
+        for name, summary in (("median", np.median), ("worst", np.max))
+    ]
+    click.echo(f"Relative L2 error on {len(paths)} videos, one window in {every}")
     click.echo(table(["precision", "video", "scale 1", "scale 4", "scale 8"], rows))
 
 

@@ -3,7 +3,8 @@
     python benchmarks/speed.py FOLDER_OF_REAL_VIDEOS
 
 mmaction2 is timed on frames that are already decoded, with nothing loaded or written. Its time
-does not depend on the video, so a few videos stand for all, timed between the commands.
+does not depend on the video, so one stands for all. Each command is set beside the mean of
+mmaction2's times just before and just after it, since a shared host's speed drifts.
 """
 
 import shutil
@@ -25,7 +26,7 @@ from measuring import (
 )
 
 from data.support.console import table
-from extract.encoders.swin.layers import Linear
+from extract.encoders.onednn import linear
 from extract.encoders.swin.reference import ReferenceSwin
 from extract.encoders.swin.weights import load_weights
 from extract.engine.lanes import DTYPES, fastest_precision
@@ -36,22 +37,20 @@ CPU = torch.device("cpu")
 def matrix_rate(dtype: torch.dtype) -> float:
     """The best operations a second that oneDNN reaches on a large product."""
     matrix = torch.randn(3072, 3072)
-    product, x = Linear(matrix, matrix[0], dtype), matrix.to(dtype)
+    product, x = linear(matrix, matrix[0], dtype), matrix.to(dtype)
     return 2 * 3072**3 / min(seconds(lambda: product(x)) for _ in range(10))
 
 
 @click.command(help=__doc__)
 @click.argument("source", type=click.Path(exists=True, resolve_path=True))
 @click.option("--videos", default=20, show_default=True)
+@click.option("--fp32-videos", default=20, show_default=True, help="Of those, for fp32.")
 @click.option("--weights", default="imagenet", show_default=True)
-def main(source: str, videos: int, weights: str) -> None:
+def main(source: str, videos: int, fp32_videos: int, weights: str) -> None:
     paths = spread_videos(source, videos)
     tensors, precision = load_weights(weights), fastest_precision(CPU)
     weights = str(Path(weights).absolute()) if Path(weights).is_file() else weights
     scratch = enter_scratch()
-    Path("videos").mkdir()
-    for path in paths:
-        shutil.copy(path, "videos")
 
     exact, cast = (ReferenceSwin(tensors, CPU, t) for t in (torch.float32, DTYPES[precision]))
     windows = htrm_windows(paths[0])
@@ -59,28 +58,34 @@ def main(source: str, videos: int, weights: str) -> None:
         run_model(model, [scale[:2] for scale in windows], 1)
     some = [scale[: len(scale) // 2] for scale in windows]
     best = min((1, 2, 4, 8), key=lambda size: seconds(lambda: run_model(cast, some, size)))
-    plain, autocast, costs = [], [], {}
-    for name in (precision, "fp32", None):
+    plain, autocast, rows = [], [], []
+
+    def time_mmaction2() -> None:
         plain.append(seconds(lambda: run_model(exact, windows, 1)))
         autocast.append(seconds(lambda: run_model(cast, windows, best)))
-        if name and name not in costs:
-            options = "--plan", "htrm", "--weights", weights, "--precision", name, "--device", "cpu"
-            costs[name] = command("extract", "videos", "--store", f"{name}.zarr", *options)
+
+    time_mmaction2()
+    for name, chosen in ({"fp32": paths[:fp32_videos]} | {precision: paths}).items():
+        Path(name).mkdir()
+        for number, path in enumerate(chosen):
+            shutil.copy(path, Path(name, f"{number}{path.suffix}"))
+        options = "--plan", "htrm", "--weights", weights, "--precision", name, "--device", "cpu"
+        cost = command("extract", name, "--store", f"{name}.zarr", *options)
+        time_mmaction2()
+        ratios = [mean(times[-2:]) * len(chosen) / cost.seconds for times in (plain, autocast)]
+        beside = "{:.2f}x mmaction2 in fp32, {:.2f}x under autocast".format(*ratios)
+        rows.append((f"extract, {name}, {len(chosen)} videos", *cost.cells(), beside))
     with swin_lanes(weights, "cpu") as lanes:
         run_encoder(lanes, windows)
         alone = mean(seconds(lambda: run_encoder(lanes, windows)) for _ in range(3))
     rate, reached = matrix_rate(DTYPES[precision]), htrm_operations(tensors) / alone
 
-    ours, fp32 = (costs[name].seconds / len(paths) for name in (precision, "fp32"))
-    rows = [
-        (
-            f"extract, {precision}",
-            *costs[precision].cells(),
-            f"{mean(plain) / ours:.2f}x fp32, {mean(autocast) / ours:.2f}x autocast",
-        ),
-        ("extract, fp32", *costs["fp32"].cells(), f"{mean(plain) / fp32:.2f}x mmaction2 in fp32"),
-        ("mmaction2, fp32, one window a call, a video", f"{mean(plain):.2f}", "", ""),
-        (f"mmaction2, autocast, batch {best}, a video", f"{mean(autocast):.2f}", "", ""),
+    def spread(times: list[float]) -> tuple[str, str, str]:
+        return f"{mean(times):.2f}", "", f"from {min(times):.2f} to {max(times):.2f}"
+
+    rows += [
+        ("mmaction2, fp32, one window a call, a video", *spread(plain)),
+        (f"mmaction2, autocast, batch {best}, a video", *spread(autocast)),
         (
             "the encoder alone, a video",
             f"{alone:.2f}",
@@ -90,7 +95,7 @@ def main(source: str, videos: int, weights: str) -> None:
         ("--help", *command("--help").cells(), ""),
         ("store info", *command("store", "info", "fp32.zarr").cells(), ""),
     ]
-    click.echo(f"{len(paths)} videos, {torch.get_num_threads()} threads, torch {torch.__version__}")
+    click.echo(f"{torch.get_num_threads()} threads, torch {torch.__version__}")
     click.echo(table(["work", "seconds", "peak MB", "beside"], rows))
     scratch.cleanup()
 

@@ -69,3 +69,13 @@ class Encoder(ABC):
             grid=self.grid,
             dense_rate=self.dense_rate,
         )
+
+
+def avoid_cudnn_attention(device: torch.device) -> None:
+    """On an H100, torch would hand attention to cuDNN, which plans each shape in each thread.
+
+    The switch is the whole process's, so it is thrown once: `sdpa_kernel` around each call would
+    let one lane restore it under another. The flash and memory-efficient kernels plan nothing.
+    """
+    if device.type == "cuda":
+        torch.backends.cuda.enable_cudnn_sdp(False)

@@ -14,12 +14,11 @@ from data.errors import PipelineError
 from extract.encoders.base import IMAGENET_SCALING, Encoder, Network
 from extract.encoders.checkpoints import Tensors, fingerprint, first_misfit, hub_file, read_tensors
 from extract.encoders.choice import Choice
-from extract.encoders.onednn import onednn_runs
+from extract.encoders.onednn import Layer, convolution
 
 REPOSITORY = "timm/mobilenetv3_large_100.ra_in1k"
 REVISION = "96f46a1c52932f27492dff66c72378eb99b443a7"
 
-Layer = Callable[[Tensor], Tensor]
 Shapes = Iterator[tuple[str, tuple[int, ...]]]
 
 
@@ -116,15 +115,7 @@ def _convolution(
     gain, shift, mean, variance = (tensors[f"{norm}.{part}"] for part in _NORM)
     scale = gain / (variance + _EPSILON).sqrt()
     weight = tensors[f"{conv}.weight"] * scale[:, None, None, None]
-    weight = weight.to(dtype, memory_format=torch.channels_last)
-    bias = (shift - mean * scale).to(dtype)
-    groups = len(weight) if weight.shape[1] == 1 else 1
-    # Not `conv2d`, which picks another kernel for a small batch: features would depend on it.
-    convolve = torch.mkldnn_convolution if weight.is_cpu and onednn_runs(dtype) else None
-    padding, strides = [weight.shape[-1] // 2] * 2, [stride] * 2
-    if convolve:
-        return lambda x: convolve(x, weight, bias, padding, strides, [1, 1], groups)
-    return lambda x: F.conv2d(x, weight, bias, strides, padding, groups=groups)
+    return convolution(weight, shift - mean * scale, dtype, stride)
 
 
 def _squeeze_and_excite(tensors: Tensors, name: str, dtype: torch.dtype) -> Layer:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from data import limits
 from data.errors import PipelineError
-from extract.encoders.base import Encoder, Network
+from extract.encoders.base import Encoder, Network, avoid_cudnn_attention
 from extract.encoders.checkpoints import Tensors, first_misfit
 
 _LARGEST_PICTURE = 2048
@@ -68,6 +68,7 @@ class ModuleEncoder(Encoder):
             )
 
     def network(self, device: torch.device, dtype: torch.dtype) -> Network:
+        avoid_cudnn_attention(device)
         module = self.module().to(device)
         module.eval()  # Some of mmaction2's return None.
         mean, deviation = torch.tensor(self.scaling, device=device)

@@ -1,12 +1,92 @@
-"""Whether oneDNN's fused kernels can be called on this CPU."""
+"""oneDNN's fused kernels, which torch keeps private, and the public operators in their place.
+
+A private operator is used only after a trial on this machine has given what the public one does.
+"""
+
+import functools
+from collections.abc import Callable
 
 import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+Layer = Callable[[Tensor], Tensor]
+
+_TOLERANCE = 0.02  # relative: above 16 bits' rounding, and far below a wrong result
 
 
-def onednn_runs(dtype: torch.dtype) -> bool:
-    has_avx = torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    if not (has_avx and torch.backends.mkldnn.is_available()):
+def linear(weight: Tensor, bias: Tensor, dtype: torch.dtype, gelu: bool = False) -> Layer:
+    """A frozen linear layer over the rows of a matrix, with GELU after it if asked."""
+    is_fused = weight.is_cpu and _linear_works(dtype)
+    return (_fused_linear if is_fused else _plain_linear)(weight.to(dtype), bias, gelu)
+
+
+def convolution(weight: Tensor, bias: Tensor, dtype: torch.dtype, stride: int) -> Layer:
+    """A frozen convolution with half its kernel as padding, depthwise if its weight is."""
+    is_fused = weight.is_cpu and _convolution_works(dtype)
+    weight = weight.to(dtype, memory_format=torch.channels_last)
+    return (_fused_convolution if is_fused else _plain_convolution)(weight, bias, stride)
+
+
+def _plain_linear(weight: Tensor, bias: Tensor, gelu: bool) -> Layer:
+    product = functools.partial(F.linear, weight=weight, bias=bias.to(weight.dtype))
+    return (lambda x: F.gelu(product(x))) if gelu else product
+
+
+def _fused_linear(weight: Tensor, bias: Tensor, gelu: bool) -> Layer:
+    packed = torch.ops.mkldnn._reorder_linear_weight(weight, 1024)
+    product = torch.ops.mkldnn._linear_pointwise.default
+    after = ("gelu", (), "none") if gelu else ("none", (), "")
+    return lambda x: product(x, packed, bias, *after)
+
+
+def _plain_convolution(weight: Tensor, bias: Tensor, stride: int) -> Layer:
+    (padding, groups), bias = _padding_and_groups(weight), bias.to(weight.dtype)
+    return lambda x: F.conv2d(x, weight, bias, stride, padding, groups=groups)
+
+
+def _fused_convolution(weight: Tensor, bias: Tensor, stride: int) -> Layer:
+    """`conv2d` picks another kernel for a small batch, so features would depend on the batch."""
+    (padding, groups), bias = _padding_and_groups(weight), bias.to(weight.dtype)
+    geometry = [padding] * 2, [stride] * 2, [1, 1]
+    return lambda x: torch.mkldnn_convolution(x, weight, bias, *geometry, groups)
+
+
+def _padding_and_groups(weight: Tensor) -> tuple[int, int]:
+    return weight.shape[-1] // 2, len(weight) if weight.shape[1] == 1 else 1
+
+
+@functools.cache
+def _linear_works(dtype: torch.dtype) -> bool:
+    operands = _waves(24, 32), _waves(48, 32) / 16, _waves(48)
+    return all(_agree(_fused_linear, _plain_linear, dtype, *operands, g) for g in (False, True))
+
+
+@functools.cache
+def _convolution_works(dtype: torch.dtype) -> bool:
+    operands = _waves(2, 8, 8, 16).movedim(3, 1), _waves(16, 1, 3, 3), _waves(16)
+    return _agree(_fused_convolution, _plain_convolution, dtype, *operands, 2)
+
+
+def _agree(
+    fused: Callable[..., Layer],
+    plain: Callable[..., Layer],
+    dtype: torch.dtype,
+    x: Tensor,
+    weight: Tensor,
+    *others: object,
+) -> bool:
+    # Elsewhere oneDNN may answer rightly, but through its slow reference kernels.
+    if not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
         return False
-    if dtype == torch.bfloat16:
-        return torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    return dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_fp16_supported()
+    expected = plain(weight, *others)(x)
+    try:
+        error = fused(weight.to(dtype), *others)(x.to(dtype)) - expected
+    except (AttributeError, RuntimeError, TypeError):  # It is gone, refuses, or has changed.
+        return False
+    return bool(error.norm() < _TOLERANCE * expected.norm())
+
+
+def _waves(*shape: int) -> Tensor:
+    """Varied values that leave the caller's random state alone."""
+    return torch.arange(torch.Size(shape).numel()).square().sin().view(shape)
