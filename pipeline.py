@@ -32,6 +32,7 @@ from extract import cli as extract_cli
 from heads import cli as heads_cli
 from heads.live import cli as live_cli
 from heads.predict_options import counting_options, with_sources_freed
+from heads.proposals import Proposer, proposing
 from heads.review.cli import review_command
 
 if TYPE_CHECKING:
@@ -66,6 +67,7 @@ def predict(
     labels: str | None = None,
     first_cycle: Hint | Sequence[Hint] | None = None,
     first_cycles: AnyPath | None = None,
+    propose_first_cycles: bool = False,
     start: str | int | None = None,
     end: str | int | None = None,
     crop: str | tuple[int, int, int, int] | None = None,
@@ -95,7 +97,7 @@ def predict(
     choices = Choices(first_cycle, first_cycles, start, end, crop)
     if bool(sources) == bool(store):
         raise UsageError("Name videos to count, or a store with --store, but not both.")
-    if store and (choices or encoder or overlay is not None):
+    if store and (choices or propose_first_cycles or encoder or overlay is not None):
         raise UsageError("Hints, parts, encoders and overlays need the videos, not --store.")
     outputs = Outputs.claimed(report, csv, manifest)
     model = open_run(str(run), (device or "auto").split(",")[0])
@@ -105,7 +107,8 @@ def predict(
     dataset = choices.read(sources, videos, only_one)
     illustrate = illustrator(dataset.rows, overlay)
     encoding = encoding_for(model, encoder, str(weights) if weights else None)
-    fresh = Fresh(dataset, model.plan, *encoding, precision, device, fps)
+    propose = Proposer(predict, precision, device, repeats) if propose_first_cycles else None
+    fresh = Fresh(dataset, model.plan, *encoding, precision, device, fps, propose)
     with fresh.features() as found:
         seeing = fresh, illustrate, partial(glimpses, fresh.files)
         return Counting(model, outputs, repeats, corrected, choices.hints, *seeing).of(*found)
@@ -167,8 +170,9 @@ def _stages(project: Project, encoding: dict[str, Any], **training: Any) -> list
     from extract.stages import extraction_stage
     from heads.stages import plans_on, run_stages
 
+    propose = Proposer.given(predict, encoding)
     extracting = [
-        extraction_stage(project, name, plans_on(project, name), encoding)
+        extraction_stage(project, name, plans_on(project, name), encoding, propose)
         for name, spec in project.datasets.items()
         if spec.source
     ]
@@ -197,7 +201,7 @@ def main() -> None:
 
 
 for _command in (
-    *(extract_cli.extract, extract_cli.dataset, data_cli.store, data_cli.init),
+    *(proposing(extract_cli.extract, predict), extract_cli.dataset, data_cli.store, data_cli.init),
     *(heads_cli.train, heads_cli.evaluate, heads_cli.compare, heads_cli.report),
     review_command(predict, _playback, extract_cli.encoder_option, extract_cli.encoder_options),
     *project_commands(status, run, extract_cli.device_options, extract_cli.ray_option),
@@ -222,9 +226,7 @@ def _predict(as_json: bool, **options: Any) -> None:
 
 
 @main.command("demo")
-@click.option(
-    "--out", type=click.Path(path_type=Path), default="demo", help="The folder to work in."
-)
+@click.option("--out", type=click.Path(path_type=Path), default="demo", help="The working folder.")
 @click.option("--weights", default="imagenet", help="imagenet, kinetics400 or a file.")
 @extract_cli.device_options
 @json_option

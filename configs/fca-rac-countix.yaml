@@ -1,10 +1,12 @@
 # The Countix-AV column of FCA-RAC's Table 1. We could not find the authors' first cycles
-# published, so mark your own in datasets/countix-av-first-cycles.csv (video, first_cycle).
+# published, so builtin proposes them, and every score says so. The paper's were marked by people:
+# any that you mark in a table of video and first_cycle take the place of the proposals.
 # Copy this file beside a datasets/ folder, and run: pipeline run fca-rac-countix.yaml
 datasets:
   countix-av:
     source: datasets/countix-av
-    first_cycles: datasets/countix-av-first-cycles.csv
+    propose_first_cycles: true
+    # first_cycles: datasets/countix-av-first-cycles.csv
     skip_missing: true  # Many of its videos have left YouTube.
 
 runs:

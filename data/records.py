@@ -9,6 +9,7 @@ from data.timeline import Timeline
 
 Span = tuple[int, int]
 Crop = tuple[int, int, int, int]  # x, y, width and height, in pixels of the upright picture
+Footage = tuple[str, int, int, Crop | None]  # a file's content, a segment of it, and a region
 
 IMPORTED = "imported"
 
@@ -20,11 +21,25 @@ class Labels(msgspec.Struct, frozen=True, omit_defaults=True):
     action: str | None = None
     group: str | None = None
     draft: bool = False  # Its count and cycles are a prediction that nobody has checked.
+    # What `builtin` proposed, where nobody marked a first cycle. It is empty if it found none.
+    proposed_cycle: Span | None = None
 
     @property
     def truth(self) -> int | None:
         """The count that may be trained on and scored."""
         return None if self.draft else self.count
+
+    @property
+    def is_proposed(self) -> bool:
+        """Whether its first cycle is a proposal, and not a label."""
+        return self.first_cycle is not None and self.first_cycle == self.proposed_cycle
+
+    def with_proposal(self, cycle: Span | None) -> "Labels":
+        """A proposal serves only while no label gives a first cycle."""
+        if self.first_cycle and not self.is_proposed:
+            return self
+        usable = cycle if cycle and cycle[0] < cycle[1] else None
+        return msgspec.structs.replace(self, first_cycle=usable, proposed_cycle=cycle)
 
 
 class Listed(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
@@ -47,7 +62,7 @@ class Video(Listed, frozen=True, omit_defaults=True, kw_only=True):
     labels: Labels = Labels()
 
     @property
-    def footage(self) -> tuple[str, int, int, Crop | None]:
+    def footage(self) -> Footage:
         """What it shows, whatever it is called."""
         return self.content, self.start, self.end, self.crop
 

@@ -8,13 +8,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Protocol
 
-from data.errors import VideoError
+from data.errors import UsageError, VideoError
+from data.filling.proposals import Propose
 from data.records import Crop, Kind, Problem, Video
 from data.sources.rows import Dataset
 from data.store.formats.base import Features
 from data.store.formats.scratch import Scratch
 from data.store.store import Store
-from data.views import CELLS, DENSE, DENSE_GRID
+from data.views import CELLS, CYCLE, DENSE, DENSE_GRID, PLANS
 from extract.encoders.choice import Choice, choose
 from extract.encoders.kinds import kind_beside
 from extract.encoders.published import with_known_kind
@@ -70,6 +71,11 @@ class Fresh:
     precision: str
     device: str | None
     fps: float | None
+    propose: Propose | None = None
+
+    def __post_init__(self) -> None:
+        if self.propose and CYCLE not in PLANS[self.plan]:
+            raise UsageError("This run needs no first cycle. Leave out --propose-first-cycles.")
 
     @cached_property
     def files(self) -> dict[str, Path]:
@@ -93,6 +99,7 @@ class Fresh:
                 grid=None if with_cells else self.grid,
                 extra_views=[CELLS] if with_cells else [],
                 fps=self.fps,
+                propose=self.propose,
                 cache_as=self.precision,
                 encoder=self.encoder,
                 precision=self.precision,

@@ -5,6 +5,7 @@ from typing import Any
 
 from data import defaults
 from data.errors import PipelineError
+from data.filling.proposals import Propose
 from data.project.project import Project
 from data.project.stages import Stage
 from extract.extraction import ExtractRequest, extract, extraction_freshness, extraction_needs
@@ -13,7 +14,11 @@ _FAILURES_SHOWN = 10
 
 
 def extraction_stage(
-    project: Project, dataset: str, plans: Sequence[str], encoding: Mapping[str, Any]
+    project: Project,
+    dataset: str,
+    plans: Sequence[str],
+    encoding: Mapping[str, Any],
+    propose: Propose,
 ) -> Stage:
     spec, store = project.datasets[dataset], project.store(dataset)
 
@@ -26,6 +31,7 @@ def extraction_stage(
             encoder=store.encoder,
             weights=store.weights,
             grid=store.grid,
+            propose=propose if spec.propose_first_cycles else None,
             labels=spec.labels,
             skip_missing=spec.skip_missing,
             prune=True,

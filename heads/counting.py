@@ -74,14 +74,14 @@ class Counting:
         self, store: Store, ids: Sequence[str] | None = None, failed: Sequence[Problem] = ()
     ) -> "Predictions":
         """Count some of a store's videos, or all. An output that fails never costs a count."""
-        from heads.prediction import Predictions, predict
+        from heads.prediction import Predictions, predict, without_first_cycle
         from heads.review.corrected import take_labels
 
         if store.exists():
             videos = None if ids is None else [store.info(name) for name in ids]
             result = predict(self.run, store, videos, self.hints, self.repeats, self.footage)
         else:
-            reason = f"it has no first cycle, which {self.run.name} needs; give --first-cycle A-B"
+            reason = without_first_cycle(self.run)
             result = Predictions([], [Problem(name, reason) for name in ids or ()])
         if ids is None and result.predictions:
             for note in self.run.caveats(store):

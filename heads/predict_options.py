@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from data.support.console import labels_option, stacked
+from heads.proposals import propose_option
 
 PAGE_SUFFIXES = (".html", ".htm")
 _BARE = {"report": "counts.html", "overlay": "."}  # What each means with no value.
@@ -23,6 +24,7 @@ counting_options = stacked(
         multiple=True,
         help="One repetition, as frames (0-35) or times (1s-2.4s). Repeat it for other actions.",
     ),
+    propose_option,
     click.option("--start", metavar="T", help="Count from this frame (120) or time (4s, 0:04)."),
     click.option("--end", metavar="T", help="Count up to this frame or time."),
     crop_option,

@@ -42,6 +42,7 @@ class Prediction(msgspec.Struct, frozen=True):
     sets: list[Set] = []
     subjects: list[Subject] = []  # The fields above describe the first, which is the main one.
     hinted: bool = False  # It was counted with a first cycle.
+    proposed: bool = False  # That cycle was builtin's proposal, not a label.
 
 
 class Predictions(msgspec.Struct, frozen=True, dict=True):
@@ -82,11 +83,12 @@ def predict(
     head, result = run.head, Predictions([], [], str(run.head.device))
     with progress("Counting", len(videos)) as advance:
         for video in videos:
-            is_marked = video.labels.first_cycle not in video.labels.cycles
+            labels = video.labels
+            is_marked = labels.first_cycle not in labels.cycles and not labels.is_proposed
             shown = run.needs_first_cycle or (is_marked if hints is None else bool(hints))
             try:
                 _require_features(run, store, video)
-                marked = hints if isinstance(hints, Sequence) else [video.labels.first_cycle]
+                marked = hints if isinstance(hints, Sequence) else [labels.first_cycle]
                 cycles = hint_times([cycle for cycle in marked if cycle and shown], video)
                 if isinstance(head, DenseHead):
                     found = _subjects(run, store, video, cycles, repeats, footage)
@@ -106,7 +108,14 @@ def _require_features(run: Run, store: Store, video: Video) -> None:
     if reason == NO_FEATURES:
         raise VideoError(f"{reason}; run {extract_command(store, run.plan)}")
     if reason:
-        raise VideoError(f"{reason}, which {run.name} needs; mark one with --first-cycle")
+        raise VideoError(without_first_cycle(run))
+
+
+def without_first_cycle(run: Run) -> str:
+    return (
+        f"it has no first cycle, which {run.name} needs; mark one with --first-cycle A-B, or pass "
+        "--propose-first-cycles if builtin can count the video"
+    )
 
 
 def _subjects(
@@ -171,4 +180,5 @@ def _describe(video: Video, found: list[Found], area: Crop | None, hinted: bool)
         main.sets,
         subjects if main.count else [],
         hinted,
+        hinted and video.labels.is_proposed,
     )

@@ -195,7 +195,8 @@ def usable_of(
     example = f" ({skipped[0].id}: {skipped[0].reason})" if skipped else ""
     raise PipelineError(
         f"{store.location} has nothing {purpose}{example}. Add labelled videos to the manifest, "
-        "with a count and, for the plan fca, a first cycle, and extract again."
+        "with a count and, for the plan fca, a first cycle, and extract again. "
+        "--propose-first-cycles supplies those that nobody marked."
     )
 
 

@@ -141,6 +141,7 @@ def predictions_text(result: "Predictions") -> str:
 
 def _reservations(prediction: "Prediction") -> list[str]:
     doubt = [f"  Doubtful: {prediction.doubt}"] if prediction.doubt else []
+    doubt += ["  Its first cycle was proposed by builtin."] if prediction.proposed else []
     return doubt + [f"  Or {other.count}: {other.reason}" for other in prediction.alternatives]
 
 

@@ -9,6 +9,7 @@ from data.errors import MiscountError, PipelineError, VideoError
 from data.filling.cached import through_cache
 from data.filling.jobs import Encode, Job, Outcome, Wanted, jobs_for
 from data.filling.placing import Placing, never_probe
+from data.filling.proposals import Proposals, awaits_proposal
 from data.filling.remedies import remember
 from data.filling.request import Filled, FillRequest
 from data.filling.survey import Probe
@@ -53,6 +54,10 @@ class Filling:
         self._errors: dict[Key, VideoError] = {}
         self._devices: set[str] = set()
         self._changes: dict[str, Change] = {}
+        self._proposals: Proposals | None = None
+        if request.propose:
+            kept = () if request.replace else self.store.label_set().rows.values()
+            self._proposals = Proposals(request.propose, kept)
 
     def run(self, probe: Probe, start: Start, thorough_probe: Probe | None = None) -> Filled:
         """Store the views that are lacking. Videos that fail are in the result, not raised."""
@@ -80,6 +85,10 @@ class Filling:
         if problems := self._problems(placing):
             return Freshness(
                 "stale", f"{first_few([p.id for p in problems])}: {problems[0].reason}"
+            )
+        if awaiting := self._awaiting(placing):
+            return Freshness(
+                "stale", f"no first cycle is proposed yet for {first_few([*awaiting])}"
             )
         if lacking := self._lacking(placing):
             ids = first_few(sorted({video.id for video in lacking.values()}))
@@ -111,10 +120,23 @@ class Filling:
         guessed = guess * tokens if guess else None if tokens else 0
         videos = counted(len({video.id for video in lacking.values()}), "video")
         work = f"{counted(tokens, 'token')} of {videos}"
+        if awaiting := self._awaiting(placing):
+            work += f", and more once builtin has counted {counted(len(awaiting), 'video')}"
         return Needs(work, guessed if timed is None else timed, size, timed is not None, missing)
 
     def _place(self, probe: Probe, doubted: Collection[str] = ()) -> Placing:
-        return Placing(self.request, self.dataset, self.store, self._views, probe, doubted)
+        placing = Placing(self.request, self.dataset, self.store, self._views, probe, doubted)
+        if self._proposals:
+            placing.take(self._proposals.cycles)
+        return placing
+
+    def _awaiting(self, placing: Placing) -> dict[str, Video]:
+        """The rows whose first cycle is still to be proposed."""
+        return {
+            name: video
+            for name, video in placing.relabelling.accepted.items()
+            if self._proposals and name in placing.survey.found and awaits_proposal(video)
+        }
 
     def _entries(self, placing: Placing) -> dict[str, dict[Key, Video]]:
         """What each row that was found and accepted needs."""
@@ -136,6 +158,10 @@ class Filling:
         """Return the contents whose frames were miscounted."""
         store, miscounted = self.store, set[str]()
         placing.relabel(store.label_set())
+        if self._proposals and (awaiting := self._awaiting(placing)):
+            self._proposals.make(self.dataset, awaiting)
+            placing.take(self._proposals.cycles)
+            placing.relabel(store.label_set())
         lacking = self._lacking(placing)
         # Even an empty shard makes its store, so that all of them can be merged.
         if lacking or (self.request.shard and not store.exists()):
@@ -218,6 +244,7 @@ class Filling:
 
     def _problems(self, placing: Placing) -> list[Problem]:
         reasons: dict[str, object] = dict(placing.relabelling.refused)
+        reasons |= self._proposals.failed if self._proposals else {}
         if self._errors:
             for name, entries in self._entries(placing).items():
                 if failed := [key for key in entries if key in self._errors]:

@@ -1,7 +1,7 @@
 """Finding the content that each row of a source means, since labels belong to content."""
 
 import functools
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,9 +11,9 @@ from data.filling.survey import Length, Probe, survey
 from data.labels.by_name import Namesakes
 from data.labels.ownership import Author, Relabelling
 from data.labels.sources import identify
-from data.records import Video
+from data.records import Footage, Span, Video
 from data.sources.rows import Dataset, Row, normalise_split, resolve
-from data.store.label_log import LabelSet, Revision, fields_of, name_in
+from data.store.label_log import LabelSet, Revision, fields_of, name_in, with_proposal
 from data.store.store import Store
 from data.support.console import log
 from data.support.words import counted
@@ -80,6 +80,13 @@ class Placing:
             self._decided = labels.revisions, revision
         return self._decided[1]
 
+    def take(self, proposals: Mapping[Footage, Span]) -> None:
+        """Give the videos that lack a first cycle those that were proposed."""
+        for name, video in self.videos.items():
+            if video.footage in proposals and not video.labels.proposed_cycle:
+                self.videos[name] = with_proposal(video, proposals[video.footage])
+        self._decided = None
+
     def _is_borne_out(self, key: str, by_name_only: bool) -> bool:
         """Whether this source still has the videos that were recorded under a key."""
         recorded = self._videos_of(Author(self._dataset, key))
@@ -106,7 +113,7 @@ class Placing:
                 continue
             if row.id in own:
                 with suppress(VideoError):
-                    if self._on(row, old) == old:
+                    if with_proposal(self._on(row, old), old.labels.proposed_cycle) == old:
                         continue
             if row.id in own or author.replace or author.prune:
                 corrected.append(row)

@@ -8,6 +8,7 @@ import msgspec
 
 from data import defaults
 from data.errors import UsageError, nearest_hint
+from data.filling.proposals import Propose
 from data.labels.changes import Tally
 from data.records import Problem
 from data.sources.reading import AnyPath
@@ -28,6 +29,7 @@ class FillRequest:
     grid: int | None = None
     videos: AnyPath | None = None
     first_cycles: AnyPath | None = None
+    propose: Propose | None = None  # It is asked for the first cycles that nobody marked.
     labels: str | None = None
     fps: float | None = None
     split: str | None = None

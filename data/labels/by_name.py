@@ -12,7 +12,7 @@ from data.errors import VideoError
 from data.labels.ownership import Author, is_coherent
 from data.records import Listed, Video
 from data.sources.rows import FIELDS, Row, resolve
-from data.store.label_log import Claims, LabelSet, fields_of, with_fields
+from data.store.label_log import Claims, LabelSet, fields_of, with_fields, with_proposal
 
 _REPEATED = re.compile(r"~\d+$")
 # A segment, a crop, and a repeated row's number.
@@ -85,6 +85,7 @@ class LabellingByName:
             )
         said = {name: value for name, (_, value) in author.statement(row, video).items()}
         old, claims, had = same[0], Claims((author.key,)), {}
+        proposal = (old if author.keeps_proposal(video) else video).labels.proposed_cycle
         # A repeated row is a row of its own.
         if is_here and (row.id == old.id or not _REPEATED.search(row.id)):
             video, claims = old, self.result.claims_on(old.id)
@@ -100,7 +101,7 @@ class LabellingByName:
                 "its count would disagree with its cycles in the store; give those too, or erase "
                 "them with a blank cycles column"
             )
-        labelled = with_fields(video, values, draft)
+        labelled = with_proposal(with_fields(video, values, draft), proposal)
         if labelled != old or not is_here:
             # What it erases is its own too, so that the old source does not bring that back.
             changed = {name for name in FIELDS if had.get(name) != values.get(name)}

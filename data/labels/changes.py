@@ -7,6 +7,7 @@ from typing import Literal
 import msgspec
 
 from data.records import Listed, Video
+from data.sources.rows import PROPOSED
 from data.store.label_log import Revision, fields_of
 from data.support.words import counted, first_few
 
@@ -91,4 +92,5 @@ def _compared(video: Video) -> dict[str, object]:
         "crop": video.crop,
         "frame rate": video.fps,
         "draft": "yes" if video.labels.draft else "no",
+        PROPOSED: video.labels.proposed_cycle,
     } | fields_of(video)

@@ -137,4 +137,7 @@ def _cells(row: Listed) -> list[str]:
         return [row.id, split, "(not read)", "", row.source]
     labels = row.labels
     count = shown("count", labels.count) + (" (draft)" if labels.draft else "")
-    return [row.id, split, count, shown("cycles", labels.cycles), row.source]
+    cycles = shown("cycles", labels.cycles)
+    if labels.is_proposed:
+        cycles = f"{shown('first_cycle', labels.first_cycle)} (proposed)"
+    return [row.id, split, count, cycles, row.source]

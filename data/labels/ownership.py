@@ -13,8 +13,16 @@ from msgspec.structs import replace
 from data.errors import VideoError
 from data.labels.changes import shown
 from data.records import Listed, Video
-from data.sources.rows import FIELDS, Dataset, Row
-from data.store.label_log import Claims, LabelSet, fields_of, marker_of, name_in, with_fields
+from data.sources.rows import FIELDS, PROPOSED, Dataset, Row
+from data.store.label_log import (
+    Claims,
+    LabelSet,
+    fields_of,
+    marker_of,
+    name_in,
+    with_fields,
+    with_proposal,
+)
 
 _DRAFTED = ("count", "cycles", "first_cycle")
 _WAYS_OUT = "keep both with --labels NAME, or replace it with --replace"
@@ -38,6 +46,10 @@ class Author:
             for name, claims in labels.claims.items()
             if self.key in claims.row
         }
+
+    def keeps_proposal(self, video: Video) -> bool:
+        """Whether a row leaves the stored proposal of a first cycle as it is."""
+        return not video.labels.proposed_cycle and PROPOSED not in self.dataset.fields
 
     def statement(self, row: Row, video: Video) -> dict[str, tuple[str, Any]]:
         """What a row says, and who says it. A first cycle that nobody marked is not said."""
@@ -115,6 +127,8 @@ class Relabelling:
         if isinstance(old, Video) and not (author.replace or author.prune):
             claims = self._before.claims_on(old.id)
             self._require_footage(row, old, video, claims)
+            if old.footage == video.footage and author.keeps_proposal(video):
+                video = with_proposal(video, old.labels.proposed_cycle)
             if old.content == video.content:
                 values = {n: value for n, value in fields_of(old).items() if getattr(claims, n)}
                 claims = self._settle_drafts(old, video, values, claims, said)

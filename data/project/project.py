@@ -31,6 +31,7 @@ datasets:
     store: features
     # videos: videos               # Where the videos are, if not by the labels.
     # first_cycles: first.csv      # A table of video and first_cycle.
+    # propose_first_cycles: true   # builtin marks one where nobody did.
     # labels: default              # The label set that it fills in its store.
     # skip_missing: true
 
@@ -68,6 +69,7 @@ class DatasetSpec(_Section, frozen=True):
     store: str | None = None
     videos: str | None = None
     first_cycles: str | None = None
+    propose_first_cycles: bool = False
     labels: str | None = None
     fps: Annotated[float, msgspec.Meta(gt=0)] | None = None
     skip_missing: bool = False

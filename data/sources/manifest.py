@@ -23,7 +23,7 @@ from data.sources.positions import (
     parse_seconds,
     parse_yes_or_no,
 )
-from data.sources.rows import FIELDS, SPLITS, Dataset, Row, normalise_split
+from data.sources.rows import FIELDS, PROPOSED, SPLITS, Dataset, Row, normalise_split
 from data.sources.tables import LabelFile, Line, Table, spelling
 from data.support.console import log
 
@@ -36,6 +36,7 @@ _PARSERS: _Parsers = {
     "count": parse_count,
     "cycles": parse_ranges,
     "first_cycle": parse_range,
+    PROPOSED: parse_range,
     "start": parse_position,
     "end": parse_position,
     "crop": parse_crop,
@@ -70,7 +71,7 @@ def read_manifest(file: LabelFile, videos: Path | None = None) -> Dataset | None
         log.info("%s: columns that are not used: %s.", name, ", ".join(unused))
     lines = table.lines(columns)
     rows = _rows(lines, (videos or file.path.parent).absolute(), columns)
-    fields = FIELDS & columns.keys()
+    fields = (FIELDS | {PROPOSED}) & columns.keys()
     if "L1" in columns or repetitions.lists_repetitions(name, columns, lines, rows):
         fields |= {"cycles"}
         rows = rows if "L1" in columns else repetitions.gathered(columns, lines, rows)

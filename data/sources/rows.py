@@ -16,6 +16,7 @@ from data.views import SAMPLES_PER_CYCLE
 
 SPLITS = ("train", "val", "test")
 FIELDS = frozenset({"split", "count", "cycles", "first_cycle", "action", "group"})
+PROPOSED = "proposed_cycle"  # It is no field, since no source owns it: it follows the footage.
 REPAIRABLE = frozenset({"reversed", "empty", "outside", "overlap", "count", "short"})
 _FRAMES_FOR_A_REPETITION = 2  # Away, and back.
 
@@ -42,6 +43,7 @@ class Row:
     count: int | None = None
     cycles: tuple[Range, ...] = ()
     first_cycle: Range | None = None
+    proposed_cycle: Range | None = None
     start: Position | None = None
     end: Position | None = None
     crop: Crop | None = None
@@ -187,6 +189,12 @@ def resolve(
     first_cycle = first_usable(marked)
     if dataset.benchmark and marked and first_cycle != marked[0]:
         quirks.append(f"the first cycle is under {SAMPLES_PER_CYCLE} frames; a later one is marked")
+    proposal = row.proposed_cycle
+    if proposal and not first_cycle:
+        is_none = proposal[0] == proposal[1]
+        proposed = (start, start) if is_none else place("the proposed cycle", proposal, start, end)
+    else:
+        proposed = None
     video = Video(
         id=row.id,
         source=dataset.name,
@@ -203,6 +211,6 @@ def resolve(
             row.action,
             row.group,
             row.draft and count is not None,
-        ),
+        ).with_proposal(proposed),
     )
     return video, quirks

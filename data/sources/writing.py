@@ -22,13 +22,13 @@ from data.sources.exact import exact, protected
 from data.sources.manifest import ACCEPTED, CHECKSUM, ID_SUFFIX
 from data.sources.names import as_posix
 from data.sources.positions import Range, parse_fps
-from data.sources.rows import first_usable, fits, normalise_split
+from data.sources.rows import PROPOSED, first_usable, fits, normalise_split
 from data.support import outputs
 from data.timeline import Timeline
 
 _HEADER = [
     *("video", "split", "count", "cycles", "first_cycle", "start", "end", "crop"),
-    *("action", "group", "draft", "fps", ID_SUFFIX, ACCEPTED),
+    *("action", "group", "draft", PROPOSED, "fps", ID_SUFFIX, ACCEPTED),
 ]
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
 LONGEST_CELL = 32_767  # in a workbook
@@ -103,7 +103,9 @@ def _labels(video: Video, has_range: bool) -> _Cells:
     if labels.count is not None:
         cells["count"] = labels.count
     # Left blank, it follows a correction of the cycles. An empty one says that there is none.
-    if labels.first_cycle != first_usable(labels.cycles):
+    if labels.proposed_cycle:
+        cells[PROPOSED] = ranges_text([labels.proposed_cycle])
+    elif labels.first_cycle != first_usable(labels.cycles):
         cells["first_cycle"] = ranges_text([labels.first_cycle or (video.start, video.start)])
     if has_range or video.n_frames != video.timeline.n_frames:
         cells |= {"start": video.start, "end": video.end}

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from data.records import Labels, Listed, Video
+from data.records import Labels, Listed, Span, Video
 from data.sources.rows import FIELDS, first_usable
 
 Keys = tuple[str, ...]
@@ -156,6 +156,7 @@ def _claims_of(row: Listed, key: str) -> Claims:
     givers: dict[str, Any] = dict.fromkeys(fields_of(row).keys() - {"first_cycle"}, (key,))
     if isinstance(row, Video) and row.labels.first_cycle not in (
         None,
+        row.labels.proposed_cycle,
         first_usable(row.labels.cycles),
     ):
         givers["first_cycle"] = (marker_of(key),)
@@ -168,13 +169,20 @@ def name_in(key: str) -> str:
 
 def fields_of(row: Listed) -> dict[str, Any]:
     """A row's split and labels, without those that are blank."""
-    values = msgspec.structs.asdict(row.labels) if isinstance(row, Video) else {}
+    values = (
+        msgspec.structs.asdict(row.labels.with_proposal(None)) if isinstance(row, Video) else {}
+    )
     values["split"] = row.split
     return {name: v for name, v in values.items() if name in FIELDS and v not in (None, ())}
 
 
 def with_fields(video: Video, values: Mapping[str, Any], draft: bool) -> Video:
-    """Where no first cycle is marked, it follows the cycles."""
+    """Where no first cycle is marked, it follows the cycles, or else the video's proposal."""
     labels = {"first_cycle": first_usable(values.get("cycles", ())), **values}
     split = labels.pop("split", None)
-    return replace(video, split=split, labels=Labels(**labels, draft=draft and "count" in values))
+    laid = Labels(**labels, draft=draft and "count" in values)
+    return replace(video, split=split, labels=laid.with_proposal(video.labels.proposed_cycle))
+
+
+def with_proposal(video: Video, cycle: Span | None) -> Video:
+    return replace(video, labels=video.labels.with_proposal(cycle))

@@ -43,6 +43,7 @@ class Scored(msgspec.Struct, frozen=True):
     fold: int | None = None  # whose weights counted it
     family: str = ""  # its group, or else its file's hash
     footage: str = ""  # the fingerprint of what it shows, by which runs are paired
+    proposed: bool = False  # It was counted with a first cycle that builtin proposed.
 
 
 class Constant(Score, frozen=True):

@@ -125,6 +125,12 @@ class Task:
     def notes(self) -> list[str]:
         chosen = self.selection
         notes = [*self.run.caveats(self.store), *chosen.notices]
+        if proposed := sum(self.hints and video.labels.is_proposed for video in chosen.videos):
+            saw = f" It was trained on {self._builtin_saw} of the videos or their groups."
+            notes.append(
+                f"builtin proposed {proposed} of these {len(chosen.videos)} first cycles, so this "
+                f"score and the rule's partly measure builtin.{saw if self._builtin_saw else ''}"
+            )
         if self._builtin_saw and builtin_pooling(self.store, chosen.videos):
             notes.append(
                 f"builtin was trained on {self._builtin_saw} of these videos, or on their groups. "
@@ -214,6 +220,7 @@ class Task:
             fold=self.selection.folds.get(video.id),
             family=self._family[video.content],
             footage=fingerprint(video.footage),
+            proposed=self.hints and video.labels.is_proposed,
         )
 
     def _score(self, answers: list[Answer]) -> Evaluation:

@@ -11,7 +11,7 @@ from data.grids import pooled_further
 from data.records import Kind, Problem, Video
 from data.store.store import Store
 from data.views import View
-from heads.catalog import plan_of
+from heads.catalog import needs_first_cycle, plan_of
 from heads.settings import Grid, Settings, as_trained, recorded, resolve
 from heads.splits import Roles
 
@@ -30,6 +30,7 @@ class Used(msgspec.Struct, frozen=True):
     group: str | None = None
     fold: int | None = None  # the one that did not see it, counted from 1
     chooses: tuple[int, ...] = ()  # the folds whose checkpoint it chose; it fitted the others
+    proposed: bool = False  # Its first cycle was read, and was builtin's proposal.
 
 
 class Recipe(msgspec.Struct, frozen=True):
@@ -106,8 +107,8 @@ def recipe_for(head: str, settings: Settings, store: Store, roles: Roles) -> Rec
         features = features_fingerprint(video, views)
         fold = next((number for number, ids in seen.items() if video.id not in ids), None)
         chooses = tuple(number for number, ids in choosers.items() if video.id in ids)
-        group = video.labels.group
-        return Used(video.id, role, video.content, features, labels, group, fold, chooses)
+        group, proposed = video.labels.group, needs_first_cycle(head) and video.labels.is_proposed
+        return Used(video.id, role, video.content, features, labels, group, fold, chooses, proposed)
 
     videos = [used(v, "fit") for v in roles.fit] + [used(v, "choose") for v in roles.choose]
     pooling = pooled_further(store.pooling(min(views, key=store.grid)), settings.grid, store.kind)
@@ -130,6 +131,12 @@ def coarseness(recipe: Recipe) -> list[str]:
     ]
 
 
+def proposals_in(recipe: Recipe) -> list[str]:
+    proposed, total = sum(video.proposed for video in recipe.videos), len(recipe.videos)
+    note = f"{proposed} of the run's {total} training videos had a proposed first cycle."
+    return [note] if proposed else []
+
+
 def what_changed(old: Recipe, new: Recipe, finished: bool = True) -> str | None:
     """Say why a run made from `old` is not the one that `new` would make. Names do not count."""
     if old.head != new.head:
@@ -150,7 +157,7 @@ def what_changed(old: Recipe, new: Recipe, finished: bool = True) -> str | None:
         return None
     for fields, arrived, left in (
         (("features",), "is new or replaced", "is no longer trained on"),
-        (("features", "labels"), "has other labels", "has other labels"),
+        (("features", "labels", "proposed"), "has other labels", "has other labels"),
         (("features", "fold"), "is in another fold", "is in another fold"),
         (("features", "role", "chooses"), "has another role", "has another role"),
     ):

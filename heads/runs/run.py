@@ -26,7 +26,7 @@ from heads.runs.folder import (
     runs_under,
     weights_name,
 )
-from heads.runs.records import Recipe, RunRecord, coarseness, fingerprint
+from heads.runs.records import Recipe, RunRecord, coarseness, fingerprint, proposals_in
 from heads.settings import Settings, as_trained, recorded, resolve
 
 if TYPE_CHECKING:
@@ -126,7 +126,8 @@ class Run:
 
     def caveats(self, store: Store) -> list[str]:
         """What to know about its counts of a store that has its views."""
-        notes, trained = coarseness(self.record.recipe), self.record.recipe.pooling
+        recipe = self.record.recipe
+        notes, trained = coarseness(recipe) + proposals_in(recipe), recipe.pooling
         if trained and not self.takes_any_features and set(self.poolings_of(store)) != {trained}:
             notes.append(
                 "This store was pooled by way of other grids than the run's own, so counts may "

@@ -21,6 +21,7 @@ from heads.runs.records import (
     RunRecord,
     coarseness,
     fingerprint,
+    proposals_in,
     recipe_for,
     what_changed,
 )
@@ -101,7 +102,7 @@ def _warn(recipe: Recipe, roles: Roles) -> None:
         log.warning("Skipping %s: %s.", problem.id, problem.reason)
     if len(roles.skipped) > _SKIPPED_SHOWN:
         log.warning("%d videos are skipped in all; run.json lists them.", len(roles.skipped))
-    for notice in (*roles.notices, *coarseness(recipe)):
+    for notice in (*roles.notices, *coarseness(recipe), *proposals_in(recipe)):
         log.warning("%s", notice)
 
 
