@@ -202,7 +202,7 @@ def main() -> None:
 
 for _command in (
     *(proposing(extract_cli.extract, predict), extract_cli.dataset, data_cli.store, data_cli.init),
-    *(heads_cli.train, heads_cli.evaluate, heads_cli.compare, heads_cli.report),
+    *(heads_cli.train, heads_cli.evaluate, heads_cli.compare, heads_cli.report, heads_cli.cost),
     review_command(predict, _playback, extract_cli.encoder_option, extract_cli.encoder_options),
     *project_commands(status, run, extract_cli.device_options, extract_cli.ray_option),
     live_cli.live_command(live, extract_cli.device_options),

@@ -105,3 +105,17 @@ def report(as_json: bool, **options: Any) -> None:
 
     path = write_run_report(**options)
     emit({"report": path}, lines(f"Wrote {path}"), as_json)
+
+
+@click.command()
+@click.argument("runs", nargs=-1, required=True)
+@click.option("--store", help="The store to take a video from.  [default: the run's own]")
+@labels_option
+@click.option("--device", default="auto", help="cpu, cuda or cuda:N.")
+@json_option
+def cost(as_json: bool, **options: Any) -> None:
+    """Give the parameters, operations and latency of runs, or folders of runs."""
+    from heads.report import cost
+
+    result = cost.cost(**options)
+    emit(result, result.describe(), as_json)

@@ -1,16 +1,38 @@
 """Blocks that several heads use. T is the number of tokens of a uniform view, 64."""
 
 import copy
+from abc import abstractmethod
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from data.views import UNIFORM_SAMPLES as T
-from heads.models.density import Batch
+from heads.models.density import Batch, DensityHead
 from heads.recipes import UniformSettings
+from heads.samples import Sample
 
 _START_DENSITY = 0.1
+
+
+class MatrixHead(DensityHead):
+    """A head that counts from learned self-similarity matrices."""
+
+    settings: UniformSettings
+    stem: nn.Module
+
+    @abstractmethod
+    def similarity(self, place: int, tokens: Tensor) -> Tensor | None:
+        """V [videos, T, d] of the scale in that place -> [videos, heads, T, T], or nothing."""
+
+    def matrices(self, sample: Sample) -> dict[int, Tensor]:
+        """For each scale, the mean over the heads, [T, T]."""
+        embedded = embed_scales(self.stem, Batch.of([sample], self.device))
+        return {
+            self.settings.scales[place]: learned[0].float().mean(0)
+            for place, tokens in enumerate(embedded)
+            if (learned := self.similarity(place, tokens)) is not None
+        }
 
 
 class Correlation(nn.Module):

@@ -8,8 +8,15 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from data.views import UNIFORM_SAMPLES as T
-from heads.models.blocks import Correlation, Decoder, attention_matrices, by_lag, embed_scales
-from heads.models.density import Batch, DensityHead
+from heads.models.blocks import (
+    Correlation,
+    Decoder,
+    MatrixHead,
+    attention_matrices,
+    by_lag,
+    embed_scales,
+)
+from heads.models.density import Batch
 from heads.models.stems import build_stem
 from heads.recipes import HtrmSettings
 
@@ -118,7 +125,7 @@ class MultiScaleFusion(nn.Module):
         return matrices + merged.view_as(matrices)
 
 
-class HtrmNet(DensityHead):
+class HtrmNet(MatrixHead):
     def __init__(self, settings: HtrmSettings, channels: int, grid: int) -> None:
         super().__init__(settings, channels, grid)
         self.stem = build_stem(settings, channels, grid, norm=True)
@@ -132,6 +139,10 @@ class HtrmNet(DensityHead):
         scales = zip(self.relations, embed_scales(self.stem, batch), strict=True)
         matrices = torch.stack([relation(tokens) for relation, tokens in scales], 1)
         return self.decoder(self.fusion(matrices).flatten(1, 2))
+
+    def similarity(self, place: int, tokens: Tensor) -> Tensor | None:
+        joint = self.relations[place].similarity
+        return joint(tokens) if isinstance(joint, BiModalSimilarity) else None
 
 
 def _banded(kernel: Tensor, depth: int) -> Tensor:

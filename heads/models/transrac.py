@@ -4,15 +4,22 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from heads.models.blocks import Correlation, Decoder, attention_matrices, by_lag, embed_scales
-from heads.models.density import Batch, DensityHead
+from heads.models.blocks import (
+    Correlation,
+    Decoder,
+    MatrixHead,
+    attention_matrices,
+    by_lag,
+    embed_scales,
+)
+from heads.models.density import Batch
 from heads.models.stems import build_stem
 from heads.recipes import TransRacSettings
 
 _MAPS = 32
 
 
-class TransRac(DensityHead):
+class TransRac(MatrixHead):
     def __init__(self, settings: TransRacSettings, channels: int, grid: int) -> None:
         super().__init__(settings, channels, grid)
         width = settings.width
@@ -23,6 +30,9 @@ class TransRac(DensityHead):
         self.decoder = Decoder(settings, _MAPS, [width, width // 2], positions=True)
 
     def forward(self, batch: Batch) -> Tensor:
-        correlations = [self.correlation(tokens) for tokens in embed_scales(self.stem, batch)]
-        attention = attention_matrices(torch.cat(correlations, 1) * self.scale)
+        scales = enumerate(embed_scales(self.stem, batch))
+        attention = torch.cat([self.similarity(*scale) for scale in scales], 1)
         return self.decoder(F.relu(self.conv(by_lag(attention) if self.by_lag else attention)))
+
+    def similarity(self, place: int, tokens: Tensor) -> Tensor:
+        return attention_matrices(self.correlation(tokens) * self.scale)

@@ -79,9 +79,13 @@ def _busiest(interest: Floats) -> tuple[int, int]:
 def _similarity(features: torch.Tensor, side: int) -> str:
     tokens = features.flatten(1).float()
     tokens = tokens - tokens.mean(0)
-    distances = torch.cdist(tokens, tokens).numpy()
-    low, high = np.quantile(distances, [min(0.02 + 1 / len(tokens), 0.5), 0.98])
-    shades = np.interp(distances, (low, high + 1e-9), (_SHADES - 1, 0)).round().astype(np.uint8)
+    return picture_of(-torch.cdist(tokens, tokens).numpy(), side)
+
+
+def picture_of(matrix: Floats, side: int = _MOST_TOKENS) -> str:
+    """An image's address, bright where a matrix is high. Its diagonal does not set the shades."""
+    low, high = np.quantile(matrix, [0.02, max(0.98 - 1 / len(matrix), 0.5)])
+    shades = np.interp(matrix, (low - 1e-9, high), (0, _SHADES - 1)).round().astype(np.uint8)
     picture, content = Image.fromarray(shades), io.BytesIO()
     picture.thumbnail((side, side), Image.Resampling.BOX)
     picture.putpalette(_PALETTE)

@@ -16,7 +16,7 @@ from data.support.console import printable, progress
 from heads import summaries
 from heads.evaluation import Task
 from heads.prediction import Prediction, Predictions
-from heads.report import cards, charts, pictures, verdicts
+from heads.report import cards, charts, insides, pictures, verdicts
 from heads.report.stamp import contents_for, is_report
 from heads.runs.folder import REPORT
 from heads.runs.run import Run
@@ -85,6 +85,7 @@ def write_run_report(
             **charts.learning_curves(record, task.run.settings.choose_after),
         },
         videos=videos,
+        insides=dict(insides.look_inside(task.run, task.store, rows)),
         worst=[(row, kind) for row, *_, kind in videos[:_WORST] if row.count != row.truth],
         undrawn=[by_id[row.id] for row in rows[_MOST_CARDS:]],
         others=contents.others,
