@@ -3,8 +3,8 @@
     python benchmarks/neighbours.py DATASETS
 
 DATASETS is as for generated.py. Each training video has one of the flaws, or none, and each test
-video is scored with all of them. The head is the paper's, on the light stem and its schedule.
-Every row is fine-tuned from the same pre-training.
+video is scored with all of them. The head is the paper's, on the light stem. Every row is
+fine-tuned from the same pre-training, all but the last for longer and faster than by default.
 """
 
 import hashlib
@@ -33,14 +33,15 @@ from heads.training.loop import Trainer
 
 FLAWS = ("none", "noisy", "unusual")
 AS_PUBLISHED = {"output": "density", "motion": False, "supervise": "first", "augment.pause": 0}
+SCHEDULE = {"tka.length": 0.3, "tka.lr": 1}
 CONTROL = "Fine-tuned on its own cycle alone"
 ROWS: dict[str, dict[str, Any]] = {
     "K = 0": {"tka.k": 0},
     CONTROL: {"tka.k": 1, "tka.attention_lr": 0},
     "K = 1, which is max pooling": {"tka.fusion": "max"},
-    "K = 5": {"tka.k": 5},
     "K = 10": {"tka.k": 10},
     "K = 10, averaged": {"tka.k": 10, "tka.fusion": "average"},
+    "K = 10, on the default schedule": {"tka.k": 10, "tka.length": 0.1, "tka.lr": 0.25},
 }
 
 
@@ -87,7 +88,7 @@ def scores(head: FcaRac, samples: list[Sample]) -> tuple[float, float, float]:
 
 @click.command(help=__doc__)
 @click.argument("datasets", type=click.Path(exists=True, path_type=Path))
-@click.option("--seeds", default=3, show_default=True)
+@click.option("--seeds", default=2, show_default=True)
 @click.option("--set", "pairs", metavar="KEY=VALUE", multiple=True)
 @click.option("--step", default=1, show_default=True, help="Take one video in so many.")
 def main(datasets: Path, seeds: int, pairs: tuple[str, ...], step: int) -> None:
@@ -99,7 +100,7 @@ def main(datasets: Path, seeds: int, pairs: tuple[str, ...], step: int) -> None:
         ]
         found: dict[str, list[Any]] = {row: [] for row in ROWS}
         for seed in range(seeds):
-            settings = AS_PUBLISHED | read_settings(None, pairs) | {"seed": seed}
+            settings = AS_PUBLISHED | SCHEDULE | read_settings(None, pairs) | {"seed": seed}
             for row, head in trained_rows(store, settings).items():
                 found[row].append([scores(head, samples) for samples in tests])
     click.echo(f"{len(tests[0])} videos. MAE ± its deviation over seeds / OBO (own cycle's share)")

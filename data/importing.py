@@ -19,7 +19,7 @@ from data.filling.request import Filled, FillRequest
 from data.records import IMPORTED, Kind
 from data.sources.folders import VIDEO_SUFFIXES
 from data.sources.reading import AnyPath, read_source
-from data.sources.rows import Row
+from data.sources.rows import Dataset, Row
 from data.store.formats.base import Features
 from data.store.store import Store
 from data.support.parallel import in_parallel
@@ -30,7 +30,7 @@ _READERS = 4
 
 
 def import_features(
-    source: AnyPath,
+    source: AnyPath | Dataset,
     store: AnyPath,
     fps: float | None = None,
     plans: Sequence[str] = defaults.PLANS,
@@ -44,9 +44,11 @@ def import_features(
     grid: int | None = None,
 ) -> Filled:
     """Store arrays [frames, g, g, channels], or else [frames, ...]. `encoder` names their maker."""
-    dataset = read_source(source, videos, first_cycles, {_SUFFIX}).with_fps(fps)
+    if not isinstance(source, Dataset):
+        source = read_source(source, videos, first_cycles, {_SUFFIX})
+    dataset = source.with_fps(fps)
     if not any(row.fps or row.fault for row in dataset.rows):
-        raise UsageError(f"{source} gives no frame rate. Pass --fps, or add an fps column.")
+        raise UsageError(f"{dataset.name} gives no frame rate. Pass --fps, or add an fps column.")
     request = FillRequest(
         changed(dataset, rows=_with_arrays(dataset.rows)),
         store,

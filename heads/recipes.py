@@ -135,6 +135,7 @@ class Tka(Section, frozen=True):
     fusion: Literal["attention", "average", "max"] = "attention"
     length: Annotated[float, Meta(gt=0, le=100)] = 0.1  # as a multiple of pre-training's
     lr: Annotated[float, Meta(gt=0, le=100)] = 0.25  # likewise
+    rescale: bool = True  # A neighbour responds in units of its own amplitude, not the video's.
     attention_lr: Share = 0.05  # Not a multiple: at 2e-6, no score could move by over 0.004.
 
     @property
@@ -156,7 +157,10 @@ class FcaSettings(CycleSettings, frozen=True, kw_only=True):
         "paper": _PAPER_CYCLE | _FCA_AS_PUBLISHED | {"tka.attention_lr": 0.01},
         "overfit": _OVERFIT | {"augment.pause": 0},
     }
-    formerly: ClassVar[Mapping[str, Any]] = _FCA_AS_PUBLISHED | {"tka.attention_lr": 0}
+    formerly: ClassVar[Mapping[str, Any]] = _FCA_AS_PUBLISHED | {
+        "tka.rescale": False,
+        "tka.attention_lr": 0,
+    }
 
 
 class Adapt(Section, frozen=True):

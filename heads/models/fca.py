@@ -146,6 +146,9 @@ class FcaRac(FirstCycleHead):
         distances, places = self.bank(first, owners, self.settings.tka.neighbours)
         cycles = torch.cat([first[:, None], self.bank.cycles[places]], 1)
         maps = granularity_convolution(scaled, cycles, self.settings.kernels)
+        if self.settings.tka.rescale:  # So a flawed first cycle does not weaken the others' maps.
+            amplitudes = _amplitude(cycles - cycles.mean(2, keepdim=True))
+            maps = maps * amplitudes[:, :1] / amplitudes
         return Retrieved(self.bank.owners[places], distances, maps)
 
     def neighbours(self, sample: Sample) -> list[Neighbour]:
@@ -210,8 +213,8 @@ def _in_units_of(first: Tensor, tokens: Tensor) -> Tensor:
 
 
 def _amplitude(cycles: Tensor) -> Tensor:
-    """The root mean square length of the tokens of each cycle: [n, k, d] -> [n, 1, 1]."""
-    return (cycles.square().sum(2, keepdim=True).mean(1, keepdim=True) + 1e-3).sqrt()
+    """The root mean square length of the tokens of each cycle: [.., k, d] -> [.., 1, 1]."""
+    return (cycles.square().sum(-1, keepdim=True).mean(-2, keepdim=True) + 1e-3).sqrt()
 
 
 def _resize_bank(bank: KnowledgeBank, state: Mapping[str, Tensor], prefix: str, *_: Any) -> None:

@@ -218,6 +218,19 @@ def test_feature_fusion_pools_over_the_usable_cycles(mode):
     )
 
 
+def test_a_neighbours_map_does_not_depend_on_the_size_of_the_videos_first_cycle():
+    head, batch = make_head("fca"), Batch.of([make_sample(20)], CPU)
+    with torch.no_grad():
+        head.refresh(Phase("tka"), [make_sample(9, seed=1)])
+        tokens, first = head.encode(batch)
+        usual, large = (
+            head.retrieve(fca._in_units_of(cycle, tokens), cycle, batch).maps[0, :, 2:-2]
+            for cycle in (first, 3 * first)
+        )
+    assert array(large[1]) == pytest.approx(array(usual[1]), abs=1e-3)
+    assert array(3 * large[0]) == pytest.approx(array(usual[0]), abs=1e-3)
+
+
 def test_the_terms_of_fc_v_add_up_to_cross_attention():
     head, batch = make_head("fc-v"), Batch.of([make_sample(13)], CPU)
     tokens, first = head.encode(batch)
