@@ -7,6 +7,7 @@ does not depend on the video, so one stands for all. Each command is set beside 
 mmaction2's times just before and just after it, since a shared host's speed drifts.
 """
 
+import functools
 import shutil
 from pathlib import Path
 from statistics import mean
@@ -41,6 +42,15 @@ def matrix_rate(dtype: torch.dtype) -> float:
     return 2 * 3072**3 / min(seconds(lambda: product(x)) for _ in range(10))
 
 
+def seconds_for(model: ReferenceSwin, scale: torch.Tensor, batch: int) -> float:
+    return seconds(lambda: run_model(model, [scale], batch))
+
+
+def best_batch(model: ReferenceSwin, scale: torch.Tensor) -> int:
+    """Each scale gets its own: long windows leave the cache in batches that suit single frames."""
+    return min((1, 2, 4, 8), key=functools.partial(seconds_for, model, scale))
+
+
 @click.command(help=__doc__)
 @click.argument("source", type=click.Path(exists=True, resolve_path=True))
 @click.option("--videos", default=20, show_default=True)
@@ -56,13 +66,12 @@ def main(source: str, videos: int, fp32_videos: int, weights: str) -> None:
     windows = htrm_windows(paths[0])
     for model in (exact, cast):
         run_model(model, [scale[:2] for scale in windows], 1)
-    some = [scale[: len(scale) // 2] for scale in windows]
-    best = min((1, 2, 4, 8), key=lambda size: seconds(lambda: run_model(cast, some, size)))
+    best = [best_batch(cast, scale[: len(scale) // 2]) for scale in windows]
     plain, autocast, rows = [], [], []
 
     def time_mmaction2() -> None:
         plain.append(seconds(lambda: run_model(exact, windows, 1)))
-        autocast.append(seconds(lambda: run_model(cast, windows, best)))
+        autocast.append(sum(map(functools.partial(seconds_for, cast), windows, best)))
 
     time_mmaction2()
     for name, chosen in ({"fp32": paths[:fp32_videos]} | {precision: paths}).items():
@@ -85,7 +94,7 @@ def main(source: str, videos: int, fp32_videos: int, weights: str) -> None:
 
     rows += [
         ("mmaction2, fp32, one window a call, a video", *spread(plain)),
-        (f"mmaction2, autocast, batch {best}, a video", *spread(autocast)),
+        (f"mmaction2, autocast, batches of {best}, a video", *spread(autocast)),
         (
             "the encoder alone, a video",
             f"{alone:.2f}",

@@ -54,7 +54,7 @@ def test_real_frames_match_mmaction2(frames, imagenet):
 
 
 @needs_shared
-@pytest.mark.parametrize(("name", "view", "step"), [("016_shovel", 0, 4), ("092_basketball", 1, 2)])
+@pytest.mark.parametrize(("name", "view", "step"), [("016_shovel", 0, 2), ("092_basketball", 1, 2)])
 def test_the_videos_that_bf16_suits_least_stay_within_the_limit(imagenet, name, view, step):
     clips = htrm_windows(DATASETS / f"quva/videos/{name}.mp4")[view][::step].numpy()
     features = []

@@ -1,4 +1,4 @@
-"""The same kernels for bf16 on a CPU, where torch's would take a third of the time.
+"""Swin's kernels for bf16 on a CPU, where torch's would take a third of the time.
 
 Each loop here makes one pass over memory where torch makes several. Numba compiles them once for
 a machine. It has no bf16, so those travel as uint16: the upper half of a float32.
