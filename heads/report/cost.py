@@ -58,8 +58,8 @@ def cost(
     device: str = "auto",
 ) -> Costs:
     """Measure runs, folders of runs, or `builtin`, by default each on its own store."""
-    named = [run for item in runs for run in runs_under(Path(item).expanduser()) or [item]]
-    opened = (open_run(run, device) for run in named)
+    folders = (Path(item).expanduser() for item in runs)
+    opened = (open_run(run, device) for folder in folders for run in runs_under(folder) or [folder])
     return Costs([_cost_of(run, run.open_store(store, labels)) for run in opened])
 
 
