@@ -163,7 +163,7 @@ def test_predictions_give_each_repetitions_time_in_the_whole_file(project):
     store = make_store(Path("new.zarr"), [segment, unmarked], ["fca"])
     result = json.loads(msgspec.json.encode(predict(open_run("fca"), store)))
     (found,), (failed,) = result.pop("predictions"), result.pop("failed")
-    assert not result and "--first-cycle" in failed["reason"]
+    assert list(result) == ["device"] and "--first-cycle" in failed["reason"]
     times = [time for one in found["repetitions"] for time in (one["start"], one["end"])]
     assert len(times) == 2 * found["count"] > 0 and abs(found["count"] - found["estimate"]) <= 0.5
     assert times == sorted(times) and segment.start / 25 <= times[0] < times[-1] <= whole.end / 25
