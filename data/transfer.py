@@ -60,9 +60,11 @@ def copy_store(
     present = {
         row.split or "" for name in origin.label_sets() for row in origin.rows(name).values()
     }
-    for asked, valid in ((views, {view.name for view in origin.views()}), (splits, present)):
+    stored = {view.name for view in origin.views()}
+    for what, asked, valid in (("view", views, stored), ("split", splits, present)):
         if unknown := sorted(set(asked) - valid):
-            raise UsageError(f"{source} has no '{unknown[0]}'. {nearest_hint(unknown[0], valid)}")
+            hint = nearest_hint(unknown[0], valid - {""})
+            raise UsageError(f"{source} has no {what} '{unknown[0]}'. {hint}")
     poolings = {v: origin.pooling(v) for v in origin.views() if not views or v.name in views}
     if grid and grid > (finest := max(map(origin.grid, poolings), default=grid)):
         raise UsageError(f"{source} has a grid of {finest}, which cannot grow to {grid}.")
