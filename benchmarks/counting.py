@@ -1,6 +1,6 @@
 """Cross-validate the training of `builtin`: the accuracy figures in docs/counting.md.
 
-    python benchmarks/counting.py ../shared/datasets work/
+    python benchmarks/counting.py DATASETS WORK
 
 Each clip is counted by a network that saw neither its group nor any footage made from it, and
 its confidence is calibrated on the other folds. WORK is shared with rebuild.py, and keeps the

@@ -1,4 +1,4 @@
-"""`live` against `predict`, on real clips: python benchmarks/live.py ../shared/datasets
+"""`live` against `predict`, on real clips: python benchmarks/live.py DATASETS
 
 First a seeded sample of the clips, each as it is. Then workouts, joined from them at 720p and
 30 fps, and piped into the command at the pace of a camera.

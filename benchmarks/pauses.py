@@ -2,7 +2,7 @@
 
     python benchmarks/pauses.py DATASETS
 
-DATASETS is as for counting.py. Only RepCount-A's poses are used.
+Of DATASETS, which benchmarks/README.md describes, only RepCount-A's poses are counted.
 """
 
 import re

@@ -1,11 +1,11 @@
 """Run configs/results/real-video.yaml on real clips, so that no row has seen what it scores.
 
-    python benchmarks/real_video.py ../shared/datasets study/ work/networks-1500
+    python benchmarks/real_video.py DATASETS WORK [NETWORKS]
 
 The shipped weights were trained on these clips. So the study takes the UCFRep and QUVA clips of
 one of the corpus's folds, and runs a copy of the package in which `builtin` is the network that
-was kept from that fold. NETWORKS is where benchmarks/rebuild.py left those. Without it, this only
-extracts. Whatever is finished in WORK is not done again.
+was kept from that fold. NETWORKS is where benchmarks/rebuild.py left those, as work/networks-1500.
+Without it, this only extracts. Whatever is finished in WORK is not done again.
 """
 
 import os

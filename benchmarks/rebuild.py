@@ -1,6 +1,6 @@
 """Rebuild the weights of `builtin`, and the record of how they were made.
 
-    python benchmarks/rebuild.py ../shared/datasets work/
+    python benchmarks/rebuild.py DATASETS WORK
 
 WORK keeps the footage, the features and the networks, so only the first run makes them.
 """

@@ -1,6 +1,6 @@
 """Sets and subjects, on real clips that are joined and put side by side.
 
-python benchmarks/scenes.py ../shared/datasets [--seed N] [--videos N] [--work FOLDER]
+python benchmarks/scenes.py DATASETS [--seed N] [--videos N] [--work FOLDER]
 
 Everything goes through `pipeline.predict`, from video files. A folder given as --work keeps them.
 """

@@ -1,5 +1,5 @@
-# The Countix-AV column of FCA-RAC's Table 1. We could not find the authors' first cycles
-# published, so builtin proposes them, and every score says so. The paper's were marked by people:
+# The Countix-AV column of FCA-RAC's Table 1. We know of no published first cycles for
+# it, so builtin proposes them, and every score says so. The paper's were marked by people:
 # any that you mark in a table of video and first_cycle take the place of the proposals.
 # Copy this file beside a datasets/ folder, and run: pipeline run fca-rac-countix.yaml
 datasets:

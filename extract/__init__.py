@@ -1,1 +1,1 @@
-"""Stage one: decoding, Video Swin, and filling a store."""
+"""Stage one: decoding, the frozen encoders, and filling a store."""

@@ -6,21 +6,31 @@ import subprocess
 import sys
 from pathlib import Path
 
+import click
 import numpy as np
 import pytest
 from support import ROOT, ask, features_of, fill, invoke, record, write_video
 
+import pipeline
 from data.project.project import Project
 from data.sources.reading import read_source
 
+PAGES = ["README.md", "CHANGELOG.md", "benchmarks/README.md"]
+PAGES += sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))
+
+
+def text_of(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
 
 def blocks(page, language):
-    found = re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)
+    found = re.findall(rf"```{language}\n(.*?)```", text_of(page), re.S)
     assert found
     return found
 
 
 def test_the_readme(here, imagenet, capsys):
+    """Its `bash` blocks wait for a person, or need more videos, so they are only parsed."""
     for seed, name in enumerate(["workout.mp4", "b.mp4"]):
         write_video(name, 2, seed)
     Path("labels.csv").write_text("video,split,count\nworkout.mp4,train,1\nb.mp4,test,1\n")
@@ -63,12 +73,24 @@ def test_the_example_manifest_and_project(here):
     assert len(Project(Path("pipeline.yaml")).runs) == 7 and len(ask("status")["stages"]) == 23
 
 
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
-)
+@pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
-        assert (page.parent / target).exists()
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text_of(page)):
+        linked = (ROOT / page).parent / target if target else ROOT / page
+        assert linked.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", text_of(linked).lower(), re.M)
+            assert anchor in {re.sub(r"[^\w -]", "", one).replace(" ", "-") for one in headings}
+
+
+def test_every_command_that_is_shown_has_its_options():
+    lines = [line for page in PAGES for line in re.findall(r"^pipeline .*", text_of(page), re.M)]
+    assert lines
+    for line in lines:
+        command, arguments = pipeline.main, shlex.split(line, comments=True)[1:]
+        while isinstance(command, click.Group):
+            command = command.commands[arguments.pop(0)]
+        command.make_context(line, arguments)
 
 
 def test_help_loads_nothing_slow_even_beside_a_users_own_data_folder(here):

@@ -1,1 +1,1 @@
-"""What the shipped weights are trained on."""
+"""Generated trajectories, which the `dense` head is trained on beside real ones."""
