@@ -172,9 +172,9 @@ class Filling:
                     encode = through_cache(encode, kind, self.request.cache_as)
                 tokens = sum(job.tokens for job in jobs)
                 with (
-                    pace.timing(_pace_of(kind), 0 if self.request.cache_as else tokens),
-                    progress("Storing tokens", tokens) as advance,
-                    closing(encode(jobs, advance)) as outcomes,
+                    pace.timing(_pace_of(kind), 0 if self.request.cache_as else tokens) as timed,
+                    progress("Storing tokens", tokens) as shown,
+                    closing(encode(jobs, _both(timed, shown))) as outcomes,
                 ):
                     writers = max(3, allotted_cores() // 4)  # They mostly wait for the disk.
                     for job, error in in_parallel(self._write, outcomes, writers, finish=True):
@@ -292,6 +292,14 @@ class Filling:
             Tally.of(list(self._changes.values())),
             ",".join(sorted(self._devices)) or None,
         )
+
+
+def _both(*advances: Callable[[int], None]) -> Callable[[int], None]:
+    def advance(steps: int) -> None:
+        for one in advances:
+            one(steps)
+
+    return advance
 
 
 def _bytes_of(entries: Iterable[Wanted], kind: Kind) -> int:

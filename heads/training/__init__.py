@@ -1,5 +1,6 @@
 """Bringing a run up to date."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
@@ -51,7 +52,12 @@ def plan_training(request: TrainRequest, store: Store) -> tuple[Settings, Roles,
     return settings, roles, recipe_for(request.head, settings, store, roles)
 
 
-def train(request: TrainRequest, force: bool = False, by_project: bool = False) -> Trained:
+def train(
+    request: TrainRequest,
+    force: bool = False,
+    by_project: bool = False,
+    after_epoch: Callable[[], None] = lambda: None,
+) -> Trained:
     """Train, resume, or leave a fresh run alone.
 
     Only `force` replaces a finished run, except that a project may replace one that a project made.
@@ -68,7 +74,7 @@ def train(request: TrainRequest, force: bool = False, by_project: bool = False) 
         if not force and (record := _fresh_record(folder, recipe, by_project)):
             return _summary(folder, record, "up to date")
         _warn(recipe, roles)
-        record = _train(request, recipe, settings, store, roles, by_project)
+        record = _train(request, recipe, settings, store, roles, by_project, after_epoch)
         return _summary(folder, record, "trained")
 
 
@@ -124,16 +130,17 @@ def _train(
     store: Store,
     roles: Roles,
     by_project: bool,
+    after_epoch: Callable[[], None],
 ) -> RunRecord:
     folder = request.folder
     curves.clear(folder)
     folds, weights = [], {}
     for number, part in enumerate(roles.folds, start=1):
         its_recipe = recipe_for(recipe.head, settings, store, part)
-        fold, best, _ = _fit(request, its_recipe, settings, store, part, number)
+        fold, best, _ = _fit(request, its_recipe, settings, store, part, after_epoch, number)
         weights[run_folder.weights_name(number)] = best
         folds.append(fold)
-    whole, best, last = _fit(request, recipe, settings, store, roles)
+    whole, best, last = _fit(request, recipe, settings, store, roles, after_epoch)
     record = RunRecord(
         store=run_folder.remembered(store.location, folder),
         labels=store.labels,
@@ -157,6 +164,7 @@ def _fit(
     settings: Settings,
     store: Store,
     roles: Roles,
+    after_epoch: Callable[[], None],
     fold: int = 0,
 ) -> tuple[Fold, bytes, bytes]:
     """Train or resume one set of weights. Return how it went, and the best and the last."""
@@ -182,6 +190,7 @@ def _fit(
             state.save(path)
             draw(epoch)
             advance()
+            after_epoch()
     best = save(state.best)
     went = Fold(fingerprint(best), state.best_epoch, state.history, trainer.start)
     return went, best, save(state.last)

@@ -20,7 +20,7 @@ from data.support.words import counted
 from heads.request import TrainRequest
 from heads.runs.folder import UNFINISHED
 from heads.settings import validate
-from heads.training import train
+from heads.training import plan_training, train
 from heads.training.workload import Workload
 
 _WORTHWHILE_CORE_SECONDS = 30  # Each process takes a few to start.
@@ -55,8 +55,8 @@ class _Member:
         request = _with(self.request, {"device": device} if device else {})
         is_resumed = (request.folder / UNFINISHED).exists()
         visits = 0 if is_resumed else self.workload.visits * self.neighbours
-        with pace.timing(self.workload.kind, visits), _on_threads(self.threads):
-            train(request, self.force, by_project=True)
+        with pace.timing(self.workload.kind, visits) as timed, _on_threads(self.threads):
+            train(request, self.force, by_project=True, after_epoch=timed)
 
 
 class Trainings:
@@ -78,7 +78,10 @@ class Trainings:
         dataset = planned.spec.dataset
         store, grid = self.project.opened(dataset), self.project.store(dataset).grid
         neighbours = min(len(self._planned), self.options.jobs or cores())
-        return self._workload(planned).needs(store, grid, neighbours)
+        workload = self._workload(planned)
+        if not self.project.datasets[dataset].source:  # No stage will add what the store lacks.
+            plan_training(self._request(planned), store)
+        return workload.needs(store, grid, neighbours)
 
     def together(self, stages: Sequence[str], keep_going: bool) -> Generator[Outcome, None, None]:
         """Do those of the stages that gain from running side by side."""

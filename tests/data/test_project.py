@@ -148,15 +148,19 @@ def test_a_dry_run_foretells_the_disk_and_the_time_and_names_what_is_missing(pro
     assert not any(one["timed_here"] or one["missing"] for one in guessed.values())
     assert not Path("gym.zarr").exists() and not Path("runs").exists()
 
-    clock = SimpleNamespace(monotonic=itertools.count(0, 40).__next__)  # All work takes 40 s.
+    # All work takes 40 s after its first step, which here is one of a training's two epochs.
+    clock = SimpleNamespace(monotonic=itertools.count(0, 40).__next__)
     monkeypatch.setattr("data.support.pace.time", clock)
     edit("pipeline.yaml", "runs:", "reports: false\nruns:")
+    edit("pipeline.yaml", "epochs: 1,", "epochs: 2,")
     did("ran"), shutil.rmtree("gym.zarr"), Path("0.mp4").unlink()
-    edit("pipeline.yaml", "epochs: 1,", "epochs: 3,")
-    assert [one["seconds"] for one in needs().values()] == pytest.approx([30, 120, 40])
+    edit("pipeline.yaml", "epochs: 2,", "epochs: 6,")
+    extraction, a, b = needs().values()
+    assert extraction["timed_here"] and extraction["seconds"] > 30
+    assert a["seconds"] == pytest.approx(240) and not b["timed_here"]
     monkeypatch.setattr("data.support.files.free_bytes", lambda _: 10)
     text = invoke("run", "--dry-run").stdout
-    assert "Missing: 0.mp4" in text and "there is space for" in text and "3 min" in text
+    assert "Missing: 0.mp4" in text and "there is space for" in text and "4 min" in text
 
 
 @pytest.mark.parametrize("path", ["../out.zarr", "s3://stranger/out.zarr"])
