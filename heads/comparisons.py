@@ -114,8 +114,8 @@ def _notes(result: "Comparison") -> list[str]:
 
 
 def _name(row: "ComparedRuns") -> str:
-    """builtin may have a row for each store."""
-    return f"{BUILTIN} on {row.store}" if row.runs == [BUILTIN] else row.runs[0]
+    """builtin may have a row for each store and split."""
+    return f"{BUILTIN} on {row.store} {row.split}" if row.runs == [BUILTIN] else row.runs[0]
 
 
 def _settings(row: "ComparedRuns") -> list[str]:

@@ -71,8 +71,9 @@ def tabulate(evaluations: Sequence[Evaluation]) -> list[ComparedRuns]:
         groups[key][one.weights] = one  # The same run, named twice, is no more evidence.
     seeds = [list(group.values()) for group in groups.values()]
     counts = [_by_video(group) for group in seeds]
+    counters = [(group[0].run, group[0].store) for group in seeds]
     return [
-        _row(group, evaluations, _difference(counts[place], counts[:place]))
+        _row(group, evaluations, _difference(counts[place], counts[:place], counters))
         for place, group in enumerate(seeds)
     ]
 
@@ -82,10 +83,15 @@ def _by_video(group: list[Evaluation]) -> _ByVideo:
     return {(rows[0].footage or rows[0].id, rows[0].truth): rows for rows in each}
 
 
-def _difference(ours: _ByVideo, earlier: Sequence[_ByVideo]) -> Difference | None:
-    sharing = (place for place, other in enumerate(earlier) if not other.keys().isdisjoint(ours))
-    if (against := next(sharing, None)) is None:
+def _difference(
+    ours: _ByVideo, earlier: Sequence[_ByVideo], counters: Sequence[tuple[str, str]]
+) -> Difference | None:
+    """`counters` has each row's run and store. `builtin` has a row for each set of videos there."""
+    in_common = [len(other.keys() & ours.keys()) for other in earlier]
+    if not (sharing := [place for place, videos in enumerate(in_common) if videos]):
         return None
+    alike = (place for place in sharing if counters[place] == counters[sharing[0]])
+    against = max(alike, key=in_common.__getitem__)
     shared = [video for video in ours if video in earlier[against]]
     (errors, hits), (their_errors, their_hits) = (
         _over_seeds([side[video] for video in shared]) for side in (ours, earlier[against])

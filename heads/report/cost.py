@@ -57,10 +57,13 @@ def cost(
     labels: str | None = None,
     device: str = "auto",
 ) -> Costs:
-    """Measure runs, folders of runs, or `builtin`, by default each on its own store."""
+    """Measure runs and folders of runs, by default each on its own store, and `builtin` beside."""
     folders = (Path(item).expanduser() for item in runs)
-    opened = (open_run(run, device) for folder in folders for run in runs_under(folder) or [folder])
-    return Costs([_cost_of(run, run.open_store(store, labels)) for run in opened])
+    opened = [open_run(run, device) for folder in folders for run in runs_under(folder) or [folder]]
+    trained = [run for run in opened if run.folder] or opened
+    owners = (run if run.folder else trained[0] for run in opened)
+    stores = (owner.open_store(store, labels) for owner in owners)
+    return Costs(list(map(_cost_of, opened, stores)))
 
 
 def multiply_adds(work: Callable[[], object]) -> int:

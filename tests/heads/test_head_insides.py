@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from head_helpers import make_head, make_sample, small_request
+from head_helpers import make_head, make_sample, make_store, make_videos, small_request
 from PIL import Image
 from support import ask
 from torch import nn
@@ -46,6 +46,10 @@ def test_cost_gives_a_row_for_each_run(project):
     assert row["parameters"] == sum(tensor.numel() for tensor in stored.values())
     assert (row["head"], row["tokens"]) == ("htrm", 64) and row["multiply_adds"] > 3 * 64**3
     assert "plan dense" in ask("cost", "builtin", status=1)["error"]
+    Path("features.zarr").rename("moved.zarr")
+    make_store(Path("own.zarr"), make_videos(unsplit=4), ["fca", "dense"])
+    train(small_request(Path("own.zarr"), Path("fca"), "fca", epochs=1))
+    assert [row["run"] for row in ask("cost", "builtin", "fca")["rows"]] == ["builtin", "fca"]
 
 
 @pytest.mark.parametrize("name", ["htrm", "transrac"])

@@ -180,6 +180,15 @@ def test_a_project_saves_its_tables_with_builtin_on_the_runs_own_videos(tally):
     assert float(run["mae_difference"]) == pytest.approx(float(run["mae"]) - float(shipped["mae"]))
 
 
+def test_a_dry_run_says_what_a_store_that_is_used_as_it_is_lacks(tally):
+    Path("pipeline.yaml").write_text(
+        "datasets: {features: {}}\n"
+        "runs: {a: {dataset: features}, b: {dataset: features, head: fca, folds: 10}}\n"
+    )
+    views, groups = ask("run", "--dry-run")["needs"]["missing"]
+    assert "--plan htrm" in views and "in 9 groups" in groups
+
+
 def test_the_real_video_study_is_a_valid_project():
     stages = ask("status", ROOT / "configs/results/real-video.yaml")["stages"]
     assert sum(stage["name"].startswith("train:") for stage in stages) == 3 * 6
@@ -198,6 +207,13 @@ def test_a_difference_pairs_videos_by_footage_and_averages_seeds(project):
     assert (gap.against, gap.videos, gap.obo, gap.obo_interval) == (0, 3, -0.5, (-0.5, -0.5))
     assert gap.mae == pytest.approx(np.mean(errors))
     assert min(errors) - 1e-9 <= gap.mae_interval[0] < gap.mae < gap.mae_interval[1]
+
+
+def test_a_run_is_set_against_the_baseline_s_row_that_has_all_its_videos(project):
+    whole = evaluate("runs/htrm")
+    part = replace(whole, predictions=whole.predictions[:1], inputs="fewer")
+    gap = compare([part, whole, replace(whole, run="other", head="other")]).rows[2].difference
+    assert (gap.against, gap.videos) == (1, 4)
 
 
 def test_the_paired_interval_is_that_of_the_differences_between_groups():
