@@ -35,8 +35,8 @@ class Proposals:
         answers = self._propose(dataclasses.replace(dataset, rows=rows))
         if nothing := [name for name, found in answers.items() if found is None]:
             log.warning(
-                "builtin found no repetition in %s. If there is one, give a count and --replace, "
-                "or to predict --repeats.",
+                "builtin found no repetition in %s. If there is one, pass --repeats to predict, "
+                "or extract with a count and --replace.",
                 first_few(nothing),
             )
         for name, found in answers.items():

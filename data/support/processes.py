@@ -117,7 +117,8 @@ class _Worker:
 def _search_path() -> list[str]:
     """This package may have been found through the working folder, which a worker leaves out."""
     root = str(Path(__file__).parents[2])
-    return [path for path in (sys.path if root in sys.path else [root, *sys.path]) if path]
+    paths = [path for path in sys.path if path and isinstance(path, str)]  # as imports read it
+    return paths if root in paths else [root, *paths]
 
 
 class _Forwarding(logging.Handler):

@@ -52,7 +52,8 @@ def test_failures_of_every_kind_lose_no_other_task(here, caplog):
     assert {"last: In two.", "buggy: ZeroDivisionError: division by zero"} <= {*caplog.messages}
 
 
-def test_after_a_failure_those_under_way_finish_and_no_more_start(here):
+def test_after_a_failure_those_under_way_finish_and_no_more_start(here, monkeypatch):
+    monkeypatch.setattr("sys.path", [*sys.path, here])  # Notebooks append a Path.
     tasks = {"a": Code("wait_for('go')"), "b": Code("open('absent')"), "c": Code("")}
     outcomes = side_by_side(tasks, ["", ""], keep_going=False)
     assert next(outcomes)[0] == "b"
