@@ -53,7 +53,7 @@ def counter(dataset):
         if row.path.exists():
             result.predictions.append(Prediction(row.id, 5, 5, found, 90, sure, None, others))
         else:
-            result.failed.append(Problem(row.id, "the file is missing"))
+            result.failed.append(Problem(row.id, "the video is missing"))
     return result
 
 
@@ -107,7 +107,7 @@ def test_the_page_opens_before_the_drafts_then_puts_the_least_sure_first(served,
         served(table, lambda rows: allowed.wait() and counter(rows)) as address,
         visiting(browser, address.url) as page,
     ):
-        expect(page.locator("#unplayable")).to_contain_text("the file is missing")
+        expect(page.locator("#unplayable")).to_contain_text("the video is missing")
         press(page, "n")
         expect(page.locator("#facts")).to_contain_text("Counting")
         press(page, "Enter")  # There is nothing to accept yet.

@@ -79,7 +79,7 @@ def survey(
             result.found[row.id], result.files[content] = video, (row.path, now)
             result.quirks += [Problem(row.id, row.explain(quirk)) for quirk in quirks]
         except (FileNotFoundError, NotADirectoryError):
-            result.missing[row.id] = row.explain("the file is missing")
+            result.missing[row.id] = row.explain("the video is missing")
         except (OSError, ValueError, VideoError) as error:
             reason = getattr(error, "strerror", None) or error
             result.failed[row.id] = row.explain(reason)

@@ -152,7 +152,7 @@ class Review:
             # A folder's own times change with its list of frames, and cost one look.
             now = row.path.stat().st_mtime_ns if row.path.is_dir() else stamp(row.path)
         except (FileNotFoundError, NotADirectoryError):
-            raise VideoError(row.explain("the file is missing")) from None
+            raise VideoError(row.explain("the video is missing")) from None
         return self._open(row.path, now)
 
     def _placed(self, row: Row) -> Video:

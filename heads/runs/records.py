@@ -156,7 +156,7 @@ def what_changed(old: Recipe, new: Recipe, finished: bool = True) -> str | None:
     if old.videos == new.videos:
         return None
     for fields, arrived, left in (
-        (("features",), "is new or replaced", "is no longer trained on"),
+        (("features",), "is new to training, or replaced", "is no longer trained on"),
         (("features", "labels", "proposed"), "has other labels", "has other labels"),
         (("features", "fold"), "is in another fold", "is in another fold"),
         (("features", "role", "chooses"), "has another role", "has another role"),

@@ -102,6 +102,9 @@ def test_a_copy_keeps_some_views_and_splits_on_a_pooled_grid(here):
     expected = features_of(VIDEOS[3], "dense").astype(float).mean(axis=(1, 2), keepdims=True)
     np.testing.assert_allclose(store.read("3.mp4", "dense").features, expected, atol=2e-3)
     assert "'dense'" in invoke("store", "copy", "a.zarr", "c.h5", "--view", "dens", status=2).stderr
+    fill("unsplit.zarr", [record("a.mp4", split=None)])
+    refused = invoke("store", "copy", "unsplit.zarr", "c.h5", "--split", "test", status=2)
+    assert "no split 'test'. There are none." in refused.stderr
 
 
 def test_a_copy_follows_corrections_but_never_overwrites_its_own(here):

@@ -198,7 +198,10 @@ def test_a_new_training_video_makes_the_run_stale_and_a_new_name_does_not(projec
     store.label([replace(store.info("train/001.mp4"), id="zz.mp4")], dropped=["train/001.mp4"])
     assert states()[0] == "fresh"
     make_store(STORE, [make_video(99, "train")])
-    assert run_freshness(small_request(STORE, RUN)).reason == "train/099.mp4 is new or replaced"
+    assert (
+        run_freshness(small_request(STORE, RUN)).reason
+        == "train/099.mp4 is new to training, or replaced"
+    )
 
 
 def test_asking_what_is_fresh_imports_no_torch(project):
