@@ -14,6 +14,7 @@ from heads.dense.evidence import Window, window_of
 from heads.dense.generated.chance import log_uniform
 from heads.dense.generated.synthetic import generate_clip
 from heads.dense.tokens import EvenTokens
+from heads.dense.variations import alternating, cluttered, reframed, uneven_edges
 from heads.targets import Floats
 
 _BATCH = 4  # examples of one length
@@ -22,6 +23,7 @@ _GENERATED = 0.22  # of the examples
 _CLOCKS = 15, 30  # ticks a second, at which recordings are read
 _GENERATED_TICKS = 1 / 60, 1 / 15, 1 / 15, 1 / 30, 1 / 2  # seconds
 _WHOLE, _TRIMMED, _RETIMED, _JOINED = 0.45, 0.5, 0.5, 0.12  # chances
+_UNEVEN, _ALTERNATING, _CLUTTERED = 0.3, 0.08, 0.3  # likewise
 _SPEEDS = 0.65, 1.5
 _PERIODS = 2.4, 175  # ticks: the network has no others
 _ONCE, _TWICE = 1.2, 1.75  # cycles: a cut between the two has no clear answer
@@ -69,9 +71,10 @@ def _recorded(rng: Generator, recordings: Sequence[Recording]) -> Example | None
     channels = rng.permutation(recording.features.shape[-1])
     channels = channels[: min(round(len(channels) * rng.uniform(0.5, 1)), _MOST_CHANNELS)]
     features, rate, tick = _cut(rng, recording, channels)
+    # Only its own fold's recordings are mixed in, so that a network can be kept from a fold.
+    shape, fold = recording.features.shape[1:], recording.fold
+    kin = [one for one in recordings if one.fold == fold and one.features.shape[1:] == shape]
     if rng.random() < _JOINED:
-        shape, fold = recording.features.shape[1:], recording.fold
-        kin = [one for one in recordings if one.fold == fold and one.features.shape[1:] == shape]
         more_features, more_rate, _ = _cut(rng, _draw(rng, kin), channels)
         features, rate = torch.cat([features, more_features]), np.append(rate, more_rate)
     if len(rate) < _LENGTHS[0]:
@@ -83,9 +86,11 @@ def _recorded(rng: Generator, recordings: Sequence[Recording]) -> Example | None
         rate = np.zeros(ticks)
     elif rate.sum() < _TWICE or not _PERIODS[0] < 1 / np.median(rate[rate > 0]) < _PERIODS[1]:
         return None
+    if rng.random() < _CLUTTERED and (idle := [one for one in kin if not one.done[-1]]):
+        features = cluttered(rng, features, _stretch(rng, _draw(rng, idle), channels, ticks, tick))
     if rng.random() < 0.5:
         features, rate = features.flip(0), rate[::-1].copy()
-    window = window_of(_reframed(rng, features), tick)
+    window = window_of(reframed(rng, features), tick)
     if window.regions is not None:
         window.regions.mul_(float(np.exp(rng.normal(0, _SIZE_SPREAD))))
     return Example(window, rate, recording.fold)
@@ -113,9 +118,24 @@ def _cut(
         ticks = max(1, int((last - first) // stride))
         last = min(last, first + int(ticks * stride))
     span = features[first:last, ..., channels]
-    tokens = EvenTokens(span, np.arange(first, last + 1.0), int(ticks))
-    rate = np.diff(np.interp(tokens.times(0, ticks), np.arange(len(done)), done))
-    return tokens.window(0, ticks), np.where(rate > 1e-6, rate, 0), tick
+    is_uneven = rng.random() < _UNEVEN
+    times = uneven_edges(rng, len(span)) if is_uneven else np.arange(len(span) + 1.0)
+    tokens = EvenTokens(span, times, int(ticks))
+    phase = np.interp(tokens.times(0, ticks), times, done[first : last + 1])
+    cut, rate = tokens.window(0, ticks), np.diff(phase)
+    if rate.any() and rng.random() < _ALTERNATING:
+        cut = alternating(rng, cut, phase[:-1] + rate / 2)
+    return cut, np.where(rate > 1e-6, rate, 0), tick
+
+
+def _stretch(
+    rng: Generator, recording: Recording, channels: np.ndarray, ticks: int, tick: float
+) -> Tensor:
+    """So many ticks of a recording, which is slowed down if it is too short."""
+    tokens = len(recording.features)
+    length = min(tokens, round(ticks * tick / np.diff(recording.edges).mean()) + 1)
+    span = recording.features[rng.integers(tokens - length + 1) :][:length, ..., channels]
+    return EvenTokens(span, np.arange(length + 1.0), ticks).window(0, ticks)
 
 
 def _span(rng: Generator, done: Floats, most: int) -> tuple[int, int]:
@@ -131,16 +151,3 @@ def _span(rng: Generator, done: Floats, most: int) -> tuple[int, int]:
         if stop - start > _LENGTHS[0]:
             return max(start - 1, 0), min(stop, tokens)
     return first, first + max(length, 1)
-
-
-def _reframed(rng: Generator, features: Tensor) -> Tensor:
-    """Now and then the features of a coarser grid, or of a corner of the picture."""
-    side = round(features.shape[1] ** 0.5)
-    framing = rng.choice(["whole", "corner", "pooled"], p=[0.84, 0.1, 0.06])
-    if side < 3 or framing == "whole":
-        return features
-    if framing == "pooled":
-        return features.mean(1, keepdim=True)
-    top, left = rng.integers(2, size=2)
-    grid = features.unflatten(1, (side, side))
-    return grid[:, top : top + side - 1, left : left + side - 1].flatten(1, 2)
