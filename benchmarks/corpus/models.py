@@ -18,7 +18,7 @@ from heads.targets import Floats
 from heads.training.builtin_weights import train_networks
 
 START = Path(__file__).with_name("start.safetensors")  # trained on generated clips alone
-UPDATES = 1500
+UPDATES = 4500
 SEED = 0
 ALL_FOLDS = "all"
 

@@ -1,5 +1,6 @@
 """From each step's probabilities [steps, periods + 1] to one smooth path through the periods."""
 
+import statistics
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +14,8 @@ _BLUR = 2.0  # bins over which a period's probability is gathered
 _POOLING = 0.5  # how far the likeliest period is credited with the others' probability
 _GLIDE, _JUMP, _EDGE = 0.3, 8.0, 1.3  # costs: of one bin, of a sudden change, of a bout's edge
 _SURPRISE = 1e-3  # No step is less likely than this, so that none can overrule the others.
+_FITS = 0.1  # the support that a reading needs in each part of a bout, to hold for all of it
+_SUDDEN = 15  # steps
 _TINY = 1e-300
 _HINT_WIDTH = 0.4  # octaves
 _HINT_SHARES = {1: 1.0, 2: 0.3, 3: 0.05}  # how readily a period gives way to such a multiple
@@ -46,6 +49,20 @@ class PeriodPath:
         for start, stop in self.runs():
             repeating[start:stop] = support[start:stop].mean() >= least
         return replace(self, repeating=repeating)
+
+    def consistent(self) -> "PeriodPath":
+        """Strokes are not counted singly and then in pairs, where one way fits the whole bout."""
+        bins = self.bins.copy()
+        for start, stop in self.runs():
+            best, own = 0.0, bins[start:stop].copy()
+            levels = _octaves_climbed(own)
+            for level in np.unique(levels):
+                moved = own + BINS_PER_OCTAVE * (level - levels)
+                support = PeriodPath(self.probabilities[start:stop], moved, moved >= 0).support()
+                weakest = min(support[levels == part].mean() for part in np.unique(levels))
+                if weakest >= _FITS and support.sum() > best:
+                    best, bins[start:stop] = support.sum(), moved
+        return replace(self, bins=bins)
 
     def favouring(self, octaves: int, odds: float) -> "PeriodPath":
         """The path if periods so many octaves longer had been so many times likelier."""
@@ -84,7 +101,7 @@ def likeliest_path(probabilities: Floats, may_rest: bool = True) -> PeriodPath:
     bins = np.full(len(costs), total.argmin())
     for step in range(len(costs) - 1, 0, -1):
         bins[step - 1] = came_from[step, bins[step]]
-    return PeriodPath(probabilities, bins, bins != rest)
+    return PeriodPath(probabilities, bins, bins != rest).consistent()
 
 
 def with_hint(probabilities: Floats, period: float, marked: NDArray[np.bool_]) -> Floats:
@@ -101,6 +118,16 @@ def with_hint(probabilities: Floats, period: float, marked: NDArray[np.bool_]) -
     moved = probabilities @ np.eye(rest + 1)[heirs]
     moved[marked] = (moved[marked] + _SURPRISE) * np.append(np.exp(nearness - nearness.max()), 0)
     return moved / moved.sum(1, keepdims=True)
+
+
+def _octaves_climbed(bins: NDArray[np.int64]) -> NDArray[np.int64]:
+    """At each step, by sudden changes since the first. A gradual change climbs none."""
+    levels, unwrapped = [0], bins.tolist()[:1]
+    for period in bins.tolist()[1:]:
+        usual = statistics.median(unwrapped[-_SUDDEN:])
+        levels.append(round((period - usual) / BINS_PER_OCTAVE))
+        unwrapped.append(period - BINS_PER_OCTAVE * levels[-1])
+    return np.array(levels)
 
 
 def _bins_apart(bins: int) -> NDArray[np.int64]:

@@ -7,6 +7,7 @@ from heads.targets import Floats
 
 _POSES = 8  # that stand for a repetition
 _NEIGHBOURS = 3  # repetitions on each side of a possible change
+_BRIEFEST = 2.5  # seconds of an action: less is a hand that moves on while it works
 _SAME = 0.7  # the likeness below which two perfectly regular actions differ
 _REGULAR = 0.85  # the likeness that a lone repetition is taken to have to its own kind
 _AKIN = 0.55  # of the likeness within an action, which a later set of it needs
@@ -90,6 +91,9 @@ class Movements:
         return sorted(found)
 
     def _contrast_at(self, first: int, at: int, last: int) -> float:
+        starts, ends = self._spans.T
+        if min(ends[at - 1] - starts[first], ends[last - 1] - starts[at]) < _BRIEFEST:
+            return 0
         before = np.arange(max(first, at - _NEIGHBOURS), at)[:, None]
         after = np.arange(at, min(last, at + _NEIGHBOURS))
         within = min(self._alike[side[:-1], 1].mean() for side in (before, after))
