@@ -1,11 +1,11 @@
 """Run configs/results/real-video.yaml on real clips, so that no row has seen what it scores.
 
-    python benchmarks/real_video.py DATASETS WORK [NETWORKS]
+    python benchmarks/real_video.py DATASETS WORK NETWORKS
 
 The shipped weights were trained on these clips. So the study takes the UCFRep and QUVA clips of
 one of the corpus's folds, and runs a copy of the package in which `builtin` is the network that
-was kept from that fold. NETWORKS is where benchmarks/rebuild.py left those, as work/networks-1500.
-Without it, this only extracts. Whatever is finished in WORK is not done again.
+was kept from that fold. NETWORKS is where benchmarks/rebuild.py left those, as work/networks-1200.
+Whatever is finished in WORK is not done again.
 """
 
 import os
@@ -16,18 +16,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import click
-from corpus.clips import FOLDS, Clip, _group, real_clips
+from corpus.clips import FOLDS, Clip, group_of, real_clips
 from safetensors.torch import load_file, save
 
-from data.project.project import Project
 from data.sources.content import content_hash
 from data.sources.writing import ranges_text
 from data.support.console import show_notices
 from data.support.outputs import as_csv
-from extract.stages import extraction_stage
 from heads.dense.network import SHIPPED_WEIGHTS
 from heads.evaluation.builtin import BUILTIN_VIDEOS, list_videos
-from heads.stages import plans_on
 
 ROOT = Path(__file__).resolve().parents[1]
 CONFIG = ROOT / "configs/results/real-video.yaml"
@@ -39,7 +36,7 @@ def write_manifest(path: Path, clips: Sequence[Clip]) -> None:
     for row in (clip.row for clip in clips):
         marked = ranges_text([row.first_cycle] if row.first_cycle else [])
         labels = row.count, row.start, row.end, ranges_text(row.cycles), marked
-        rows.append([os.path.relpath(row.path, path.parent), _group(row), *labels])
+        rows.append([os.path.relpath(row.path, path.parent), group_of(row), *labels])
     path.write_text(as_csv(rows))
 
 
@@ -63,27 +60,24 @@ def copy_package(work: Path, network: Path, trained_on: Sequence[Clip]) -> Path:
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.argument("datasets", type=click.Path(exists=True, path_type=Path))
 @click.argument("work", type=click.Path(path_type=Path))
-@click.argument("networks", type=click.Path(exists=True, path_type=Path), required=False)
+@click.argument("networks", type=click.Path(exists=True, path_type=Path))
 @click.option("--fold", type=click.IntRange(0, FOLDS - 1), default=0, help="The corpus's.")
 @click.option("--config", type=click.Path(exists=True, path_type=Path), default=CONFIG)
 @click.option("--limit", type=click.IntRange(1), help="Take only so many clips, for a trial.")
 def main(
-    datasets: Path, work: Path, networks: Path | None, fold: int, config: Path, limit: int | None
+    datasets: Path, work: Path, networks: Path, fold: int, config: Path, limit: int | None
 ) -> None:
     show_notices()
     work.mkdir(parents=True, exist_ok=True)
     clips = real_clips(datasets)
     chosen = [clip for clip in clips if clip.fold == fold and clip.dataset in {"UCFRep", "QUVA"}]
     write_manifest(work / "clips.csv", chosen[:limit])
-    project = Project(Path(shutil.copy(config, work / CONFIG.name)))
-    for name in project.datasets:
-        extraction_stage(project, name, plans_on(project, name), {"precision": "bf16"}).perform()
-    if networks:
-        others = [clip for clip in clips if clip.fold != fold]
-        copy = copy_package(work.resolve(), networks / f"{fold}.safetensors", others)
-        command = [sys.executable, str(copy / "pipeline.py"), "run", CONFIG.name, "--keep-going"]
-        # Any process that it starts must import the copy too.
-        sys.exit(subprocess.call(command, cwd=work, env=os.environ | {"PYTHONPATH": str(copy)}))
+    shutil.copy(config, work / CONFIG.name)
+    others = [clip for clip in clips if clip.fold != fold]
+    copy = copy_package(work.resolve(), networks / f"{fold}.safetensors", others)
+    command = [sys.executable, str(copy / "pipeline.py"), "run", CONFIG.name, "--keep-going"]
+    # Any process that it starts must import the copy too.
+    sys.exit(subprocess.call(command, cwd=work, env=os.environ | {"PYTHONPATH": str(copy)}))
 
 
 if __name__ == "__main__":

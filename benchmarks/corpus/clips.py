@@ -61,7 +61,7 @@ def real_clips(datasets: Path) -> list[Clip]:
     listed += [(FITNESS_POSES, row) for row in fitness]
     folds: dict[str, int] = {}
     return [
-        Clip(name, row, folds.setdefault(_group(row), _TURNS[turn % len(_TURNS)]))
+        Clip(name, row, folds.setdefault(group_of(row), _TURNS[turn % len(_TURNS)]))
         for turn, (name, row) in enumerate(listed)
     ]
 
@@ -80,7 +80,7 @@ def _repcount_poses(datasets: Path) -> Iterator[Row]:
             yield replace(row, path=path, fps=rates[row.path.name])
 
 
-def _group(row: Row) -> str:
+def group_of(row: Row) -> str:
     """The labels' own group, or else what in a file's name may stand for one source."""
     ucf_group, quva_action, student = r"(v_\w+_g\d+)_c\d+", r"\d{3}_(\w+)", r"(stu\d+)_\d+"
     named = re.fullmatch(f"{ucf_group}|{quva_action}|{student}", row.path.stem)

@@ -18,7 +18,7 @@ from heads.targets import Floats
 from heads.training.builtin_weights import train_networks
 
 START = Path(__file__).with_name("start.safetensors")  # trained on generated clips alone
-UPDATES = 4500
+UPDATES = 1200  # More fit the few real clips, and count unseen ones worse.
 SEED = 0
 ALL_FOLDS = "all"
 

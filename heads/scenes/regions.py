@@ -23,6 +23,7 @@ _TESTED = 2  # windows
 _MOST_REGIONS = 6
 _APART = 0.35  # Cells that agree more show one subject.
 _TOUCHING = 0.14  # The same, where no stiller cell parts them.
+_PARTED = 0.4  # of the agreement within two sides of the picture, which is too much across them
 _LOUD = 0.05  # of the first region's rhythmic movement, which another needs at the same time
 _CLEAR = 0.25  # of a cell's movement must be rhythmic
 _INSIDE = 0.25  # of the movement at a region's heart, which a cell needs to belong to it
@@ -147,6 +148,21 @@ class Cells:
             islands, _ = ndimage.label(inside.reshape(self.grid, -1), np.ones((3, 3)))
             regions.append(Region(*ndimage.find_objects(islands)[islands.flat[heart] - 1]))
         return regions
+
+    def sides(self) -> dict[int, Region]:
+        """Left and right by their hearts, if some line parts all the rhythm in two. Else none."""
+        strength = self._rhythm * self.clarity.clip(0, 1)
+        columns, best, found = np.arange(self.grid**2) % self.grid, _PARTED, {}
+        for line in range(2, self.grid - 1):
+            weights = strength * [columns < line, columns >= line]
+            (left, across), (_, right) = weights @ self._agreement @ weights.T
+            is_shared = weights.sum(1).min() >= _LOUD * strength.sum()
+            if is_shared and across < best * (left * right) ** 0.5:
+                best = across / (left * right) ** 0.5
+                spans = slice(0, line), slice(line, self.grid)
+                regions = (Region(slice(0, self.grid), span) for span in spans)
+                found = dict(zip(weights.argmax(1).tolist(), regions, strict=True))
+        return dict(sorted(found.items(), key=lambda side: -strength[side[0]]))
 
     def busiest(self, heart: int, other: int) -> tuple[int, int]:
         """The tokens of a stretch in which two cells are both rhythmic. It is enough for a test."""

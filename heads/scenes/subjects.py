@@ -10,7 +10,7 @@ from data.grids import Pooling
 from heads.base import Count
 from heads.scenes.actions import Actions
 from heads.scenes.clips import Clip, Counter, Cue, Span
-from heads.scenes.regions import Box, Cells
+from heads.scenes.regions import Box, Cells, Region
 from heads.scenes.sets import Stretch, joined
 from heads.targets import Floats
 
@@ -21,6 +21,7 @@ _SLIP, _SLIP_RATE = 0.3, 0.05  # cycles in all, or for each one: two rhythms thi
 _MULTIPLES = {1: 0, 2: 0.25, 1 / 2: 0.3, 3: 0.4}  # of a cycle that a hint may mark, and their costs
 _FINEST_GRID = 7
 _SMALL = 0.3  # of the picture
+_WORTH_A_LOOK = 60.0  # seconds: a longer video is not encoded again on a mere chance
 _PLAIN = 0.4  # the clarity of a small region that deserves a closer look
 
 # It encodes a part of the picture by itself, if the video is at hand.
@@ -51,14 +52,14 @@ class Scene:
             return [Found(Box(), whole.stretches(hints))]
         cells = Cells(self.fine.pooled(_FINEST_GRID))
         hearts = self._independent(cells)
-        if len(hearts) < 2:
+        regions = cells.regions(hearts) if hearts[1:] else self._side_by_side(cells)
+        if not regions:
             box = cells.everything().box(cells.grid, [])
             is_plain = cells.clarity[hearts[0]] >= _PLAIN
             return [
                 Found(box, (self._if_small(whole, box) if is_plain else whole).stretches(hints))
             ]
 
-        regions = cells.regions(hearts)
         boxes = [one.box(cells.grid, [r for r in regions if r is not one]) for one in regions]
         subjects = [
             self._closer(box)
@@ -106,6 +107,22 @@ class Scene:
             elif False not in verdicts:
                 kept.append(heart)
         return kept
+
+    def _side_by_side(self, cells: Cells) -> list[Region]:
+        """Two subjects whose hearts alone were too faint or too close, or else none."""
+        if not (sides := cells.sides()):
+            return []
+        regions, spans = list(sides.values()), []
+        shared = cells.clip.tokens(*cells.busiest(*sides))
+        for region in regions:
+            count = self.counter(region.of(shared, self.pooling[-1]), Cue())
+            if not count.whole and np.ptp(self.clip.span) <= _WORTH_A_LOOK:
+                closer = self._closer(region.box(cells.grid, [r for r in regions if r != region]))
+                count = _count(closer) if closer else count
+            if count.whole < 2:
+                return []
+            spans.append(Stretch(count).spans)
+        return regions if _are_two(spans[0], spans[1], is_beside=True) else []
 
     def _if_small(self, whole: Actions, box: Box) -> Actions:
         needs_look = box.area <= _SMALL and not _count(whole).whole
