@@ -11,6 +11,7 @@ from support import ask
 
 from heads.dense.counting import count_repetitions
 from heads.dense.network import load_network
+from heads.dense.path import likeliest_path
 
 FPS = 30
 NETWORK = load_network()
@@ -201,3 +202,11 @@ def test_fine_tuning_learns_that_two_strokes_are_one_repetition(here, with_cycle
     after = ask("evaluate")["predictions"]
     assert [p["count"] for p in before] == [6, 8]
     assert [p["count"] for p in after] == [3, 4]
+
+
+@pytest.mark.parametrize(("rival", "periods"), [(0.3, {12}), (0.01, {12, 18})])
+def test_a_bout_changes_octave_only_where_no_one_reading_fits_it_all(rival, periods):
+    probabilities = np.full((100, 40), 1e-4)
+    probabilities[:60, [12, 18]] = 0.9, 0.1 * rival
+    probabilities[60:, [12, 18]] = rival, 1 - rival
+    assert set(likeliest_path(probabilities).bins[[0, 50, 70, 99]]) == periods

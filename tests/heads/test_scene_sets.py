@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 
 from extract.render.captions import running_count
 from heads.base import Alternative, Count
+from heads.scenes.clips import Clip
+from heads.scenes.regions import Cells
 from heads.scenes.sets import Stretch, describe_subject, joined
 from heads.targets import density_target
 
@@ -52,3 +54,13 @@ def test_actions_keep_their_own_tempo_and_doubts():
     assert [alternative.count for alternative in count.alternatives] == [3 + 4]
     assert running_count(subject.repetitions, 5) == ["2", "(set 1: 2)"]
     assert running_count(subject.repetitions, 7.2) == ["5", "(set 2: 2)"]
+
+
+@pytest.mark.parametrize(("right_period", "line"), [(23, 4), (15, None)])
+def test_a_line_parts_the_picture_only_between_two_rhythms(right_period, line):
+    rng, ticks = np.random.default_rng(0), np.arange(120)[:, None, None, None]
+    periods = np.array([15] * 4 + [right_period] * 2)[:, None]
+    features = np.cos(2 * np.pi * (ticks / periods + rng.random((6, 6, 16)))).astype(np.float32)
+    sides = Cells(Clip(features, np.arange(121) / 15)).sides()
+    columns = sorted((side.columns.start, side.columns.stop) for side in sides.values())
+    assert columns == ([(0, line), (line, 6)] if line else [])
