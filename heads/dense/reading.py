@@ -71,7 +71,9 @@ def read_video(
 def read_rhythms(rhythms: Rhythms, at_least: int = 0) -> Reading:
     """If the video is known to hold some repetitions, they are counted however faint they are."""
     reading = read_along(likeliest_path(rhythms.probabilities).only_clear(_FAINTEST), rhythms)
-    if _is_an_action(reading) and reading.support() >= _CLEAR:
+    # Doubt between strokes and pairs is no doubt about when something repeats.
+    support = reading.support() + max(reading.support(-1), reading.support(1))
+    if _is_an_action(reading) and support >= _CLEAR:
         return reading
     # No part is clear, and a faint rhythm is likelier to last than to come and go.
     throughout = read_throughout(rhythms)

@@ -204,7 +204,7 @@ def test_fine_tuning_learns_that_two_strokes_are_one_repetition(here, with_cycle
     assert [p["count"] for p in after] == [3, 4]
 
 
-@pytest.mark.parametrize(("rival", "periods"), [(0.3, {12}), (0.01, {12, 18})])
+@pytest.mark.parametrize(("rival", "periods"), [(0.3, {12}), (0.15, {12, 18})])
 def test_a_bout_changes_octave_only_where_no_one_reading_fits_it_all(rival, periods):
     probabilities = np.full((100, 40), 1e-4)
     probabilities[:60, [12, 18]] = 0.9, 0.1 * rival
