@@ -52,7 +52,8 @@ class Scene:
             return [Found(Box(), whole.stretches(hints))]
         cells = Cells(self.fine.pooled(_FINEST_GRID))
         hearts = self._independent(cells)
-        regions = cells.regions(hearts) if hearts[1:] else self._side_by_side(cells)
+        closer = functools.cache(self._closer)  # A side may be looked at before it is a subject.
+        regions = cells.regions(hearts) if hearts[1:] else self._side_by_side(cells, closer)
         if not regions:
             box = cells.everything().box(cells.grid, [])
             is_plain = cells.clarity[hearts[0]] >= _PLAIN
@@ -60,10 +61,9 @@ class Scene:
                 Found(box, (self._if_small(whole, box) if is_plain else whole).stretches(hints))
             ]
 
-        boxes = [one.box(cells.grid, [r for r in regions if r is not one]) for one in regions]
+        boxes = _boxes(regions, cells.grid)
         subjects = [
-            self._closer(box)
-            or Actions(self.counter, region.of(cells.clip, self.pooling[-1]), True)
+            closer(box) or Actions(self.counter, region.of(cells.clip, self.pooling[-1]), True)
             for box, region in zip(boxes, regions, strict=True)
         ]
         counts, overall = [_count(subject) for subject in subjects], _count(whole).whole
@@ -108,17 +108,17 @@ class Scene:
                 kept.append(heart)
         return kept
 
-    def _side_by_side(self, cells: Cells) -> list[Region]:
+    def _side_by_side(self, cells: Cells, closer: Callable[[Box], Actions | None]) -> list[Region]:
         """Two subjects whose hearts alone were too faint or too close, or else none."""
         if not (sides := cells.sides()):
             return []
         regions, spans = list(sides.values()), []
         shared = cells.clip.tokens(*cells.busiest(*sides))
-        for region in regions:
+        for region, box in zip(regions, _boxes(regions, cells.grid), strict=True):
             count = self.counter(region.of(shared, self.pooling[-1]), Cue())
             if not count.whole and np.ptp(self.clip.span) <= _WORTH_A_LOOK:
-                closer = self._closer(region.box(cells.grid, [r for r in regions if r != region]))
-                count = _count(closer) if closer else count
+                actions = closer(box)
+                count = _count(actions) if actions else count
             if count.whole < 2:
                 return []
             spans.append(Stretch(count).spans)
@@ -134,6 +134,10 @@ class Scene:
             return None
         actions = Actions(self.counter, clip.pooled(*self.pooling), repeats=False)
         return actions if _count(actions).whole else None
+
+
+def _boxes(regions: list[Region], grid: int) -> list[Box]:
+    return [one.box(grid, [other for other in regions if other is not one]) for one in regions]
 
 
 def _count(actions: Actions) -> Count:
