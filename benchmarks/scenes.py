@@ -31,6 +31,7 @@ from extract.video.probe import probe
 from heads.prediction import Prediction
 from heads.scenes.clips import Cue
 from heads.scenes.subjects import Scene
+from heads.targets import cycles_done
 
 WITH_CYCLES = "ucfrep-sample.csv", "quva"
 OTHERS = "repcount", "countix-sample.csv", "speed-rope.csv", "workouts.csv"
@@ -59,8 +60,7 @@ class Source:
         return cycles[cycles[:, 1] <= LONGEST]
 
     def done_by(self, seconds: float) -> float:
-        starts, ends = self.cycles.T
-        return float(((seconds - starts) / np.maximum(ends - starts, 1e-6)).clip(0, 1).sum())
+        return float(cycles_done(self.cycles, np.array([seconds]))[0])
 
     def pictures(self, seconds: float) -> list[Picture]:
         video, convert = self.video, Converter()

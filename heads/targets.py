@@ -38,3 +38,9 @@ def repetitions_from(density: Floats, edges: Floats, count: int) -> Floats:
     reach = 2.25 * (late - early)
     starts, ends = np.maximum(bounds[:-1], middles - reach), np.minimum(bounds[1:], middles + reach)
     return np.stack([starts, ends], axis=1)
+
+
+def cycles_done(cycles: Floats, times: Floats) -> Floats:
+    """The repetitions that are done by each time, with each spread evenly over its span."""
+    starts, ends = cycles.T
+    return ((times[:, None] - starts) / np.maximum(ends - starts, 1e-6)).clip(0, 1).sum(1)

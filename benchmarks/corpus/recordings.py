@@ -8,9 +8,9 @@ import numpy as np
 from corpus.clips import COUNTIX, NOTHING
 from corpus.features import LIGHT, POSES, Encoded, Real
 from heads.dense.examples import Recording
-from heads.dense.labels import cycles_done, cycles_seen
+from heads.dense.labels import cycles_seen
 from heads.dense.network import PeriodNetwork
-from heads.targets import Floats
+from heads.targets import Floats, cycles_done
 
 # The share of the recorded examples that each kind makes up.
 _SHARES = {

@@ -8,12 +8,12 @@ from torch import Tensor
 
 from heads.base import Count, Head
 from heads.dense.counting import count_repetitions
-from heads.dense.labels import cycles_done, cycles_seen
+from heads.dense.labels import cycles_seen
 from heads.dense.network import load_network, period_loss
 from heads.dense.scoring import WINDOW, clocks_of, steps_in, window_scores
 from heads.samples import Sample
 from heads.settings import Settings
-from heads.targets import Floats
+from heads.targets import Floats, cycles_done
 
 
 class DenseHead(Head):

@@ -1,4 +1,4 @@
-"""From a video's labels to the repetitions that are done by each time."""
+"""Where in time to lay a count that comes with no cycles."""
 
 import numpy as np
 
@@ -6,11 +6,6 @@ from heads.dense.counting import count_repetitions
 from heads.dense.network import PeriodNetwork
 from heads.samples import Sample
 from heads.targets import Floats
-
-
-def cycles_done(cycles: Floats, times: Floats) -> Floats:
-    starts, ends = cycles.T
-    return ((times[:, None] - starts) / np.maximum(ends - starts, 1e-6)).clip(0, 1).sum(1)
 
 
 def cycles_seen(network: PeriodNetwork, sample: Sample) -> Floats:

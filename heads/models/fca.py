@@ -20,6 +20,7 @@ from heads.models.density import Batch
 from heads.models.first_cycle import FirstCycleHead
 from heads.recipes import FcaSettings, Tka
 from heads.samples import Sample
+from heads.targets import cycles_done
 
 _TKA = "tka"
 _LAGS = (SAMPLES_PER_CYCLE // 2, SAMPLES_PER_CYCLE)
@@ -169,9 +170,8 @@ class FcaRac(FirstCycleHead):
             return target, known
         if sample.cycles is None:
             return known / SAMPLES_PER_CYCLE, known
-        starts, ends = sample.cycles.T
-        done = ((sample.edges[:, None] - starts) / np.maximum(ends - starts, 1e-6)).clip(0, 1)
-        return np.diff(done.mean(1)) * (sample.count or 0), np.ones_like(known)
+        share_done = cycles_done(sample.cycles, sample.edges) / len(sample.cycles)
+        return np.diff(share_done) * (sample.count or 0), np.ones_like(known)
 
     def augment(self, sample: Sample, rng: np.random.Generator) -> Sample:
         share = self.settings.augment.pause
