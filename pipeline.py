@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-for _package in ("data", "extract", "heads"):
+for _package in ("data", "extract", "heads", "workflows"):
     _found = getattr(find_spec(_package), "origin", None)
     if _found and Path(_found).resolve().parent.parent != Path(__file__).resolve().parent:
         raise ImportError(
@@ -25,27 +25,27 @@ for _package in ("data", "extract", "heads"):
 from data import cli as data_cli
 from data import defaults
 from data.errors import PipelineError, UsageError, VideoError
-from data.project.cli import project_commands
 from data.support.commands import Program
 from data.support.console import emit, json_option, source_options
 from extract import cli as extract_cli
 from heads import cli as heads_cli
-from heads.live import cli as live_cli
-from heads.predict_options import counting_options, with_sources_freed
-from heads.proposals import Proposer, proposing
-from heads.review.cli import review_command
+from workflows.options import counting_options, with_sources_freed
+from workflows.project.cli import project_commands
+from workflows.proposals import Proposer, proposing
+from workflows.review.cli import review_command
+from workflows.streaming import cli as live_cli
 
 if TYPE_CHECKING:
     from threading import Event
 
-    from data.project.project import Project
-    from data.project.stages import Stage, Stages
     from data.sources.reading import AnyPath
     from data.sources.rows import Dataset
-    from extract.render.playback import Playback
-    from heads.choices import Hint
-    from heads.live.events import Event as LiveEvent
     from heads.prediction import Prediction, Predictions
+    from workflows.choices import Hint
+    from workflows.project.project import Project
+    from workflows.project.stages import Stage, Stages
+    from workflows.review.playback import Playback
+    from workflows.streaming.events import Event as LiveEvent
 
 
 def count(video: AnyPath, run: AnyPath = "builtin", **options: Any) -> Prediction:
@@ -87,12 +87,12 @@ def predict(
 ) -> Predictions:
     """Count videos, or a store's features. Those that fail are in `.failed`."""
     from data.store.store import open_store
-    from extract.fresh import Fresh, encoding_for
-    from extract.render.glimpses import glimpses
-    from extract.render.illustration import illustrator
-    from heads.choices import Choices
-    from heads.counting import Counting, Outputs
     from heads.runs.run import open_run
+    from workflows.choices import Choices
+    from workflows.fresh import Fresh, encoding_for
+    from workflows.outputs.glimpses import glimpses
+    from workflows.outputs.overlay import illustrator
+    from workflows.outputs.writing import Counting, Outputs
 
     choices = Choices(first_cycle, first_cycles, start, end, crop)
     if bool(sources) == bool(store):
@@ -124,20 +124,20 @@ def live(
     device: str | None = None,
 ) -> Generator[LiveEvent, None, None]:
     """Count a camera, a stream or a pipe as frames arrive. Setting `stop` asks for the totals."""
-    from extract.live.feed import open_feed
-    from heads.choices import read_crop
+    from workflows.choices import read_crop
+    from workflows.streaming.feed import open_feed
 
     region = None if crop is None else read_crop(crop)
     with open_feed(str(source), region, timeout, stop, device, precision) as feed:
-        from heads.live.counting import count_live
+        from workflows.streaming.counting import count_live
 
         yield from count_live(feed)
 
 
 def status(config: AnyPath = defaults.PROJECT) -> Stages:
     """Say for each stage of a pipeline.yaml whether it is fresh, and why not."""
-    from data.project import stages
-    from data.project.project import Project
+    from workflows.project import stages
+    from workflows.project.project import Project
 
     return stages.status(_stages(Project(Path(config)), {}))
 
@@ -153,9 +153,9 @@ def run(
     **encoding: Any,
 ) -> Stages:
     """Bring a pipeline.yaml up to date. `encoding` takes `device`, `precision` and `ray`."""
-    from data.project.project import Project
-    from data.project.stages import bring_up_to_date
-    from heads.project_tables import with_tables
+    from workflows.project.project import Project
+    from workflows.project.stages import bring_up_to_date
+    from workflows.project.tables import with_tables
 
     project = Project(Path(config))
     if not (dry_run or allow_outside):
@@ -167,8 +167,8 @@ def run(
 
 def _stages(project: Project, encoding: dict[str, Any], **training: Any) -> list[Stage]:
     """Extract each dataset, train each run, score it, and report on it."""
-    from extract.stages import extraction_stage
-    from heads.stages import plans_on, run_stages
+    from workflows.project.extraction_stages import extraction_stage
+    from workflows.project.training_stages import plans_on, run_stages
 
     propose = Proposer.given(predict, encoding)
     extracting = [
@@ -180,7 +180,7 @@ def _stages(project: Project, encoding: dict[str, Any], **training: Any) -> list
 
 
 def _playback(path: Path) -> Playback:
-    from extract.render.playback import Playback
+    from workflows.review.playback import Playback
 
     return Playback(path)
 
@@ -201,7 +201,7 @@ def main() -> None:
 
 
 for _command in (
-    *(proposing(extract_cli.extract, predict), extract_cli.dataset, data_cli.store, data_cli.init),
+    *(proposing(extract_cli.extract, predict), extract_cli.dataset, data_cli.store),
     *(heads_cli.train, heads_cli.evaluate, heads_cli.compare, heads_cli.report, heads_cli.cost),
     review_command(predict, _playback, extract_cli.encoder_option, extract_cli.encoder_options),
     *project_commands(status, run, extract_cli.device_options, extract_cli.ray_option),
@@ -232,8 +232,8 @@ def _predict(as_json: bool, **options: Any) -> None:
 @json_option
 def _demo(out: Path, weights: str, as_json: bool, **encoding: Any) -> None:
     """Draw clips, extract them, train a head, and score it on clips that it has not seen."""
-    from extract.render.demo import draw_project
     from heads import evaluation, summaries
+    from workflows.demo.project import draw_project
 
     config = draw_project(out, weights)
     for stage in run(config, **encoding).stages:

@@ -22,7 +22,7 @@ import torch
 import zarr
 
 from data.grids import pool
-from data.records import Kind, Labels, Video
+from data.records import FeatureSpec, Labels, Video
 from data.store.formats.base import Features
 from data.store.formats.folder import ZarrFolder
 from data.store.store import Store, open_store
@@ -31,8 +31,8 @@ from data.timeline import Timeline
 from data.views import PLANS
 from extract.encoders.swin.reference import ReferenceSwin
 from extract.encoders.swin.weights import load_weights
+from heads.inputs.samples import Sample, read_sample
 from heads.request import TrainRequest
-from heads.samples import Sample, read_sample
 from heads.training import plan_training
 from heads.training.checkpoint import Checkpoint
 from heads.training.loop import Trainer
@@ -53,7 +53,9 @@ class SerialTrainer(Trainer):
 
     def _samples(self, videos: Iterable[Video]) -> Iterator[Sample]:
         for video in videos:
-            with mock.patch("heads.samples._pooled", lambda whole, grids: pool(whole, *grids)):
+            with mock.patch(
+                "heads.inputs.samples._pooled", lambda whole, grids: pool(whole, *grids)
+            ):
                 sample = read_sample(self.store, video, PLANS["htrm"], *self.recipe.pooling)
             yield sample
 
@@ -61,7 +63,9 @@ class SerialTrainer(Trainer):
 def generated_store(path: Path, videos: int) -> Store:
     """Noise in the shape of Swin's features. An epoch's time does not depend on what they show."""
     store, rng = Store(path), np.random.default_rng(0)
-    store.prepare(Kind("generated", "none", 768, "generated"), dict.fromkeys(PLANS["htrm"], (7,)))
+    store.prepare(
+        FeatureSpec("generated", "none", 768, "generated"), dict.fromkeys(PLANS["htrm"], (7,))
+    )
     noise = rng.standard_normal((64, 7, 7, 768), np.float32).astype(np.float16)
     for number in range(videos):
         video = Video(

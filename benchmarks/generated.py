@@ -17,7 +17,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from data import views
-from data.records import Kind, Video
+from data.records import FeatureSpec, Video
 from data.sources.reading import read_source
 from data.sources.rows import resolve
 from data.store.store import Store
@@ -30,7 +30,7 @@ from heads.request import TrainRequest
 from heads.training import train
 
 CHANNELS = 32
-KIND = Kind("generated", "none", CHANNELS, "generated")
+KIND = FeatureSpec("generated", "none", CHANNELS, "generated")
 
 _HARMONICS = np.array([1, 2, 3])
 

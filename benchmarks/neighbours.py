@@ -22,11 +22,11 @@ from generated import frame_features, repcount_videos, write_store
 from data.store.store import Store
 from data.views import CYCLE
 from heads import metrics
+from heads.inputs.samples import Sample, read_sample
 from heads.models.fca import FcaRac
+from heads.models.settings import read_settings
 from heads.prediction import count_sample
 from heads.request import TrainRequest
-from heads.samples import Sample, read_sample
-from heads.settings import read_settings
 from heads.training import plan_training
 from heads.training.checkpoint import Checkpoint
 from heads.training.loop import Trainer

@@ -18,7 +18,7 @@ from measuring import Cost, command, enter_scratch
 from data.filling.filling import Filling
 from data.filling.jobs import Job, Outcome
 from data.filling.request import FillRequest
-from data.records import Kind
+from data.records import FeatureSpec
 from data.support.console import table
 from data.timeline import Timeline
 
@@ -51,7 +51,7 @@ def build(videos: int) -> None:
     def encode(jobs: list[Job], _: object) -> Generator[Outcome, None, None]:
         return (Outcome(job, [features] * len(job.entries)) for job in jobs)
 
-    start = nullcontext((Kind("generated", "none", 4, "imagenet"), encode))
+    start = nullcontext((FeatureSpec("generated", "none", 4, "imagenet"), encode))
     filling = Filling(FillRequest("labels.csv", plans=["htrm"], grid=1))
     filling.run(lambda _: Timeline.constant(FRAMES, 30), lambda _: start)
     command("run")

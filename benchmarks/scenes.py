@@ -28,10 +28,10 @@ from data.support.console import table
 from extract.video.decode import decode
 from extract.video.pictures import Converter, Picture
 from extract.video.probe import probe
+from heads.inputs.targets import cycles_done
 from heads.prediction import Prediction
 from heads.scenes.clips import Cue
 from heads.scenes.subjects import Scene
-from heads.targets import cycles_done
 
 WITH_CYCLES = "ucfrep-sample.csv", "quva"
 OTHERS = "repcount", "countix-sample.csv", "speed-rope.csv", "workouts.csv"

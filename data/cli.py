@@ -1,6 +1,5 @@
-"""The `store` commands, and `init`."""
+"""The `store` commands."""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -23,20 +22,6 @@ _own_labels_options = stacked(
     click.option("--keep-own", is_flag=True, help="Keep the labels that were changed in TO."),
     click.option("--force", is_flag=True, help="Replace the labels that were changed in TO."),
 )
-
-
-@click.command()
-@click.argument("source", default="labels.csv")
-@click.option("--weights", metavar="kinetics400|imagenet|FILE", help="The store's weights.")
-@click.option("--encoder", help="The store's encoder, as for extract.")
-@json_option
-def init(source: str, weights: str | None, encoder: str | None, as_json: bool) -> None:
-    """Write a commented pipeline.yaml for SOURCE."""
-    from data.project.project import write_template
-
-    write_template(Path(defaults.PROJECT), Path(source), weights, encoder)
-    text = f"Wrote {defaults.PROJECT}. Edit it, then type 'pipeline run'."
-    emit({"config": defaults.PROJECT}, text, as_json)
 
 
 @click.group()

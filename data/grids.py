@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from data.errors import UsageError
-from data.records import IMPORTED, Kind
+from data.records import IMPORTED, FeatureSpec
 from data.views import View
 
 # The grids that an encoder's features were pooled to, in turn. Cells overlap, so 7 -> 3 -> 2 is
@@ -14,7 +14,7 @@ Pooling = tuple[int, ...]
 _TOKENS_AT_ONCE = 256
 
 
-def choose_grid(view: View, kind: Kind, asked: int | None) -> int:
+def choose_grid(view: View, kind: FeatureSpec, asked: int | None) -> int:
     """The grid of a view that a store does not have yet."""
     if asked and asked > kind.grid:
         raise UsageError(f"{kind.name} has a grid of {kind.grid}, which cannot grow to {asked}.")
@@ -23,7 +23,7 @@ def choose_grid(view: View, kind: Kind, asked: int | None) -> int:
     return asked or min(view.enough_grid or kind.grid, kind.grid)
 
 
-def pooled_further(pooling: Pooling, grid: int, kind: Kind) -> Pooling:
+def pooled_further(pooling: Pooling, grid: int, kind: FeatureSpec) -> Pooling:
     if grid >= pooling[-1]:
         return pooling
     return (grid,) if pooling == (kind.grid,) else (*pooling, grid)

@@ -16,7 +16,7 @@ from data.errors import PipelineError, UsageError, VideoError
 from data.filling.filling import Filling
 from data.filling.jobs import Encode, Job, Outcome, Wanted
 from data.filling.request import Filled, FillRequest
-from data.records import IMPORTED, Kind
+from data.records import IMPORTED, FeatureSpec
 from data.sources.folders import VIDEO_SUFFIXES
 from data.sources.reading import AnyPath, read_source
 from data.sources.rows import Dataset, Row
@@ -92,10 +92,12 @@ def _array_of(path: Path) -> Path:
 
 
 @contextmanager
-def _start(store: Store, maker: str | None, paths: list[Path]) -> Iterator[tuple[Kind, Encode]]:
+def _start(
+    store: Store, maker: str | None, paths: list[Path]
+) -> Iterator[tuple[FeatureSpec, Encode]]:
     """A new store takes the commonest shape, so that an odd file fails alone."""
     if store.exists() and store.kind.encoder == IMPORTED:
-        kind = Kind.imported(
+        kind = FeatureSpec.imported(
             maker or store.kind.preprocessing, store.kind.grid, store.kind.channels
         )
     else:
@@ -105,7 +107,7 @@ def _start(store: Store, maker: str | None, paths: list[Path]) -> Iterator[tuple
                 shapes[_grid_and_channels(_open(path).shape)] += 1
         if not shapes:
             raise PipelineError(f"{paths[0]} changed while it was being read. Run again.")
-        kind = Kind.imported(maker or "unnamed", *shapes.most_common(1)[0][0])
+        kind = FeatureSpec.imported(maker or "unnamed", *shapes.most_common(1)[0][0])
 
     def encode(jobs: list[Job], advance: Callable[[int], None]) -> Generator[Outcome, None, None]:
         for outcome in in_parallel(functools.partial(_read, kind), jobs, _READERS):
@@ -121,7 +123,7 @@ def _grid_and_channels(shape: tuple[int, ...]) -> tuple[int, int]:
     return 1, math.prod(shape[1:])
 
 
-def _read(kind: Kind, job: Job) -> Outcome:
+def _read(kind: FeatureSpec, job: Job) -> Outcome:
     try:
         if job.crop:
             raise VideoError("imported features cannot be cropped; leave its crop blank")

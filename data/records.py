@@ -7,22 +7,34 @@ import msgspec
 from data import limits
 from data.timeline import Timeline
 
-Span = tuple[int, int]
+FrameRange = tuple[int, int]
+TimeRange = tuple[float, float]  # in seconds
 Crop = tuple[int, int, int, int]  # x, y, width and height, in pixels of the upright picture
-Footage = tuple[str, int, int, Crop | None]  # a file's content, a segment of it, and a region
+ContentKey = tuple[str, int, int, Crop | None]  # a file's content, a segment of it, and a region
 
 IMPORTED = "imported"
 
 
+class LabelledSet(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A set of repetitions in a label. It holds the cycles whose middles lie in its range."""
+
+    start: int
+    end: int
+    name: str | None = None
+
+
 class Labels(msgspec.Struct, frozen=True, omit_defaults=True):
     count: int | None = None
-    cycles: tuple[Span, ...] = ()  # A benchmark's may be empty spans, or disagree with `count`.
-    first_cycle: Span | None = None
+    cycles: tuple[
+        FrameRange, ...
+    ] = ()  # A benchmark's may be empty spans, or disagree with `count`.
+    first_cycle: FrameRange | None = None
     action: str | None = None
     group: str | None = None
     draft: bool = False  # Its count and cycles are a prediction that nobody has checked.
     # What `builtin` proposed, where nobody marked a first cycle. It is empty if it found none.
-    proposed_cycle: Span | None = None
+    proposed_cycle: FrameRange | None = None
+    sets: tuple[LabelledSet, ...] = ()  # In order, and not overlapping. Empty where none is stated.
 
     @property
     def truth(self) -> int | None:
@@ -34,7 +46,7 @@ class Labels(msgspec.Struct, frozen=True, omit_defaults=True):
         """Whether its first cycle is a proposal, and not a label."""
         return self.first_cycle is not None and self.first_cycle == self.proposed_cycle
 
-    def with_proposal(self, cycle: Span | None) -> "Labels":
+    def with_proposal(self, cycle: FrameRange | None) -> "Labels":
         """A proposal serves only while no label gives a first cycle."""
         if self.first_cycle and not self.is_proposed:
             return self
@@ -62,7 +74,7 @@ class Video(Listed, frozen=True, omit_defaults=True, kw_only=True):
     labels: Labels = Labels()
 
     @property
-    def footage(self) -> Footage:
+    def content_key(self) -> ContentKey:
         """What it shows, whatever it is called."""
         return self.content, self.start, self.end, self.crop
 
@@ -85,7 +97,7 @@ class Problem(msgspec.Struct, frozen=True):
     reason: str
 
 
-class Kind(msgspec.Struct, frozen=True):
+class FeatureSpec(msgspec.Struct, frozen=True):
     """What makes features comparable. One store holds one kind.
 
     Format version 1 held the first four fields only, and the defaults describe its Video Swin.
@@ -109,7 +121,7 @@ class Kind(msgspec.Struct, frozen=True):
                 msgspec.structs.force_setattr(self, field, value)
 
     @classmethod
-    def imported(cls, maker: str, grid: int, channels: int) -> "Kind":
+    def imported(cls, maker: str, grid: int, channels: int) -> "FeatureSpec":
         return cls(IMPORTED, maker, channels, IMPORTED, **_imported(grid))
 
     def describe(self) -> str:
@@ -118,7 +130,7 @@ class Kind(msgspec.Struct, frozen=True):
         weights = f"{self.weights} {self.encoder[:12]}".strip()
         return f"{self.name}, {weights}" if weights else self.name
 
-    def difference(self, other: "Kind") -> str | None:
+    def difference(self, other: "FeatureSpec") -> str | None:
         """Name the first field that differs, with both values."""
         if self.encoder != other.encoder:
             what = "encoder weights" if self.name == other.name else "encoder"

@@ -6,7 +6,7 @@ import msgspec
 
 from data.defaults import NO_SPLIT
 from data.errors import DamagedError
-from data.records import Kind, Problem
+from data.records import FeatureSpec, Problem
 from data.sources.reading import AnyPath
 from data.store.store import Store, entry_path, open_store
 from data.support.console import lines, log, progress, table
@@ -28,7 +28,7 @@ class SplitInfo(msgspec.Struct):
 class Info(msgspec.Struct):
     store: str
     format_version: int
-    kind: Kind
+    kind: FeatureSpec
     videos: int
     views: dict[str, ViewInfo]
     labels: dict[str, dict[str, SplitInfo]]

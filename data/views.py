@@ -57,7 +57,7 @@ class View(ABC):
 
     @abstractmethod
     def cut(self, video: Video, dense_rate: float | None = DENSE_RATE) -> Cut:
-        """`dense_rate` is the encoder's: see `Kind`."""
+        """`dense_rate` is the encoder's: see `FeatureSpec`."""
 
 
 @dataclass(frozen=True, kw_only=True)

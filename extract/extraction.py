@@ -12,11 +12,11 @@ from data.filling.filling import Filling
 from data.filling.jobs import Encode, Job, Outcome
 from data.filling.request import Filled, FillRequest, require_choice
 from data.filling.survey import Length
-from data.project.freshness import Freshness
-from data.project.needs import Needs
-from data.records import IMPORTED, Kind
+from data.records import IMPORTED, FeatureSpec
 from data.store.store import Store
 from data.support.console import log
+from data.support.freshness import Freshness
+from data.support.needs import Needs
 from data.support.parallel import cores
 from extract.encoders import kinds
 from extract.encoders.choice import Choice, choose
@@ -63,7 +63,7 @@ def extraction_needs(request: ExtractRequest) -> Needs:
     filling = Filling(request)
     choice = _choose(request, filling.store)
     if filling.store.exists():
-        kind: Kind | None = filling.store.kind
+        kind: FeatureSpec | None = filling.store.kind
     elif choice.path:
         kind = kinds.load_encoder(choice).kind
     else:  # A family's named weights all have one shape.
@@ -89,7 +89,9 @@ def _probe(path: Path, thorough: bool = False) -> Length:
 
 
 @contextmanager
-def _start(request: ExtractRequest, choice: Choice, _: list[Path]) -> Iterator[tuple[Kind, Encode]]:
+def _start(
+    request: ExtractRequest, choice: Choice, _: list[Path]
+) -> Iterator[tuple[FeatureSpec, Encode]]:
     from extract.engine.batching import encode
     from extract.engine.processes import encode_apart, threads_would_contend
 

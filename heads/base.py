@@ -13,10 +13,10 @@ from torch import Tensor, nn
 
 from data.support.devices import choose_devices
 from heads.catalog import blaming_plugin, spec_of
+from heads.inputs.samples import Sample
+from heads.inputs.targets import Floats
 from heads.metrics import whole
-from heads.samples import Sample
-from heads.settings import Settings
-from heads.targets import Floats
+from heads.models.settings import Settings
 
 REGISTRY = Registry("heads", scope="heads")  # filled from the catalogue as heads are needed
 

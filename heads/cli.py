@@ -52,8 +52,8 @@ def train(
 ) -> None:
     """Train a head on a store's features, or resume an interrupted training."""
     from heads import training
+    from heads.models.settings import read_settings
     from heads.request import TrainRequest
-    from heads.settings import read_settings
 
     chosen = {name: value for name, value in options.items() if value is not None}
     settings = read_settings(config, pairs) | chosen

@@ -14,7 +14,7 @@ from data.sources.reading import AnyPath
 from data.sources.rows import normalise_split
 from data.store.store import Store, open_store
 from data.views import PLANS, view_named
-from heads.samples import read_sample
+from heads.inputs.samples import read_sample
 
 Item = dict[str, Any]
 

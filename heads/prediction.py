@@ -12,22 +12,21 @@ from data.errors import DamagedError, VideoError
 from data.filling.remedies import extract_command
 from data.limits import COUNT
 from data.records import Crop, Problem, Video
-from data.sources.positions import Range
+from data.sources.positions import Range, to_frame
 from data.store.store import Store
 from data.support.console import progress
 from data.views import CELLS
 from heads.base import Alternative, Count, Head
 from heads.catalog import blaming_plugin
-from heads.choices import hint_times
 from heads.dense.head import DenseHead
+from heads.inputs.samples import Sample, read_sample
+from heads.inputs.splits import NO_FEATURES, why_uncountable
 from heads.runs.run import Run
-from heads.samples import Sample, read_sample
-from heads.scenes.clips import Clip, Cue, Span
+from heads.scenes.clips import Clip, Cue, TimeRange
 from heads.scenes.records import Footage, Repetition, Set, Subject
 from heads.scenes.regions import Box
 from heads.scenes.sets import Stretch, describe_subject, joined
 from heads.scenes.subjects import Found, Scene
-from heads.splits import NO_FEATURES, why_uncountable
 
 
 class Prediction(msgspec.Struct, frozen=True):
@@ -103,6 +102,20 @@ def predict(
     return result
 
 
+def hint_times(hints: Sequence[Range], video: Video) -> list[tuple[float, float]]:
+    """In seconds of the whole file."""
+    times = []
+    for hint in hints:
+        first, last = (to_frame(position, video.timeline) for position in hint)
+        if not video.start <= first < last <= video.end:
+            raise VideoError(
+                f"the first cycle {hint[0]}-{hint[1]} is not a span inside frames "
+                f"{video.start}-{video.end}"
+            )
+        times.append(tuple(video.timeline.time_of([first, last]).tolist()))
+    return times
+
+
 def _require_features(run: Run, store: Store, video: Video) -> None:
     reason = why_uncountable(store, video, run.views)
     if reason == NO_FEATURES:
@@ -119,7 +132,12 @@ def without_first_cycle(run: Run) -> str:
 
 
 def _subjects(
-    run: Run, store: Store, video: Video, hints: list[Span], repeats: bool, footage: Footage | None
+    run: Run,
+    store: Store,
+    video: Video,
+    hints: list[TimeRange],
+    repeats: bool,
+    footage: Footage | None,
 ) -> list[Found]:
     """The dense head can count any part of a video, so it is asked about each that there is."""
     sample = read_sample(store, video, run.views)
@@ -144,7 +162,7 @@ def _subjects(
 
 
 def _as_one_subject(
-    run: Run, store: Store, video: Video, hints: list[Span], repeats: bool
+    run: Run, store: Store, video: Video, hints: list[TimeRange], repeats: bool
 ) -> Found:
     if len(hints) > 1:
         raise VideoError(f"{run.name} takes one first cycle; only the dense head takes several")

@@ -14,7 +14,7 @@ from click.testing import CliRunner
 
 import pipeline
 from data import open_store
-from data.records import Kind, Labels, Video
+from data.records import FeatureSpec, Labels, Video
 from data.store.store import Store
 from data.timeline import Timeline
 from data.views import VIEWS
@@ -23,7 +23,7 @@ ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
 DATASETS = SHARED / "datasets"
 PIPELINE = [sys.executable, str(ROOT / "pipeline.py")]
-KIND = Kind("e" * 64, "test", 8, "test.pth")
+KIND = FeatureSpec("e" * 64, "test", 8, "test.pth")
 BITS = 10
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is absent")

@@ -12,8 +12,8 @@ import pytest
 from support import ROOT, ask, features_of, fill, invoke, record, write_video
 
 import pipeline
-from data.project.project import Project
 from data.sources.reading import read_source
+from workflows.project.project import Project
 
 PAGES = ["README.md", "CHANGELOG.md", "benchmarks/README.md"]
 PAGES += sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))
@@ -45,7 +45,7 @@ def test_the_readme(here, imagenet, capsys):
 
 
 def test_the_demo_scores_clips_that_it_did_not_train_on(here, narrow, monkeypatch):
-    monkeypatch.setattr("extract.render.demo.CLIPS", {"train": 1, "test": 1})
+    monkeypatch.setattr("workflows.demo.project.CLIPS", {"train": 1, "test": 1})
     result = ask("demo", "--weights", narrow)
     assert (result["split"], result["videos"], result["seen"]) == ("test", 1, 0)
     assert Path("demo/runs/htrm/report.html").exists()

@@ -12,10 +12,10 @@ import pipeline
 from data import open_store
 from data.errors import PipelineError
 from data.records import Video
-from extract.render.drawing import draw_dataset
-from extract.render.illustration import write_overlay
 from extract.video.probe import probe
 from heads.scenes.records import Repetition, Subject
+from workflows.demo.drawing import draw_dataset
+from workflows.outputs.overlay import write_overlay
 
 AWKWARD = SHARED / "awkward-videos"
 

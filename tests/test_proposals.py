@@ -13,8 +13,8 @@ from data import open_store
 from data.errors import UsageError
 from data.records import Problem
 from extract.extraction import ExtractRequest, extract
-from heads.proposals import typical
 from heads.scenes.records import Repetition
+from workflows.proposals import typical
 
 STORE = "features.zarr"
 

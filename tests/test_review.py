@@ -14,13 +14,13 @@ from support import ask, invoke, number_in, spawn, write_video
 
 from data.records import Problem
 from data.sources.reading import read_source
-from extract.render.drawing import draw_dataset
-from extract.render.playback import Playback
 from heads.base import Alternative
 from heads.prediction import Prediction, Predictions
-from heads.review.server import serving
-from heads.review.session import open_review
 from heads.scenes.records import Repetition
+from workflows.demo.drawing import draw_dataset
+from workflows.review.playback import Playback
+from workflows.review.server import serving
+from workflows.review.session import open_review
 
 expect = pytest.importorskip("playwright.sync_api").expect
 expect.set_options(timeout=60_000)

@@ -16,7 +16,7 @@ from data.sources.rows import Dataset, Row
 from data.store.store import open_store
 from data.views import DENSE, DENSE_GRID
 from extract.extraction import ExtractRequest, extract
-from heads.samples import Sample, read_sample
+from heads.inputs.samples import Sample, read_sample
 
 LIGHT, POSES = "light", "poses"
 _SHORT = 200  # frames: slow encoders see no longer clips

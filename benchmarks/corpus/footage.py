@@ -15,7 +15,7 @@ from corpus.replays import Replay, any_schedule, as_it_was, there_and_back, with
 from data.support.console import progress
 from extract.video.decode import decode
 from extract.video.pictures import Converter
-from heads.targets import cycles_done
+from heads.inputs.targets import cycles_done
 
 _DRAWN, _FROZEN = 330, 60  # videos
 _SOURCE_FRAMES = 600  # of a real clip are used

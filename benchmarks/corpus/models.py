@@ -14,7 +14,7 @@ from corpus.recordings import recordings_of
 from heads.dense.confidence import fit_calibration
 from heads.dense.network import PeriodNetwork, load_network
 from heads.dense.reading import Reading, read_video
-from heads.targets import Floats
+from heads.inputs.targets import Floats
 from heads.training.builtin_weights import train_networks
 
 START = Path(__file__).with_name("start.safetensors")  # trained on generated clips alone

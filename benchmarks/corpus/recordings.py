@@ -10,7 +10,7 @@ from corpus.features import LIGHT, POSES, Encoded, Real
 from heads.dense.examples import Recording
 from heads.dense.labels import cycles_seen
 from heads.dense.network import PeriodNetwork
-from heads.targets import Floats, cycles_done
+from heads.inputs.targets import Floats, cycles_done
 
 # The share of the recorded examples that each kind makes up.
 _SHARES = {

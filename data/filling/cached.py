@@ -7,18 +7,18 @@ import msgspec
 import xxhash
 
 from data.filling.jobs import Encode, Job, Outcome, Wanted
-from data.records import Kind
+from data.records import FeatureSpec
 from data.support import cache
 
 _SECTION = "features"
 
 
-def through_cache(encode: Encode, kind: Kind, variant: str) -> Encode:
+def through_cache(encode: Encode, kind: FeatureSpec, variant: str) -> Encode:
     """`variant` names whatever else the features depend on, such as the precision."""
 
     def key(entry: Wanted) -> str:
         video, clips = entry.video, entry.cut.clips
-        recipe = msgspec.json.encode([kind, variant, video.footage, entry.grid, clips.shape])
+        recipe = msgspec.json.encode([kind, variant, video.content_key, entry.grid, clips.shape])
         return xxhash.xxh3_128_hexdigest(recipe + clips.tobytes())
 
     def recalled(job: Job) -> Outcome | None:

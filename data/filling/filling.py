@@ -16,20 +16,20 @@ from data.filling.survey import Probe
 from data.grids import Pooling, choose_grid
 from data.labels.changes import Change, Tally
 from data.labels.history import revise
-from data.project.freshness import FRESH, Freshness, LabelsOnly
-from data.project.needs import Needs
-from data.records import Kind, Problem, Video
+from data.records import FeatureSpec, Problem, Video
 from data.sources.reading import read_source
 from data.sources.rows import Dataset
 from data.store.store import Store
 from data.support import pace
 from data.support.console import log, progress
+from data.support.freshness import FRESH, Freshness, LabelsOnly
+from data.support.needs import Needs
 from data.support.parallel import allotted_cores, in_parallel
 from data.support.words import counted, first_few, megabytes
 from data.views import CYCLE, DENSE_RATE, View, views_of
 
 # Given the files that lack features, it gets ready to make them, and says of what kind they are.
-Start = Callable[[list[Path]], AbstractContextManager[tuple[Kind, Encode]]]
+Start = Callable[[list[Path]], AbstractContextManager[tuple[FeatureSpec, Encode]]]
 Key = tuple[View, str]
 
 _PROBLEMS_SHOWN = 10
@@ -100,7 +100,7 @@ class Filling:
             return LabelsOnly("stale", reason)
         return FRESH
 
-    def needs(self, probe: Probe, kind: Kind | None, guess: float | None) -> Needs:
+    def needs(self, probe: Probe, kind: FeatureSpec | None, guess: float | None) -> Needs:
         """What `run` would take, without writing. `guess` is seconds a token, if none is known."""
         placing = self._place(probe)
         placing.relabel(self.store.label_set())
@@ -188,7 +188,7 @@ class Filling:
             store.commit()
         return miscounted
 
-    def _begin(self, placing: Placing, kind: Kind) -> list[Job]:
+    def _begin(self, placing: Placing, kind: FeatureSpec) -> list[Job]:
         """Make sure that the work fits, then record its labels, and return it."""
         store = self.store
         if store.exists():
@@ -205,12 +205,12 @@ class Filling:
         accepted = [wanted[key] for key in self._lacking(placing) if key in wanted]
         return jobs_for(accepted, placing.survey.files)
 
-    def _pooling(self, view: View, kind: Kind) -> Pooling:
+    def _pooling(self, view: View, kind: FeatureSpec) -> Pooling:
         if view in self._stored:
             return self.store.pooling(view)
         return (choose_grid(view, kind, self.request.grid),)
 
-    def _wanted(self, placing: Placing, kind: Kind) -> dict[Key, Wanted]:
+    def _wanted(self, placing: Placing, kind: FeatureSpec) -> dict[Key, Wanted]:
         grids = {view: self._pooling(view, kind)[0] for view in self._views}
         wanted = {}
         for (view, key), video in self._lacking(placing).items():
@@ -302,15 +302,15 @@ def _both(*advances: Callable[[int], None]) -> Callable[[int], None]:
     return advance
 
 
-def _bytes_of(entries: Iterable[Wanted], kind: Kind) -> int:
+def _bytes_of(entries: Iterable[Wanted], kind: FeatureSpec) -> int:
     return 2 * kind.channels * sum(entry.cells for entry in entries)
 
 
-def _pace_of(kind: Kind) -> str:
+def _pace_of(kind: FeatureSpec) -> str:
     return f"extraction/{kind.name}/{kind.channels}"
 
 
-def _require_size(entry: Wanted, kind: Kind, is_kept: bool) -> None:
+def _require_size(entry: Wanted, kind: FeatureSpec, is_kept: bool) -> None:
     if 2 * kind.channels * entry.cells > limits.ENTRY_BYTES:
         remedy = "count it in parts, with --start and --end"
         if is_kept:

@@ -82,9 +82,9 @@ def jobs_for(wanted: Iterable[Wanted], files: Mapping[str, tuple[Path, Stamp]]) 
 def _parts(entries: Iterable[Wanted]) -> Iterator[list[Wanted]]:
     part: list[Wanted] = []
     cells = 0
-    for entry in sorted(entries, key=lambda entry: entry.video.footage):
+    for entry in sorted(entries, key=lambda entry: entry.video.content_key):
         # One segment's views stay together however long it is, or it would be encoded twice.
-        is_another = part and part[-1].video.footage != entry.video.footage
+        is_another = part and part[-1].video.content_key != entry.video.content_key
         if is_another and cells + entry.cells > _CELLS_IN_A_JOB:
             yield part
             part, cells = [], 0

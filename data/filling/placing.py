@@ -11,7 +11,7 @@ from data.filling.survey import Length, Probe, survey
 from data.labels.by_name import Namesakes
 from data.labels.ownership import Author, Relabelling
 from data.labels.sources import identify
-from data.records import Footage, Span, Video
+from data.records import ContentKey, FrameRange, Video
 from data.sources.rows import Dataset, Row, normalise_split, resolve
 from data.store.label_log import LabelSet, Revision, fields_of, name_in, with_proposal
 from data.store.store import Store
@@ -80,11 +80,11 @@ class Placing:
             self._decided = labels.revisions, revision
         return self._decided[1]
 
-    def take(self, proposals: Mapping[Footage, Span]) -> None:
+    def take(self, proposals: Mapping[ContentKey, FrameRange]) -> None:
         """Give the videos that lack a first cycle those that were proposed."""
         for name, video in self.videos.items():
-            if video.footage in proposals and not video.labels.proposed_cycle:
-                self.videos[name] = with_proposal(video, proposals[video.footage])
+            if video.content_key in proposals and not video.labels.proposed_cycle:
+                self.videos[name] = with_proposal(video, proposals[video.content_key])
         self._decided = None
 
     def _is_borne_out(self, key: str, by_name_only: bool) -> bool:
@@ -167,7 +167,7 @@ class Placing:
             video, had = self._on(row, stored), fields_of(stored)
             said = self._author.statement(row, video)
             agrees = all(had.get(name) == value for name, (_, value) in said.items())
-            return agrees and video.footage == stored.footage
+            return agrees and video.content_key == stored.content_key
         return False
 
     def _on(self, row: Row, stored: Video) -> Video:

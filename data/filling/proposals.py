@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
 
-from data.records import Footage, Listed, Problem, Span, Video
+from data.records import ContentKey, FrameRange, Listed, Problem, Video
 from data.sources.rows import Dataset
 from data.support.console import log
 from data.support.words import counted, first_few
@@ -18,8 +18,8 @@ class Proposals:
     def __init__(self, propose: Propose, stored: Iterable[Listed]) -> None:
         self._propose = propose
         videos = [row for row in stored if isinstance(row, Video)]
-        self.cycles: dict[Footage, Span] = {
-            video.footage: cycle for video in videos if (cycle := video.labels.proposed_cycle)
+        self.cycles: dict[ContentKey, FrameRange] = {
+            video.content_key: cycle for video in videos if (cycle := video.labels.proposed_cycle)
         }
         self.failed: dict[str, str] = {}
 
@@ -43,7 +43,7 @@ class Proposals:
             if isinstance(found, Problem):
                 self.failed[name] = f"no first cycle could be proposed: {found.reason}"
             else:
-                self.cycles[videos[name].footage] = _in_frames(found, videos[name])
+                self.cycles[videos[name].content_key] = _in_frames(found, videos[name])
 
 
 def awaits_proposal(video: Video) -> bool:
@@ -51,7 +51,7 @@ def awaits_proposal(video: Video) -> bool:
     return not (labels.first_cycle or labels.proposed_cycle) and labels.truth != 0
 
 
-def _in_frames(seconds: tuple[float, float] | None, video: Video) -> Span:
+def _in_frames(seconds: tuple[float, float] | None, video: Video) -> FrameRange:
     if seconds is None:
         return video.start, video.start
     first, last = video.timeline.frame_of(seconds).round().clip(video.start, video.end)

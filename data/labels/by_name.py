@@ -77,7 +77,7 @@ class LabellingByName:
             only = namesakes[0]  # Where one part of a file is stored, the file's name is enough.
             row = dataclasses.replace(row, start=only.start, end=only.end, crop=only.crop)
         video = resolve(row, author.dataset, namesakes[0].content, namesakes[0].timeline)[0]
-        same = [old for old in namesakes if old.footage == video.footage]
+        same = [old for old in namesakes if old.content_key == video.content_key]
         if not same:
             raise VideoError(
                 f"the store holds other parts of this video, such as {namesakes[0].id}; "

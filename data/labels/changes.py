@@ -40,12 +40,12 @@ def changes_by(revision: Revision, before: Mapping[str, Listed]) -> list[Change]
     gone = defaultdict(list)
     for name in revision.dropped:
         if isinstance(row := before.get(name), Video) and name not in written:
-            gone[row.footage].append(row)
+            gone[row.content_key].append(row)
     changes = []
     for video in revision.videos:
         old = before.get(video.id)
         if not isinstance(old, Video):
-            old = gone[video.footage].pop() if gone[video.footage] else None
+            old = gone[video.content_key].pop() if gone[video.content_key] else None
         if not old:
             changes.append(Change(video.id, "added"))
         elif found := differences(old, video):

@@ -187,9 +187,9 @@ def _twins(
         videos = (row for row in rows.values() if isinstance(row, Video))
         return [video for video in videos if not isinstance(other.get(video.id), Video)]
 
-    by_footage = {video.footage: video for video in only_in(ours, theirs)}
+    by_footage = {video.content_key: video for video in only_in(ours, theirs)}
     for video in only_in(theirs, ours):
-        if twin := by_footage.pop(video.footage, None):
+        if twin := by_footage.pop(video.content_key, None):
             yield twin, video
 
 

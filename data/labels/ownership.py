@@ -109,11 +109,11 @@ class Relabelling:
         free = defaultdict(list)
         for name, old in stored.items():
             if isinstance(old, Video) and name not in reserved:
-                free[old.footage].append(name)
+                free[old.content_key].append(name)
         for name, video in videos.items():
             is_new = name not in matches and not isinstance(stored.get(name), Video)
-            if is_new and free[video.footage]:
-                matches[name] = free[video.footage].pop(0)
+            if is_new and free[video.content_key]:
+                matches[name] = free[video.content_key].pop(0)
         return matches
 
     def _accept(self, row: Row, video: Video) -> None:
@@ -127,7 +127,7 @@ class Relabelling:
         if isinstance(old, Video) and not (author.replace or author.prune):
             claims = self._before.claims_on(old.id)
             self._require_footage(row, old, video, claims)
-            if old.footage == video.footage and author.keeps_proposal(video):
+            if old.content_key == video.content_key and author.keeps_proposal(video):
                 video = with_proposal(video, old.labels.proposed_cycle)
             if old.content == video.content:
                 values = {n: value for n, value in fields_of(old).items() if getattr(claims, n)}

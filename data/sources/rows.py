@@ -8,7 +8,7 @@ from pathlib import Path
 
 from data import defaults
 from data.errors import VideoError
-from data.records import Crop, Labels, Span, Video
+from data.records import Crop, FrameRange, Labels, Video
 from data.sources.positions import Position, Range, to_frame
 from data.support.words import counted
 from data.timeline import Timeline
@@ -116,16 +116,16 @@ def _suffix(row: Row) -> str:
     return f"{segment}#{','.join(map(str, row.crop))}" if row.crop else segment
 
 
-def fits(count: int, cycles: Sequence[Span], n_frames: int) -> bool:
+def fits(count: int, cycles: Sequence[FrameRange], n_frames: int) -> bool:
     """Whether there are frames enough for so many repetitions."""
     return _FRAMES_FOR_A_REPETITION * count <= _frames_in(cycles, n_frames)
 
 
-def _frames_in(cycles: Sequence[Span], n_frames: int) -> int:
+def _frames_in(cycles: Sequence[FrameRange], n_frames: int) -> int:
     return sum(last - first for first, last in cycles) if cycles else n_frames
 
 
-def first_usable(cycles: Sequence[Span]) -> Span | None:
+def first_usable(cycles: Sequence[FrameRange]) -> FrameRange | None:
     """The cycle that serves as the first where none is marked."""
     usable = [cycle for cycle in cycles if cycle[1] - cycle[0] >= SAMPLES_PER_CYCLE]
     return next((cycle for cycle in usable or cycles if cycle[1] > cycle[0]), None)
@@ -145,7 +145,7 @@ def resolve(
             raise VideoError(fault)
         quirks.append(f"{fault}; {outcome}")
 
-    def place(name: str, written: Range, low: int, high: int) -> Span:
+    def place(name: str, written: Range, low: int, high: int) -> FrameRange:
         first, last = to_frame(written[0], timeline, offset), to_frame(written[1], timeline, offset)
         if low <= first < last <= high:
             return first, last

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from data.records import Labels, Listed, Span, Video
+from data.records import FrameRange, Labels, Listed, Video
 from data.sources.rows import FIELDS, first_usable
 
 Keys = tuple[str, ...]
@@ -184,5 +184,5 @@ def with_fields(video: Video, values: Mapping[str, Any], draft: bool) -> Video:
     return replace(video, split=split, labels=laid.with_proposal(video.labels.proposed_cycle))
 
 
-def with_proposal(video: Video, cycle: Span | None) -> Video:
+def with_proposal(video: Video, cycle: FrameRange | None) -> Video:
     return replace(video, labels=video.labels.with_proposal(cycle))

@@ -25,7 +25,7 @@ from data.errors import (
     nearest_hint,
 )
 from data.grids import Pooling, pool
-from data.records import Kind, Listed, Video
+from data.records import FeatureSpec, Listed, Video
 from data.store.formats import open_format
 from data.store.formats.base import (
     NAME,
@@ -121,7 +121,7 @@ class Store:
         self._label_sets: dict[str, LabelSet] = {}
         self._keys: dict[View, set[str]] = {}
         self._poolings: dict[View, Pooling] = {}
-        self._kind: Kind | None = None
+        self._kind: FeatureSpec | None = None
         self.version = FORMAT_VERSION  # of its format, once `exists` has read it
         self._lock = threading.RLock()
 
@@ -146,8 +146,8 @@ class Store:
             return "kind" in self.format.children("")
 
     @property
-    def kind(self) -> Kind:
-        self._kind = self._kind or self._document("kind", Kind)
+    def kind(self) -> FeatureSpec:
+        self._kind = self._kind or self._document("kind", FeatureSpec)
         return self._kind
 
     def views(self) -> list[View]:
@@ -284,7 +284,7 @@ class Store:
         frames, edges = np.array(entry.frames), np.array(entry.edges)
         return Entry(features, frames, edges, entry.first_token, entry.made_by)
 
-    def prepare(self, kind: Kind, poolings: Mapping[View, Pooling]) -> None:
+    def prepare(self, kind: FeatureSpec, poolings: Mapping[View, Pooling]) -> None:
         """Create the store and its views if need be, and refuse features of another kind."""
         if not self.exists():
             self._add("", _HEADER)
@@ -301,7 +301,7 @@ class Store:
                     f"{self.pooling(view)}, not {pooling}. Write to a new store."
                 )
 
-    def require_kind(self, kind: Kind) -> None:
+    def require_kind(self, kind: FeatureSpec) -> None:
         if difference := self.kind.difference(kind):
             raise PipelineError(
                 f"{self.location} holds another kind of feature ({difference}). "

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from data import defaults
-from data.records import Kind
+from data.records import FeatureSpec
 from data.views import DENSE_RATE
 from extract.encoders.choice import Choice
 from extract.encoders.published import KINDS
@@ -51,13 +51,13 @@ class Encoder(ABC):
         """
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> FeatureSpec:
         path, weights = self.choice.path, self.choice.weights or ""
         if path:  # Stores never hold a path.
             weights = f"./{path.name}" if path.name in defaults.NAMED_WEIGHTS else path.name
         # Whoever is given the store can download what was passed here as a file.
         weights = next((k.weights for k in KINDS if k.encoder == self.fingerprint), weights)
-        return Kind(
+        return FeatureSpec(
             self.fingerprint,
             self.preprocessing,
             self.channels,

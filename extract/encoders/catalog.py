@@ -6,7 +6,7 @@ from contextlib import nullcontext
 import msgspec
 
 from data.errors import UsageError
-from data.records import Kind
+from data.records import FeatureSpec
 from data.support.plugins import Plugins
 from extract.encoders.base import Encoder
 from extract.encoders.choice import Choice
@@ -35,7 +35,7 @@ def build(choice: Choice) -> Encoder:
     with nullcontext() if choice.family in _FAMILIES else _PLUGINS.blaming(choice.family):
         encoder = family(choice)
         # What a store could not read back is refused before one is written.
-        msgspec.json.decode(msgspec.json.encode(encoder.kind), type=Kind)
+        msgspec.json.decode(msgspec.json.encode(encoder.kind), type=FeatureSpec)
     return encoder
 
 

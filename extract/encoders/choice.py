@@ -6,7 +6,7 @@ from pathlib import Path
 
 from data import defaults
 from data.errors import UsageError
-from data.records import IMPORTED, Kind
+from data.records import IMPORTED, FeatureSpec
 
 DEFAULT = "swin"
 HUB = "hf"
@@ -20,7 +20,7 @@ class Choice:
     weights: str | None = None  # a file, a folder, or one of `defaults.NAMED_WEIGHTS`
     revision: str = ""  # of a hub's repository
     engine: str = defaults.ENGINES[0]
-    kind: Kind | None = None  # What loading it must give, where that is known.
+    kind: FeatureSpec | None = None  # What loading it must give, where that is known.
 
     @property
     def family(self) -> str:
@@ -37,7 +37,9 @@ class Choice:
         return None if is_named else Path(str(self.weights)).expanduser()
 
 
-def choose(kind: Kind | None, encoder: str | None = None, weights: str | None = None) -> Choice:
+def choose(
+    kind: FeatureSpec | None, encoder: str | None = None, weights: str | None = None
+) -> Choice:
     """Take what the options name, and the rest from `kind`, a store's or a run's.
 
     Only what the user typed can name a path. Nothing is opened, and torch is not imported.

@@ -10,7 +10,7 @@ import msgspec
 
 from data import defaults
 from data.errors import PipelineError
-from data.records import IMPORTED, Kind
+from data.records import IMPORTED, FeatureSpec
 from data.sources.content import Hashes, stamp
 from data.support import cache
 from extract.encoders.choice import Choice
@@ -37,8 +37,8 @@ def load_encoder(choice: Choice) -> "Encoder":
     return encoder
 
 
-def kind_beside(choice: Choice, other: Kind) -> Kind:
-    """Return as much of a choice's kind as `Kind.difference` needs to compare it with `other`."""
+def kind_beside(choice: Choice, other: FeatureSpec) -> FeatureSpec:
+    """Return as much of a choice's spec as is needed to compare it with `other`."""
     if choice.kind or (choice.path and _is_known_to_give(choice.name, choice.path, other)):
         return choice.kind or other
     are_named = choice.weights in defaults.NAMED_WEIGHTS and other.weights in defaults.NAMED_WEIGHTS
@@ -48,7 +48,7 @@ def kind_beside(choice: Choice, other: Kind) -> Kind:
     return load_encoder(choice).kind
 
 
-def _weights_of(kind: Kind) -> str | None:
+def _weights_of(kind: FeatureSpec) -> str | None:
     if kind.encoder == IMPORTED:
         raise PipelineError(
             "These features were imported, so videos cannot be encoded to match them. "
@@ -66,9 +66,9 @@ def _weights_of(kind: Kind) -> str | None:
     )
 
 
-def _is_known_to_give(name: str, path: Path, kind: Kind) -> bool:
+def _is_known_to_give(name: str, path: Path, kind: FeatureSpec) -> bool:
     with suppress(OSError, PipelineError):
-        noted = cache.recall("kinds", _contents(name, path), Kind)
+        noted = cache.recall("kinds", _contents(name, path), FeatureSpec)
         return noted is not None and not noted.difference(kind)
     return False
 

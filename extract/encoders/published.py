@@ -2,17 +2,17 @@
 
 from dataclasses import replace
 
-from data.records import Kind
+from data.records import FeatureSpec
 from extract.encoders.choice import Choice
 
 KINDS = (
-    Kind(
+    FeatureSpec(
         "484b5ab559697c3319e9f1468f00da12d637aeabb8e97beb63927b1865b2f273",
         "upright RGB, whole picture to 224x224 bilinear, ImageNet mean and deviation",
         channels=768,
         weights="imagenet",
     ),
-    Kind(
+    FeatureSpec(
         "a5713dba77e0838b24a7b222eba603f3d4fa2a260d30a1f8d7a93d539c232180",
         "upright RGB, whole picture to 160x160 bilinear, ImageNet mean and deviation",
         channels=112,

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from typing import TYPE_CHECKING
 
 from data.filling.jobs import Job, Outcome
-from data.records import Kind
+from data.records import FeatureSpec
 from data.store.formats.base import Features
 from data.support.parallel import allotted_cores
 from extract.engine.decoding import Decoding
@@ -20,7 +20,7 @@ _SECONDS_TO_SWITCH = 1e-4
 
 
 def encode(
-    kind: Kind,
+    kind: FeatureSpec,
     open_lanes: Callable[[], "Lanes"],
     jobs: Iterable[Job],
     advance: Callable[[int], None],

@@ -9,7 +9,7 @@ from typing import Self
 
 from data.errors import VideoError
 from data.filling.jobs import Job
-from data.records import Kind
+from data.records import FeatureSpec
 from data.sources.content import content_hash, stamp
 from extract.engine.pieces import Piece, Pieces, Unfinished
 
@@ -31,7 +31,7 @@ class Decoding:
     job is joined first, so that few of them are in memory.
     """
 
-    def __init__(self, jobs: Iterable[Job], kind: Kind, cores: int) -> None:
+    def __init__(self, jobs: Iterable[Job], kind: FeatureSpec, cores: int) -> None:
         self._jobs, self._kind, self._cores = deque(jobs), kind, cores
         self._lock, self._stopped = threading.Lock(), threading.Event()
         self._joinable: list[Pieces] = []

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from data.filling.jobs import Job, Outcome
-from data.records import Kind
+from data.records import FeatureSpec
 from data.store.formats.base import Features
 from extract.video.decode import Reading
 from extract.video.pictures import Converter, Picture
@@ -40,7 +40,7 @@ class Piece(NamedTuple):
 class Pieces:
     """Each distinct window of a job, once. A frame is kept only while a window needs it."""
 
-    def __init__(self, job: Job, kind: Kind) -> None:
+    def __init__(self, job: Job, kind: FeatureSpec) -> None:
         self.outcome, self._kind = Unfinished(job), kind
         self._lock = threading.Lock()
         self._reading: Reading | None = None
@@ -79,7 +79,7 @@ class Pieces:
         return pieces
 
 
-def _places(outcome: Outcome, kind: Kind) -> dict[Numbers, list[Place]]:
+def _places(outcome: Outcome, kind: FeatureSpec) -> dict[Numbers, list[Place]]:
     """Allocate an outcome's features, and say for each distinct window which of them it fills."""
     places = defaultdict(list)
     for entry in outcome.job.entries:

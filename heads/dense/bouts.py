@@ -5,13 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from data.records import TimeRange
 from heads.dense.path import PeriodPath
 from heads.dense.phase import lock_phase, turning_point
 from heads.dense.scoring import Rhythms
 from heads.dense.tokens import EvenTokens
-from heads.targets import Floats
-
-Span = tuple[float, float]  # in seconds
+from heads.inputs.targets import Floats
 
 DONE = 0.7  # of a repetition makes it count
 _LONE = 0.5  # is enough for one between two rests, into which its slow ends fade
@@ -45,7 +44,7 @@ class Bout:
         """In seconds."""
         return (len(self.phase) - 1) * self.tokens.tick / self.cycles
 
-    def spans(self, first_cycle: Span | None = None) -> Floats:
+    def spans(self, first_cycle: TimeRange | None = None) -> Floats:
         """[count, 2]: whole cycles, in step with the marked one or else from a turning point."""
         times, spare = self.times, self.cycles - self.count
         if first_cycle and times[0] < np.mean(first_cycle) < times[-1]:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
-from heads.targets import Floats
+from heads.inputs.targets import Floats
 
 SIGN_SIZE = 6
 

@@ -5,12 +5,12 @@ import torch
 from numpy.typing import NDArray
 
 from heads.base import Count
-from heads.dense.bouts import Span, density_of
+from heads.dense.bouts import TimeRange, density_of
 from heads.dense.confidence import confidence_of
 from heads.dense.network import PeriodNetwork
 from heads.dense.reading import Reading, read_video
 from heads.dense.verdict import alternatives_to, doubt_about
-from heads.targets import Floats
+from heads.inputs.targets import Floats
 
 
 @torch.no_grad()
@@ -18,7 +18,7 @@ def count_repetitions(
     network: PeriodNetwork,
     features: NDArray[np.floating],
     edges: Floats,
-    first_cycle: Span | None = None,
+    first_cycle: TimeRange | None = None,
     repeats: bool = False,
 ) -> Count:
     """Count features [tokens, ..., channels] whose tokens own the spans `edges`, in seconds."""
@@ -27,7 +27,7 @@ def count_repetitions(
 
 
 def count_of(
-    reading: Reading, edges: Floats, calibration: Floats, first_cycle: Span | None = None
+    reading: Reading, edges: Floats, calibration: Floats, first_cycle: TimeRange | None = None
 ) -> Count:
     spans = [np.empty((0, 2)), *(bout.spans(first_cycle) for bout in reading.bouts)]
     confidence = round(float(confidence_of(reading.signs(), calibration)), 3)

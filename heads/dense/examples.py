@@ -15,7 +15,7 @@ from heads.dense.generated.chance import log_uniform
 from heads.dense.generated.synthetic import generate_clip
 from heads.dense.tokens import EvenTokens
 from heads.dense.variations import alternating, cluttered, reframed, uneven_edges
-from heads.targets import Floats
+from heads.inputs.targets import Floats
 
 _BATCH = 4  # examples of one length
 _LENGTHS = np.unique(np.geomspace(16, 600, 28).round().astype(int))  # in ticks

@@ -11,9 +11,9 @@ from heads.dense.counting import count_repetitions
 from heads.dense.labels import cycles_seen
 from heads.dense.network import load_network, period_loss
 from heads.dense.scoring import WINDOW, clocks_of, steps_in, window_scores
-from heads.samples import Sample
-from heads.settings import Settings
-from heads.targets import Floats, cycles_done
+from heads.inputs.samples import Sample
+from heads.inputs.targets import Floats, cycles_done
+from heads.models.settings import Settings
 
 
 class DenseHead(Head):

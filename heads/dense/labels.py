@@ -4,8 +4,8 @@ import numpy as np
 
 from heads.dense.counting import count_repetitions
 from heads.dense.network import PeriodNetwork
-from heads.samples import Sample
-from heads.targets import Floats
+from heads.inputs.samples import Sample
+from heads.inputs.targets import Floats
 
 
 def cycles_seen(network: PeriodNetwork, sample: Sample) -> Floats:

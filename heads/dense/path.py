@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from heads.dense.profiles import BINS_PER_OCTAVE, period_grid
-from heads.targets import Floats
+from heads.inputs.targets import Floats
 
 _NEAR = 3  # bins: periods so close stand for the same reading
 _BLUR = 2.0  # bins over which a period's probability is gathered

@@ -11,7 +11,7 @@ from scipy.sparse.linalg import spsolve
 
 from heads.dense.distances import balance
 from heads.dense.tokens import EvenTokens
-from heads.targets import Floats
+from heads.inputs.targets import Floats
 
 # Frames are two reaches long and half a reach apart. Short ones follow uneven cycles; long ones
 # then shut out the harmonics that alias in a fast action.

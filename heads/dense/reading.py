@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from heads.dense.bouts import Bout, Span, bouts_along
+from heads.dense.bouts import Bout, TimeRange, bouts_along
 from heads.dense.confidence import signs_of_count, signs_of_zero
 from heads.dense.network import PeriodNetwork
 from heads.dense.path import PeriodPath, likeliest_path, with_hint
 from heads.dense.scoring import Rhythms, clocks_of, find_rhythms
-from heads.targets import Floats
+from heads.inputs.targets import Floats
 
 _REPEATED = 1.3  # cycles: less is something that happened once
 _LASTING, _LASTING_SHARE = 2.0, 0.4  # An action lasts so many seconds, or this share of a video.
@@ -52,7 +52,7 @@ def read_video(
     network: PeriodNetwork,
     features: NDArray[np.floating],
     edges: Floats,
-    first_cycle: Span | None,
+    first_cycle: TimeRange | None,
     repeats: bool,
 ) -> Reading:
     clocks = clocks_of(features, edges)
@@ -104,7 +104,7 @@ def read_along(path: PeriodPath, rhythms: Rhythms) -> Reading:
     return Reading(rhythms, path, list(bouts_along(path, rhythms)))
 
 
-def _hinted(rhythms: Rhythms, first_cycle: Span) -> Rhythms:
+def _hinted(rhythms: Rhythms, first_cycle: TimeRange) -> Rhythms:
     tokens, (start, end) = rhythms.tokens, first_cycle
     times = tokens.times(0, 0) + rhythms.steps * tokens.tick
     middles = (times[:-1] + times[1:]) / 2

@@ -13,7 +13,7 @@ from heads.dense.evidence import both_ways, window_of
 from heads.dense.network import PeriodNetwork
 from heads.dense.profiles import BINS_PER_OCTAVE, PERIODS
 from heads.dense.tokens import EvenTokens
-from heads.targets import Floats
+from heads.inputs.targets import Floats
 
 STRIDE = 3  # ticks of the coarsest clock in a step
 WINDOW = 600  # ticks that the network sees at once

@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from data.views import DENSE_GRID
-from heads.settings import Grid, Length, Settings
+from heads.models.settings import Grid, Length, Settings
 
 
 class DenseSettings(Settings, frozen=True, kw_only=True):

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from torch import Tensor
 
 from heads.dense.generated.chance import log_uniform, wander
-from heads.targets import Floats
+from heads.inputs.targets import Floats
 
 _CLUTTER = 0.3, 4.0  # times the energy of a clip's own movement
 _MOVEMENT_LAG = 4  # ticks

@@ -6,9 +6,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from data.records import Video
-
-Span = tuple[float, float]
+from data.records import TimeRange, Video
 
 _OVERLAP = 0.5  # intersection over union
 
@@ -24,7 +22,7 @@ class Localisation(msgspec.Struct, frozen=True):
     videos: int
 
 
-def localise(videos: Sequence[Video], found: Sequence[Sequence[Span]]) -> Localisation | None:
+def localise(videos: Sequence[Video], found: Sequence[Sequence[TimeRange]]) -> Localisation | None:
     """`found` holds each video's repetitions, in seconds. None if no cycle is labelled."""
     known = [
         (_cycles(video), spans)
@@ -47,7 +45,9 @@ def localise(videos: Sequence[Video], found: Sequence[Sequence[Span]]) -> Locali
     )
 
 
-def match(labelled: Sequence[Span], found: Sequence[Span]) -> list[tuple[Span, Span]]:
+def match(
+    labelled: Sequence[TimeRange], found: Sequence[TimeRange]
+) -> list[tuple[TimeRange, TimeRange]]:
     """Pair them one to one, those that overlap most first."""
     found = sorted(found, key=sum)
     middles, candidates = [sum(span) / 2 for span in found], []
@@ -63,11 +63,11 @@ def match(labelled: Sequence[Span], found: Sequence[Span]) -> list[tuple[Span, S
     return list(pairs.values())
 
 
-def _overlap(one: Span, other: Span) -> float:
+def _overlap(one: TimeRange, other: TimeRange) -> float:
     return (min(one[1], other[1]) - max(one[0], other[0])) / (max(*one, *other) - min(*one, *other))
 
 
-def _cycles(video: Video) -> list[Span]:
+def _cycles(video: Video) -> list[TimeRange]:
     """A benchmark's empty cycles could match nothing."""
     spans = [cycle for cycle in video.labels.cycles if cycle[0] < cycle[1]]
     return [*map(tuple, video.timeline.time_of(spans).tolist())] if spans else []

@@ -34,12 +34,12 @@ from heads.evaluation.results import (
     read_evaluation,
     save_evaluation,
 )
-from heads.folds import select_by_fold
+from heads.inputs.folds import select_by_fold
+from heads.inputs.splits import Selection, families, select_scored
+from heads.models.settings import recorded
 from heads.runs.code import code_fingerprint
 from heads.runs.records import features_fingerprint, fingerprint
 from heads.runs.run import Run, open_run
-from heads.settings import recorded
-from heads.splits import Selection, families, select_scored
 
 if TYPE_CHECKING:
     from heads.prediction import Predictions
@@ -219,7 +219,7 @@ class Task:
             seen=video.id in self.selection.seen,
             fold=self.selection.folds.get(video.id),
             family=self._family[video.content],
-            footage=fingerprint(video.footage),
+            footage=fingerprint(video.content_key),
             proposed=self.hints and video.labels.is_proposed,
         )
 

@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from data.views import SAMPLES_PER_CYCLE
+from heads.inputs.samples import Sample
+from heads.inputs.targets import Floats
 from heads.recipes import Augment
-from heads.samples import Sample
-from heads.targets import Floats
 
 _COUNTS = (1.5, 30)  # Retimed videos have this many cycles, log-uniformly.
 _SHORTEST = 0.7  # of the video's length: stretching further would repeat most tokens

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from data.views import UNIFORM_SAMPLES as T
+from heads.inputs.samples import Sample
 from heads.models.density import Batch, DensityHead
 from heads.recipes import UniformSettings
-from heads.samples import Sample
 
 _START_DENSITY = 0.1
 

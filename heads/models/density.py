@@ -10,10 +10,10 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from heads.base import Count, Head
+from heads.inputs.samples import Sample
 from heads.models.augment import augmented
 from heads.models.stems import fast_dtype
 from heads.recipes import DensitySettings
-from heads.samples import Sample
 
 
 @dataclass(frozen=True)

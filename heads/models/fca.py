@@ -15,12 +15,12 @@ from torch.nn import functional as F
 
 from data.views import SAMPLES_PER_CYCLE
 from heads.base import Phase
+from heads.inputs.samples import Sample
+from heads.inputs.targets import cycles_done
 from heads.models.augment import paused
 from heads.models.density import Batch
 from heads.models.first_cycle import FirstCycleHead
 from heads.recipes import FcaSettings, Tka
-from heads.samples import Sample
-from heads.targets import cycles_done
 
 _TKA = "tka"
 _LAGS = (SAMPLES_PER_CYCLE // 2, SAMPLES_PER_CYCLE)

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from data.views import SAMPLES_PER_CYCLE as K
+from heads.inputs.samples import Sample
+from heads.inputs.targets import density_target
 from heads.models.density import Batch, DensityHead
 from heads.models.stems import build_stem
 from heads.recipes import CycleSettings
-from heads.samples import Sample
-from heads.targets import density_target
 
 _HIDDEN = 48
 _FIRST_CYCLE_TARGET = density_target(np.arange(K + 1.0), np.array([[0.0, K]]), 1)

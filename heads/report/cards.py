@@ -9,9 +9,9 @@ from matplotlib import colormaps
 from PIL import Image
 
 from heads.base import Count
+from heads.inputs.samples import Sample
+from heads.inputs.targets import Floats
 from heads.report.charts import data_address
-from heads.samples import Sample
-from heads.targets import Floats
 
 WIDTH, HEIGHT = 1000, 100  # of a density plot, in its own units
 _MOST_POINTS = 500

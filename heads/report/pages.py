@@ -15,12 +15,12 @@ from data.support import outputs, words
 from data.support.console import printable, progress
 from heads import summaries
 from heads.evaluation import Task
+from heads.inputs.samples import Sample, read_sample
 from heads.prediction import Prediction, Predictions
 from heads.report import cards, charts, insides, pictures, verdicts
 from heads.report.stamp import contents_for, is_report
 from heads.runs.folder import REPORT
 from heads.runs.run import Run
-from heads.samples import Sample, read_sample
 
 _MOST_CARDS = 1000  # The other videos get a row of a table.
 _WORST = 8

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from heads.evaluation.results import Evaluation
+from heads.inputs.samples import Sample
 from heads.metrics import Interval, Score
-from heads.samples import Sample
 
 _RATIO_SLACK = 0.15  # of the larger count, within which one is taken for twice the other
 

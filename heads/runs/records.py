@@ -8,12 +8,12 @@ import xxhash
 
 from data import limits
 from data.grids import pooled_further
-from data.records import Kind, Problem, Video
+from data.records import FeatureSpec, Problem, Video
 from data.store.store import Store
 from data.views import View
 from heads.catalog import needs_first_cycle, plan_of
-from heads.settings import Grid, Settings, as_trained, recorded, resolve
-from heads.splits import Roles
+from heads.inputs.splits import Roles
+from heads.models.settings import Grid, Settings, as_trained, recorded, resolve
 
 FORMAT = "repcount-run"
 FORMAT_VERSION = 2
@@ -38,7 +38,7 @@ class Recipe(msgspec.Struct, frozen=True):
 
     head: str
     settings: dict[str, Any]
-    kind: Kind
+    kind: FeatureSpec
     grid: Grid
     videos: list[Used]
     # The grids that the encoder's features were pooled to, in turn. Format version 1 has none.

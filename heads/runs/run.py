@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 from data import defaults, limits
 from data.errors import DamagedError, PipelineError, UsageError
 from data.grids import Pooling, pooled_further
-from data.records import IMPORTED, Kind, Video
+from data.records import IMPORTED, FeatureSpec, Video
 from data.store.store import NoStoreError, Store, open_store
 from data.support.console import log
 from data.support.plugins import PluginError
 from data.views import DENSE_GRID, View
 from heads import catalog
+from heads.models.settings import Settings, as_trained, recorded, resolve
 from heads.request import RUNS
 from heads.runs.code import code_fingerprint
 from heads.runs.folder import (
@@ -27,11 +28,10 @@ from heads.runs.folder import (
     weights_name,
 )
 from heads.runs.records import Recipe, RunRecord, coarseness, fingerprint, proposals_in
-from heads.settings import Settings, as_trained, recorded, resolve
 
 if TYPE_CHECKING:
     from heads.base import Head
-    from heads.samples import Sample
+    from heads.inputs.samples import Sample
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Run:
         return self.settings.views(self.plan)
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> FeatureSpec:
         """The features that it was trained on, which name the encoder for new videos."""
         return self.record.recipe.kind
 
@@ -85,7 +85,7 @@ class Run:
     def for_fold(self, fold: int | None) -> "Run":
         return self if fold == self.fold else replace(self, fold=fold)
 
-    def pooling(self, kind: Kind) -> Pooling:
+    def pooling(self, kind: FeatureSpec) -> Pooling:
         """The grids that finer features of a kind are pooled to, in turn."""
         recipe = self.record.recipe
         if self.takes_any_features and (not recipe.pooling or self.kind.difference(kind)):
@@ -100,11 +100,11 @@ class Run:
         return poolings
 
     def read_sample(self, store: Store, video: Video) -> "Sample":
-        from heads.samples import read_sample
+        from heads.inputs.samples import read_sample
 
         return read_sample(store, video, self.views, *self.pooling(store.kind))
 
-    def require_kind(self, kind: Kind) -> None:
+    def require_kind(self, kind: FeatureSpec) -> None:
         if self.takes_any_features or not (difference := self.kind.difference(kind)):
             return
         remedy = f"Extract with --encoder {self.kind.name} and the same weights"
@@ -215,7 +215,9 @@ def _latest() -> Path:
 
 def _builtin(device: str) -> Run:
     settings = resolve("dense", {})
-    recipe = Recipe("dense", recorded(settings), Kind("", "", 768, "imagenet"), DENSE_GRID, [])
+    recipe = Recipe(
+        "dense", recorded(settings), FeatureSpec("", "", 768, "imagenet"), DENSE_GRID, []
+    )
     weights = code_fingerprint("dense")
     record = RunRecord(store="", labels="", weights=weights, best_epoch=0, recipe=recipe)
     return Run(None, record, settings, device)

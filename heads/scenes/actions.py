@@ -7,11 +7,11 @@ from itertools import pairwise
 import numpy as np
 
 from heads.base import Count
-from heads.scenes.clips import Clip, Counter, Cue, Poses, Span
+from heads.inputs.targets import Floats
+from heads.scenes.clips import Clip, Counter, Cue, Poses, TimeRange
 from heads.scenes.cuts import shots_of
 from heads.scenes.movements import Movements, change_between, is_same_action, movement_of, runs_of
 from heads.scenes.sets import Stretch
-from heads.targets import Floats
 
 _ROUNDS = 2  # of splitting: a part that is counted again may show what the whole did not
 _MARGIN = 0.1  # of a repetition, which an action keeps on the side of a walk
@@ -49,7 +49,7 @@ class Actions:
             parts = [piece for part in parts for piece in self._split(part)]
         self._parts = parts
 
-    def stretches(self, hints: Sequence[Span] = ()) -> list[Stretch]:
+    def stretches(self, hints: Sequence[TimeRange] = ()) -> list[Stretch]:
         """Each hint changes the count of the action that it marks, wherever that is done."""
         marked = [piece for part in self._parts for piece in self._one_hint_each(part, hints)]
         actions = _actions_of([part for part, _ in marked])
@@ -91,8 +91,8 @@ class Actions:
                 yield self._counted(piece, Cue(repeats=True))
 
     def _one_hint_each(
-        self, part: _Part, hints: Sequence[Span]
-    ) -> Iterator[tuple[_Part, Span | None]]:
+        self, part: _Part, hints: Sequence[TimeRange]
+    ) -> Iterator[tuple[_Part, TimeRange | None]]:
         """Two hints on unlike movements part what was taken for one action."""
         clip, (start, end) = part.clip, part.clip.span
         own = sorted(hint for hint in hints if start <= sum(hint) / 2 < end)

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from data.grids import pool
+from data.records import TimeRange
 from data.store.formats.base import Features
 from heads.base import Count
-from heads.targets import Floats
+from heads.inputs.targets import Floats
 
-Span = tuple[float, float]  # in seconds
 Poses = NDArray[np.float32]  # [..., all of a token's features]
 
 
@@ -29,7 +29,7 @@ class Clip:
         return self.features.shape[1]
 
     @property
-    def span(self) -> Span:
+    def span(self) -> TimeRange:
         return float(self.edges[0]), float(self.edges[-1])
 
     def tokens(self, first: int, last: int) -> "Clip":
@@ -49,7 +49,7 @@ class Clip:
 class Cue(NamedTuple):
     """What a counter is told beside the features."""
 
-    first_cycle: Span | None = None
+    first_cycle: TimeRange | None = None
     repeats: bool = False
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from heads.scenes.clips import Clip, Poses, Span
-from heads.targets import Floats
+from heads.inputs.targets import Floats
+from heads.scenes.clips import Clip, Poses, TimeRange
 
 _POSES = 8  # that stand for a repetition
 _NEIGHBOURS = 3  # repetitions on each side of a possible change
@@ -17,13 +17,13 @@ _TRAVEL = 0.3  # of the picture's width, which strides cover
 _EVEN = 0.3  # of the clearest pose: less says little about which action it belongs to
 
 
-def poses_of(clip: Clip, spans: Floats | Span) -> Poses:
+def poses_of(clip: Clip, spans: Floats | TimeRange) -> Poses:
     """[..., poses, features], spread over each span."""
     starts, ends = np.split(np.asarray(spans), 2, axis=-1)
     return clip.poses(clip.token_at(starts + (ends - starts) * (np.arange(_POSES) + 0.5) / _POSES))
 
 
-def movement_of(clip: Clip, span: Floats | Span) -> Poses:
+def movement_of(clip: Clip, span: Floats | TimeRange) -> Poses:
     """Poses about their mean, scaled so that their likeness to themselves is one."""
     poses = poses_of(clip, span)
     poses -= poses.mean(0)
@@ -100,7 +100,7 @@ class Movements:
         return _contrast(self._alike[before, after - before].mean(), within)
 
 
-def change_between(clip: Clip, before: Floats | Span, after: Floats | Span) -> int:
+def change_between(clip: Clip, before: Floats | TimeRange, after: Floats | TimeRange) -> int:
     """The token at which poses like those of one span give way to those of a later one."""
     first, last = clip.token_at([before[1], after[0]])
     if first >= last:

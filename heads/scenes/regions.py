@@ -14,8 +14,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from data.records import Crop
+from heads.inputs.targets import Floats
 from heads.scenes.clips import Clip
-from heads.targets import Floats
 
 _RATE = 15  # tokens a second that are looked at
 _WINDOW, _DRIFT, _SMOOTH = 8.0, 2.5, 0.15  # seconds: looked at together, too slow, and too near

@@ -11,8 +11,8 @@ import numpy as np
 
 from data.records import Crop
 from heads.base import Alternative, Count
+from heads.inputs.targets import Floats, repetitions_from
 from heads.scenes.records import Repetition, Set, Subject
-from heads.targets import Floats, repetitions_from
 
 _SHORTEST_REST = 1.5  # seconds
 _OVER_USUAL = 2.5  # Where every repetition is followed by a pause, a rest is so many times as long.

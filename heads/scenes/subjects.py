@@ -8,11 +8,11 @@ import numpy as np
 
 from data.grids import Pooling
 from heads.base import Count
+from heads.inputs.targets import Floats
 from heads.scenes.actions import Actions
-from heads.scenes.clips import Clip, Counter, Cue, Span
+from heads.scenes.clips import Clip, Counter, Cue, TimeRange
 from heads.scenes.regions import Box, Cells, Region
 from heads.scenes.sets import Stretch, joined
-from heads.targets import Floats
 
 _SURE = 0.6  # the confidence that a region's count needs
 _FEWEST = 1.7  # cycles that the slower of two subjects does while the other repeats too
@@ -45,7 +45,7 @@ class Scene:
     repeats: bool = False
     look: Look = lambda box: None
 
-    def subjects(self, hints: Sequence[Span] = ()) -> list[Found]:
+    def subjects(self, hints: Sequence[TimeRange] = ()) -> list[Found]:
         """At least one. The first is the one hinted at, or else the one that stands out."""
         whole = Actions(self.counter, self.clip.pooled(*self.pooling), self.repeats)
         if self.fine.grid == 1:
@@ -172,7 +172,7 @@ def _are_two(one: Floats, other: Floats, is_beside: bool) -> bool:
     return not is_locked or (beats > 1 and is_beside)
 
 
-def _misfit(hint: Span, count: Count) -> float:
+def _misfit(hint: TimeRange, count: Count) -> float:
     if not count.whole:
         return np.inf
     cycles = max(_cycles_within(Stretch(count).spans, np.array([hint]))[0], 1e-3)

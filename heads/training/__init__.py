@@ -12,7 +12,9 @@ from data.store.store import Store, open_store
 from data.support.console import log, progress
 from data.support.words import counted
 from heads.catalog import package_of, plan_of
-from heads.folds import assign_folds
+from heads.inputs.folds import assign_folds
+from heads.inputs.splits import Roles, assign_roles
+from heads.models.settings import Settings, guards_start, validate
 from heads.request import TrainRequest
 from heads.runs import folder as run_folder
 from heads.runs.records import (
@@ -26,8 +28,6 @@ from heads.runs.records import (
     recipe_for,
     what_changed,
 )
-from heads.settings import Settings, guards_start, validate
-from heads.splits import Roles, assign_roles
 from heads.training import curves
 
 _SKIPPED_SHOWN = 10

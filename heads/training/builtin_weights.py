@@ -12,7 +12,7 @@ from data.support.console import progress
 from heads.dense.evidence import Evidence, evidence_of
 from heads.dense.examples import Example, Recording, batches
 from heads.dense.network import PeriodNetwork, period_loss
-from heads.settings import Settings
+from heads.models.settings import Settings
 from heads.training.optimisation import Optimisation
 
 _BATCHES = 3  # in an update

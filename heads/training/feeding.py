@@ -15,7 +15,7 @@ import torch
 from data.records import Video
 from data.support import files
 from data.support.parallel import cores
-from heads.samples import Sample
+from heads.inputs.samples import Sample
 
 _MOST_READERS = 8
 

@@ -5,15 +5,15 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from data.project.needs import Needs
 from data.records import Video
 from data.sources.rows import Row
 from data.store.store import Store
 from data.support import pace
+from data.support.needs import Needs
 from data.support.parallel import cores
 from data.support.words import counted
 from heads.catalog import plan_of
-from heads.settings import Settings, recorded, resolve
+from heads.models.settings import Settings, recorded, resolve
 
 # For a video in an epoch, on the CPU of docs/speed.md.
 _CORE_SECONDS = {"light": 0.012, "paper": 1.9, "dense": 0.1}

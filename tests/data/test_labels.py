@@ -201,8 +201,8 @@ def test_labels_come_back_from_a_manifest_unchanged(name):
     again, default = (open_store("features.zarr", labels) for labels in ("again", "default"))
     assert again.rows().keys() == default.rows().keys()
     for ours, theirs in zip(again.videos(), default.videos(), strict=True):
-        assert (ours.footage, ours.split, ours.labels) == (
-            theirs.footage,
+        assert (ours.content_key, ours.split, ours.labels) == (
+            theirs.content_key,
             theirs.split,
             theirs.labels,
         )

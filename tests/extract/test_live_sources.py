@@ -22,10 +22,10 @@ from streams import FPS, encoded, http, play, rtsp, serving
 from support import number_in, write_video
 
 from data.errors import PipelineError, UsageError, VideoError
-from extract.live.backlog import Backlog
-from extract.live.clock import Clock
-from extract.live.frames import Frames
-from extract.live.sources import source_named
+from extract.video.streams.backlog import Backlog
+from extract.video.streams.clock import Clock
+from extract.video.streams.frames import Frames
+from extract.video.streams.sources import source_named
 
 LOGIN = base64.b64encode(b"me:s3cret").decode()
 RTMP_SERVER = """
@@ -266,16 +266,16 @@ def test_a_number_is_a_camera(system, opened, here, monkeypatch):
 def impatient(monkeypatch):
     """The same rules in a fraction of the time."""
     for name, seconds in {"_LATE": 0.2, "_THINNING": 0.1, "_HOPELESS": 1.0}.items():
-        monkeypatch.setattr(f"extract.live.frames.{name}", seconds)
+        monkeypatch.setattr(f"extract.video.streams.frames.{name}", seconds)
 
 
 @pytest.mark.parametrize("strain", ["thinned", "not decoded", "overflowing"])
 def test_a_slow_machine_drops_a_live_source_s_frames(strain, pipe, impatient, monkeypatch, caplog):
     pieces = encoded(60, "nut", options=LOW_DELAY)
     if strain == "not decoded":
-        monkeypatch.setattr("extract.live.frames._HOPELESS", 0.15)
+        monkeypatch.setattr("extract.video.streams.frames._HOPELESS", 0.15)
     if strain == "overflowing":
-        monkeypatch.setattr("extract.live.backlog._MOST_SECONDS", 0.15)
+        monkeypatch.setattr("extract.video.streams.backlog._MOST_SECONDS", 0.15)
         pieces = encoded(60, "yuv4mpegpipe", "wrapped_avframe")
     source = pipe(lambda write: play(pieces, write))
     seen = watch(source, work=lambda: time.sleep(2 / FPS))
@@ -285,7 +285,7 @@ def test_a_slow_machine_drops_a_live_source_s_frames(strain, pipe, impatient, mo
 
 
 def test_what_arrives_faster_than_it_plays_is_made_to_wait(pipe, impatient, monkeypatch, caplog):
-    monkeypatch.setattr("extract.live.backlog._MOST_SECONDS", 0.5)
+    monkeypatch.setattr("extract.video.streams.backlog._MOST_SECONDS", 0.5)
     whole = b"".join(encoded(30, "yuv4mpegpipe", "wrapped_avframe"))
     seen = watch(pipe(lambda write: write(whole)), work=lambda: time.sleep(1.5 / FPS))
     assert seen.numbers == list(range(30)) and not seen.frames.dropped and not caplog.text

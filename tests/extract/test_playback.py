@@ -9,7 +9,7 @@ from PIL import Image
 from support import number_in, numbered, write_video
 from test_decoding import FORMS
 
-from extract.render.playback import Playback
+from workflows.review.playback import Playback
 
 
 def shown(playback, numbers):

@@ -13,9 +13,9 @@ from data.records import Labels, Video
 from data.store.store import Store
 from data.timeline import Timeline
 from heads.base import build_head
+from heads.inputs.samples import Sample
+from heads.models.settings import resolve
 from heads.request import TrainRequest
-from heads.samples import Sample
-from heads.settings import resolve
 
 DATASETS = Path(__file__).parents[3] / "shared" / "datasets"
 SMALL = {"epochs": 2, "width": 64, "batch_size": 4}

@@ -13,12 +13,12 @@ from data.store.store import Store
 from heads import catalog, prediction
 from heads.base import Count, Head
 from heads.evaluation import evaluate
-from heads.freshness import evaluation_freshness
 from heads.metrics import is_clearly_better
 from heads.request import TrainRequest
 from heads.runs.run import open_run
 from heads.training import train
 from heads.training.checkpoint import Checkpoint
+from workflows.project.freshness import evaluation_freshness
 
 STORE, RUN = Path("features.zarr"), Path("runs/htrm")
 

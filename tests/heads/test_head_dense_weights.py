@@ -13,8 +13,8 @@ from heads.dense.confidence import SIGN_SIZE, confidence_of, fit_calibration
 from heads.dense.evidence import both_ways, evidence_of, window_of
 from heads.dense.examples import Recording, batches
 from heads.dense.network import SHIPPED_WEIGHTS, load_network
+from heads.inputs.samples import Sample
 from heads.runs.run import open_run
-from heads.samples import Sample
 from heads.training.builtin_weights import train_networks
 
 RELEASED_RUN = ROOT / "tests" / "fixtures" / "dense-run-v1"

@@ -14,10 +14,10 @@ from data.errors import PipelineError
 from data.store.store import Store
 from data.views import CYCLE
 from heads.evaluation import compare, evaluate
-from heads.freshness import run_freshness
 from heads.models.density import Batch
 from heads.runs.run import open_run
 from heads.training import train
+from workflows.project.freshness import run_freshness
 
 VIDEOS, RUN = make_videos(train=2, test=2), Path("run")
 

@@ -15,7 +15,7 @@ from data.errors import PipelineError
 from data.grids import pool
 from data.support import memory
 from heads.catalog import PAPER_HEADS, plan_of
-from heads.samples import _pooled, _widened
+from heads.inputs.samples import _pooled, _widened
 from heads.training import train
 from heads.training.feeding import Feeder
 from heads.training.optimisation import Optimisation

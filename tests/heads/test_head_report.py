@@ -16,18 +16,18 @@ from support import invoke, number_in, write_video
 from data.errors import PipelineError
 from data.records import Labels, Problem
 from data.store.store import Store
-from extract.render.glimpses import glimpses
 from extract.video.probe import probe
 from heads.base import Alternative, Count
 from heads.evaluation import evaluate
 from heads.evaluation.results import Constant
+from heads.inputs.samples import Sample
 from heads.prediction import predict
 from heads.report import cards, charts, verdicts, write_prediction_report, write_run_report
 from heads.runs.records import Epoch
 from heads.runs.run import open_run
-from heads.samples import Sample
 from heads.scenes.sets import Stretch, describe_subject
 from heads.summaries import predictions_text
+from workflows.outputs.glimpses import glimpses
 
 RUN = Path("runs/htrm")
 MARKUP = '<img src=x onerror="document.title=1">深蹲</h3>.mp4'

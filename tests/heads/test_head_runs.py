@@ -14,13 +14,13 @@ from head_helpers import make_store, make_videos, relabel, small_request
 from support import ROOT, ask, invoke
 
 from heads.evaluation import evaluate
-from heads.freshness import evaluation_freshness, report_freshness, run_freshness
+from heads.models.settings import recorded, resolve
 from heads.report import write_run_report
 from heads.report.stamp import is_report
 from heads.runs.records import what_changed
 from heads.runs.run import open_run
-from heads.settings import recorded, resolve
 from heads.training import train
+from workflows.project.freshness import evaluation_freshness, report_freshness, run_freshness
 
 STORE, RUN = Path("features.zarr"), Path("runs/htrm")
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -173,7 +173,8 @@ def test_a_project_of_the_first_release_still_replaces_its_own_run(project):
 def test_any_change_to_the_dense_head_makes_saved_scores_stale(project, tmp_path, pattern):
     evaluate(RUN)
     copy = shutil.copytree(ROOT / "heads", tmp_path / "code" / "heads")
-    script = "from heads.freshness import *; print(evaluation_freshness('runs/htrm', None).reason)"
+    script = "from workflows.project.freshness import *\n"
+    script += "print(evaluation_freshness('runs/htrm', None).reason)"
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [copy.parent, ROOT]))}
 
     def reason():

@@ -16,8 +16,8 @@ from data.errors import PipelineError
 from data.records import Listed
 from data.views import UNIFORM
 from heads.evaluation import evaluate
+from heads.inputs.splits import assign_roles, select_scored
 from heads.runs.run import open_run
-from heads.splits import assign_roles, select_scored
 from heads.training import train
 
 STORE, RUN, VIEWS = Path("features.zarr"), Path("runs/htrm"), [UNIFORM[1]]

@@ -9,14 +9,14 @@ from head_helpers import small_request
 from support import ask, invoke
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from data.project.project import Project
+from heads.models.settings import resolve
 from heads.runs.run import open_run
-from heads.settings import resolve
-from heads.stages import run_stages
 from heads.training import train
 from heads.training.optimisation import Optimisation
-from heads.training.sweep import TrainingOptions, Trainings
 from heads.training.workload import Workload
+from workflows.project.project import Project
+from workflows.project.sweep import TrainingOptions, Trainings
+from workflows.project.training_stages import run_stages
 
 CONFIG = """
 datasets: {features: {}}
@@ -55,8 +55,8 @@ def test_members_side_by_side_equal_those_trained_alone_whatever_one_of_them_doe
     ],
 )
 def test_how_many_train_at_once(devices, gigabytes, jobs, settings, places, here, monkeypatch):
-    monkeypatch.setattr("heads.training.sweep.cores", lambda: 4)
-    monkeypatch.setattr("heads.training.sweep.choose_devices", lambda *_: devices)
+    monkeypatch.setattr("workflows.project.sweep.cores", lambda: 4)
+    monkeypatch.setattr("workflows.project.sweep.choose_devices", lambda *_: devices)
     monkeypatch.setattr("data.support.memory.available_bytes", lambda: gigabytes << 30)
     Path("pipeline.yaml").write_text(CONFIG)
     trainings = Trainings(Project(Path("pipeline.yaml")), TrainingOptions(jobs=jobs))
@@ -68,10 +68,10 @@ def test_how_many_train_at_once(devices, gigabytes, jobs, settings, places, here
 )
 def test_a_run_s_threads_follow_from_the_file_alone(jobs, stem, threads, project, monkeypatch):
     counts, seen = [7], []
-    monkeypatch.setattr("heads.training.sweep.cores", lambda: 7)
+    monkeypatch.setattr("workflows.project.sweep.cores", lambda: 7)
     monkeypatch.setattr("torch.get_num_threads", lambda: counts[-1])
     monkeypatch.setattr("torch.set_num_threads", counts.append)
-    monkeypatch.setattr("heads.training.sweep.train", lambda *_, **__: seen.append(counts[-1]))
+    monkeypatch.setattr("workflows.project.sweep.train", lambda *_, **__: seen.append(counts[-1]))
     Path("pipeline.yaml").write_text(CONFIG.replace("width: 64", f"stem: {stem}"))
     for stage in run_stages(Project(Path("pipeline.yaml")), jobs=jobs)[::2]:
         stage.perform()

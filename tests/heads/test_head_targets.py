@@ -11,9 +11,9 @@ from scipy.stats import truncnorm
 from benchmarks.generated import repcount_videos
 from data import views
 from heads import metrics
+from heads.inputs.samples import Sample
+from heads.inputs.targets import density_target, repetitions_from
 from heads.models import augment
-from heads.samples import Sample
-from heads.targets import density_target, repetitions_from
 
 
 def test_a_cycle_is_a_gaussian_cut_at_three_deviations():

@@ -16,12 +16,12 @@ from data.errors import PipelineError
 from data.store.store import Store
 from data.support import files
 from heads.evaluation import evaluate
-from heads.freshness import evaluation_freshness, report_freshness, run_freshness
 from heads.models.fca import owner_numbers
 from heads.report import write_run_report
 from heads.runs.run import open_run
 from heads.training import train
 from heads.training.checkpoint import Checkpoint
+from workflows.project.freshness import evaluation_freshness, report_freshness, run_freshness
 
 STORE, RUN = Path("features.zarr"), Path("runs/htrm")
 
@@ -212,7 +212,7 @@ from pathlib import Path
 from heads import cli
 assert "numpy" not in sys.modules
 from heads.request import TrainRequest
-from heads.freshness import *
+from workflows.project.freshness import *
 from heads.training import train
 request = TrainRequest("features.zarr", settings={dict(small_request(STORE, RUN).settings)})
 run = request.folder

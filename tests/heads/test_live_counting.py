@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from heads.live.counting import count_live
-from heads.live.events import RepetitionEvent, SetEvent
+from workflows.streaming.counting import count_live
+from workflows.streaming.events import RepetitionEvent, SetEvent
 
 FPS = 6
 
@@ -59,8 +59,8 @@ def events_of(see, seconds):
         return SimpleNamespace(bouts=list(see(edges[0], edges[-1])))
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("heads.live.looks.read_video", read)
-        patch.setattr("heads.live.looks._SMALLEST", 0)
+        patch.setattr("workflows.streaming.looks.read_video", read)
+        patch.setattr("workflows.streaming.looks._SMALLEST", 0)
         yield from count_live(Feed(seconds), network=object())
 
 

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from extract.render.captions import running_count
 from heads.base import Alternative, Count
+from heads.inputs.targets import density_target
 from heads.scenes.clips import Clip
 from heads.scenes.regions import Cells
 from heads.scenes.sets import Stretch, describe_subject, joined
-from heads.targets import density_target
+from workflows.outputs.captions import running_count
 
 
 def spans_of(*sets, period=1.0):

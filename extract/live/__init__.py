@@ -1,1 +1,0 @@
-"""Features of a camera, a stream or a pipe, as its frames arrive."""

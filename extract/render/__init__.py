@@ -1,1 +1,0 @@
-"""Pictures for people: overlays, clips, frames to play, and the demo's drawings."""

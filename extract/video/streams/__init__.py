@@ -1,0 +1,1 @@
+"""Cameras, network streams and pipes, read as their frames arrive."""

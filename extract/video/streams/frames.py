@@ -1,0 +1,83 @@
+"""Decoding a backlog, and dropping frames where a live source would otherwise run away."""
+
+import math
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import av
+
+from data.support.console import log
+from extract.video.streams.backlog import Backlog
+
+_LATE = 1.5  # seconds behind, from which frames are thinned out
+_THINNING = 0.5  # Each so many seconds more, one more frame is dropped for each that is kept.
+_HOPELESS = 5.0  # seconds behind, from which packets are not even decoded
+_CATCHING_UP = 0.25  # seconds that are to be gained each second on what came while starting
+_SECONDS_BETWEEN_NOTICES = 60
+
+
+class Frame(NamedTuple):
+    picture: av.VideoFrame
+    time: float
+    stride: int  # One frame in so many is being kept.
+
+
+class Frames:
+    def __init__(self, backlog: Backlog) -> None:
+        self._backlog = backlog
+        self._started, self._head_start = time.monotonic(), backlog.behind
+        self._told = -math.inf
+        self.arrived = self.dropped = self.damaged = 0
+
+    def __iter__(self) -> Iterator[Frame]:
+        passed = 0
+        for picture, seconds in self._decoded():
+            passed += 1
+            stride = 1 + max(0, math.ceil((self._lateness() - _LATE) / _THINNING))
+            if passed < stride:
+                self._drop(1)
+            else:
+                passed = 0
+                yield Frame(picture, seconds, stride)
+
+    def _decoded(self) -> Iterator[tuple[av.VideoFrame, float]]:
+        skipped, is_skipping = 0, False
+        for packet, number, *_ in self._backlog:
+            overflowed, self.arrived = number - self.arrived, number + 1
+            # Frames rest on those before, so a gap lasts until the next keyframe.
+            is_skipping = (is_skipping or overflowed > 0) and not packet.is_keyframe
+            is_skipping = is_skipping or self._lateness() > _HOPELESS
+            self._drop(overflowed + is_skipping)
+            skipped += overflowed + is_skipping
+            if not is_skipping:
+                yield from self._decode(packet, skipped)
+                skipped = 0
+        if self.arrived:
+            yield from self._decode(None, 0)
+
+    def _decode(
+        self, packet: av.Packet | None, skipped: int
+    ) -> Iterator[tuple[av.VideoFrame, float]]:
+        try:
+            pictures = self._backlog.decoder.decode(packet)
+        except av.FFmpegError:
+            self.damaged += 1
+            return
+        for picture in pictures:
+            yield picture, self._backlog.clock.time_of(picture.best_effort_timestamp, 1 + skipped)
+            skipped = 0
+
+    def _lateness(self) -> float:
+        allowed = self._head_start - _CATCHING_UP * (time.monotonic() - self._started)
+        return self._backlog.behind - max(allowed, 0)
+
+    def _drop(self, frames: int) -> None:
+        self.dropped += frames
+        if frames and time.monotonic() - self._told > _SECONDS_BETWEEN_NOTICES:
+            self._told = time.monotonic()
+            log.warning(
+                "This machine is not keeping up, so it is dropping frames (%d so far), and fast "
+                "repetitions may be missed. Send a smaller picture, or close other programs.",
+                self.dropped,
+            )

@@ -1,0 +1,155 @@
+"""What `live` can open, and opening it so that it reaches nothing else."""
+
+import errno
+import platform
+import re
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import SplitResult, urlsplit
+
+import av
+from av.container import InputContainer
+
+from data.errors import UsageError, VideoError
+from extract.video.container import DEMUXERS, PICTURE_LIMIT, open_video, video_stream
+from extract.video.probe import read_index
+from extract.video.streams.pipes import piped
+from extract.video.streams.rtsp import relayed
+
+Opened = tuple[InputContainer, av.VideoStream]
+
+# Each scheme, with the protocols that it runs on.
+_PROTOCOLS = {
+    "http": "http,tcp",
+    "https": "https,tls,tcp",
+    "rtmp": "rtmp,tcp",
+    "rtsp": "tcp",
+    "tcp": "tcp",
+    "udp": "udp",
+}
+_OPTIONS = {
+    "format_whitelist": f"{DEMUXERS},mpjpeg",
+    "protocol_whitelist": "none",
+    "analyzeduration": "500000",  # microseconds. FFmpeg's own five seconds would delay the start.
+}
+_ONLY_THIS_HOST = {"max_redirects": "0", "http_proxy": "", "tls_verify": "1"}
+_CAMERA_FORMATS = {"Linux": "v4l2", "Darwin": "avfoundation", "Windows": "dshow"}
+_THREADS = 2  # Each more holds back one more frame.
+
+
+class Source(NamedTuple):
+    name: str  # holds no password
+    # Takes the seconds to wait, and a function to call at any sign of life but a frame.
+    open: Callable[[float, Callable[[], None]], AbstractContextManager[Opened]]
+    can_wait: bool = False  # for a slow reader, whatever its pace
+
+
+def source_named(typed: str) -> Source:
+    """Nothing is opened yet."""
+    if typed == "-":
+        return Source("standard input", partial(_open_pipe, 0))
+    if re.match(r"[^/]*://", typed):
+        address = _read_address(typed)
+        # Cameras take passwords in the path and the query too.
+        name = f"{address.scheme}://{address.netloc.rpartition('@')[2]}"
+        return Source(name, partial(_open_address, address))
+    path = Path(typed).expanduser()
+    if path.is_file():
+        return Source(typed, lambda *_: _open_file(path), can_wait=True)
+    if camera := re.fullmatch(
+        r"(?:/dev/video)?([0-9]{1,3})", str(path.resolve() if path.exists() else path)
+    ):
+        return Source(f"camera {camera[1]}", partial(_open_camera, int(camera[1])))
+    if path.exists() and not path.is_dir():
+        return Source(typed, partial(_open_pipe, path))
+    # It may be a mistyped address.
+    name = "SOURCE" if re.search("[@=]", typed) else typed
+    raise UsageError(
+        f"{name} is not a file or a pipe. Name one, a camera's number, an address like "
+        "rtsp://HOST/PATH, or - for standard input."
+    )
+
+
+def _read_address(typed: str) -> SplitResult:
+    try:
+        address = urlsplit(typed)
+        # After a password's unescaped / ? or #, its first half would be taken for the host.
+        is_clear = address.port != 0 and "@" not in "".join(address[2:])
+    except ValueError:
+        is_clear = False
+    if is_clear and address.scheme not in _PROTOCOLS:
+        schemes = ", ".join(f"{scheme}://" for scheme in _PROTOCOLS)
+        raise UsageError(f"An address must start with one of {schemes}.")
+    if not (is_clear and (address.hostname or address.scheme == "udp")):
+        raise UsageError(
+            "The address is not SCHEME://[USER:PASSWORD@]HOST[:PORT][/PATH]. In a password or a "
+            "path, write @ as %40; in a password, write / as %2F, ? as %3F and # as %23."
+        )
+    return address
+
+
+@contextmanager
+def _open_file(path: Path) -> Iterator[Opened]:
+    read_index(path)  # An unfinished download is refused, as by `predict`.
+    with open_video(path, _THREADS) as opened:
+        yield opened
+
+
+@contextmanager
+def _open_pipe(pipe: Path | int, _: float, alive: Callable[[], None]) -> Iterator[Opened]:
+    with piped(pipe, alive) as file, _open(file, {}) as opened:
+        yield opened
+
+
+@contextmanager
+def _open_address(address: SplitResult, timeout: float, _: object) -> Iterator[Opened]:
+    options = _ONLY_THIS_HOST | {"protocol_whitelist": _PROTOCOLS[address.scheme]}
+    with ExitStack() as stack:
+        if address.scheme == "rtsp":
+            address = stack.enter_context(relayed(address, timeout))
+            options |= {"format_whitelist": "rtsp", "rtsp_transport": "tcp"}
+        container = None
+        try:
+            container, stream = stack.enter_context(
+                _open(address.geturl(), options, timeout=timeout)
+            )
+            yield container, stream
+        except av.FFmpegError as error:
+            if error.errno != errno.EIO:
+                raise
+            if container is None:
+                raise VideoError(
+                    "it cannot be reached or trusted, or it redirects, and only the address typed "
+                    "is opened"
+                ) from None
+            if container.size:  # To FFmpeg, even a stream of no stated length ends too soon.
+                raise VideoError("the connection closed before the whole file had come") from None
+
+
+def _open_camera(number: int, *_: object) -> AbstractContextManager[Opened]:
+    driver = _CAMERA_FORMATS.get(platform.system(), "v4l2")
+    options = {"format_whitelist": driver}
+    if driver == "v4l2":
+        return _open(f"/dev/video{number}", options, format=driver)
+    if driver == "avfoundation":  # Its default, 29.97, is a rate that few cameras have.
+        return _open(f"{number}:none", options | {"framerate": "30"}, format=driver)
+    cameras = [d.name for d in av.enumerate_input_devices(driver) if "video" in d.media_types]
+    if number >= len(cameras):
+        raise VideoError(f"there are {len(cameras)} cameras, numbered from 0")
+    return _open(f"video={cameras[number]}", options, format=driver)
+
+
+@contextmanager
+def _open(file: Any, options: dict[str, str], **more: Any) -> Iterator[Opened]:
+    with av.open(
+        file,
+        "r",
+        container_options=_OPTIONS | options,
+        options=PICTURE_LIMIT,
+        metadata_errors="ignore",
+        **more,
+    ) as container:
+        yield container, video_stream(container, _THREADS)

@@ -1,0 +1,1 @@
+"""Everything that needs both stages: counting, streaming, review and projects."""

@@ -1,0 +1,1 @@
+"""`pipeline demo`: a project on drawn clips."""

@@ -1,0 +1,1 @@
+"""Counts as text, tables, pages and overlays."""

@@ -1,0 +1,137 @@
+"""A copy of a video with a running counter."""
+
+import io
+import os
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+from PIL import Image
+
+from data.errors import UsageError, VideoError
+from data.records import Video
+from data.sources.folders import OVERLAY_ENDING
+from data.sources.rows import Row
+from data.support import outputs
+from data.support.console import log, progress
+from data.support.parallel import cores
+from extract.video.container import open_video
+from extract.video.decode import decode
+from extract.video.pictures import Converter
+from workflows.outputs.captions import Captions, Subject
+
+_SIGNATURE = "counted by repcount-pipeline"
+_CONTAINERS = (".mp4", ".mov", ".mkv")
+_TICK = Fraction(1, 90_000)
+
+
+def illustrator(
+    rows: Sequence[Row], overlay: str | os.PathLike[str] | None
+) -> Callable[[Video, Sequence[Subject]], None]:
+    """Return a function that writes a video's overlay, if one is asked for."""
+    paths = {row.id: row.path for row in rows}
+    targets = {} if overlay is None else overlay_paths(rows, overlay)
+
+    def illustrate(video: Video, subjects: Sequence[Subject]) -> None:
+        if targets:
+            write_overlay(targets[video.id], paths[video.id], video, subjects)
+
+    return illustrate
+
+
+def overlay_paths(rows: Sequence[Row], where: str | os.PathLike[str]) -> dict[str, Path]:
+    """Name each video's overlay, in a file or a folder. Only an earlier overlay is written over."""
+    place = Path(where).expanduser()
+    if place.suffix and not place.is_dir():
+        if len(rows) > 1 or place.suffix.lower() not in _CONTAINERS:
+            raise UsageError(f"--overlay takes a folder or, for one video, one of {_CONTAINERS}.")
+        targets = [place]
+    else:
+        names = [re.sub(r"[^\w.@~ -]+", "_", row.id).lstrip(".")[-200:] for row in rows]
+        stems = [Path(name).stem for name in names]
+        if len({stem.lower() for stem in stems}) < len(stems):
+            stems = [f"{i}-{name}" for i, name in enumerate(names, start=1)]
+        targets = [place / f"{stem}{OVERLAY_ENDING}" for stem in stems]
+    sources = {row.path.resolve() for row in rows}
+    for target in targets:
+        outputs.claim(target, lambda p: _is_overlay(p) and p.resolve() not in sources, "--overlay")
+    return {row.id: target for row, target in zip(rows, targets, strict=True)}
+
+
+def write_overlay(target: Path, path: Path, video: Video, subjects: Sequence[Subject]) -> None:
+    """Write the video upright, with its timing and sound, and each subject's count so far."""
+    numbers = range(video.start, video.end)
+    times = video.timeline.time_of(np.arange(video.start, video.end + 1))
+    convert = Converter()
+    with (
+        outputs.writing(target) as temporary,
+        av.open(str(temporary.absolute()), "w") as output,
+        progress(f"Drawing {target.name}", len(numbers)) as advance,
+    ):
+        output.metadata["comment"] = _SIGNATURE
+        rate = Fraction(video.fps or 1).limit_denominator(1001)
+        stream = output.add_stream("libx264", rate, {"preset": "veryfast", "crf": "21"})
+        stream.codec_context.time_base = _TICK
+        stream.thread_type = "AUTO"
+        # Converting from RGB uses this matrix, and players guess another for HD unless told.
+        stream.codec_context.colorspace = av.video.reformatter.Colorspace.ITU601.value
+        for i, frame in enumerate(decode(path, video.timeline.n_frames, numbers, cores())):
+            if not i:
+                stream.width, stream.height = (
+                    side + side % 2 for side in convert.size(frame, pixel_aspect(path))
+                )
+                captions = Captions(subjects, convert.size(frame, 1), (stream.width, stream.height))
+                _copy_sound(path, output, times[0], times[-1])
+            picture = Image.fromarray(convert(frame, stream.width, stream.height))
+            captions.draw(picture, times[i + 1])
+            drawn = av.VideoFrame.from_ndarray(np.asarray(picture), format="rgb24")
+            drawn.pts, drawn.time_base = round((times[i] - times[0]) / _TICK), _TICK
+            output.mux(stream.encode(drawn))
+            advance()
+        output.mux(stream.encode())
+    log.info("Wrote %s", target)
+
+
+def _is_overlay(path: Path) -> bool:
+    with suppress(VideoError, OSError), open_video(path) as (container, _):
+        return _SIGNATURE in container.metadata.values()
+    return False
+
+
+def pixel_aspect(path: Path) -> float:
+    if path.is_dir():
+        return 1
+    with open_video(path) as (_, stream):
+        return float(np.clip(float(stream.sample_aspect_ratio or 1), 0.25, 4))
+
+
+def _copy_sound(path: Path, output: av.container.OutputContainer, start: float, end: float) -> None:
+    if path.is_dir():
+        return
+    with open_video(path) as (container, picture):
+        sounds = [sound for sound in container.streams.audio if _fits(sound, output.format.name)]
+        if not sounds:
+            return
+        origin = float((picture.start_time or 0) * (picture.time_base or 0)) + start
+        copy = output.add_stream_from_template(sounds[0])
+        last = -1
+        for packet in container.demux(sounds[0]):
+            if packet.pts is not None and packet.time_base:
+                stamp = packet.pts - round(origin / packet.time_base)
+                if last < stamp < (end - start) / packet.time_base:
+                    packet.pts = packet.dts = last = stamp
+                    packet.stream = copy
+                    output.mux(packet)
+
+
+def _fits(sound: av.AudioStream, muxer: str) -> bool:
+    """Only trying tells: MP4 takes MP3, for one, at some sampling rates and not at others."""
+    with suppress(av.FFmpegError, ValueError), av.open(io.BytesIO(), "w", muxer) as trial:
+        trial.add_stream_from_template(sound)
+        trial.start_encoding()
+        return True
+    return False

@@ -1,0 +1,69 @@
+"""The commands `status` and `run`. `pipeline.py` hands them both stages."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from data import defaults
+from data.support.console import curves_option, emit, json_option, stacked
+
+if TYPE_CHECKING:
+    from workflows.project.stages import Stages
+
+_config_argument = click.argument("config", default=defaults.PROJECT)
+
+
+@click.command()
+@click.argument("source", default="labels.csv")
+@click.option("--weights", metavar="kinetics400|imagenet|FILE", help="The store's weights.")
+@click.option("--encoder", help="The store's encoder, as for extract.")
+@json_option
+def init(source: str, weights: str | None, encoder: str | None, as_json: bool) -> None:
+    """Write a commented pipeline.yaml for SOURCE."""
+    from workflows.project.project import write_template
+
+    write_template(Path(defaults.PROJECT), Path(source), weights, encoder)
+    text = f"Wrote {defaults.PROJECT}. Edit it, then type 'pipeline run'."
+    emit({"config": defaults.PROJECT}, text, as_json)
+
+
+def project_commands(
+    status: Callable[[str], "Stages"],
+    run: Callable[..., "Stages"],
+    *encoding_options: Callable[[Any], Any],
+) -> list[click.Command]:
+    @click.command("status")
+    @_config_argument
+    @json_option
+    def show_status(config: str, as_json: bool) -> None:
+        """Say which stages of a pipeline.yaml are stale, and why."""
+        result = status(config)
+        emit(result, result.describe(), as_json)
+
+    @click.command("run")
+    @_config_argument
+    @click.option("--dry-run", is_flag=True, help="Only say what would run, and what it needs.")
+    @click.option("--force", is_flag=True, help="Train, score and report again, even where fresh.")
+    @click.option(
+        "--keep-going", is_flag=True, help="After a failure, do what does not depend on it."
+    )
+    @click.option(
+        "--allow-outside", is_flag=True, help="Let it write outside the file's own folder."
+    )
+    @click.option(
+        "--jobs",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Runs to train at once. By default one for each GPU, or else for each core.",
+    )
+    @curves_option
+    @stacked(*encoding_options)
+    @json_option
+    def run_stages(config: str, as_json: bool, **options: Any) -> None:
+        """Extract, train, evaluate and report whatever is stale in a pipeline.yaml."""
+        result = run(config, **options)
+        emit(result, result.describe(), as_json, failed=result.failed)
+
+    return [init, show_status, run_stages]

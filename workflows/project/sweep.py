@@ -1,0 +1,180 @@
+"""A project's trainings: one after another, or side by side on the GPUs or cores that there are."""
+
+import functools
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, replace
+
+from data.errors import PipelineError, UsageError
+from data.records import Video
+from data.sources.rows import Row
+from data.store.store import open_store
+from data.support import memory, pace
+from data.support.console import log, progress
+from data.support.devices import choose_devices
+from data.support.needs import Needs
+from data.support.parallel import cores
+from data.support.processes import Outcome, side_by_side
+from data.support.words import counted
+from heads.models.settings import validate
+from heads.request import TrainRequest
+from heads.runs.folder import UNFINISHED
+from heads.training import plan_training, train
+from heads.training.workload import Workload
+from workflows.project.project import PlannedRun, Project
+
+_WORTHWHILE_CORE_SECONDS = 30  # Each process takes a few to start.
+_PROCESS_BYTES = 1 << 30  # with a light head at work, and without its cache
+
+
+@dataclass(frozen=True)
+class TrainingOptions:
+    """What the command line says of a project's trainings, and no file can."""
+
+    force: bool = False
+    device: str | None = None
+    jobs: int | None = None
+    curves: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.jobs is not None and self.jobs < 1:
+            raise UsageError(f"Jobs are 1 or more, not {self.jobs}.")
+
+
+@dataclass(frozen=True)
+class _Member:
+    """A training, as it is sent to another process."""
+
+    request: TrainRequest
+    workload: Workload
+    force: bool
+    threads: int
+    neighbours: int = 1  # itself among them
+
+    def __call__(self, device: str | None = None) -> None:
+        request = _with(self.request, {"device": device} if device else {})
+        is_resumed = (request.folder / UNFINISHED).exists()
+        visits = 0 if is_resumed else self.workload.visits * self.neighbours
+        with pace.timing(self.workload.kind, visits) as timed, _on_threads(self.threads):
+            train(request, self.force, by_project=True, after_epoch=timed)
+
+
+class Trainings:
+    def __init__(self, project: Project, options: TrainingOptions) -> None:
+        self.project, self.options = project, options
+        self._planned: dict[str, PlannedRun] = {}  # by the names of their stages
+        self._rows = functools.cache(self._read_rows)
+
+    def add(self, stage: str, planned: PlannedRun) -> TrainRequest:
+        self._planned[stage] = planned
+        validate(request := self._request(planned))
+        return request
+
+    def perform(self, stage: str) -> None:
+        self._member(stage)()
+
+    def needs(self, stage: str) -> Needs:
+        planned = self._planned[stage]
+        dataset = planned.spec.dataset
+        store, grid = self.project.opened(dataset), self.project.store(dataset).grid
+        neighbours = min(len(self._planned), self.options.jobs or cores())
+        workload = self._workload(planned)
+        if not self.project.datasets[dataset].source:  # No stage will add what the store lacks.
+            plan_training(self._request(planned), store)
+        return workload.needs(store, grid, neighbours)
+
+    def together(self, stages: Sequence[str], keep_going: bool) -> Generator[Outcome, None, None]:
+        """Do those of the stages that gain from running side by side."""
+        members = {}
+        for stage in stages:
+            with suppress(PipelineError):  # It fails again in its own turn.
+                if "device" not in self._planned[stage].settings:
+                    members[stage] = self._member(stage)
+        if len(places := self._places([m.workload for m in members.values()])) < 2:
+            return
+        spare = memory.cache_megabytes() // len(places)
+        tasks = {
+            stage: replace(
+                member,
+                request=_with(member.request, {"cache_mb": spare} | dict(member.request.settings)),
+                neighbours=len(places),
+            )
+            for stage, member in members.items()
+        }
+        runs, devices = counted(len(tasks), "run"), ", ".join(dict.fromkeys(places))
+        log.info("Training %s, %d at a time, on %s.", runs, len(places), devices)
+        with (
+            progress("Runs", len(tasks)) as advance,
+            closing(side_by_side(tasks, places, keep_going)) as outcomes,
+        ):
+            for stage, error in outcomes:
+                advance()
+                if not error:
+                    log.info("%s: Done.", stage)
+                yield stage, error
+
+    def _places(self, workloads: Sequence[Workload]) -> list[str]:
+        """A device for each process."""
+        jobs = self.options.jobs
+        is_short = sum(one.core_seconds for one in workloads) < _WORTHWHILE_CORE_SECONDS
+        if len(workloads) < 2 or jobs == 1 or (is_short and not jobs):
+            return []
+        import torch
+
+        devices = choose_devices(self.options.device, torch, len(workloads))
+        if not jobs and devices != ["cpu"]:
+            jobs = len(devices)
+        elif not jobs:
+            fitting = memory.available_bytes() // 2 // _PROCESS_BYTES  # Caches take the rest.
+            jobs = 1 if any(one.is_heavy for one in workloads) else min(cores(), fitting)
+        return [devices[number % len(devices)] for number in range(min(jobs, len(workloads)))]
+
+    def _request(self, planned: PlannedRun) -> TrainRequest:
+        spec, device = planned.spec, self.options.device
+        settings = ({"device": device} if device else {}) | planned.settings
+        store = str(self.project.store(spec.dataset).path)
+        return TrainRequest(
+            store, spec.head, planned.folder, None, spec.preset, settings, self.options.curves
+        )
+
+    def _member(self, stage: str) -> _Member:
+        planned = self._planned[stage]
+        labels = self.project.opened(planned.spec.dataset).labels
+        request = replace(self._request(planned), labels=labels)
+        workload = self._workload(planned)
+        return _Member(request, workload, self.options.force, self._threads(workload))
+
+    def _threads(self, workload: Workload) -> int:
+        """Weights depend on this number, so it must not follow from `jobs` or what is stale."""
+        import torch
+
+        usual = torch.get_num_threads()
+        if workload.is_heavy or len(self._planned) == 1:
+            return usual
+        return max(1, min(usual, cores() // len(self._planned)))
+
+    def _workload(self, planned: PlannedRun) -> Workload:
+        rows = self._rows(planned.spec.dataset)
+        return Workload.of(planned.spec.head, validate(self._request(planned)), rows)
+
+    def _read_rows(self, dataset: str) -> Sequence[Row | Video]:
+        spec = self.project.datasets[dataset]
+        if not spec.source:
+            return open_store(self.project.opened(dataset).location, spec.labels).videos()
+        listed = self.project.source(dataset).rows
+        return [row for row in listed if not spec.skip_missing or row.path.exists()]
+
+
+@contextmanager
+def _on_threads(number: int) -> Iterator[None]:
+    import torch
+
+    with ExitStack() as stack:
+        if (before := torch.get_num_threads()) != number:
+            stack.callback(torch.set_num_threads, before)
+            torch.set_num_threads(number)
+        yield
+
+
+def _with(request: TrainRequest, settings: dict[str, object]) -> TrainRequest:
+    return replace(request, settings={**request.settings, **settings})

@@ -1,0 +1,114 @@
+"""The page's addresses. Each lies below a secret one, and answers only to the page itself."""
+
+import secrets
+import struct
+from pathlib import Path
+from typing import Any
+
+import flask
+import msgspec
+
+from data.errors import PipelineError
+from data.sources.editing.manifest import ConflictError
+from data.sources.editing.sheet import BusyError
+from workflows.review.session import Edit, Recount, Review, UnlistedError
+
+_STATIC = Path(__file__).with_name("static")
+_PARTS = Path(__file__).parent.parent / "report" / "parts"
+# Windows takes these from its registry, where they are often wrong.
+_TYPES = {".js": "text/javascript", ".css": "text/css", ".html": "text/html"}
+_STATUSES = {UnlistedError: 404, ConflictError: 409, BusyError: 503, OSError: 503}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; "
+    "form-action 'none'; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+def make_app(review: Review, token: str, ticket: str) -> flask.Flask:
+    """`ticket` leads to the page once. It is what a browser is started with, in plain sight."""
+    app, tickets = flask.Flask(__name__, static_folder=None), [ticket]
+    page = flask.Blueprint("page", __name__, url_prefix=f"/{token}")
+
+    @app.before_request
+    def guard() -> Any:
+        request = flask.request
+        hosts = [f"{name}:{request.environ['SERVER_PORT']}" for name in ("127.0.0.1", "localhost")]
+        host, own = request.headers.get("Host"), f"http://{request.headers.get('Host')}"
+        elsewhere = request.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
+        if request.endpoint == "page.index":  # A notebook may link to the page.
+            elsewhere = False
+        if host in hosts and request.headers.get("Origin", own) == own and not elsewhere:
+            secret = request.path.split("/")[1].encode()
+            if secrets.compare_digest(secret, token.encode()):
+                return None
+            if tickets and secrets.compare_digest(secret, tickets[0].encode()):
+                tickets.clear()
+                return flask.redirect(f"/{token}/")
+        return _json({"error": "Open the address that `pipeline review` printed."}, 403)
+
+    @app.after_request
+    def restrict(response: flask.Response) -> flask.Response:
+        response.headers.update(_HEADERS)
+        return response
+
+    @app.errorhandler(PipelineError)
+    @app.errorhandler(OSError)
+    @app.errorhandler(msgspec.DecodeError)
+    def refuse(error: Exception) -> flask.Response:
+        statuses = (status for kind, status in _STATUSES.items() if isinstance(error, kind))
+        return _json({"error": str(error)}, next(statuses, 422))
+
+    @page.get("/")
+    def index() -> flask.Response:
+        return _file(_STATIC, "index.html")
+
+    @page.get("/static/<name>")
+    def static(name: str) -> flask.Response:
+        return _file(_STATIC, name)
+
+    @page.get("/parts/<name>")
+    def part(name: str) -> flask.Response:
+        return _file(_PARTS, name)
+
+    @page.get("/videos")
+    def overview() -> flask.Response:
+        asked = flask.request.args
+        most = asked.get("most", 100, type=int)
+        return _json(review.overview(asked.get("search", ""), most, asked.get("shown", "")))
+
+    @page.get("/videos/<key>")
+    def video(key: str) -> flask.Response:
+        return _json(review.video(key))
+
+    @page.put("/videos/<key>")
+    def edit(key: str) -> flask.Response:
+        return _json(review.edit(key, msgspec.json.decode(flask.request.data, type=Edit)))
+
+    @page.post("/videos/<key>/count")
+    def recount(key: str) -> flask.Response:
+        return _json(review.recount(key, msgspec.json.decode(flask.request.data, type=Recount)))
+
+    @page.get("/videos/<key>/frames/<int:chunk>")
+    def frames(key: str, chunk: int) -> flask.Response:
+        pictures = (struct.pack(">I", len(one)) + one for one in review.frames(key, chunk))
+        return flask.Response(b"".join(pictures), mimetype="application/octet-stream")
+
+    @page.post("/lost/<any(restore, forget):choice>")
+    def lost(choice: str) -> flask.Response:
+        review.manifest.settle_lost(restore=choice == "restore")
+        return _json({})
+
+    app.register_blueprint(page)
+    return app
+
+
+def _json(value: object, status: int = 200) -> flask.Response:
+    return flask.Response(msgspec.json.encode(value), status, mimetype="application/json")
+
+
+def _file(folder: Path, name: str) -> flask.Response:
+    return flask.send_from_directory(folder, name, mimetype=_TYPES.get(Path(name).suffix))

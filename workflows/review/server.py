@@ -1,0 +1,60 @@
+"""Serving a review on 127.0.0.1."""
+
+import logging
+import secrets
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import waitress
+
+from data.errors import PipelineError
+from workflows.review.app import make_app
+from workflows.review.session import Review
+
+_THREADS = 12  # A long decode or count holds one, and saving must never wait for those.
+_LARGEST_REQUEST = 32 << 20
+_WATCH_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Address:
+    url: str
+    once: str  # It leads to `url` one time, since others can read a browser's command line.
+
+
+@contextmanager
+def serving(review: Review, port: int = 0) -> Iterator[Address]:
+    """Serve the page, count drafts and watch the manifest, until the block ends."""
+    token, ticket, ended = secrets.token_urlsafe(24), secrets.token_urlsafe(24), threading.Event()
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+    try:
+        server = waitress.create_server(
+            make_app(review, token, ticket),
+            host="127.0.0.1",
+            port=port,
+            threads=_THREADS,
+            max_request_body_size=_LARGEST_REQUEST,
+        )
+    except OSError as error:
+        raise PipelineError(
+            f"Port {port} cannot be used: {error.strerror}. Give --port another, or leave it out."
+        ) from error
+
+    def watch() -> None:
+        while not ended.wait(_WATCH_SECONDS):
+            review.watch()
+
+    for work in (server.run, watch):
+        threading.Thread(target=work, daemon=True).start()
+    review.drafts.start()
+    try:
+        origin = f"http://127.0.0.1:{server.effective_port}"
+        yield Address(f"{origin}/{token}/", f"{origin}/{ticket}")
+    finally:
+        ended.set()
+        review.drafts.stop()
+        review.watch()  # It waits for a save that is under way.
+        server.trigger.pull_trigger(lambda: waitress.wasyncore.close_all(server._map))
+        server.task_dispatcher.shutdown(timeout=1)

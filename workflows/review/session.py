@@ -1,0 +1,191 @@
+"""What the page asks for and changes. Positions are frames of the whole file."""
+
+import functools
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from data.errors import PipelineError, VideoError
+from data.filling.survey import timeline_of
+from data.records import Crop, FrameRange, Video
+from data.sources.content import stamp
+from data.sources.editing.cells import Cells, cells_of, with_cells
+from data.sources.editing.manifest import OpenManifest
+from data.sources.editing.own import manifest_for
+from data.sources.reading import AnyPath
+from data.sources.rows import REPAIRABLE, Row, resolve
+from heads.runs.run import open_run
+from workflows.review.drafts import Count, Drafts, unlabelled
+from workflows.review.footage import Footage, OpenFootage
+from workflows.review.listing import listed
+
+if TYPE_CHECKING:
+    from heads.prediction import Prediction
+
+CHUNK = 16  # frames in one request
+_OPEN_FILES = 4
+
+
+class Label(msgspec.Struct):
+    """A video's labels as the page holds them. Without a count, it has no marks yet."""
+
+    count: int | None
+    cycles: list[FrameRange]
+    draft: bool
+    action: str
+    crop: Crop | None
+
+
+class Edit(msgspec.Struct):
+    seen: Cells
+    label: Label
+    fields: list[str]  # those of the label that were changed
+
+
+class Recount(msgspec.Struct):
+    crop: Crop | None
+    hint: FrameRange | None
+
+
+class UnlistedError(PipelineError):
+    """No row has this key."""
+
+
+class Review:
+    def __init__(self, manifest: OpenManifest, run: str, count: Count, footage: OpenFootage):
+        self.manifest, self.drafts, self._run = manifest, Drafts(manifest, count), run
+        self._open = functools.lru_cache(_OPEN_FILES)(lambda path, _: footage(path))
+        self.trouble: str | None = None
+
+    def watch(self) -> None:
+        try:
+            self.manifest.refresh()
+            self.trouble = None
+        except (PipelineError, OSError) as error:
+            self.trouble = str(error)
+
+    def overview(self, search: str, most: int, shown: str) -> dict[str, Any]:
+        manifest, rows, search = self.manifest, self.manifest.rows, search.casefold()
+        every = [listed(key, row, self.drafts.of(key, row)) for key, row in list(rows.items())]
+        found = [
+            one for one in every if search in f"{one.id} {rows[one.key].action or ''}".casefold()
+        ]
+        if row := rows.get(shown):
+            self.drafts.hurry(shown)
+        return {
+            "manifest": manifest.path.name,
+            "run": self._run,
+            "states": Counter(one.state for one in every),
+            "found": len(found),
+            "videos": sorted(found, key=lambda one: one.place)[:most],
+            "actions": sorted({row.action for row in rows.values() if row.action})[:most],
+            "restored": manifest.restored,
+            "lost": len(manifest.lost),
+            "trouble": self.trouble,
+            "shown": row and {"cells": cells_of(row), "drafted": bool(self.drafts.of(shown, row))},
+        }
+
+    def video(self, key: str) -> dict[str, Any]:
+        row = self._row(key)
+        self.drafts.hurry(key)
+        footage, bare = self._footage(row), self._bare(row)
+        problem, labels = None, bare.labels
+        try:
+            labels = self._placed(row).labels
+        except VideoError as error:
+            problem = row.explain(error)
+            mendable = replace(row, fault=None, first_cycle=None, accepted_faults=REPAIRABLE)
+            labels = self._placed(mendable).labels
+        cycles, draft = list(labels.cycles), self.drafts.of(key, row)
+        return {
+            "key": key,
+            "id": row.id,
+            "start": bare.start,
+            "end": bare.end,
+            "timeline": bare.timeline,
+            "size": footage.size,
+            "shownSize": footage.shown_size,
+            "chunk": CHUNK,
+            "cells": cells_of(row),
+            "label": Label(labels.count, cycles, labels.draft, row.action or "", row.crop),
+            "problem": problem,
+            "draft": draft and _in_frames(draft, bare),
+        }
+
+    def frames(self, key: str, chunk: int) -> list[bytes]:
+        row = self._row(key)
+        video = self._bare(row)
+        numbers = range(video.start, video.end)[chunk * CHUNK : (chunk + 1) * CHUNK]
+        return self._footage(row).pictures(numbers)
+
+    def edit(self, key: str, edit: Edit) -> Cells:
+        """Return what the page has now seen of the row."""
+        row, label = self._row(key), edit.label
+        values = msgspec.structs.asdict(label)
+        values["cycles"], values["action"] = tuple(sorted(label.cycles)), label.action.strip()
+        changed = replace(row, **{name: values[name] for name in values.keys() & edit.fields})
+        wanted = cells_of(changed)
+        changes = {name: wanted[name] for name in wanted.keys() & edit.fields}
+        if "cycles" in changes:
+            self._placed(replace(with_cells(row, wanted), fault=None, first_cycle=None))
+        if "crop" in changes and label.crop:
+            (x, y, across, down), (width, height) = label.crop, self._footage(row).size
+            if x + across > width or y + down > height:
+                raise VideoError(f"the crop is not inside the picture of {width}x{height}")
+        self.manifest.edit(key, edit.seen, changes)
+        return edit.seen | changes
+
+    def recount(self, key: str, recount: Recount) -> dict[str, Any]:
+        row = replace(self._row(key), crop=recount.crop, first_cycle=recount.hint)
+        return _in_frames(self.drafts.count([row])[0], self._bare(row))
+
+    def _row(self, key: str) -> Row:
+        if not (row := self.manifest.rows.get(key)):
+            raise UnlistedError(f"This video is no longer listed in {self.manifest.path.name}.")
+        return row
+
+    def _footage(self, row: Row) -> Footage:
+        try:
+            # A folder's own times change with its list of frames, and cost one look.
+            now = row.path.stat().st_mtime_ns if row.path.is_dir() else stamp(row.path)
+        except (FileNotFoundError, NotADirectoryError):
+            raise VideoError(row.explain("the video is missing")) from None
+        return self._open(row.path, now)
+
+    def _placed(self, row: Row) -> Video:
+        timeline = timeline_of(row, self._footage(row).length)
+        return resolve(row, self.manifest.dataset, "", timeline)[0]
+
+    def _bare(self, row: Row) -> Video:
+        return self._placed(replace(unlabelled(row), first_cycle=None))
+
+
+def open_review(
+    source: AnyPath,
+    run: str,
+    count: Count,
+    footage: OpenFootage,
+    out: AnyPath | None = None,
+    videos: Path | None = None,
+    first_cycles: Path | None = None,
+    fps: float | None = None,
+) -> Review:
+    """`count` predicts with `run`. No video is opened until the page asks for it."""
+    name = Path(open_run(run).name).name
+
+    def duration(path: Path) -> float:
+        return timeline_of(Row("", path, fps=fps), footage(path).length).duration
+
+    manifest = manifest_for(source, out, duration, videos, first_cycles, fps)
+    return Review(manifest, name, count, footage)
+
+
+def _in_frames(draft: "Prediction | str", video: Video) -> dict[str, Any]:
+    if isinstance(draft, str):
+        return {"failure": draft}
+    seconds = [(one.start, one.end) for one in draft.repetitions]
+    frames = video.timeline.frame_of(seconds).round().clip(video.start, video.end).astype(int)
+    return {"cycles": [span for span in frames.tolist() if span[0] < span[1]], "prediction": draft}

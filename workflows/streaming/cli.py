@@ -1,0 +1,82 @@
+"""The `live` command. Nothing here is slow to import."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from data.errors import UsageError
+from data.support.console import emit, json_option
+from data.support.words import counted
+from workflows.options import crop_option
+
+if TYPE_CHECKING:
+    from workflows.streaming.events import Event
+
+TIMEOUT = 10.0
+
+
+def live_command(
+    live: Callable[..., Iterator["Event"]], device_options: Callable[[Any], Any]
+) -> click.Command:
+    # Click would print a surplus argument, which may be an address with its password.
+    @click.command("live", context_settings={"allow_extra_args": True})
+    @click.argument("source")
+    @crop_option
+    @click.option(
+        "--timeout",
+        metavar="SECONDS",
+        type=float,
+        default=TIMEOUT,
+        help="End once no frame has come for so long.",
+    )
+    @device_options
+    @json_option
+    def command(as_json: bool, **options: Any) -> None:
+        """Count a camera, a stream or a pipe as its frames arrive.
+
+        SOURCE is a camera's number (0), an address (rtsp://HOST/PATH), a file, a named pipe,
+        or - for standard input. Ctrl-C gives the totals.
+        """
+        if click.get_current_context().args:
+            raise UsageError("live counts one SOURCE. Put quotes around one that holds a space.")
+        with _stopping_at_ctrl_c() as stop:
+            for event in live(stop=stop, **options):
+                emit(event, _describe(event), as_json)
+
+    return command
+
+
+@contextmanager
+def _stopping_at_ctrl_c() -> Iterator[threading.Event]:
+    """The first asks for the totals. A second interrupts, as in any other command."""
+    stop = threading.Event()
+
+    def ask(*_: object) -> None:
+        if stop.is_set():
+            raise KeyboardInterrupt
+        stop.set()
+
+    before = {number: signal.signal(number, ask) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _describe(event: "Event") -> str:
+    from workflows.streaming.events import RepetitionEvent, SetEvent
+
+    if isinstance(event, RepetitionEvent):
+        return f"{event.count}  {event.start:.1f}-{event.end:.1f} s"
+    total = counted(event.count, "repetition")
+    if isinstance(event, SetEvent):
+        tempo = f", {event.tempo:g} a minute" if event.tempo else ""
+        return f"Set {event.set}: {total}, {event.start:.1f}-{event.end:.1f} s{tempo}"
+    dropped = f"; {event.dropped} of {event.frames} frames dropped" if event.dropped else ""
+    sets = counted(event.sets, "set")
+    return f"Total: {total} in {sets} ({event.reason} at {event.at:.1f} s{dropped})"
