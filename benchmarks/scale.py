@@ -15,11 +15,11 @@ import click
 import numpy as np
 from measuring import Cost, command, enter_scratch
 
-from data.filling.filling import Filling
-from data.filling.jobs import Job, Outcome
-from data.filling.request import FillRequest
 from data.records import FeatureSpec
 from data.support.console import table
+from data.sync.jobs import Job, JobResult
+from data.sync.request import SyncRequest
+from data.sync.sync import Sync
 from data.timeline import Timeline
 
 FRAMES = 150
@@ -48,12 +48,12 @@ def build(videos: int) -> None:
 
     features = np.random.default_rng(0).normal(size=(64, 1, 1, 4)).astype(np.float16)
 
-    def encode(jobs: list[Job], _: object) -> Generator[Outcome, None, None]:
-        return (Outcome(job, [features] * len(job.entries)) for job in jobs)
+    def encode(jobs: list[Job], _: object) -> Generator[JobResult, None, None]:
+        return (JobResult(job, [features] * len(job.entries)) for job in jobs)
 
     start = nullcontext((FeatureSpec("generated", "none", 4, "imagenet"), encode))
-    filling = Filling(FillRequest("labels.csv", plans=["htrm"], grid=1))
-    filling.run(lambda _: Timeline.constant(FRAMES, 30), lambda _: start)
+    sync = Sync(SyncRequest("labels.csv", plans=["htrm"], grid=1))
+    sync.run(lambda _: Timeline.constant(FRAMES, 30), lambda _: start)
     command("run")
 
 

@@ -8,12 +8,12 @@ import msgspec
 from data import limits
 from data.defaults import NO_SPLIT
 from data.errors import VideoError
-from data.filling.survey import Probe, Survey, survey
 from data.records import Problem, Video
 from data.sources.positions import Seconds
 from data.sources.rows import Dataset, Row, resolve
 from data.support.console import lines, table
 from data.support.words import counted
+from data.sync.survey import Probe, Survey, survey
 from data.timeline import Timeline
 from data.views import CYCLE
 

@@ -13,9 +13,6 @@ from numpy.typing import NDArray
 
 from data import defaults, limits
 from data.errors import PipelineError, UsageError, VideoError
-from data.filling.filling import Filling
-from data.filling.jobs import Encode, Job, Outcome, Wanted
-from data.filling.request import Filled, FillRequest
 from data.records import IMPORTED, FeatureSpec
 from data.sources.folders import VIDEO_SUFFIXES
 from data.sources.reading import AnyPath, read_source
@@ -23,6 +20,9 @@ from data.sources.rows import Dataset, Row
 from data.store.formats.base import Features
 from data.store.store import Store
 from data.support.parallel import in_parallel
+from data.sync.jobs import Encode, Job, JobResult, PlannedEntry
+from data.sync.request import SyncRequest, SyncResult
+from data.sync.sync import Sync
 from data.views import DENSE
 
 _SUFFIX = ".npy"
@@ -42,14 +42,14 @@ def import_features(
     prune: bool = False,
     replace: bool = False,
     grid: int | None = None,
-) -> Filled:
+) -> SyncResult:
     """Store arrays [frames, g, g, channels], or else [frames, ...]. `encoder` names their maker."""
     if not isinstance(source, Dataset):
         source = read_source(source, videos, first_cycles, {_SUFFIX})
     dataset = source.with_fps(fps)
     if not any(row.fps or row.fault for row in dataset.rows):
         raise UsageError(f"{dataset.name} gives no frame rate. Pass --fps, or add an fps column.")
-    request = FillRequest(
+    request = SyncRequest(
         changed(dataset, rows=_with_arrays(dataset.rows)),
         store,
         plans,
@@ -59,9 +59,9 @@ def import_features(
         replace=replace,
         prune=prune,
     )
-    filling = Filling(request)
-    start = functools.partial(_start, filling.store, encoder)
-    return filling.run(lambda path: len(_open(path)), start)
+    sync = Sync(request)
+    start = functools.partial(_start, sync.store, encoder)
+    return sync.run(lambda path: len(_open(path)), start)
 
 
 def _with_arrays(rows: list[Row]) -> list[Row]:
@@ -109,7 +109,7 @@ def _start(
             raise PipelineError(f"{paths[0]} changed while it was being read. Run again.")
         kind = FeatureSpec.imported(maker or "unnamed", *shapes.most_common(1)[0][0])
 
-    def encode(jobs: list[Job], advance: Callable[[int], None]) -> Generator[Outcome, None, None]:
+    def encode(jobs: list[Job], advance: Callable[[int], None]) -> Generator[JobResult, None, None]:
         for outcome in in_parallel(functools.partial(_read, kind), jobs, _READERS):
             advance(outcome.job.tokens)
             yield outcome
@@ -123,7 +123,7 @@ def _grid_and_channels(shape: tuple[int, ...]) -> tuple[int, int]:
     return 1, math.prod(shape[1:])
 
 
-def _read(kind: FeatureSpec, job: Job) -> Outcome:
+def _read(kind: FeatureSpec, job: Job) -> JobResult:
     try:
         if job.crop:
             raise VideoError("imported features cannot be cropped; leave its crop blank")
@@ -137,16 +137,18 @@ def _read(kind: FeatureSpec, job: Job) -> Outcome:
                 f"{_size(kind.grid, kind.channels)}"
             )
         frames = frames.reshape(len(frames), grid, grid, channels)
-        return Outcome(job, [_tokens(frames, entry) for entry in job.entries], {"engine": IMPORTED})
+        return JobResult(
+            job, [_tokens(frames, entry) for entry in job.entries], {"engine": IMPORTED}
+        )
     except VideoError as error:
-        return Outcome(job, error=error)
+        return JobResult(job, error=error)
 
 
 def _size(grid: int, channels: int) -> str:
     return f"{grid}x{grid}x{channels}" if grid > 1 else str(channels)
 
 
-def _tokens(frames: NDArray[np.floating], entry: Wanted) -> Features:
+def _tokens(frames: NDArray[np.floating], entry: PlannedEntry) -> Features:
     if entry.view is DENSE:
         return _as_half(frames[entry.video.start : entry.video.end])
     return _as_half(frames[entry.cut.frames].mean(axis=1, dtype=float))

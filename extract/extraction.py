@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from data import defaults
-from data.filling.filling import Filling
-from data.filling.jobs import Encode, Job, Outcome
-from data.filling.request import Filled, FillRequest, require_choice
-from data.filling.survey import Length
 from data.records import IMPORTED, FeatureSpec
 from data.store.store import Store
 from data.support.console import log
 from data.support.freshness import Freshness
 from data.support.needs import Needs
 from data.support.parallel import cores
+from data.sync.jobs import Encode, Job, JobResult
+from data.sync.request import SyncRequest, SyncResult, require_choice
+from data.sync.survey import Length
+from data.sync.sync import Sync
 from extract.encoders import kinds
 from extract.encoders.choice import Choice, choose
 from extract.encoders.published import KINDS
@@ -29,7 +29,7 @@ _CORE_SECONDS_A_TOKEN = {"swin": 0.05, "light": 0.004}  # on the CPU of docs/spe
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExtractRequest(FillRequest):
+class ExtractRequest(SyncRequest):
     """The options of `pipeline extract`, under the same names."""
 
     encoder: str | Choice | None = None  # A `Choice` brings its own weights.
@@ -45,31 +45,31 @@ class ExtractRequest(FillRequest):
         require_choice(self.engine, defaults.ENGINES)
 
 
-def extract(request: ExtractRequest) -> Filled:
+def extract(request: ExtractRequest) -> SyncResult:
     """Store the views that are lacking. Videos that fail are in the result, not raised."""
-    filling = Filling(request)
-    start = functools.partial(_start, request, _choose(request, filling.store))
-    return filling.run(_probe, start, functools.partial(_probe, thorough=True))
+    sync = Sync(request)
+    start = functools.partial(_start, request, _choose(request, sync.store))
+    return sync.run(_probe, start, functools.partial(_probe, thorough=True))
 
 
 def extraction_freshness(request: ExtractRequest, store: Store | None = None) -> Freshness:
-    filling = Filling(request, store)
-    _choose(request, filling.store)
-    return filling.freshness()
+    sync = Sync(request, store)
+    _choose(request, sync.store)
+    return sync.freshness()
 
 
 def extraction_needs(request: ExtractRequest) -> Needs:
     """It measures new videos, but downloads nothing, so a new hub model's sizes are unknown."""
-    filling = Filling(request)
-    choice = _choose(request, filling.store)
-    if filling.store.exists():
-        kind: FeatureSpec | None = filling.store.kind
+    sync = Sync(request)
+    choice = _choose(request, sync.store)
+    if sync.store.exists():
+        kind: FeatureSpec | None = sync.store.kind
     elif choice.path:
         kind = kinds.load_encoder(choice).kind
     else:  # A family's named weights all have one shape.
         kind = next((kind for kind in KINDS if kind.name == choice.name), None)
     core_seconds = _CORE_SECONDS_A_TOKEN.get(choice.name)
-    return filling.needs(_probe, kind, core_seconds and core_seconds / cores())
+    return sync.needs(_probe, kind, core_seconds and core_seconds / cores())
 
 
 def _choose(request: ExtractRequest, store: Store) -> Choice:
@@ -111,7 +111,7 @@ def _start(
 
         def encode_here(
             jobs: list[Job], advance: Callable[[int], None]
-        ) -> Generator[Outcome, None, None]:
+        ) -> Generator[JobResult, None, None]:
             if threads_would_contend(jobs) and len((lanes := open_lanes()).devices) > 1:
                 return encode_apart(load(), lanes.devices, lanes.precision, jobs, advance)
             return encode(kind, open_lanes, jobs, advance)

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 
 from data.errors import DamagedError, VideoError
-from data.filling.remedies import extract_command
 from data.limits import COUNT
 from data.records import Crop, Problem, Video
 from data.sources.positions import Range, to_frame
 from data.store.store import Store
 from data.support.console import progress
+from data.sync.extract_command import extract_command
 from data.views import CELLS
 from heads.base import Alternative, Count, Head
 from heads.catalog import blaming_plugin

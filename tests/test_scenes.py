@@ -9,8 +9,8 @@ import pytest
 from support import SHARED, ask, invoke, needs_shared, record, write_video
 
 import pipeline
-from data.filling.jobs import Wanted, jobs_for
 from data.sources.reading import read_source
+from data.sync.jobs import PlannedEntry, jobs_for
 from data.views import CELLS, DENSE
 
 CASES = SHARED / "cases"
@@ -144,6 +144,8 @@ def test_a_file_is_counted_exactly_as_its_stored_features_are(workout, here):
 
 def test_a_long_video_s_two_grids_come_from_one_pass():
     video = record("long.mp4", n_frames=30 * 3600)
-    wanted = [Wanted(video, view, view.cut(video, 60), view.enough_grid) for view in (DENSE, CELLS)]
+    wanted = [
+        PlannedEntry(video, view, view.cut(video, 60), view.enough_grid) for view in (DENSE, CELLS)
+    ]
     [job] = jobs_for(wanted, {video.content: (Path("long.mp4"), None)})
     assert [entry.cut.tokens for entry in job.entries] == [30 * 3600, 15 * 3600]

@@ -9,12 +9,12 @@ from tempfile import TemporaryDirectory
 from typing import Protocol
 
 from data.errors import UsageError, VideoError
-from data.filling.proposals import Propose
 from data.records import Crop, FeatureSpec, Problem, Video
 from data.sources.rows import Dataset
 from data.store.formats.base import Features
 from data.store.formats.scratch import Scratch
 from data.store.store import Store
+from data.sync.proposals import Propose
 from data.views import CELLS, CYCLE, DENSE, DENSE_GRID, PLANS
 from extract.encoders.choice import Choice, choose
 from extract.encoders.kinds import kind_beside

@@ -26,7 +26,7 @@ propose_option = click.option(
 
 @dataclass(frozen=True)
 class Proposer:
-    """A `data.filling.proposals.Propose`, around `pipeline.predict`."""
+    """A `data.sync.proposals.Propose`, around `pipeline.predict`."""
 
     predict: Callable[..., Predictions]
     precision: str = "auto"

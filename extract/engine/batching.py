@@ -6,10 +6,10 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
 from typing import TYPE_CHECKING
 
-from data.filling.jobs import Job, Outcome
 from data.records import FeatureSpec
 from data.store.formats.base import Features
 from data.support.parallel import allotted_cores
+from data.sync.jobs import Job, JobResult
 from extract.engine.decoding import Decoding
 from extract.engine.pieces import Piece, Unfinished
 
@@ -25,7 +25,7 @@ def encode(
     jobs: Iterable[Job],
     advance: Callable[[int], None],
     cores: int | None = None,
-) -> Generator[Outcome, None, None]:
+) -> Generator[JobResult, None, None]:
     """Yield each job's features, or why it failed, as soon as it is finished.
 
     Decoding starts before the lanes are opened, which may have to import torch.
@@ -46,7 +46,7 @@ class _Batches:
         self._lanes, self._advance, self._half_tokens = lanes, advance, 0
         self._running: deque[tuple[list[Piece], Future[dict[int, Features]]]] = deque()
 
-    def encode(self, decoding: Decoding) -> Iterator[Outcome]:
+    def encode(self, decoding: Decoding) -> Iterator[JobResult]:
         by_length: defaultdict[int, list[Piece]] = defaultdict(list)
         for arrival in decoding:
             if isinstance(arrival, Unfinished):
@@ -66,7 +66,7 @@ class _Batches:
         grids = {place.tokens.shape[1] for piece in pieces for place in piece.places}
         self._running.append((pieces, self._lanes.submit([p.window for p in pieces], grids)))
 
-    def _collect(self, keep: int) -> Iterator[Outcome]:
+    def _collect(self, keep: int) -> Iterator[JobResult]:
         while self._running and (len(self._running) > keep or self._running[0][1].done()):
             pieces, future = self._running.popleft()
             by_grid = future.result()
@@ -79,8 +79,8 @@ class _Batches:
             done, self._half_tokens = divmod(self._half_tokens, 2)
             self._advance(done)
 
-    def _settle(self, outcome: Unfinished) -> Iterator[Outcome]:
+    def _settle(self, outcome: Unfinished) -> Iterator[JobResult]:
         outcome.waiting -= 1
         if not outcome.waiting:
             made_by, devices = self._lanes.made_by, self._lanes.devices
-            yield Outcome(outcome.job, outcome.features, made_by, outcome.error, devices)
+            yield JobResult(outcome.job, outcome.features, made_by, outcome.error, devices)

@@ -9,8 +9,8 @@ from contextlib import ExitStack, closing, contextmanager, redirect_stdout
 from typing import Any, NamedTuple
 
 from data.errors import PipelineError, VideoError
-from data.filling.jobs import Job, Outcome
 from data.support.console import log
+from data.sync.jobs import Job, JobResult
 from extract.encoders.base import Encoder
 from extract.engine.batching import encode
 from extract.engine.lanes import Lanes
@@ -28,7 +28,7 @@ class Worker:
         self.cores, self.options = cores, (device, precision)
         self.lanes: Lanes | None = None
 
-    def encode(self, shared: list[Any], jobs: list[Job]) -> list[Outcome]:
+    def encode(self, shared: list[Any], jobs: list[Job]) -> list[JobResult]:
         import ray
 
         self.lanes = lanes = self.lanes or Lanes(ray.get(shared[0]), *self.options)
@@ -62,7 +62,7 @@ def encode_on(
     precision: str,
     jobs: list[Job],
     advance: Callable[[int], None],
-) -> Generator[Outcome, None, None]:
+) -> Generator[JobResult, None, None]:
     """Hand the longest videos out first, each to whichever worker is free."""
     if jobs:
         with closing(_Workers(ray, encoder, device, precision, jobs)) as workers:
@@ -91,7 +91,7 @@ class _Workers:
         self._waiting = deque(map(_Call, _grouped(jobs, _TOKENS_IN_A_GPU_CALL if gpus else 0)))
         self._running: dict[Any, tuple[Any, _Call]] = {}
 
-    def outcomes(self) -> Iterator[Outcome]:
+    def outcomes(self) -> Iterator[JobResult]:
         while self._waiting or self._busy():
             while len(self._running) < min(self._places, self._busy() + len(self._waiting)):
                 self._send(self._actor.remote(*self._options), _Call([]))
@@ -114,7 +114,7 @@ class _Workers:
     def _send(self, worker: Any, call: _Call) -> None:
         self._running[worker.encode.remote(self._shared, call.jobs)] = worker, call
 
-    def _receive(self, answer: Any) -> list[Outcome]:
+    def _receive(self, answer: Any) -> list[JobResult]:
         worker, call = self._running.pop(answer)
         try:
             outcomes = self._ray.get(answer)
@@ -128,7 +128,7 @@ class _Workers:
             self._ray.kill(worker)
         return outcomes
 
-    def _failed(self, call: _Call) -> list[Outcome]:
+    def _failed(self, call: _Call) -> list[JobResult]:
         if not call.jobs:
             log.warning("A Ray worker did not start: %s", self._cause)
             self._places -= 1
@@ -136,7 +136,7 @@ class _Workers:
             self._waiting.extendleft(_Call([job], call.tries + 1) for job in call.jobs)
             return []
         failure = VideoError(f"its Ray worker failed ({self._cause}); run again")
-        return [Outcome(job, error=failure) for job in call.jobs]
+        return [JobResult(job, error=failure) for job in call.jobs]
 
 
 def _capacity(ray: Any, device: str | None) -> tuple[int, int, int]:

@@ -8,9 +8,9 @@ from contextlib import contextmanager, suppress
 from typing import Self
 
 from data.errors import VideoError
-from data.filling.jobs import Job
 from data.records import FeatureSpec
 from data.sources.content import content_hash, stamp
+from data.sync.jobs import Job
 from extract.engine.pieces import Piece, Pieces, Unfinished
 
 _BYTES_AHEAD = 128 << 20

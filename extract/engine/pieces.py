@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data.filling.jobs import Job, Outcome
 from data.records import FeatureSpec
 from data.store.formats.base import Features
+from data.sync.jobs import Job, JobResult
 from extract.video.decode import Reading
 from extract.video.pictures import Converter, Picture
 
@@ -20,7 +20,7 @@ Numbers = tuple[int, ...]  # a window's frames
 
 
 @dataclass
-class Unfinished(Outcome):
+class Unfinished(JobResult):
     waiting: int = 1  # Its decoding, and each of its pieces on the way through the encoder.
 
 
@@ -79,7 +79,7 @@ class Pieces:
         return pieces
 
 
-def _places(outcome: Outcome, kind: FeatureSpec) -> dict[Numbers, list[Place]]:
+def _places(outcome: JobResult, kind: FeatureSpec) -> dict[Numbers, list[Place]]:
     """Allocate an outcome's features, and say for each distinct window which of them it fills."""
     places = defaultdict(list)
     for entry in outcome.job.entries:

@@ -15,8 +15,8 @@ from subprocess import PIPE, Popen
 from typing import IO, TYPE_CHECKING, NamedTuple
 
 from data.errors import PipelineError
-from data.filling.jobs import Job, Outcome
 from data.support.parallel import allotted_cores
+from data.sync.jobs import Job, JobResult
 from extract.engine.batching import encode
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ _PROGRAM = (
     f"sys.path[:] = pickle.load(sys.stdin.buffer); from {__name__} import serve; serve()"
 )
 
-_Message = int | Outcome | Exception | None  # Tokens done, and None at the end.
+_Message = int | JobResult | Exception | None  # Tokens done, and None at the end.
 
 
 class _Share(NamedTuple):
@@ -51,7 +51,7 @@ def encode_apart(
     precision: str,
     jobs: list[Job],
     advance: Callable[[int], None],
-) -> Generator[Outcome, None, None]:
+) -> Generator[JobResult, None, None]:
     """The videos are dealt out in order of length, so that the processes end together."""
     jobs = sorted(jobs, key=lambda job: -sum(entry.video.n_frames for entry in job.entries))
     count, line = len(devices), [sys.executable, "-P", "-c", _PROGRAM]
@@ -89,7 +89,7 @@ def encode_apart(
                 room.release()
                 if isinstance(message, Exception):
                     raise message
-                if isinstance(message, Outcome):
+                if isinstance(message, JobResult):
                     yield message
                 else:
                     advance(message)

@@ -11,9 +11,9 @@ from av.format import Flags
 from numpy.typing import NDArray
 
 from data.errors import VideoError
-from data.filling.survey import Length, check_length
 from data.sources.content import Stamp, stamp
 from data.sources.folders import frames_in
+from data.sync.survey import Length, check_length
 from data.timeline import Timeline
 from extract.video.container import open_video
 from extract.video.pictures import open_image

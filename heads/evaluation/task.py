@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from data.errors import PipelineError
-from data.filling.remedies import extract_command
 from data.records import Video
 from data.store.store import Store
 from data.support.console import log
 from data.support.words import first_few
+from data.sync.extract_command import extract_command
 from heads import metrics
 from heads.catalog import BUILTIN
 from heads.evaluation.builtin import (

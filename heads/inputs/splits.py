@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 import xxhash
 
 from data.errors import PipelineError, nearest_hint
-from data.filling.remedies import extract_command
 from data.records import Listed, Problem, Video
 from data.sources.rows import normalise_split
 from data.store.store import Store
 from data.support.words import counted, first_few
+from data.sync.extract_command import extract_command
 from data.views import View
 
 ALL = "all"

@@ -16,12 +16,12 @@ from openpyxl.chart import BarChart, Reference
 from support import DATASETS, needs_shared, write_video
 
 from data.errors import PipelineError
-from data.filling.survey import survey
 from data.sources.editing.manifest import ConflictError, OpenManifest
 from data.sources.editing.own import manifest_for
 from data.sources.editing.sheet import BusyError, Sheet
 from data.sources.reading import read_source
 from data.sources.rows import resolve
+from data.sync.survey import survey
 from data.timeline import Timeline
 from extract.video.probe import probe
 

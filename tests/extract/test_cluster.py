@@ -11,7 +11,7 @@ import pytest
 from support import ROOT, contents, invoke, write_video
 
 from data.errors import PipelineError
-from data.filling.jobs import Outcome
+from data.sync.jobs import JobResult
 from extract.engine.cluster import encode_on
 
 # Ray probes outside addresses as it starts, so it gets a network with nothing but loopback.
@@ -80,7 +80,7 @@ class Cluster:
             seen.extend(names)
             if set(seen) & set(self.fatal) or not self.starts:
                 raise RuntimeError("Traceback\nCUDA error")
-            return [Outcome(job) for job in jobs]
+            return [JobResult(job) for job in jobs]
 
         calls = SimpleNamespace(remote=lambda shared, jobs: lambda: encode(jobs))
         self.alive.append(SimpleNamespace(encode=calls))

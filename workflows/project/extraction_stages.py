@@ -5,7 +5,7 @@ from typing import Any
 
 from data import defaults
 from data.errors import PipelineError
-from data.filling.proposals import Propose
+from data.sync.proposals import Propose
 from extract.extraction import ExtractRequest, extract, extraction_freshness, extraction_needs
 from workflows.project.project import Project
 from workflows.project.stages import Stage

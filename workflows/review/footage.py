@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
-from data.filling.survey import Length
+from data.sync.survey import Length
 
 
 class Footage(Protocol):

@@ -14,9 +14,9 @@ import xxhash
 from PIL import Image
 
 from data.errors import MiscountError, VideoError
-from data.filling.survey import Length
 from data.sources.folders import frames_in
 from data.support.parallel import cores
+from data.sync.survey import Length
 from extract.video.container import open_video
 from extract.video.decode import WORTH_SKIPPING
 from extract.video.pictures import Converter, read_image

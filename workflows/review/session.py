@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from data.errors import PipelineError, VideoError
-from data.filling.survey import timeline_of
 from data.records import Crop, FrameRange, Video
 from data.sources.content import stamp
 from data.sources.editing.cells import Cells, cells_of, with_cells
@@ -17,6 +16,7 @@ from data.sources.editing.manifest import OpenManifest
 from data.sources.editing.own import manifest_for
 from data.sources.reading import AnyPath
 from data.sources.rows import REPAIRABLE, Row, resolve
+from data.sync.survey import timeline_of
 from heads.runs.run import open_run
 from workflows.review.drafts import Count, Drafts, unlabelled
 from workflows.review.footage import Footage, OpenFootage

@@ -6,9 +6,9 @@ from contextlib import closing
 import msgspec
 import xxhash
 
-from data.filling.jobs import Encode, Job, Outcome, Wanted
 from data.records import FeatureSpec
 from data.support import cache
+from data.sync.jobs import Encode, Job, JobResult, PlannedEntry
 
 _SECTION = "features"
 
@@ -16,20 +16,20 @@ _SECTION = "features"
 def through_cache(encode: Encode, kind: FeatureSpec, variant: str) -> Encode:
     """`variant` names whatever else the features depend on, such as the precision."""
 
-    def key(entry: Wanted) -> str:
+    def key(entry: PlannedEntry) -> str:
         video, clips = entry.video, entry.cut.clips
         recipe = msgspec.json.encode([kind, variant, video.content_key, entry.grid, clips.shape])
         return xxhash.xxh3_128_hexdigest(recipe + clips.tobytes())
 
-    def recalled(job: Job) -> Outcome | None:
+    def recalled(job: Job) -> JobResult | None:
         features = []
         for entry in job.entries:
             if (found := cache.recall_array(_SECTION, key(entry))) is None:
                 return None
             features.append(found)
-        return Outcome(job, features)
+        return JobResult(job, features)
 
-    def cached(jobs: list[Job], advance: Callable[[int], None]) -> Generator[Outcome, None, None]:
+    def cached(jobs: list[Job], advance: Callable[[int], None]) -> Generator[JobResult, None, None]:
         new = []
         for job in jobs:
             if outcome := recalled(job):

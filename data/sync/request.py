@@ -8,18 +8,18 @@ import msgspec
 
 from data import defaults
 from data.errors import UsageError, nearest_hint
-from data.filling.proposals import Propose
 from data.labels.changes import Tally
 from data.records import Problem
 from data.sources.reading import AnyPath
 from data.sources.rows import Dataset, Row, normalise_split
 from data.store.store import Store
 from data.support.console import lines
+from data.sync.proposals import Propose
 from data.views import View
 
 
 @dataclass(frozen=True)
-class FillRequest:
+class SyncRequest:
     """The commands' options, under the same names."""
 
     source: AnyPath | Dataset
@@ -65,7 +65,7 @@ class FillRequest:
         return rows
 
 
-class Filled(msgspec.Struct):
+class SyncResult(msgspec.Struct):
     """What an extraction or an import did. The numbers count videos."""
 
     store: str

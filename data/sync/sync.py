@@ -6,13 +6,6 @@ from pathlib import Path
 
 from data import limits
 from data.errors import MiscountError, PipelineError, VideoError
-from data.filling.cached import through_cache
-from data.filling.jobs import Encode, Job, Outcome, Wanted, jobs_for
-from data.filling.placing import Placing, never_probe
-from data.filling.proposals import Proposals, awaits_proposal
-from data.filling.remedies import remember
-from data.filling.request import Filled, FillRequest
-from data.filling.survey import Probe
 from data.grids import Pooling, choose_grid
 from data.labels.changes import Change, Tally
 from data.labels.history import revise
@@ -26,6 +19,13 @@ from data.support.freshness import FRESH, Freshness, LabelsOnly
 from data.support.needs import Needs
 from data.support.parallel import allotted_cores, in_parallel
 from data.support.words import counted, first_few, megabytes
+from data.sync.cached import through_cache
+from data.sync.extract_command import remember
+from data.sync.jobs import Encode, Job, JobResult, PlannedEntry, jobs_for
+from data.sync.placing import Placing, never_probe
+from data.sync.proposals import Proposals, awaits_proposal
+from data.sync.request import SyncRequest, SyncResult
+from data.sync.survey import Probe
 from data.views import CYCLE, DENSE_RATE, View, views_of
 
 # Given the files that lack features, it gets ready to make them, and says of what kind they are.
@@ -35,8 +35,8 @@ Key = tuple[View, str]
 _PROBLEMS_SHOWN = 10
 
 
-class Filling:
-    def __init__(self, request: FillRequest, store: Store | None = None) -> None:
+class Sync:
+    def __init__(self, request: SyncRequest, store: Store | None = None) -> None:
         self.request, dataset = request, request.source
         if not isinstance(dataset, Dataset):
             dataset = read_source(dataset, request.videos, request.first_cycles)
@@ -59,7 +59,7 @@ class Filling:
             kept = () if request.replace else self.store.label_set().rows.values()
             self._proposals = Proposals(request.propose, kept)
 
-    def run(self, probe: Probe, start: Start, thorough_probe: Probe | None = None) -> Filled:
+    def run(self, probe: Probe, start: Start, thorough_probe: Probe | None = None) -> SyncResult:
         """Store the views that are lacking. Videos that fail are in the result, not raised."""
         placing = self._place(probe)
         if miscounted := self._fill(placing, start):
@@ -210,12 +210,12 @@ class Filling:
             return self.store.pooling(view)
         return (choose_grid(view, kind, self.request.grid),)
 
-    def _wanted(self, placing: Placing, kind: FeatureSpec) -> dict[Key, Wanted]:
+    def _wanted(self, placing: Placing, kind: FeatureSpec) -> dict[Key, PlannedEntry]:
         grids = {view: self._pooling(view, kind)[0] for view in self._views}
         wanted = {}
         for (view, key), video in self._lacking(placing).items():
             try:
-                entry = Wanted(video, view, view.cut(video, kind.dense_rate), grids[view])
+                entry = PlannedEntry(video, view, view.cut(video, kind.dense_rate), grids[view])
                 _require_size(entry, kind, is_kept=not self.request.cache_as)
                 wanted[view, key] = entry
             except VideoError as error:
@@ -232,7 +232,7 @@ class Filling:
         if others := placing.relabelling.others():
             log.info("From other sources it also holds %s; --prune drops them.", first_few(others))
 
-    def _write(self, outcome: Outcome) -> tuple[Job, VideoError | None]:
+    def _write(self, outcome: JobResult) -> tuple[Job, VideoError | None]:
         self._devices.update(outcome.devices)
         try:
             if not outcome.error:
@@ -254,7 +254,7 @@ class Filling:
         problems = problems | placing.failed | {r.id: r.explain(reasons[r.id]) for r in rows}
         return [Problem(name, reason) for name, reason in problems.items()]
 
-    def _summary(self, placing: Placing) -> Filled:
+    def _summary(self, placing: Placing) -> SyncResult:
         survey, problems = placing.survey, self._problems(placing)
         failed = {problem.id for problem in problems}
         done = {name: keys for name, keys in self._entries(placing).items() if name not in failed}
@@ -282,7 +282,7 @@ class Filling:
             log.warning(
                 "Videos are missing. Say where they are with --videos, or pass --skip-missing."
             )
-        return Filled(
+        return SyncResult(
             self.store.location,
             len(made),
             len(stored) - len(made),
@@ -302,7 +302,7 @@ def _both(*advances: Callable[[int], None]) -> Callable[[int], None]:
     return advance
 
 
-def _bytes_of(entries: Iterable[Wanted], kind: FeatureSpec) -> int:
+def _bytes_of(entries: Iterable[PlannedEntry], kind: FeatureSpec) -> int:
     return 2 * kind.channels * sum(entry.cells for entry in entries)
 
 
@@ -310,7 +310,7 @@ def _pace_of(kind: FeatureSpec) -> str:
     return f"extraction/{kind.name}/{kind.channels}"
 
 
-def _require_size(entry: Wanted, kind: FeatureSpec, is_kept: bool) -> None:
+def _require_size(entry: PlannedEntry, kind: FeatureSpec, is_kept: bool) -> None:
     if 2 * kind.channels * entry.cells > limits.ENTRY_BYTES:
         remedy = "count it in parts, with --start and --end"
         if is_kept:

@@ -16,7 +16,7 @@ _CELLS_IN_A_JOB = 150_000
 
 
 @dataclass(frozen=True)
-class Wanted:
+class PlannedEntry:
     """One view of one video."""
 
     video: Video
@@ -39,7 +39,7 @@ class Job:
 
     path: Path
     stamp: Stamp
-    entries: list[Wanted]
+    entries: list[PlannedEntry]
 
     @property
     def content(self) -> str:
@@ -55,7 +55,7 @@ class Job:
 
 
 @dataclass
-class Outcome:
+class JobResult:
     job: Job
     features: list[Features] = field(default_factory=list)  # one array for each entry
     made_by: dict[str, str] = field(default_factory=dict)
@@ -64,10 +64,10 @@ class Outcome:
 
 
 # It yields each job's outcome in any order, and calls its second argument with the tokens done.
-Encode = Callable[[list[Job], Callable[[int], None]], Generator[Outcome, None, None]]
+Encode = Callable[[list[Job], Callable[[int], None]], Generator[JobResult, None, None]]
 
 
-def jobs_for(wanted: Iterable[Wanted], files: Mapping[str, tuple[Path, Stamp]]) -> list[Job]:
+def jobs_for(wanted: Iterable[PlannedEntry], files: Mapping[str, tuple[Path, Stamp]]) -> list[Job]:
     """`files` says where each content is."""
     passes = defaultdict(list)
     for entry in wanted:
@@ -79,8 +79,8 @@ def jobs_for(wanted: Iterable[Wanted], files: Mapping[str, tuple[Path, Stamp]]) 
     ]
 
 
-def _parts(entries: Iterable[Wanted]) -> Iterator[list[Wanted]]:
-    part: list[Wanted] = []
+def _parts(entries: Iterable[PlannedEntry]) -> Iterator[list[PlannedEntry]]:
+    part: list[PlannedEntry] = []
     cells = 0
     for entry in sorted(entries, key=lambda entry: entry.video.content_key):
         # One segment's views stay together however long it is, or it would be encoded twice.

@@ -6,8 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from data.errors import VideoError
-from data.filling.request import FillRequest
-from data.filling.survey import Length, Probe, survey
 from data.labels.by_name import Namesakes
 from data.labels.ownership import Author, Relabelling
 from data.labels.sources import identify
@@ -17,6 +15,8 @@ from data.store.label_log import LabelSet, Revision, fields_of, name_in, with_pr
 from data.store.store import Store
 from data.support.console import log
 from data.support.words import counted
+from data.sync.request import SyncRequest
+from data.sync.survey import Length, Probe, survey
 from data.views import View
 
 _BY_NAME = "if it is the same video, 'pipeline store labels --from FILE' labels it by name"
@@ -31,7 +31,7 @@ class Placing:
 
     def __init__(
         self,
-        request: FillRequest,
+        request: SyncRequest,
         dataset: Dataset,
         store: Store,
         views: Collection[View],
