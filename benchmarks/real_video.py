@@ -20,7 +20,7 @@ from corpus.clips import FOLDS, Clip, group_of, real_clips
 from safetensors.torch import load_file, save
 
 from data.sources.content import content_hash
-from data.sources.writing import ranges_text
+from data.sources.positions import format_ranges
 from data.support.console import show_notices
 from data.support.outputs import as_csv
 from heads.dense.network import SHIPPED_WEIGHTS
@@ -34,8 +34,8 @@ _COLUMNS = "video", "group", "count", "start", "end", "cycles", "first_cycle"
 def write_manifest(path: Path, clips: Sequence[Clip]) -> None:
     rows: list[Sequence[object]] = [_COLUMNS]
     for row in (clip.row for clip in clips):
-        marked = ranges_text([row.first_cycle] if row.first_cycle else [])
-        labels = row.count, row.start, row.end, ranges_text(row.cycles), marked
+        marked = format_ranges([row.first_cycle] if row.first_cycle else [])
+        labels = row.count, row.start, row.end, format_ranges(row.cycles), marked
         rows.append([os.path.relpath(row.path, path.parent), group_of(row), *labels])
     path.write_text(as_csv(rows))
 

@@ -62,7 +62,8 @@ def check_dataset(dataset: Dataset, probe: Probe, skip_missing: bool = False) ->
 
 def _has_one_unit(row: Row) -> bool:
     """Without its video, a row's frames and seconds cannot be compared."""
-    positions = [row.start, row.end, *(row.first_cycle or ()), *(p for c in row.cycles for p in c)]
+    ranges = [(row.start, row.end), row.first_cycle or (), *row.cycles, *row.sets]
+    positions = [position for ends in ranges for position in ends[:2]]
     return len({isinstance(position, Seconds) for position in positions if position}) < 2
 
 

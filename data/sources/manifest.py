@@ -10,7 +10,7 @@ from typing import Any
 
 from data.errors import VideoError
 from data.sources import repetitions
-from data.sources.exact import or_exact, read_exact
+from data.sources.escaping import is_escaped, unescape
 from data.sources.names import as_posix, find_file, ids_of
 from data.sources.positions import (
     Range,
@@ -21,6 +21,7 @@ from data.sources.positions import (
     parse_range,
     parse_ranges,
     parse_seconds,
+    parse_sets,
     parse_yes_or_no,
 )
 from data.sources.rows import FIELDS, PROPOSED, SPLITS, Dataset, Row, normalise_split
@@ -35,6 +36,7 @@ _PARSERS: _Parsers = {
     "split": normalise_split,
     "count": parse_count,
     "cycles": parse_ranges,
+    "sets": parse_sets,
     "first_cycle": parse_range,
     PROPOSED: parse_range,
     "start": parse_position,
@@ -46,10 +48,10 @@ _PARSERS: _Parsers = {
     "fps": parse_fps,
 }
 _OF_OURS: _Parsers = {
-    "split": or_exact(normalise_split),
-    "action": or_exact(str),
-    "group": or_exact(str),
-    ID_SUFFIX: or_exact(str),
+    "split": lambda cell: unescape(cell, normalise_split),
+    "action": unescape,
+    "group": unescape,
+    ID_SUFFIX: unescape,
     ACCEPTED: lambda text: frozenset(re.findall(r"\w+", text.lower())),
 }
 _BOUND = re.compile(r"l(\d+)")
@@ -71,7 +73,7 @@ def read_manifest(file: LabelFile, videos: Path | None = None) -> Dataset | None
         log.info("%s: columns that are not used: %s.", name, ", ".join(unused))
     lines = table.lines(columns)
     rows = _rows(lines, (videos or file.path.parent).absolute(), columns)
-    fields = (FIELDS | {PROPOSED}) & columns.keys()
+    fields = (FIELDS | {PROPOSED, "sets"}) & columns.keys()
     if "L1" in columns or repetitions.lists_repetitions(name, columns, lines, rows):
         fields |= {"cycles"}
         rows = rows if "L1" in columns else repetitions.gathered(columns, lines, rows)
@@ -124,7 +126,7 @@ def _rows(lines: list[Line], folder: Path, columns: Mapping[str, str]) -> list[R
     if ours := ID_SUFFIX in columns:
         parsers |= _OF_OURS
     cells = [line.cells.get("video", "") for line in lines]
-    exact = {cell: name for cell in cells if ours and (name := read_exact(cell))}
+    exact = {cell: unescape(cell) for cell in cells if ours and is_escaped(cell)}
     names = [exact.get(cell) or as_posix(cell) for cell in cells]
     ids = ids_of(names, folder) | {name: name for name in exact.values()}
     fields = (_fields(line, parsers, bounds="L1" in columns) for line in lines)

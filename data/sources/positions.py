@@ -1,17 +1,22 @@
-"""Numbers, positions and ranges as people type them."""
+"""Numbers, positions, ranges and sets as people type them, and as a manifest writes them."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
 from data import limits
 from data.errors import VideoError
 from data.records import Crop
+from data.sources.escaping import escape, escape_if_needed, is_escaped, unescape
 from data.timeline import Timeline
 
 _TIME = r"(?:\d+:){1,2}\d+(?:[.,]\d+(?![\d:]))?(?:\s*s)?|\d+(?:[.,]\d+)?\s*s"
 _POSITION = rf"(?:{_TIME}|\d+(?:\.\d+)?)"
-_RANGE = re.compile(rf"({_POSITION})\s*[-\u2010-\u2015\u2212]\s*({_POSITION})[\s,;]*", re.I)
+_ENDS = rf"({_POSITION})\s*[-\u2010-\u2015\u2212]\s*({_POSITION})"
+_RANGE = re.compile(rf"{_ENDS}[\s,;]*", re.I)
+_SET = re.compile(rf"\[?(?P<range>{_ENDS})\]?[:,]?(?:\s+(?P<name>.*))?", re.I)
+_RANGE_IN_A_NAME = re.compile(rf"(?<![^\s,]){_ENDS}(?![^\s,:])", re.I)
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,7 @@ class Seconds:
 
 Position = int | Seconds
 Range = tuple[Position, Position]
+NamedRange = tuple[Position, Position, str | None]  # a set of repetitions
 
 
 def to_frame(position: Position, timeline: Timeline, offset: float = 0) -> int:
@@ -121,6 +127,43 @@ def parse_range(text: str) -> Range:
     if len(ranges) != 1:
         raise VideoError(f"'{text}' must be one range, like 0-35 or 1.4s-2.5s")
     return ranges[0]
+
+
+def parse_sets(text: str) -> tuple[NamedRange, ...]:
+    """Read sets such as `0-119 squat; 119-210 star jump`. A name is optional."""
+    if text.startswith("[") and text.find("]") == len(text) - 1:
+        text = text[1:-1]
+    sets = []
+    for part in filter(None, map(str.strip, re.split(r"[;\r\n]", text))):
+        if not (match := _SET.fullmatch(part)):
+            raise VideoError(
+                f"'{part[:40]}' is not a set like 0-119 or 0-119 squat; "
+                "rename the column if it holds something else"
+            )
+        name = match["name"] or ""
+        if not is_escaped(name) and _RANGE_IN_A_NAME.search(name):
+            raise VideoError(
+                f"'{part[:40]}' holds two ranges; put a semicolon between sets, "
+                "or brackets around the name"
+            )
+        sets.append((*parse_range(match["range"]), unescape(name) or None))
+    return tuple(sets)
+
+
+def format_ranges(ranges: Iterable[Range]) -> str:
+    text = " ".join(f"{first}-{last}" for first, last in ranges)
+    return f"[{text}]" if text and text.count(" ") < 2 else text  # 1-5 would become a date.
+
+
+def format_sets(sets: Iterable[NamedRange]) -> str:
+    parts = []
+    for start, end, name in sets:
+        # A name must not look like another range, or like the unit of the range before it.
+        misread = name and (_RANGE_IN_A_NAME.search(name) or re.match(r"s\b", name, re.I))
+        written = (escape if misread else escape_if_needed)(name) if name else ""
+        parts.append(f"{start}-{end} {written}".rstrip(" "))
+    text = "; ".join(parts)
+    return f"[{text}]" if text and " " not in text else text
 
 
 def lies_within(inner: Range, start: Position | None, end: Position | None) -> bool:

@@ -19,7 +19,7 @@ _NUMBERS = [
 ]
 _IDS = [f"{word}_id" for word in _WORDS]
 _SECONDS = ("time", "s", "(s)", "sec", "seconds")
-_OF_THE_VIDEO = ("split", "group", "fps", "first_cycle")
+_OF_THE_VIDEO = ("split", "group", "fps", "first_cycle", "sets")
 
 _Listed = list[tuple[Line, Row]]
 
@@ -82,10 +82,10 @@ def gathered(columns: Mapping[str, str], lines: list[Line], rows: list[Row]) -> 
     for video in _by_video(lines, rows):
         fields: dict[str, Any] = {"start": None, "end": None, "fault": None}
         for field in _OF_THE_VIDEO:
-            values = {getattr(row, field) for _, row in video} - {None}
+            values = {getattr(row, field) for _, row in video} - {None, ()}
             if len(values) > 1:
                 fields["fault"] = f"its repetitions differ in {field}"
-            fields[field] = min(values, key=str, default=None)
+            fields[field] = min(values, key=str, default=getattr(Row, field))
         fields["draft"] = any(row.draft for _, row in video)
         whole = with_marks(replace(video[0][1], **fields), list(_marks(video)))
         try:

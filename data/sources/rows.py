@@ -1,5 +1,6 @@
 """A dataset's rows as they were written, and their translation into records."""
 
+import bisect
 import itertools
 from collections import Counter
 from collections.abc import Sequence
@@ -8,8 +9,8 @@ from pathlib import Path
 
 from data import defaults
 from data.errors import VideoError
-from data.records import Crop, FrameRange, Labels, Video
-from data.sources.positions import Position, Range, to_frame
+from data.records import Crop, FrameRange, LabelledSet, Labels, Video
+from data.sources.positions import NamedRange, Position, Range, to_frame
 from data.support.words import counted
 from data.timeline import Timeline
 from data.views import SAMPLES_PER_CYCLE
@@ -53,6 +54,7 @@ class Row:
     fps: float | None = None
     excerpt: Excerpt | None = None
     marked_aside: bool = False  # Its first cycle is from `Dataset.first_cycles`.
+    sets: tuple[NamedRange, ...] = ()
     fault: str | None = None  # Why the row could not be read.
     file_id: str = ""  # The id without its range, crop or suffix.
     id_suffix: str | None = None  # What follows `file_id`, if its id is settled already.
@@ -131,6 +133,18 @@ def first_usable(cycles: Sequence[FrameRange]) -> FrameRange | None:
     return next((cycle for cycle in usable or cycles if cycle[1] > cycle[0]), None)
 
 
+def _check_sets(sets: Sequence[LabelledSet], cycles: Sequence[FrameRange]) -> None:
+    """Sets must not overlap and, if there are any, each cycle's middle must lie in one."""
+    for one, other in itertools.pairwise(sets):
+        if other.start < one.end:
+            both = f"{one.start}-{one.end} and {other.start}-{other.end}"
+            raise VideoError(f"the sets {both} overlap")
+    edges = [edge for one in sets for edge in (one.start, one.end)]
+    for first, last in cycles if sets else ():
+        if first < last and bisect.bisect(edges, (first + last) / 2) % 2 == 0:
+            raise VideoError(f"the cycle {first}-{last} lies in no set; widen a set, or add one")
+
+
 def resolve(
     row: Row, dataset: Dataset, content: str, timeline: Timeline
 ) -> tuple[Video, list[str]]:
@@ -184,6 +198,9 @@ def resolve(
         if any(position and isinstance(position, int) for position in written):
             fault += "; these look like seconds, which are written as 6s or 0:06"
         report(fault, "the count is kept", "short")
+    sets = [LabelledSet(*place("the set", one[:2], start, end), one[2]) for one in row.sets]
+    sets = sorted((one for one in sets if one.start < one.end), key=lambda one: one.start)
+    _check_sets(sets, cycles)
 
     marked = [place("the first cycle", row.first_cycle, start, end)] if row.first_cycle else cycles
     first_cycle = first_usable(marked)
@@ -211,6 +228,7 @@ def resolve(
             row.action,
             row.group,
             row.draft and count is not None,
+            sets=tuple(sets),
         ).with_proposal(proposed),
     )
     return video, quirks

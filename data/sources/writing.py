@@ -18,16 +18,16 @@ import xxhash
 from data import limits
 from data.errors import PipelineError, UsageError
 from data.records import Listed, Video
-from data.sources.exact import exact, protected
+from data.sources.escaping import escape, escape_if_needed
 from data.sources.manifest import ACCEPTED, CHECKSUM, ID_SUFFIX
 from data.sources.names import as_posix
-from data.sources.positions import Range, parse_fps
+from data.sources.positions import format_ranges, format_sets, parse_fps
 from data.sources.rows import PROPOSED, first_usable, fits, normalise_split
 from data.support import outputs
 from data.timeline import Timeline
 
 _HEADER = [
-    *("video", "split", "count", "cycles", "first_cycle", "start", "end", "crop"),
+    *("video", "split", "count", "cycles", "sets", "first_cycle", "start", "end", "crop"),
     *("action", "group", "draft", PROPOSED, "fps", ID_SUFFIX, ACCEPTED),
 ]
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
@@ -75,9 +75,9 @@ def _cells(row: Listed, in_two_splits: bool) -> _Cells:
     file = named["file"]
     # Outside brackets, a path is tidied and shortened.
     plain = as_posix(file) == file and ":" not in file
-    cells: _Cells = {"video": protected(file) if plain else exact(file)}
+    cells: _Cells = {"video": escape_if_needed(file) if plain else escape(file)}
     if row.split is not None:
-        cells["split"] = (protected if normalise_split(row.split) == row.split else exact)(
+        cells["split"] = (escape_if_needed if normalise_split(row.split) == row.split else escape)(
             row.split
         )
     faults = ["splits"] if in_two_splits else []
@@ -88,7 +88,7 @@ def _cells(row: Listed, in_two_splits: bool) -> _Cells:
         cells |= {end: named[end] for end in ("start", "end") if named[end]}
         cells |= {"crop": f"[{named['crop']}]"} if named["crop"] else {}
     if cells["video"] != row.id or {"start", "crop"} & cells.keys():
-        cells[ID_SUFFIX] = exact(row.id[len(file) :])
+        cells[ID_SUFFIX] = escape(row.id[len(file) :])
     return cells | {ACCEPTED: " ".join(faults)}
 
 
@@ -99,14 +99,15 @@ def _parts(row: Listed) -> dict[str, str]:
 
 def _labels(video: Video, has_range: bool) -> _Cells:
     labels = video.labels
-    cells: _Cells = {"cycles": ranges_text(labels.cycles), "fps": f"{_rate(video.timeline)} fps"}
+    cells: _Cells = {"cycles": format_ranges(labels.cycles), "fps": f"{_rate(video.timeline)} fps"}
+    cells["sets"] = format_sets((one.start, one.end, one.name) for one in labels.sets)
     if labels.count is not None:
         cells["count"] = labels.count
     # Left blank, it follows a correction of the cycles. An empty one says that there is none.
     if labels.proposed_cycle:
-        cells[PROPOSED] = ranges_text([labels.proposed_cycle])
+        cells[PROPOSED] = format_ranges([labels.proposed_cycle])
     elif labels.first_cycle != first_usable(labels.cycles):
-        cells["first_cycle"] = ranges_text([labels.first_cycle or (video.start, video.start)])
+        cells["first_cycle"] = format_ranges([labels.first_cycle or (video.start, video.start)])
     if has_range or video.n_frames != video.timeline.n_frames:
         cells |= {"start": video.start, "end": video.end}
     if labels.draft:
@@ -114,12 +115,9 @@ def _labels(video: Video, has_range: bool) -> _Cells:
     if video.crop:
         cells["crop"] = f"[{','.join(map(str, video.crop))}]"
     texts = {"action": labels.action, "group": labels.group}
-    return cells | {name: protected(text) for name, text in texts.items() if text is not None}
-
-
-def ranges_text(spans: Iterable[Range]) -> str:
-    text = " ".join(f"{first}-{last}" for first, last in spans)
-    return f"[{text}]" if text and text.count(" ") < 2 else text  # 1-5 would become a date.
+    return cells | {
+        name: escape_if_needed(text) for name, text in texts.items() if text is not None
+    }
 
 
 def _rate(timeline: Timeline) -> str:

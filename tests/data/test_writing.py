@@ -16,7 +16,7 @@ from support import DATASETS, ask, needs_shared, record
 
 from data import open_store
 from data.errors import PipelineError, VideoError
-from data.records import Listed, Video
+from data.records import LabelledSet, Listed, Video
 from data.sources.positions import Seconds
 from data.sources.reading import read_source
 from data.sources.rows import Dataset, Row, resolve, with_final_ids
@@ -27,6 +27,7 @@ AWKWARD = [
     *("NA", "007", "1-5", "1e5", "TRUE", "Mar 3", "=1+1", "-a", "@a", "'=a", "a;=b", "[a]", "%41"),
     *(" a ", "a\nb", "a\r", "\x1b[0m", '"a"', "a\\b", "./a", "../a", "/home/ann/a", "C:/a", "é深"),
     *("a", "a~2", "a@0-5", "a#1,2,3,4", "a,b", "a\tb", "video", "a.mp4", "x/a.mp4", "=a.mp4"),
+    *("s", "s curve", "a 8-12", "8-12 reps", "a]", "a; 0-5 b"),
 ]
 TEXTS = st.sampled_from(AWKWARD) | st.text(min_size=1, max_size=5)
 FRAMES = st.integers(0, 70)
@@ -38,6 +39,7 @@ ROWS = st.builds(
     split=st.sampled_from([None, "train", "test", "fold 1", "2"]),
     count=st.none() | FRAMES,
     cycles=st.lists(st.tuples(FRAMES, FRAMES), max_size=4).map(tuple),
+    sets=st.lists(st.tuples(FRAMES, FRAMES, st.none() | TEXTS), max_size=2).map(tuple),
     first_cycle=st.none() | st.tuples(FRAMES, FRAMES) | st.just((9, 9)),
     start=st.none() | POSITIONS,
     end=st.none() | POSITIONS,
@@ -100,7 +102,10 @@ def test_any_records_come_back(suffix, rows, tmp_path):
 
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
 def test_every_awkward_text_comes_back(suffix, tmp_path):
-    records = [record(text, count=1, action=text, group=text) for text in AWKWARD]
+    records = [
+        record(text, count=1, action=text, group=text, sets=(LabelledSet(0, 9, text),))
+        for text in AWKWARD
+    ]
     write_manifest(path := tmp_path / f"labels{suffix}", records)
     assert_reads_as(path, records)
 

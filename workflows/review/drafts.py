@@ -25,7 +25,7 @@ def is_checked(row: Row) -> bool:
 
 
 def unlabelled(row: Row) -> Row:
-    return replace(row, count=None, cycles=(), draft=False, fault=None, origin="")
+    return replace(row, count=None, cycles=(), sets=(), draft=False, fault=None, origin="")
 
 
 class Drafts:

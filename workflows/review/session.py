@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from data.errors import PipelineError, VideoError
-from data.records import Crop, FrameRange, Video
+from data.records import Crop, FrameRange, LabelledSet, Video
 from data.sources.content import stamp
 from data.sources.editing.cells import Cells, cells_of, with_cells
 from data.sources.editing.manifest import OpenManifest
@@ -37,6 +37,7 @@ class Label(msgspec.Struct):
     draft: bool
     action: str
     crop: Crop | None
+    sets: tuple[LabelledSet, ...] = ()
 
 
 class Edit(msgspec.Struct):
@@ -97,7 +98,9 @@ class Review:
             labels = self._placed(row).labels
         except VideoError as error:
             problem = row.explain(error)
-            mendable = replace(row, fault=None, first_cycle=None, accepted_faults=REPAIRABLE)
+            mendable = replace(
+                row, fault=None, first_cycle=None, sets=(), accepted_faults=REPAIRABLE
+            )
             labels = self._placed(mendable).labels
         cycles, draft = list(labels.cycles), self.drafts.of(key, row)
         return {
@@ -110,7 +113,9 @@ class Review:
             "shownSize": footage.shown_size,
             "chunk": CHUNK,
             "cells": cells_of(row),
-            "label": Label(labels.count, cycles, labels.draft, row.action or "", row.crop),
+            "label": Label(
+                labels.count, cycles, labels.draft, row.action or "", row.crop, labels.sets
+            ),
             "problem": problem,
             "draft": draft and _in_frames(draft, bare),
         }
@@ -126,10 +131,11 @@ class Review:
         row, label = self._row(key), edit.label
         values = msgspec.structs.asdict(label)
         values["cycles"], values["action"] = tuple(sorted(label.cycles)), label.action.strip()
+        values["sets"] = tuple((one.start, one.end, one.name) for one in label.sets)
         changed = replace(row, **{name: values[name] for name in values.keys() & edit.fields})
         wanted = cells_of(changed)
         changes = {name: wanted[name] for name in wanted.keys() & edit.fields}
-        if "cycles" in changes:
+        if changes.keys() & {"cycles", "sets"}:
             self._placed(replace(with_cells(row, wanted), fault=None, first_cycle=None))
         if "crop" in changes and label.crop:
             (x, y, across, down), (width, height) = label.crop, self._footage(row).size

@@ -3,10 +3,16 @@
 from dataclasses import replace
 
 from data.errors import PipelineError
-from data.sources.exact import protected
-from data.sources.positions import parse_count, parse_crop, parse_ranges
+from data.sources.escaping import escape_if_needed
+from data.sources.positions import (
+    format_ranges,
+    format_sets,
+    parse_count,
+    parse_crop,
+    parse_ranges,
+    parse_sets,
+)
 from data.sources.rows import Row
-from data.sources.writing import ranges_text
 from data.support.outputs import inert
 
 Cells = dict[str, str]
@@ -15,7 +21,8 @@ Cells = dict[str, str]
 def cells_of(row: Row) -> Cells:
     return {
         "count": "" if row.count is None else str(row.count),
-        "cycles": ranges_text(row.cycles),
+        "cycles": format_ranges(row.cycles),
+        "sets": format_sets(row.sets),
         "draft": "yes" if row.draft else "",
         "action": row.action or "",
         "crop": f"[{','.join(map(str, row.crop))}]" if row.crop else "",
@@ -28,6 +35,7 @@ def with_cells(row: Row, cells: Cells) -> Row:
         row,
         count=parse_count(cells["count"]) if cells["count"] else None,
         cycles=parse_ranges(cells["cycles"]),
+        sets=parse_sets(cells["sets"]),
         draft=bool(cells["draft"]),
         action=cells["action"] or None,
         crop=parse_crop(cells["crop"]) if cells["crop"] else None,
@@ -41,7 +49,7 @@ def as_written(cells: Cells, exact: bool) -> Cells:
         if not (text := cells.get(name)):
             continue
         if exact:
-            written[name] = protected(text)
+            written[name] = escape_if_needed(text)
         elif inert(text) != text or not text.isprintable() or text == "NA":
             raise PipelineError(
                 f"'{text}' would be read as a formula or a blank. Start the {name} with a word."

@@ -10,7 +10,7 @@ from data.sources.editing.cells import Cells
 from data.support import cache
 
 # The cells of a group mean something only together.
-GROUPS = {"marks": ("count", "cycles", "draft"), "action": ("action",), "crop": ("crop",)}
+GROUPS = {"marks": ("count", "cycles", "sets", "draft"), "action": ("action",), "crop": ("crop",)}
 
 
 class Change(msgspec.Struct):

@@ -13,12 +13,11 @@ from data.sources import tables
 from data.sources.editing.cells import Cells, as_written, cells_of
 from data.sources.editing.manifest import LayoutError, OpenManifest
 from data.sources.editing.sheet import Sheet, is_plain_manifest
-from data.sources.exact import protected
+from data.sources.escaping import escape_if_needed
 from data.sources.manifest import ACCEPTED, ID_SUFFIX
-from data.sources.positions import Seconds
+from data.sources.positions import Seconds, format_ranges
 from data.sources.reading import AnyPath, read_source
 from data.sources.rows import REPAIRABLE, Dataset, Row
-from data.sources.writing import ranges_text
 from data.support import outputs
 from data.support.console import log
 
@@ -93,7 +92,7 @@ def _add_rows(path: Path, rows: list[Row], dataset: Dataset, duration: Duration)
     for row in rows:
         if row.fault:
             log.warning("%s: its labels are left out. %s", row.id, row.explain(row.fault))
-            row = replace(row, count=None, cycles=())
+            row = replace(row, count=None, cycles=(), sets=())
         faults = {*REPAIRABLE, "splits"} if dataset.benchmark else row.accepted_faults
         cells = _cells(_in_the_file(row, duration)) | {ACCEPTED: " ".join(sorted(faults))}
         name = {"video": _name(row.path, path.parent, sheet.takes_exact_text)}
@@ -104,12 +103,12 @@ def _add_rows(path: Path, rows: list[Row], dataset: Dataset, duration: Duration)
 def _name(video: Path, folder: Path, exact: bool) -> str:
     name = (video.relative_to(folder) if video.is_relative_to(folder) else video).as_posix()
     if exact and not (name[0] == "/" and name.isprintable()):
-        return protected(name)
+        return escape_if_needed(name)
     return name if outputs.inert(name) == name else f"./{name}"
 
 
 def _cells(row: Row) -> Cells:
-    first_cycle = ranges_text([row.first_cycle] if row.first_cycle else [])
+    first_cycle = format_ranges([row.first_cycle] if row.first_cycle else [])
     others: dict[str, Any] = {"split": row.split, "group": row.group, "first_cycle": first_cycle}
     others |= {"start": row.start, "end": row.end, "fps": row.fps and f"{row.fps} fps"}
     return cells_of(row) | {name: str(value) for name, value in others.items() if value is not None}

@@ -1,4 +1,4 @@
-"""Text that a spreadsheet and the manifest reader both leave as it is: `[007]`, `[=a%0Ab]`."""
+"""Text in brackets, which no spreadsheet or reader changes: `[007]`, `[=a%0Ab]`."""
 
 import re
 from collections.abc import Callable
@@ -14,7 +14,7 @@ _NOT_TEXT = re.compile(
 _FILE_NAME = re.compile(r"\w.*\.[a-z]\w{2,3}", re.I)
 
 
-def exact(text: str) -> str:
+def escape(text: str) -> str:
     # A semicolon ends the cell where that is the separator, and a formula could follow it.
     escaped = (
         c if c.isprintable() and c not in "%;" else quote(c, errors="surrogatepass") for c in text
@@ -22,17 +22,16 @@ def exact(text: str) -> str:
     return f"[{''.join(escaped)}]"
 
 
-def protected(text: str) -> str:
-    """The text itself, where nothing would change it."""
+def escape_if_needed(text: str) -> str:
     is_text = text[:1].isalpha() or _FILE_NAME.fullmatch(text)
     intact = text.isprintable() and text == text.strip() and ";" not in text
-    return text if is_text and intact and not _NOT_TEXT.fullmatch(text) else exact(text)
+    return text if is_text and intact and not _NOT_TEXT.fullmatch(text) else escape(text)
 
 
-def read_exact(cell: str) -> str | None:
-    """Undo `exact`. None if the cell is not in brackets."""
-    return unquote(cell[1:-1]) if cell.startswith("[") and cell.endswith("]") else None
+def is_escaped(cell: str) -> bool:
+    return cell.startswith("[") and cell.endswith("]")
 
 
-def or_exact(parse: Callable[[str], str]) -> Callable[[str], str]:
-    return lambda cell: parse(cell) if (text := read_exact(cell)) is None else text
+def unescape(cell: str, otherwise: Callable[[str], str] = str) -> str:
+    """Undo `escape`. A cell that is not in brackets is read by `otherwise`."""
+    return unquote(cell[1:-1]) if is_escaped(cell) else otherwise(cell)
