@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from mmengine.registry import Registry
 from torch import Tensor, nn
 
 from data.support.devices import choose_devices
@@ -17,8 +16,6 @@ from heads.inputs.samples import Sample
 from heads.inputs.targets import Floats
 from heads.metrics import whole
 from heads.models.settings import Settings
-
-REGISTRY = Registry("heads", scope="heads")  # filled from the catalogue as heads are needed
 
 
 @dataclass(frozen=True)
@@ -92,10 +89,8 @@ class Head(nn.Module, ABC):
 
 def build_head(name: str, settings: Settings, channels: int, grid: int) -> Head:
     with blaming_plugin(name):
-        REGISTRY.register_module(name, True, pkgutil.resolve_name(spec_of(name).head))
-        head = REGISTRY.build(
-            {"type": name, "settings": settings, "channels": channels, "grid": grid}
-        )
+        head_class = pkgutil.resolve_name(spec_of(name).head)
+        head = head_class(settings=settings, channels=channels, grid=grid)
         if not isinstance(head, Head):
             raise TypeError(f"{spec_of(name).head} is not a Head")
     return head

@@ -21,7 +21,7 @@ from heads.catalog import blaming_plugin
 from heads.dense.head import DenseHead
 from heads.inputs.samples import Sample, read_sample
 from heads.inputs.splits import NO_FEATURES, why_uncountable
-from heads.runs.run import Run
+from heads.runs.model import Model
 from heads.scenes.clips import Clip, Cue, TimeRange
 from heads.scenes.records import Footage, Repetition, Set, Subject
 from heads.scenes.regions import Box
@@ -63,7 +63,7 @@ def count_sample(head: Head, sample: Sample, first_cycle: bool) -> Count:
 
 
 def predict(
-    run: Run,
+    run: Model,
     store: Store,
     videos: Sequence[Video] | None = None,
     hints: bool | Sequence[Range] | None = None,
@@ -116,7 +116,7 @@ def hint_times(hints: Sequence[Range], video: Video) -> list[tuple[float, float]
     return times
 
 
-def _require_features(run: Run, store: Store, video: Video) -> None:
+def _require_features(run: Model, store: Store, video: Video) -> None:
     reason = why_uncountable(store, video, run.views)
     if reason == NO_FEATURES:
         raise VideoError(f"{reason}; run {extract_command(store, run.plan)}")
@@ -124,7 +124,7 @@ def _require_features(run: Run, store: Store, video: Video) -> None:
         raise VideoError(without_first_cycle(run))
 
 
-def without_first_cycle(run: Run) -> str:
+def without_first_cycle(run: Model) -> str:
     return (
         f"it has no first cycle, which {run.name} needs; mark one with --first-cycle A-B, or pass "
         "--propose-first-cycles if builtin can count the video"
@@ -132,7 +132,7 @@ def without_first_cycle(run: Run) -> str:
 
 
 def _subjects(
-    run: Run,
+    run: Model,
     store: Store,
     video: Video,
     hints: list[TimeRange],
@@ -162,12 +162,12 @@ def _subjects(
 
 
 def _as_one_subject(
-    run: Run, store: Store, video: Video, hints: list[TimeRange], repeats: bool
+    run: Model, store: Store, video: Video, hints: list[TimeRange], repeats: bool
 ) -> Found:
     if len(hints) > 1:
         raise VideoError(f"{run.name} takes one first cycle; only the dense head takes several")
     sample = replace(run.read_sample(store, video), repeats=repeats)
-    with blaming_plugin(run.record.recipe.head):
+    with blaming_plugin(run.head_name):
         count = _checked(count_sample(run.head, sample, bool(hints)))
         return Found(Box(), [Stretch(replace(count, repetitions=Stretch(count).spans))])
 

@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Protocol
 
 from data.errors import UsageError, VideoError
-from data.records import Crop, FeatureSpec, Problem, Video
+from data.records import Crop, Problem, Video
 from data.sources.rows import Dataset
 from data.store.formats.base import Features
 from data.store.formats.scratch import Scratch
@@ -22,23 +21,10 @@ from extract.encoders.published import with_known_kind
 from extract.extraction import ExtractRequest, extract
 from extract.video.decode import decode
 from extract.video.pictures import Converter
+from heads.runs.model import Model
 
 _COUNTING_ENCODER = "light"
 _COUNTING_SWIN = "imagenet"
-
-
-class Model(Protocol):
-    """What a run says about the features that it counts."""
-
-    @property
-    def folder(self) -> Path | None: ...
-    @property
-    def kind(self) -> FeatureSpec: ...
-    @property
-    def takes_any_features(self) -> bool: ...
-    @property
-    def extraction_grid(self) -> int | None: ...
-    def require_kind(self, kind: FeatureSpec) -> None: ...
 
 
 def counting_encoder(encoder: str | None, weights: str | None) -> Choice:
@@ -53,7 +39,7 @@ def encoding_for(
     model: Model, encoder: str | None, weights: str | None
 ) -> tuple[Choice, int | None]:
     """The encoder and the grid. Options that name an encoder which cannot serve are refused."""
-    if model.takes_any_features and (encoder or weights or not model.folder):
+    if model.kind is None or (model.takes_any_features and (encoder or weights)):
         return counting_encoder(encoder, weights), None
     choice = choose(model.kind, encoder, weights)
     model.require_kind(kind_beside(choice, model.kind))

@@ -1,7 +1,6 @@
 """The probability that a count is within one: a logistic regression on a few signs."""
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
 from heads.inputs.targets import Floats
@@ -29,6 +28,8 @@ def confidence_of(signs: Floats, calibration: Floats) -> Floats:
 
 def fit_calibration(signs: Floats, within_one: Floats) -> Floats:
     """From counts [n, SIGN_SIZE] that were made by networks that had not seen their videos."""
+    from scipy.optimize import minimize
+
     outcomes = np.where(within_one, 1, -1)
 
     def cost(weights: Floats) -> float:

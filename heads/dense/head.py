@@ -19,7 +19,7 @@ from heads.models.settings import Settings
 class DenseHead(Head):
     """Sees only distances between tokens, so it counts any encoder's features."""
 
-    def __init__(self, settings: Settings, channels: int, grid: int) -> None:
+    def __init__(self, settings: Settings, channels: int = 0, grid: int = 0) -> None:
         super().__init__(settings, channels, grid)
         self.network = load_network()
 

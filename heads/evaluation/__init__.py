@@ -11,13 +11,13 @@ from heads.evaluation.comparison import Comparison, tabulate
 from heads.evaluation.results import Evaluation
 from heads.evaluation.task import Task
 from heads.runs.folder import runs_under
-from heads.runs.run import Run
+from heads.runs.model import Model
 
 __all__ = ["Task", "builtin_beside", "compare", "evaluate"]
 
 
 def evaluate(
-    run: str | Path | Run | None = None,
+    run: str | Path | Model | None = None,
     store: str | Store | None = None,
     split: str | None = None,
     labels: str | None = None,

@@ -10,10 +10,10 @@ from data.support import cache
 from data.support.console import log
 from data.views import DENSE
 from heads import metrics
-from heads.catalog import BUILTIN
 from heads.evaluation.results import Answer
+from heads.runs.code import code_fingerprint
+from heads.runs.model import Builtin
 from heads.runs.records import fingerprint
-from heads.runs.run import open_run
 
 BUILTIN_VIDEOS = Path(__file__).with_name("builtin_videos.txt")  # benchmarks/rebuild.py writes it.
 
@@ -52,11 +52,12 @@ def builtin_score(store: Store, videos: Sequence[Video], hints: bool) -> metrics
 
 def builtin_answers(store: Store, videos: Sequence[Video], hints: bool) -> list[Answer]:
     """A video's answer is cached by its features, so many runs cost no more than one."""
-    run = open_run(BUILTIN)
+    run = Builtin()
+    code = code_fingerprint(run.head_name)
 
     def key_of(video: Video) -> str:
         entry, hint = store.read(video, DENSE), video.labels.first_cycle if hints else None
-        given = [run.record.weights, store.kind, video.timeline, entry.edges.tolist(), hint]
+        given = [code, store.kind, video.timeline, entry.edges.tolist(), hint]
         return f"{fingerprint(given)}-{fingerprint(entry.features.tobytes())}"
 
     keys = {video.id: key_of(video) for video in videos}

@@ -17,7 +17,6 @@ from data.support.console import log
 from data.support.words import first_few
 from data.sync.extract_command import extract_command
 from heads import metrics
-from heads.catalog import BUILTIN
 from heads.evaluation.builtin import (
     builtin_answers,
     builtin_pooling,
@@ -38,8 +37,9 @@ from heads.inputs.folds import select_by_fold
 from heads.inputs.splits import Selection, families, select_scored
 from heads.models.settings import recorded
 from heads.runs.code import code_fingerprint
-from heads.runs.records import features_fingerprint, fingerprint
-from heads.runs.run import Run, open_run
+from heads.runs.model import Builtin, Model
+from heads.runs.records import Used, features_fingerprint, fingerprint
+from heads.runs.run import Run, open_run, open_store_for
 
 if TYPE_CHECKING:
     from heads.prediction import Predictions
@@ -51,7 +51,7 @@ _COUNT_RANGES = {0: "0", 1: "1-5", 6: "6-10", 11: "11-20", 21: "21-50", 51: "51+
 class Task:
     """A run, and the videos that it is to be scored on."""
 
-    run: Run
+    run: Model
     store: Store
     selection: Selection
     hints: bool
@@ -59,18 +59,20 @@ class Task:
     @classmethod
     def of(
         cls,
-        run: str | Path | Run | None,
+        run: str | Path | Model | None,
         store: str | Store | None,
         split: str | None = None,
         labels: str | None = None,
         hints: bool = False,
     ) -> "Task":
-        run = run if isinstance(run, Run) else open_run(run)
-        store = run.open_store(store, labels)
+        run = run if isinstance(run, Model) else open_run(run)
+        store = open_store_for(run, store, labels)
         run.require_features_of(store)
         asked = store, run.plan, run.views, split
-        fold_of = {video.content: video.fold for video in run.record.recipe.videos if video.fold}
-        selection = select_by_fold(*asked, fold_of) if fold_of else select_scored(*asked, run.seen)
+        used = _training_videos(run)
+        seen = frozenset(video.content for video in used)
+        fold_of = {video.content: video.fold for video in used if video.fold}
+        selection = select_by_fold(*asked, fold_of) if fold_of else select_scored(*asked, seen)
         return cls(run, store, selection, hints or run.needs_first_cycle)
 
     def for_builtin(self) -> "Task":
@@ -81,14 +83,19 @@ class Task:
                 f"Run {extract_command(self.store, 'dense')}."
             )
         selection = replace(self.selection, seen=frozenset(), folds={}, notices=[])
-        return Task(open_run(BUILTIN), self.store, selection, hints=False)
+        return Task(Builtin(), self.store, selection, hints=False)
+
+    @property
+    def folder(self) -> Path | None:
+        """The run's folder, in which the result is saved. `builtin` has none."""
+        return self.run.folder if isinstance(self.run, Run) else None
 
     @property
     def path(self) -> Path | None:
-        if not self.run.folder:
+        if not self.folder:
             return None
         names = self.store.location, self.store.labels, self.selection.split
-        return evaluation_path(self.run.folder, *names, self.hints)
+        return evaluation_path(self.folder, *names, self.hints)
 
     @cached_property
     def inputs(self) -> str:
@@ -112,13 +119,16 @@ class Task:
     @cached_property
     def counter(self) -> dict[str, Any]:
         """The fields of a result that say what counted."""
-        record = self.run.record
-        folds = [fold.weights for fold in record.folds]
+        run = self.run
+        weights = code = code_fingerprint(run.head_name)  # It covers the shipped weights.
+        if isinstance(run, Run):
+            folds = [fold.weights for fold in run.record.folds]
+            weights = fingerprint([run.record.weights, folds]) if folds else run.record.weights
         return {
-            "weights": fingerprint([record.weights, folds]) if folds else record.weights,
+            "weights": weights,
             "settings": recorded(self.run.settings),
-            "trained_on": fingerprint([(v.features, v.labels) for v in record.recipe.videos]),
-            "code": code_fingerprint(record.recipe.head),
+            "trained_on": fingerprint([(v.features, v.labels) for v in _training_videos(run)]),
+            "code": code,
         }
 
     @cached_property
@@ -140,7 +150,7 @@ class Task:
         held_out = [
             v for v in chosen.videos if v.id not in chosen.seen and v.id not in chosen.folds
         ]
-        trained = {video.group for video in self.run.record.recipe.videos if video.group}
+        trained = {video.group for video in _training_videos(self.run) if video.group}
         if common := sorted(trained & {video.labels.group for video in held_out}):
             notes.append(
                 f"The run was trained on groups of the same names ({first_few(common)}). If they "
@@ -174,7 +184,7 @@ class Task:
         return f"{min(before)} is no longer scored" if before else "features or labels changed"
 
     def result(self) -> Evaluation:
-        if not self.run.folder:
+        if not isinstance(self.run, Run):
             return self._score(builtin_answers(self.store, self.selection.videos, self.hints))
         saved = self.saved()
         return saved if saved and not self.why_stale(saved) else self.perform()[0]
@@ -201,7 +211,8 @@ class Task:
         for video in self.selection.videos:
             by_fold[self.selection.folds.get(video.id)].append(video)
         for fold, videos in by_fold.items():
-            part = predict(self.run.for_fold(fold), self.store, videos, self.hints)
+            model = self.run.for_fold(fold) if isinstance(self.run, Run) else self.run
+            part = predict(model, self.store, videos, self.hints)
             counted.predictions.extend(part.predictions)
             counted.failed.extend(part.failed)
             counted.counts.update(part.counts)
@@ -234,7 +245,7 @@ class Task:
         mae_interval, obo_interval = metrics.intervals(truths, counts)
         return Evaluation(
             run=run.name,
-            head=run.record.recipe.head,
+            head=run.head_name,
             encoder=self.store.kind.describe(),
             store=self.store.location,
             labels=self.store.labels,
@@ -251,7 +262,7 @@ class Task:
             unrounded=metrics.score(truths, [row.estimate for row in rows]),
             constant=Constant(constant.mae, constant.obo, len(rows), answer, chosen_on),
             first_cycle_rule=first_cycle_rule(videos) if self.hints else None,
-            builtin=builtin_score(self.store, videos, is_hinted) if run.folder else None,
+            builtin=builtin_score(self.store, videos, is_hinted) if isinstance(run, Run) else None,
             builtin_saw=self._builtin_saw,
             localisation=localise(videos, [one.repetitions for one in answers]),
             by_action=_grouped(sorted(rows, key=lambda r: r.action or ""), lambda r: r.action),
@@ -263,6 +274,11 @@ class Task:
             inputs=self.inputs,
             **self.counter,
         )
+
+
+def _training_videos(model: Model) -> list[Used]:
+    """The videos that trained a run or chose its checkpoint. `builtin_saw` covers builtin's."""
+    return model.record.recipe.videos if isinstance(model, Run) else []
 
 
 def first_cycle_rule(videos: Sequence[Video]) -> metrics.Score | None:

@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -16,7 +16,8 @@ from data.support.console import lines, table
 from heads.inputs.splits import why_uncountable
 from heads.prediction import count_sample
 from heads.runs.folder import runs_under
-from heads.runs.run import Run, open_run
+from heads.runs.model import Model
+from heads.runs.run import Run, open_run, open_store_for
 
 _TIMINGS = 9
 
@@ -60,9 +61,9 @@ def cost(
     """Measure runs and folders of runs, by default each on its own store, and `builtin` beside."""
     folders = (Path(item).expanduser() for item in runs)
     opened = [open_run(run, device) for folder in folders for run in runs_under(folder) or [folder]]
-    trained = [run for run in opened if run.folder] or opened
-    owners = (run if run.folder else trained[0] for run in opened)
-    stores = (owner.open_store(store, labels) for owner in owners)
+    trained: Sequence[Model] = [run for run in opened if isinstance(run, Run)] or opened
+    owners = (run if isinstance(run, Run) else trained[0] for run in opened)
+    stores = (open_store_for(owner, store, labels) for owner in owners)
     return Costs(list(map(_cost_of, opened, stores)))
 
 
@@ -78,7 +79,7 @@ def multiply_adds(work: Callable[[], object]) -> int:
     return counter.get_total_flops() // 2
 
 
-def _cost_of(run: Run, store: Store) -> Cost:
+def _cost_of(run: Model, store: Store) -> Cost:
     run.require_features_of(store)
     videos = [video for video in store.videos() if not why_uncountable(store, video, run.views)]
     if not videos:
@@ -95,7 +96,7 @@ def _cost_of(run: Run, store: Store) -> Cost:
     _, *warm = (seconds() for _ in range(1 + _TIMINGS))
     return Cost(
         run.name,
-        run.record.recipe.head,
+        run.head_name,
         sum(parameter.numel() for parameter in head.parameters()),
         operations,
         round(1000 * statistics.median(warm), 2),

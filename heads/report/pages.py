@@ -20,6 +20,7 @@ from heads.prediction import Prediction, Predictions
 from heads.report import cards, charts, insides, pictures, verdicts
 from heads.report.stamp import contents_for, is_report
 from heads.runs.folder import REPORT
+from heads.runs.model import Model
 from heads.runs.run import Run
 
 _MOST_CARDS = 1000  # The other videos get a row of a table.
@@ -53,7 +54,7 @@ _TEMPLATES.filters |= {"counted": words.counted, "clock": _clock, "chance": _cha
 
 
 def write_run_report(
-    run: str | Path | Run | None = None,
+    run: str | Path | Model | None = None,
     store: str | Store | None = None,
     split: str | None = None,
     labels: str | None = None,
@@ -61,7 +62,7 @@ def write_run_report(
 ) -> Path:
     """Score a run as `evaluate` does, and write its page, by default in its folder."""
     task = Task.of(run, store, split, labels)
-    folder, record = task.run.folder, task.run.record
+    folder = task.folder
     path = outputs.claim(out or (folder or Path()) / REPORT, is_report, "--out")
     evaluation, counted = task.perform()
     rows = sorted(evaluation.predictions, key=lambda r: -abs(r.count - r.truth) / max(r.truth, 1))
@@ -72,6 +73,10 @@ def write_run_report(
         for (prediction, card, sample), row in zip(drawn, rows, strict=False)
     ]
     contents = contents_for(task)
+    curves, inner = {}, {}
+    if isinstance(task.run, Run):
+        curves = charts.learning_curves(task.run.record, task.run.settings.choose_after)
+        inner = dict(insides.look_inside(task.run, task.store, rows))
     return _write(
         path,
         "run.html",
@@ -82,10 +87,10 @@ def write_run_report(
         comparisons=verdicts.comparisons(evaluation),
         charts={
             "Predicted against labelled counts": charts.predicted_against_true(rows),
-            **charts.learning_curves(record, task.run.settings.choose_after),
+            **curves,
         },
         videos=videos,
-        insides=dict(insides.look_inside(task.run, task.store, rows)),
+        insides=inner,
         worst=[(row, kind) for row, *_, kind in videos[:_WORST] if row.count != row.truth],
         undrawn=[by_id[row.id] for row in rows[_MOST_CARDS:]],
         others=contents.others,
@@ -95,7 +100,7 @@ def write_run_report(
 
 def write_prediction_report(
     path: str | Path,
-    run: Run,
+    run: Model,
     store: Store,
     result: Predictions,
     glimpse: pictures.Glimpse | None = None,
@@ -126,7 +131,7 @@ def write_prediction_report(
 
 
 def _drawn(
-    run: Run, store: Store, counted: Predictions, predictions: Sequence[Prediction]
+    run: Model, store: Store, counted: Predictions, predictions: Sequence[Prediction]
 ) -> Iterator[tuple[Prediction, cards.Card, Sample]]:
     shown = predictions[:_MOST_CARDS]
     side = 320 if len(shown) <= 30 else 160 if len(shown) <= 200 else 64

@@ -34,7 +34,7 @@ class Contents:
 
 
 def contents_for(task: Task, opener: StoreOpener = open_store) -> Contents:
-    saved = saved_evaluations(task.run.folder) if task.run.folder else {}
+    saved = saved_evaluations(task.folder) if task.folder else {}
     rest = {path: evaluation for path, evaluation in saved.items() if path != task.path}
     others = [other for other in rest.values() if _is_current(other, task, opener)]
     shown = task.path and task.path.name, task.counter, task.inputs
@@ -64,7 +64,7 @@ def mark_outdated(path: Path) -> None:
 
 
 def _is_current(other: Evaluation, shown: Task, opener: StoreOpener) -> bool:
-    location = recalled(other.store, shown.run.folder or Path())
+    location = recalled(other.store, shown.folder or Path())
     if "://" in location and location != shown.store.location:
         return False  # A teammate's run must not send us to an address.
     try:

@@ -107,7 +107,7 @@ def test_builtin_stands_beside_a_runs_score_and_is_counted_once(project, monkeyp
     predict = prediction.predict
 
     def only_trained(run, *given):
-        assert run.folder
+        assert run.name != "builtin"
         return predict(run, *given)
 
     monkeypatch.setattr(prediction, "predict", only_trained)

@@ -19,7 +19,7 @@ from heads.models.density import Batch
 from heads.prediction import count_sample
 from heads.report import insides, write_run_report
 from heads.report.cost import multiply_adds
-from heads.runs.run import open_run
+from heads.runs.run import open_run, open_store_for
 from heads.training import train
 
 CPU = torch.device("cpu")
@@ -66,7 +66,7 @@ def test_the_learned_matrices_of_a_periodic_video_show_its_period(name):
 
 def test_a_report_draws_a_matrix_for_each_scale(project):
     run = open_run("runs/htrm")
-    shown = dict(insides.look_inside(run, run.open_store(None), evaluate(run).predictions))
+    shown = dict(insides.look_inside(run, open_store_for(run), evaluate(run).predictions))
     assert len(shown) == 4
     for inside in shown.values():
         assert list(inside.matrices) == ["scale 1", "scale 4", "scale 8"]
@@ -77,7 +77,7 @@ def test_a_report_draws_a_matrix_for_each_scale(project):
 def test_a_report_names_the_nearest_training_videos(project):
     train(small_request(Path("features.zarr"), Path("fca"), "fca", **{"tka.k": 3}))
     page, run = html.unescape(write_run_report("fca").read_text()), open_run("fca")
-    store = run.open_store(None)
+    store = open_store_for(run)
     with torch.no_grad():
         cycles = {
             video.id: run.head.encode(Batch.of([run.read_sample(store, video)], CPU))[1]

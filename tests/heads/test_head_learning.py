@@ -8,7 +8,7 @@ from head_helpers import make_store, make_videos
 from heads.evaluation import evaluate
 from heads.prediction import predict
 from heads.request import TrainRequest
-from heads.runs.run import open_run
+from heads.runs.run import open_run, open_store_for
 from heads.training import train
 
 
@@ -36,7 +36,7 @@ def test_tka_learns_its_attention_at_the_papers_rate_and_max_pooling_is_its_top_
         store, out = str(trained_project / "features.zarr"), tmp_path / name
         train(TrainRequest(store, "fca", out, preset="paper", settings=settings))
         run = open_run(out)
-        counts = predict(run, run.open_store(None)).counts.values()
+        counts = predict(run, open_store_for(run)).counts.values()
         return run.head, [count.density.sum() for count in counts]
 
     (head, ten), (_, one) = trained("ten"), trained("one", k=1)

@@ -184,3 +184,14 @@ def test_any_change_to_the_dense_head_makes_saved_scores_stale(project, tmp_path
     with next((copy / "dense").glob(pattern)).open("ab") as file:
         file.write(b"#")
     assert reason() == "the code that counts changed\n"
+
+
+def test_loading_a_model_imports_nothing_that_only_training_needs():
+    program = f"""
+import sys
+from heads.runs.run import open_run
+open_run("builtin").head, open_run({str(FIXTURES / "run-v2")!r}).head
+unwanted = {{"mmengine", "matplotlib", "scipy.optimize", "scipy.signal", "heads.training"}}
+sys.exit(", ".join(unwanted & set(sys.modules)) or None)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

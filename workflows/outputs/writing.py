@@ -14,7 +14,7 @@ from data.store.store import Store
 from data.support import outputs
 from data.support.console import log
 from heads.report.stamp import is_report, mark_outdated
-from heads.runs.run import Run
+from heads.runs.model import Model
 from heads.scenes.records import Footage, Subject
 from workflows.options import PAGE_SUFFIXES
 from workflows.outputs import tables
@@ -61,7 +61,7 @@ def _claim_report(report: AnyPath) -> Path:
 
 @dataclass(frozen=True)
 class Counting:
-    run: Run
+    run: Model
     outputs: Outputs
     repeats: bool = False
     corrected: bool = False
