@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 import msgspec
 
@@ -51,7 +52,7 @@ def check_dataset(dataset: Dataset, probe: Probe, skip_missing: bool = False) ->
         totals.repetitions += len(row.cycles) if row.count is None else row.count
         if row.id in missing and _has_one_unit(row):
             try:
-                quirks = resolve(row, dataset, "", _ENDLESS)[1]
+                quirks = resolve(replace(row, fps=None), dataset, "", _ENDLESS)[1]
                 suspect += [Problem(row.id, row.explain(quirk)) for quirk in quirks]
             except VideoError as error:
                 failed.append(Problem(row.id, row.explain(error)))
@@ -70,7 +71,7 @@ def _has_one_unit(row: Row) -> bool:
 def _is_implausibly_fast(row: Row, video: Video) -> bool:
     """As when seconds were written as frames, and are just enough to hold the count."""
     spans = video.labels.cycles or [(video.start, video.end)]
-    seconds = sum(last - first for first, last in spans) / video.fps
+    seconds = sum(last - first for first, last in spans) / video.fps * video.time_scale
     in_frames = isinstance(row.cycles[0][1] if row.cycles else row.end, int)
     return in_frames and (video.labels.count or 0) > _FASTEST * seconds
 

@@ -72,6 +72,7 @@ class Video(Listed, frozen=True, omit_defaults=True, kw_only=True):
     end: int
     crop: Crop | None = None
     labels: Labels = Labels()
+    filmed_fps: float | None = None  # The rate at which it was filmed, if not the file's own.
 
     @property
     def content_key(self) -> ContentKey:
@@ -86,6 +87,12 @@ class Video(Listed, frozen=True, omit_defaults=True, kw_only=True):
     @property
     def fps(self) -> float:
         return self.timeline.fps
+
+    @property
+    def time_scale(self) -> float:
+        """Real seconds for each second of the file. It is under 1 for slow motion."""
+        file_fps = self.timeline.n_frames / self.timeline.duration
+        return file_fps / self.filmed_fps if self.filmed_fps else 1.0
 
     @property
     def duration(self) -> float:

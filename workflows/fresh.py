@@ -7,6 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from heads.runs.model import Model
+
 from data.errors import UsageError, VideoError
 from data.records import Crop, Problem, Video
 from data.sources.rows import Dataset
@@ -21,7 +23,6 @@ from extract.encoders.published import with_known_kind
 from extract.extraction import ExtractRequest, extract
 from extract.video.decode import decode
 from extract.video.pictures import Converter
-from heads.runs.model import Model
 
 _COUNTING_ENCODER = "light"
 _COUNTING_SWIN = "imagenet"

@@ -68,10 +68,11 @@ def read_manifest(file: LabelFile, videos: Path | None = None) -> Dataset | None
         return None
     name, columns = file.path.name, columns_of(table)
     ours = ID_SUFFIX in columns
-    unused = [h for h in table.others(columns.values()) if not (ours and h.startswith(CHECKSUM))]
-    if unused:
-        log.info("%s: columns that are not used: %s.", name, ", ".join(unused))
-    lines = table.lines(columns)
+    others = table.others(columns.values()).items()
+    extra = {header: i for header, i in others if not (ours and header.startswith(CHECKSUM))}
+    if extra:
+        log.info("%s: columns that are not used as labels: %s.", name, ", ".join(extra))
+    lines = table.lines(columns, extra)
     rows = _rows(lines, (videos or file.path.parent).absolute(), columns)
     fields = (FIELDS | {PROPOSED, "sets"}) & columns.keys()
     if "L1" in columns or repetitions.lists_repetitions(name, columns, lines, rows):
@@ -137,7 +138,8 @@ def _rows(lines: list[Line], folder: Path, columns: Mapping[str, str]) -> list[R
 
 
 def _fields(line: Line, parsers: _Parsers, bounds: bool) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
+    read = unescape if ID_SUFFIX in parsers else str
+    fields: dict[str, Any] = {"extra": {read(h): read(text) for h, text in line.extra.items()}}
     fault = line.fault or (None if "video" in line.cells else "it names no video")
     for column, text in line.cells.items():
         try:

@@ -87,6 +87,10 @@ def gathered(columns: Mapping[str, str], lines: list[Line], rows: list[Row]) -> 
                 fields["fault"] = f"its repetitions differ in {field}"
             fields[field] = min(values, key=str, default=getattr(Row, field))
         fields["draft"] = any(row.draft for _, row in video)
+        fields["extra"] = {}
+        for header in video[0][1].extra:  # A value that varies describes one repetition.
+            values = {row.extra[header] for _, row in video} - {""}
+            fields["extra"][header] = values.pop() if len(values) == 1 else ""
         whole = with_marks(replace(video[0][1], **fields), list(_marks(video)))
         try:
             last = _check_numbers(video, last)

@@ -2,13 +2,14 @@
 
 import bisect
 import itertools
+import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from data import defaults
-from data.errors import VideoError
+from data.errors import UsageError, VideoError
 from data.records import Crop, FrameRange, LabelledSet, Labels, Video
 from data.sources.positions import NamedRange, Position, Range, to_frame
 from data.support.words import counted
@@ -20,6 +21,7 @@ FIELDS = frozenset({"split", "count", "cycles", "first_cycle", "action", "group"
 PROPOSED = "proposed_cycle"  # It is no field, since no source owns it: it follows the footage.
 REPAIRABLE = frozenset({"reversed", "empty", "outside", "overlap", "count", "short"})
 _FRAMES_FOR_A_REPETITION = 2  # Away, and back.
+_SAME_RATE = 0.002  # Rates this close, such as 29.97 and 30, are taken for one.
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,11 @@ class Row:
     action: str | None = None
     group: str | None = None
     draft: bool = False
-    fps: float | None = None
+    fps: float | None = None  # The rate at which it was filmed.
+    # Its `fps` is from an option that also reaches folders of frames, and may be meant for those.
+    shares_fps: bool = False
+    # The manifest's further columns, in their order. They are never stored.
+    extra: Mapping[str, str] = field(default_factory=dict, compare=False)
     excerpt: Excerpt | None = None
     marked_aside: bool = False  # Its first cycle is from `Dataset.first_cycles`.
     sets: tuple[NamedRange, ...] = ()
@@ -86,7 +92,9 @@ class Dataset:
         """Give a frame rate to the rows that state none."""
         if not fps:
             return self
-        rows = [replace(row, fps=row.fps or fps) for row in self.rows]
+        reached = (row.path for row in self.rows if not (row.fps or row.fault))
+        shared = any(path.suffix.lower() == ".npy" or path.is_dir() for path in reached)
+        rows = [row if row.fps else replace(row, fps=fps, shares_fps=shared) for row in self.rows]
         return replace(self, rows=rows, options=(*self.options, "--fps", str(fps)))
 
 
@@ -143,6 +151,21 @@ def _check_sets(sets: Sequence[LabelledSet], cycles: Sequence[FrameRange]) -> No
     for first, last in cycles if sets else ():
         if first < last and bisect.bisect(edges, (first + last) / 2) % 2 == 0:
             raise VideoError(f"the cycle {first}-{last} lies in no set; widen a set, or add one")
+
+
+def filmed_fps(row: Row, timeline: Timeline) -> float | None:
+    """The row's frame rate, where it differs from the file's own."""
+    if not row.fps or math.isclose(
+        row.fps, timeline.n_frames / timeline.duration, rel_tol=_SAME_RATE
+    ):
+        return None
+    if row.shares_fps:
+        raise UsageError(
+            f"--fps {row.fps:g} would reach both folders of frames and {row.id}, whose file says "
+            f"{timeline.fps:g} frames a second. State each rate in a manifest's fps column, or "
+            "give the folders and the videos separately."
+        )
+    return row.fps
 
 
 def resolve(
@@ -221,6 +244,7 @@ def resolve(
         start=start,
         end=end,
         crop=row.crop,
+        filmed_fps=filmed_fps(row, timeline),
         labels=Labels(
             count,
             tuple(cycles),

@@ -7,7 +7,7 @@ import itertools
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,6 +30,7 @@ class Line:
     origin: str  # "labels.csv, row 7"
     cells: dict[str, str]  # Blank cells are left out.
     fault: str | None = None
+    extra: dict[str, str] = field(default_factory=dict)  # The other columns, by their headers.
 
 
 class Table:
@@ -54,12 +55,22 @@ class Table:
         """The first of these that heads a column."""
         return next((header for header in headers if spelling(header) in self._spellings), None)
 
-    def others(self, headers: Iterable[str]) -> list[str]:
-        known = {"", *map(spelling, headers)}
-        return [cell for cell in self.header if spelling(cell) not in known]
+    def others(self, headers: Iterable[str]) -> dict[str, int]:
+        """The place of each column but these. A repeated header gets a number: `note (2)`."""
+        known, places = {"", *map(spelling, headers)}, dict[str, int]()
+        for i, header in enumerate(self.header):
+            if self._spellings[i] not in known:
+                names = itertools.chain([header], (f"{header} ({n})" for n in itertools.count(2)))
+                places[next(name for name in names if name not in places)] = i
+        return places
 
-    def lines(self, columns: Mapping[str, str | None]) -> list[Line]:
-        """Read some columns. `columns` gives the header of each by the name to keep it under."""
+    def lines(
+        self, columns: Mapping[str, str | None], extra: Mapping[str, int] | None = None
+    ) -> list[Line]:
+        """Read some columns. `columns` gives the header of each by the name to keep it under.
+
+        `extra` gives the places of further columns, which are read even where they are blank.
+        """
         wanted = {spelling(header): name for name, header in columns.items() if header}
         places: dict[str, int] = {}
         for i, header in enumerate(self._spellings):
@@ -78,7 +89,9 @@ class Table:
                 n: text for n, i in places.items() if i < size and (text := row[i].strip())
             }:
                 shifted = can_shift and size > width and "".join(row[width:]).strip()
-                lines.append(Line(f"{self._name}, row {number}", cells, fault if shifted else None))
+                further = {n: row[i].strip() if i < size else "" for n, i in (extra or {}).items()}
+                origin = f"{self._name}, row {number}"
+                lines.append(Line(origin, cells, fault if shifted else None, further))
         return lines
 
 

@@ -98,8 +98,8 @@ def _parts(row: Listed) -> dict[str, str]:
 
 
 def _labels(video: Video, has_range: bool) -> _Cells:
-    labels = video.labels
-    cells: _Cells = {"cycles": format_ranges(labels.cycles), "fps": f"{_rate(video.timeline)} fps"}
+    labels, rate = video.labels, video.filmed_fps or _rate(video.timeline)
+    cells: _Cells = {"cycles": format_ranges(labels.cycles), "fps": f"{rate} fps"}
     cells["sets"] = format_sets((one.start, one.end, one.name) for one in labels.sets)
     if labels.count is not None:
         cells["count"] = labels.count

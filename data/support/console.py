@@ -60,7 +60,7 @@ source_options = stacked(
     click.option(
         "--fps",
         type=click.FloatRange(0.001, 1e6),
-        help="The frame rate of frame folders and imported features.",
+        help="The rate at which it was filmed: for frames, features and slow motion.",
     ),
 )
 

@@ -352,3 +352,13 @@ def test_yaml_is_plain_data():
     for text in ("a: !!python/object/apply:os.getcwd []", "a: 1\na: 2", bomb):
         with pytest.raises(UsageError):
             parse_yaml(text, "a")
+
+
+def test_further_columns_are_kept_as_typed_and_in_order(tmp_path):
+    path = tmp_path / "m.csv"
+    path.write_text("Visit,video,Person ID,count,note,note\n007,a.mp4,Ann,3,x,[y]\n,b.mp4\n")
+    one, other = (list(row.extra.items()) for row in read_source(path).rows)
+    assert one == [("Visit", "007"), ("Person ID", "Ann"), ("note", "x"), ("note (2)", "[y]")]
+    assert other == [(header, "") for header, _ in one]
+    path.write_text("video,rep,start,end,person,effort\na.mp4,1,0,5,Ann,1\na.mp4,2,5,9,,2\n")
+    assert read_source(path).rows[0].extra == {"person": "Ann", "effort": ""}
