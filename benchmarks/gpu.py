@@ -34,9 +34,9 @@ from data.support.parallel import allotted_cores
 from data.views import PLANS
 from extract.encoders.base import Encoder, Network
 from extract.encoders.choice import choose
-from extract.encoders.kinds import load_encoder
+from extract.encoders.loading import load_encoder
 from extract.encoders.swin.reference import ReferenceSwin
-from extract.engine.lanes import DTYPES, Lanes, fastest_precision
+from extract.engine.runner import DTYPES, EncoderRunner, fastest_precision
 
 LIMITS = {
     "swin": {"fp32": 1e-4, "fp16": 0.03, "bf16": 0.03},
@@ -68,7 +68,7 @@ class Trial:
     def encoder(
         self, encoder: Encoder, windows: list[Tensor], reference: list[Tensor]
     ) -> dict[str, float]:
-        """Check an encoder alone and through its lanes, and return the times of both."""
+        """Check an encoder alone and through its runner, and return the times of both."""
         name, times = encoder.choice.name, {}
         inputs = windows if encoder.frames_per_token > 1 else [scale[:, 0] for scale in windows]
         for precision in dict.fromkeys(["fp32", self.precision]):
@@ -77,11 +77,11 @@ class Trial:
             found = [ours.view_as(theirs) for ours, theirs in zip(found, reference, strict=True)]
             self.check(f"{name}, {precision}", found, reference, LIMITS[name][precision])
             times[f"{name}, {precision}"] = self.best(model, inputs, (16, 64))
-        with Lanes(encoder, self.devices[0]) as lanes:
+        with EncoderRunner(encoder, self.devices[0]) as runner:
             limit = LIMITS[name][self.precision] + STORING_ERROR
-            self.check(f"{name}, host to host", run_encoder(lanes, windows), reference, limit)
+            self.check(f"{name}, host to host", run_encoder(runner, windows), reference, limit)
             several = [scale.repeat(4 * self.repeats, 1, 1, 1, 1) for scale in windows]
-            took = min(seconds(lambda: run_encoder(lanes, several)) for _ in range(2))
+            took = min(seconds(lambda: run_encoder(runner, several)) for _ in range(2))
         return times | {f"{name}, host to host": took / (4 * self.repeats)}
 
     def swin(self, weights: str, windows: list[Tensor]) -> tuple[float, float]:

@@ -19,10 +19,10 @@ from data.sources.reading import read_source
 from data.timeline import Timeline
 from data.views import PLANS
 from extract.encoders.choice import choose
-from extract.encoders.kinds import load_encoder
+from extract.encoders.loading import load_encoder
 from extract.encoders.swin.model import PICTURE
 from extract.encoders.swin.weights import Architecture
-from extract.engine.lanes import Lanes
+from extract.engine.runner import EncoderRunner
 from extract.video.decode import decode
 from extract.video.pictures import Converter
 from extract.video.probe import probe
@@ -96,15 +96,15 @@ def run_model(model: Callable[[Tensor], Tensor], windows: list[Tensor], batch: i
     return [torch.cat([model(part) for part in scale.split(batch)]) for scale in windows]
 
 
-def swin_lanes(weights: str, device: str | None = None) -> Lanes:
-    return Lanes(load_encoder(choose(None, "swin", weights)), device)
+def swin_runner(weights: str, device: str | None = None) -> EncoderRunner:
+    return EncoderRunner(load_encoder(choose(None, "swin", weights)), device)
 
 
-def run_encoder(lanes: Lanes, windows: list[Tensor]) -> list[Tensor]:
+def run_encoder(runner: EncoderRunner, windows: list[Tensor]) -> list[Tensor]:
     """As `extract` runs it: from frames in host memory to features in host memory."""
-    grid = lanes.kind.grid
-    batches = [scale.split(lanes.batch_size(scale.shape[1])) for scale in windows]
-    running = [[lanes.submit(part.numpy(), [grid]) for part in scale] for scale in batches]
+    grid = runner.spec.grid
+    batches = [scale.split(runner.batch_size(scale.shape[1])) for scale in windows]
+    running = [[runner.submit(part.numpy(), [grid]) for part in scale] for scale in batches]
     done = [[job.result()[grid] for job in scale] for scale in running]
     return [torch.from_numpy(np.concatenate(scale)) for scale in done]
 

@@ -18,7 +18,7 @@ from data.support.console import table
 from extract.encoders.choice import Choice
 from extract.encoders.swin.encoder import Swin
 from extract.encoders.swin.reference import ReferenceSwin
-from extract.engine.lanes import Lanes, fastest_precision
+from extract.engine.runner import EncoderRunner, fastest_precision
 
 CPU = torch.device("cpu")
 
@@ -41,8 +41,8 @@ def main(source: str, videos: int, every: int, weights: str) -> None:
         if default != "fp32":
             views = []
             for precision in (default, "fp32"):
-                with Lanes(encoder, "cpu", precision) as lanes:
-                    views.append([view.float() for view in run_encoder(lanes, windows)])
+                with EncoderRunner(encoder, "cpu", precision) as runner:
+                    views.append([view.float() for view in run_encoder(runner, windows)])
             found[default, "fp32, whole views"].append(errors(*views))
     rows = [
         [*compared, name, *(f"{error:.2g}" for error in summary(by_video, 0))]

@@ -23,14 +23,14 @@ from measuring import (
     run_model,
     seconds,
     spread_videos,
-    swin_lanes,
+    swin_runner,
 )
 
 from data.support.console import table
 from extract.encoders.onednn import linear
 from extract.encoders.swin.reference import ReferenceSwin
 from extract.encoders.swin.weights import load_weights
-from extract.engine.lanes import DTYPES, fastest_precision
+from extract.engine.runner import DTYPES, fastest_precision
 
 CPU = torch.device("cpu")
 
@@ -84,9 +84,9 @@ def main(source: str, videos: int, fp32_videos: int, weights: str) -> None:
         ratios = [mean(times[-2:]) * len(chosen) / cost.seconds for times in (plain, autocast)]
         beside = "{:.2f}x mmaction2 in fp32, {:.2f}x under autocast".format(*ratios)
         rows.append((f"extract, {name}, {len(chosen)} videos", *cost.cells(), beside))
-    with swin_lanes(weights, "cpu") as lanes:
-        run_encoder(lanes, windows)
-        alone = mean(seconds(lambda: run_encoder(lanes, windows)) for _ in range(3))
+    with swin_runner(weights, "cpu") as runner:
+        run_encoder(runner, windows)
+        alone = mean(seconds(lambda: run_encoder(runner, windows)) for _ in range(3))
     rate, reached = matrix_rate(DTYPES[precision]), htrm_operations(tensors) / alone
 
     def spread(times: list[float]) -> tuple[str, str, str]:

@@ -24,7 +24,7 @@ from measuring import (
     htrm_windows,
     run_encoder,
     seconds,
-    swin_lanes,
+    swin_runner,
 )
 from moto.server import ThreadedMotoServer
 
@@ -74,7 +74,7 @@ def serve() -> str:
 
 def encoding(clip: Path) -> list[tuple[str, ...]]:
     windows = htrm_windows(clip)
-    with swin_lanes("imagenet") as encoder:
+    with swin_runner("imagenet") as encoder:
         run_encoder(encoder, windows)
         token = {"htrm": seconds(lambda: run_encoder(encoder, windows)) / 192}
         token["dense"] = seconds(lambda: run_encoder(encoder, windows[:1] * 3)) / 192

@@ -18,12 +18,11 @@ from data.sync.jobs import Encode, Job, JobResult
 from data.sync.request import SyncRequest, SyncResult, require_choice
 from data.sync.survey import Length
 from data.sync.sync import Sync
-from extract.encoders import kinds
-from extract.encoders.choice import Choice, choose
-from extract.encoders.published import KINDS
+from extract.encoders import loading
+from extract.encoders.choice import PUBLISHED_SPECS, Choice, choose
 
 if TYPE_CHECKING:
-    from extract.engine.lanes import Lanes
+    from extract.engine.runner import EncoderRunner
 
 _CORE_SECONDS_A_TOKEN = {"swin": 0.05, "light": 0.004}  # on the CPU of docs/speed.md
 
@@ -65,9 +64,9 @@ def extraction_needs(request: ExtractRequest) -> Needs:
     if sync.store.exists():
         kind: FeatureSpec | None = sync.store.kind
     elif choice.path:
-        kind = kinds.load_encoder(choice).kind
+        kind = loading.load_encoder(choice).spec
     else:  # A family's named weights all have one shape.
-        kind = next((kind for kind in KINDS if kind.name == choice.name), None)
+        kind = next((kind for kind in PUBLISHED_SPECS if kind.name == choice.name), None)
     core_seconds = _CORE_SECONDS_A_TOKEN.get(choice.name)
     return sync.needs(_probe, kind, core_seconds and core_seconds / cores())
 
@@ -78,7 +77,7 @@ def _choose(request: ExtractRequest, store: Store) -> Choice:
     if not isinstance(choice, Choice):
         choice = choose(kind, choice, request.weights)
     if kind:
-        store.require_kind(kinds.kind_beside(choice, kind))
+        store.require_kind(loading.spec_to_compare(choice, kind))
     return replace(choice, engine=request.engine)
 
 
@@ -93,34 +92,34 @@ def _start(
     request: ExtractRequest, choice: Choice, _: list[Path]
 ) -> Iterator[tuple[FeatureSpec, Encode]]:
     from extract.engine.batching import encode
-    from extract.engine.processes import encode_apart, threads_would_contend
+    from extract.engine.multi_gpu import encode_apart, threads_would_contend
 
     options = request.device, request.precision
-    load = functools.cache(lambda: kinds.load_encoder(choice))
+    load = functools.cache(lambda: loading.load_encoder(choice))
     with ExitStack() as stack:
 
         @functools.cache
-        def open_lanes() -> "Lanes":
+        def open_runner() -> "EncoderRunner":
             encoder = load()
-            from extract.engine.lanes import Lanes
+            from extract.engine.runner import EncoderRunner
 
-            lanes = stack.enter_context(Lanes(encoder, *options))
+            runner = stack.enter_context(EncoderRunner(encoder, *options))
             if not request.cache_as:  # A count may come here again for each of its subjects.
-                log.info("Encoding on %s.", lanes.describe())
-            return lanes
+                log.info("Encoding on %s.", runner.describe())
+            return runner
 
         def encode_here(
             jobs: list[Job], advance: Callable[[int], None]
         ) -> Generator[JobResult, None, None]:
-            if threads_would_contend(jobs) and len((lanes := open_lanes()).devices) > 1:
-                return encode_apart(load(), lanes.devices, lanes.precision, jobs, advance)
-            return encode(kind, open_lanes, jobs, advance)
+            if threads_would_contend(jobs) and len((runner := open_runner()).devices) > 1:
+                return encode_apart(load(), runner.devices, runner.precision, jobs, advance)
+            return encode(kind, open_runner, jobs, advance)
 
         if request.ray:
             from extract.engine.cluster import connected, encode_on
 
             encoder, ray = load(), stack.enter_context(connected(request.ray))
-            yield encoder.kind, functools.partial(encode_on, ray, encoder, *options)
+            yield encoder.spec, functools.partial(encode_on, ray, encoder, *options)
         else:
-            kind = choice.kind if choice.kind and choice.name != IMPORTED else open_lanes().kind
+            kind = choice.spec if choice.spec and choice.name != IMPORTED else open_runner().spec
             yield kind, encode_here

@@ -17,23 +17,11 @@ from data.store.formats.scratch import Scratch
 from data.store.store import Store
 from data.sync.proposals import Propose
 from data.views import CELLS, CYCLE, DENSE, DENSE_GRID, PLANS
-from extract.encoders.choice import Choice, choose
-from extract.encoders.kinds import kind_beside
-from extract.encoders.published import with_known_kind
+from extract.encoders.choice import LIGHT, Choice, choose, counting_encoder
+from extract.encoders.loading import spec_to_compare
 from extract.extraction import ExtractRequest, extract
 from extract.video.decode import decode
 from extract.video.pictures import Converter
-
-_COUNTING_ENCODER = "light"
-_COUNTING_SWIN = "imagenet"
-
-
-def counting_encoder(encoder: str | None, weights: str | None) -> Choice:
-    """The encoder for a head that takes any features. Weights alone mean Swin's."""
-    if encoder == "swin":
-        weights = weights or _COUNTING_SWIN
-    choice = choose(None, encoder or (None if weights else _COUNTING_ENCODER), weights)
-    return with_known_kind(choice)
 
 
 def encoding_for(
@@ -43,7 +31,7 @@ def encoding_for(
     if model.kind is None or (model.takes_any_features and (encoder or weights)):
         return counting_encoder(encoder, weights), None
     choice = choose(model.kind, encoder, weights)
-    model.require_kind(kind_beside(choice, model.kind))
+    model.require_kind(spec_to_compare(choice, model.kind))
     return choice, model.extraction_grid
 
 
@@ -75,7 +63,7 @@ class Fresh:
         The store does not exist if no video had the plan's views.
         """
         # Other encoders' cells would cost too much memory.
-        is_light = (self.plan, self.encoder.name) == (DENSE.name, _COUNTING_ENCODER)
+        is_light = (self.plan, self.encoder.name) == (DENSE.name, LIGHT)
         with_cells = with_cells and is_light and self.grid in (None, DENSE_GRID)
         with TemporaryDirectory(prefix="pipeline-") as folder:
             store = Store(folder, self.dataset.labels, Scratch(Path(folder)))

@@ -13,7 +13,7 @@ from data.records import FeatureSpec, Problem, Video
 from data.sources.reading import read_source
 from data.sources.rows import Dataset
 from data.store.store import Store
-from data.support import pace
+from data.support import timings
 from data.support.console import log, progress
 from data.support.freshness import FRESH, Freshness, LabelsOnly
 from data.support.needs import Needs
@@ -116,7 +116,7 @@ class Sync:
             self.store.require_space(size or 0)
         except PipelineError as error:
             missing.append(str(error))
-        timed = pace.seconds_for(_pace_of(kind), tokens) if kind else None
+        timed = timings.estimate_seconds(_pace_of(kind), tokens) if kind else None
         guessed = guess * tokens if guess else None if tokens else 0
         videos = counted(len({video.id for video in lacking.values()}), "video")
         work = f"{counted(tokens, 'token')} of {videos}"
@@ -172,7 +172,9 @@ class Sync:
                     encode = through_cache(encode, kind, self.request.cache_as)
                 tokens = sum(job.tokens for job in jobs)
                 with (
-                    pace.timing(_pace_of(kind), 0 if self.request.cache_as else tokens) as timed,
+                    timings.recording(
+                        _pace_of(kind), 0 if self.request.cache_as else tokens
+                    ) as timed,
                     progress("Storing tokens", tokens) as shown,
                     closing(encode(jobs, _both(timed, shown))) as outcomes,
                 ):

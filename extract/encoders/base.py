@@ -9,8 +9,7 @@ from torch import Tensor
 from data import defaults
 from data.records import FeatureSpec
 from data.views import DENSE_RATE
-from extract.encoders.choice import Choice
-from extract.encoders.published import KINDS
+from extract.encoders.choice import PUBLISHED_SPECS, Choice
 
 Network = Callable[[Tensor], Tensor]
 
@@ -51,12 +50,13 @@ class Encoder(ABC):
         """
 
     @property
-    def kind(self) -> FeatureSpec:
+    def spec(self) -> FeatureSpec:
         path, weights = self.choice.path, self.choice.weights or ""
         if path:  # Stores never hold a path.
             weights = f"./{path.name}" if path.name in defaults.NAMED_WEIGHTS else path.name
         # Whoever is given the store can download what was passed here as a file.
-        weights = next((k.weights for k in KINDS if k.encoder == self.fingerprint), weights)
+        published = {spec.encoder: spec.weights for spec in PUBLISHED_SPECS}
+        weights = published.get(self.fingerprint, weights)
         return FeatureSpec(
             self.fingerprint,
             self.preprocessing,
@@ -75,7 +75,7 @@ def avoid_cudnn_attention(device: torch.device) -> None:
     """On an H100, torch would hand attention to cuDNN, which plans each shape in each thread.
 
     The switch is the whole process's, so it is thrown once: `sdpa_kernel` around each call would
-    let one lane restore it under another. The flash and memory-efficient kernels plan nothing.
+    let one thread restore it under another. The flash and memory-efficient kernels plan nothing.
     """
     if device.type == "cuda":
         torch.backends.cuda.enable_cudnn_sdp(False)

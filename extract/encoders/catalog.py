@@ -35,7 +35,7 @@ def build(choice: Choice) -> Encoder:
     with nullcontext() if choice.family in _FAMILIES else _PLUGINS.blaming(choice.family):
         encoder = family(choice)
         # What a store could not read back is refused before one is written.
-        msgspec.json.decode(msgspec.json.encode(encoder.kind), type=FeatureSpec)
+        msgspec.json.decode(msgspec.json.encode(encoder.spec), type=FeatureSpec)
     return encoder
 
 

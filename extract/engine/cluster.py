@@ -13,7 +13,7 @@ from data.support.console import log
 from data.sync.jobs import Job, JobResult
 from extract.encoders.base import Encoder
 from extract.engine.batching import encode
-from extract.engine.lanes import Lanes
+from extract.engine.runner import EncoderRunner
 
 _TRIES = 3
 _TOKENS_IN_A_GPU_CALL = 2048
@@ -26,13 +26,13 @@ class Worker:
     def __init__(self, cores: int, device: str, precision: str) -> None:
         os.environ["OMP_NUM_THREADS"] = str(cores)
         self.cores, self.options = cores, (device, precision)
-        self.lanes: Lanes | None = None
+        self.runner: EncoderRunner | None = None
 
     def encode(self, shared: list[Any], jobs: list[Job]) -> list[JobResult]:
         import ray
 
-        self.lanes = lanes = self.lanes or Lanes(ray.get(shared[0]), *self.options)
-        return list(encode(lanes.kind, lambda: lanes, jobs, lambda tokens: None, self.cores))
+        self.runner = runner = self.runner or EncoderRunner(ray.get(shared[0]), *self.options)
+        return list(encode(runner.spec, lambda: runner, jobs, lambda tokens: None, self.cores))
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from data.records import Video
 from data.sources.rows import Row
 from data.store.store import Store
-from data.support import pace
+from data.support import timings
 from data.support.needs import Needs
 from data.support.parallel import cores
 from data.support.words import counted
@@ -59,7 +59,7 @@ class Workload:
 
     def needs(self, store: Store, asked_grid: int | None, neighbours: int) -> Needs:
         """Its seconds are its share of the time that it and its `neighbours` take together."""
-        timed = pace.seconds_for(self.kind, self.visits)
+        timed = timings.estimate_seconds(self.kind, self.visits)
         used = cores() if self.is_heavy else min(cores(), max(neighbours, _CORES_FOR_LIGHT_WORK))
         shape = {name: v for name, v in recorded(self.settings).items() if name != "seed"}
         channels, grids = _SWIN_CHANNELS, [self.settings.grid, asked_grid or self.settings.grid]

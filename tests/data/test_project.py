@@ -87,7 +87,7 @@ def test_a_moved_or_touched_project_is_fresh(project):
     ],
 )
 def test_a_change_reruns_only_what_uses_it(change, expected, reason, project, monkeypatch):
-    monkeypatch.setattr("extract.encoders.kinds.load_encoder", None)
+    monkeypatch.setattr("extract.encoders.loading.load_encoder", None)
     edit(*change)
     assert list(stale()) == expected and reason in stale()[expected[0]]
     assert did("ran") == expected and not stale()
@@ -150,7 +150,7 @@ def test_a_dry_run_foretells_the_disk_and_the_time_and_names_what_is_missing(pro
 
     # All work takes 40 s after its first step, which here is one of a training's two epochs.
     clock = SimpleNamespace(monotonic=itertools.count(0, 40).__next__)
-    monkeypatch.setattr("data.support.pace.time", clock)
+    monkeypatch.setattr("data.support.timings.time", clock)
     edit("pipeline.yaml", "runs:", "reports: false\nruns:")
     edit("pipeline.yaml", "epochs: 1,", "epochs: 2,")
     did("ran"), shutil.rmtree("gym.zarr"), Path("0.mp4").unlink()

@@ -7,7 +7,7 @@ import torch
 from support import numbered
 
 from extract.encoders.choice import choose
-from extract.encoders.kinds import load_encoder
+from extract.encoders.loading import load_encoder
 
 CPU = torch.device("cpu")
 

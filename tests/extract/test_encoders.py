@@ -18,10 +18,9 @@ from support import KIND, ROOT, ask, contents, invoke, numbered, write_video
 from data import open_store
 from data.errors import PipelineError
 from data.grids import pool
-from extract.encoders.choice import Choice, choose
-from extract.encoders.kinds import load_encoder
-from extract.encoders.published import with_known_kind
-from extract.engine.lanes import Lanes
+from extract.encoders.choice import Choice, choose, with_known_spec
+from extract.encoders.loading import load_encoder
+from extract.engine.runner import EncoderRunner
 from extract.video.decode import decode
 from extract.video.pictures import Converter
 
@@ -44,7 +43,7 @@ def test_options_are_completed_from_the_store_or_run():
     own = kind(name="hf:lab/model", weights="", revision="abc")
     assert choose(None) == Choice("swin")
     assert choose(None, weights="w.pth") == Choice("swin", "w.pth")
-    assert choose(own) == choose(own, "hf:lab/model") == Choice(own.name, None, "abc", kind=own)
+    assert choose(own) == choose(own, "hf:lab/model") == Choice(own.name, None, "abc", spec=own)
     assert choose(own, weights="copy") == Choice(own.name, "copy", "abc")
     assert choose(own, "hf:lab/model@def") == Choice(own.name, None, "def")
     assert choose(own, "light") == Choice("light")
@@ -52,13 +51,13 @@ def test_options_are_completed_from_the_store_or_run():
 
 @pytest.mark.parametrize("choice", [Choice("light"), Choice("swin", "imagenet")], ids=str)
 def test_what_is_known_without_loading_is_what_loads(choice):
-    assert with_known_kind(choice).kind == load_encoder(choice).kind
+    assert with_known_spec(choice).spec == load_encoder(choice).spec
 
 
 def test_an_image_encoder_sees_each_frame_once_and_a_token_is_the_mean_of_two(here, monkeypatch):
-    path, seen, submit = write_video("a.mp4", 20, fps=200), [], Lanes.submit
+    path, seen, submit = write_video("a.mp4", 20, fps=200), [], EncoderRunner.submit
     Path("m.csv").write_text("video,first_cycle\na.mp4,2-10")
-    monkeypatch.setattr(Lanes, "submit", lambda s, w, g: seen.extend(w) or submit(s, w, g))
+    monkeypatch.setattr(EncoderRunner, "submit", lambda s, w, g: seen.extend(w) or submit(s, w, g))
     invoke("extract", "m.csv", *PLANS, "--encoder", "light", "--precision", "fp32")
     assert len(seen) == 20
 
@@ -88,10 +87,10 @@ def test_lights_features_do_not_depend_on_the_batch_and_bf16_stays_close():
     frames, grids = drawn(encoder.batch, 1, side=encoder.picture), [encoder.grid]
     found = {}
     for precision in ("bf16", "fp32"):
-        with Lanes(encoder, "cpu", precision) as lanes:
-            [found[precision]] = lanes.submit(frames, grids).result().values()
+        with EncoderRunner(encoder, "cpu", precision) as runner:
+            [found[precision]] = runner.submit(frames, grids).result().values()
             for size in (1, 2, 5):
-                [part] = lanes.submit(frames[-size:], grids).result().values()
+                [part] = runner.submit(frames[-size:], grids).result().values()
                 np.testing.assert_array_equal(part, found[precision][-size:])
     fast, exact = (torch.from_numpy(features).float() for features in found.values())
     assert (fast - exact).norm() / exact.norm() < 0.08  # Depthwise layers round more than Swin's.
@@ -155,7 +154,7 @@ def test_a_record_from_elsewhere_can_name_no_code(fields, here, monkeypatch):
 
 
 def test_an_encoder_that_no_longer_gives_a_stores_features_is_refused():
-    changed = msgspec.structs.replace(load("light").kind, picture=32)
+    changed = msgspec.structs.replace(load("light").spec, picture=32)
     with pytest.raises(PipelineError, match="picture: 32 against"):
         load_encoder(choose(changed))
 

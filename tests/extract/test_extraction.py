@@ -23,7 +23,7 @@ from data.errors import PipelineError
 from data.support import files
 from data.timeline import Timeline
 from data.views import DENSE, DENSE_GRID
-from extract.encoders.published import KINDS
+from extract.encoders.choice import PUBLISHED_SPECS
 from extract.encoders.swin.model import VideoSwin
 from extract.encoders.swin.weights import load_weights
 from extract.video import probe
@@ -319,7 +319,7 @@ def test_a_view_that_no_store_could_hold_is_refused_before_it_is_encoded(here, n
 
 def test_the_longest_video_fits_the_views_that_predict_makes():
     video = record("a", limits.VIDEO_SECONDS * 30)
-    for kind in KINDS:
+    for kind in PUBLISHED_SPECS:
         tokens = DENSE.cut(video, kind.dense_rate).tokens
         assert 2 * tokens * DENSE_GRID**2 * kind.channels <= limits.ENTRY_BYTES
 

@@ -59,8 +59,8 @@ def as_map(found, skipped):
 )
 def test_real_weights_match_transformers(repository, skipped, shape):
     encoder, frames = load(f"hf:{repository}"), drawn(2)
-    assert (encoder.kind.grid, encoder.kind.channels) == shape and len(encoder.kind.revision) == 40
-    model = transformers.AutoModel.from_pretrained(repository, revision=encoder.kind.revision)
+    assert (encoder.spec.grid, encoder.spec.channels) == shape and len(encoder.spec.revision) == 40
+    model = transformers.AutoModel.from_pretrained(repository, revision=encoder.spec.revision)
     expected = as_map(model(normalised(frames)).last_hidden_state, skipped)
     assert relative_error(encoded(encoder, frames), expected) < 1e-4
 

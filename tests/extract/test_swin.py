@@ -12,14 +12,13 @@ from benchmarks.measuring import htrm_windows
 from data.errors import PipelineError
 from data.grids import pool
 from extract.encoders.checkpoints import fingerprint, hub_file
-from extract.encoders.choice import Choice
-from extract.encoders.published import with_known_kind
+from extract.encoders.choice import Choice, with_known_spec
 from extract.encoders.swin import weights as checkpoints
 from extract.encoders.swin.encoder import Swin
 from extract.encoders.swin.model import VideoSwin
 from extract.encoders.swin.reference import ReferenceSwin
 from extract.encoders.swin.weights import Architecture, load_weights
-from extract.engine.lanes import Lanes
+from extract.engine.runner import EncoderRunner
 from extract.video.decode import decode
 from extract.video.pictures import Converter
 from extract.video.probe import probe
@@ -49,8 +48,8 @@ def test_real_frames_match_mmaction2(frames, imagenet):
         expected = reference(imagenet)(torch.from_numpy(clips))
         exact = VideoSwin(imagenet, CPU, torch.float32)(torch.from_numpy(clips))
     assert relative_error(exact, expected) < 1e-4
-    with Lanes(swin("imagenet"), precision="bf16") as lanes:
-        assert relative_error(lanes.submit(clips, [7]).result()[7], expected) < 0.03
+    with EncoderRunner(swin("imagenet"), precision="bf16") as runner:
+        assert relative_error(runner.submit(clips, [7]).result()[7], expected) < 0.03
 
 
 @needs_shared
@@ -59,8 +58,8 @@ def test_the_videos_that_bf16_suits_least_stay_within_the_limit(imagenet, name, 
     clips = htrm_windows(DATASETS / f"quva/videos/{name}.mp4")[view][::step].numpy()
     features = []
     for precision in ("bf16", "fp32"):
-        with Lanes(swin("imagenet"), "cpu", precision) as lanes:
-            features.append(torch.from_numpy(lanes.submit(clips, [7]).result()[7]).float())
+        with EncoderRunner(swin("imagenet"), "cpu", precision) as runner:
+            features.append(torch.from_numpy(runner.submit(clips, [7]).result()[7]).float())
     assert relative_error(*features) < 0.03
 
 
@@ -80,10 +79,10 @@ def test_swin_t_has_the_published_number_of_parameters():
 
 def test_a_clip_gives_the_same_features_in_any_batch_and_pooled(narrow):
     clips = drawn(4, 2)
-    with Lanes(swin(narrow)) as lanes:
-        together = lanes.submit(clips, [7]).result()[7]
-        np.testing.assert_array_equal(lanes.submit(clips[2:3], [7]).result()[7], together[2:3])
-        pooled = lanes.submit(clips, [2]).result()[2]
+    with EncoderRunner(swin(narrow)) as runner:
+        together = runner.submit(clips, [7]).result()[7]
+        np.testing.assert_array_equal(runner.submit(clips[2:3], [7]).result()[7], together[2:3])
+        pooled = runner.submit(clips, [2]).result()[2]
     expected = torch.nn.functional.adaptive_avg_pool2d(
         torch.from_numpy(together[:, 0]).float().movedim(3, 1), 2
     )
@@ -100,8 +99,8 @@ def test_features_do_not_depend_on_where_the_weights_lie_in_memory(narrow):
             name: torch.empty(offset + tensor.numel())[offset:].view(tensor.shape).copy_(tensor)
             for name, tensor in weights.items()
         }
-        with Lanes(encoder) as lanes:
-            found.add(lanes.submit(clips, [7]).result()[7].tobytes())
+        with EncoderRunner(encoder) as runner:
+            found.add(runner.submit(clips, [7]).result()[7].tobytes())
     assert len(found) == 1
 
 
@@ -114,13 +113,13 @@ def test_running_out_of_memory_shrinks_the_batch(narrow, monkeypatch):
         return forward(model, batch)
 
     monkeypatch.setattr(VideoSwin, "__call__", cramped)
-    with Lanes(swin(narrow), precision="fp32") as lanes:
-        expected = lanes.submit(clips, [7]).result()[7]
+    with EncoderRunner(swin(narrow), precision="fp32") as runner:
+        expected = runner.submit(clips, [7]).result()[7]
         room[0] = 1
-        np.testing.assert_allclose(lanes.submit(clips, [7]).result()[7], expected, atol=4e-3)
+        np.testing.assert_allclose(runner.submit(clips, [7]).result()[7], expected, atol=4e-3)
         room[0] = 0
         with pytest.raises(PipelineError, match="no memory"):
-            lanes.submit(clips, [7]).result()[7]
+            runner.submit(clips, [7]).result()[7]
 
 
 def test_the_original_and_mmaction2s_key_layouts_are_the_same_weights(tmp_path):
@@ -136,8 +135,8 @@ def test_the_original_and_mmaction2s_key_layouts_are_the_same_weights(tmp_path):
 
 def test_timms_own_file_gives_the_kind_of_imagenet(tmp_path):
     path = hub_file(checkpoints.IMAGENET_REPOSITORY, checkpoints.IMAGENET_REVISION)
-    released = with_known_kind(Choice("swin", "imagenet")).kind
-    assert swin("imagenet").kind == swin(shutil.copy(path, tmp_path)).kind == released
+    released = with_known_spec(Choice("swin", "imagenet")).spec
+    assert swin("imagenet").spec == swin(shutil.copy(path, tmp_path)).spec == released
 
 
 @pytest.mark.parametrize(

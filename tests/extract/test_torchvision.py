@@ -50,7 +50,7 @@ def test_real_weights_match_timm(name):
     encoder, frames = load(f"timm:{name}"), drawn(2)
     expected = last_map(timm.create_model(name, pretrained=True).eval(), frames)
     assert relative_error(encoded(encoder, frames), expected) < 1e-4
-    assert len(encoder.kind.revision) == 40
+    assert len(encoder.spec.revision) == 40
 
 
 def test_a_fine_tuned_file_loads_strictly(tmp_path):

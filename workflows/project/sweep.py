@@ -9,7 +9,7 @@ from data.errors import PipelineError, UsageError
 from data.records import Video
 from data.sources.rows import Row
 from data.store.store import open_store
-from data.support import memory, pace
+from data.support import memory, timings
 from data.support.console import log, progress
 from data.support.devices import choose_devices
 from data.support.needs import Needs
@@ -55,7 +55,7 @@ class _Member:
         request = _with(self.request, {"device": device} if device else {})
         is_resumed = (request.folder / UNFINISHED).exists()
         visits = 0 if is_resumed else self.workload.visits * self.neighbours
-        with pace.timing(self.workload.kind, visits) as timed, _on_threads(self.threads):
+        with timings.recording(self.workload.kind, visits) as timed, _on_threads(self.threads):
             train(request, self.force, by_project=True, after_epoch=timed)
 
 

@@ -14,15 +14,15 @@ from data.records import Crop
 from data.store.formats.base import Features
 from data.support.console import log
 from data.views import DENSE
-from extract.encoders.kinds import load_encoder
+from extract.encoders.choice import counting_encoder
+from extract.encoders.loading import load_encoder
 from extract.video.pictures import Converter, Picture
 from extract.video.streams.backlog import STOPPED, Backlog
 from extract.video.streams.frames import Frames
 from extract.video.streams.sources import source_named
-from workflows.fresh import counting_encoder
 
 if TYPE_CHECKING:
-    from extract.engine.lanes import Lanes
+    from extract.engine.runner import EncoderRunner
 
 Batch = tuple[Features, NDArray[np.float64]]  # [tokens, grid, grid, channels], and their edges
 
@@ -33,8 +33,10 @@ _RATE_SLACK = 0.75  # of a token's time: timestamps are rounded, and cameras jit
 class Feed:
     """Iterate once. `workflows.streaming.counting.Feed` says what the other members mean."""
 
-    def __init__(self, name: str, backlog: Backlog, lanes: "Lanes", crop: Crop | None) -> None:
-        self._name, self._backlog, self._lanes = name, backlog, lanes
+    def __init__(
+        self, name: str, backlog: Backlog, runner: "EncoderRunner", crop: Crop | None
+    ) -> None:
+        self._name, self._backlog, self._runner = name, backlog, runner
         self._convert = Converter(crop)
         self._frames: Frames
 
@@ -55,7 +57,7 @@ class Feed:
         return self._frames.dropped + self._frames.damaged
 
     def __iter__(self) -> Iterator[Batch]:
-        self._frames, kind = Frames(self._backlog), self._lanes.kind
+        self._frames, kind = Frames(self._backlog), self._runner.spec
         shortest = _RATE_SLACK / kind.dense_rate if kind.dense_rate else 0
         pictures: list[Picture] = []
         times: list[float] = []
@@ -79,8 +81,8 @@ class Feed:
         self._explain_ending(has_frames=last >= 0)
 
     def _encode(self, pictures: list[Picture]) -> Features:
-        grid = choose_grid(DENSE, self._lanes.kind, None)
-        return self._lanes.submit([[picture] for picture in pictures], [grid]).result()[grid][:, 0]
+        grid = choose_grid(DENSE, self._runner.spec, None)
+        return self._runner.submit([[picture] for picture in pictures], [grid]).result()[grid][:, 0]
 
     def _explain_ending(self, has_frames: bool) -> None:
         fault, damaged = self._backlog.fault, self._frames.damaged
@@ -106,7 +108,7 @@ def open_feed(
         raise UsageError("--timeout takes seconds, more than 0.")
     source = source_named(typed)
     with Backlog(source, timeout, stop or threading.Event()) as backlog:
-        from extract.engine.lanes import Lanes
+        from extract.engine.runner import EncoderRunner
 
-        with Lanes(load_encoder(counting_encoder(None, None)), device, precision) as lanes:
-            yield Feed(source.name, backlog, lanes, crop)
+        with EncoderRunner(load_encoder(counting_encoder()), device, precision) as runner:
+            yield Feed(source.name, backlog, runner, crop)

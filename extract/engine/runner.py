@@ -1,7 +1,7 @@
-"""Running an encoder: on which devices, at what precision, and in what batches.
+"""Runs an encoder on threads, and chooses its devices, its precision and its batch size.
 
-Each lane is a thread that takes whole batches. On a CPU a lane has a core to itself, so no core
-waits for another. A GPU has two, so that one's copies overlap the other's compute.
+Each thread takes whole batches. On a CPU, each thread has its own core, so no core waits for
+another. A GPU gets two threads, so that one copies while the other computes.
 """
 
 import ctypes
@@ -24,7 +24,7 @@ from data.support.console import log
 from data.support.devices import choose_devices, cpu_has_bf16, describe_device
 from data.support.parallel import cores
 from extract.encoders.base import Encoder
-from extract.engine.cards import Card
+from extract.engine.cuda_streams import CudaStreams
 from extract.video.pictures import Picture
 
 Window = Sequence[Picture]  # What a network sees at once. An image network's is one frame.
@@ -32,7 +32,7 @@ ByGrid = dict[int, Features]  # [windows, tokens, grid, grid, channels]
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _GPU_BATCHES = 32  # A GPU's batch, in batches of a CPU.
-_MOST_CPU_LANES, _GPU_LANES = 8, 2
+_MOST_CPU_THREADS, _THREADS_PER_GPU = 8, 2
 
 
 def fastest_precision(device: torch.device) -> str:
@@ -41,38 +41,37 @@ def fastest_precision(device: torch.device) -> str:
     return "bf16" if cpu_has_bf16(torch.cpu.get_capabilities()) else "fp32"
 
 
-class Lanes:
+class EncoderRunner:
     def __init__(
         self, encoder: Encoder, device: str | None = None, precision: str = "auto"
     ) -> None:
         self.devices = choose_devices(device, torch)
         devices = [*map(torch.device, self.devices)]
-        self.kind, self.on_gpu = encoder.kind, devices[0].type == "cuda"
+        self.spec, self.on_gpu = encoder.spec, devices[0].type == "cuda"
         if precision == "auto":
             fastest = {fastest_precision(device) for device in devices}
             precision = fastest.pop() if encoder.halves and len(fastest) == 1 else "fp32"
         self.precision, engine = precision, encoder.choice.engine
         self.made_by = {"device": devices[0].type, "engine": engine, "precision": precision}
-        self.tokens = encoder.batch * (_GPU_BATCHES if self.on_gpu else 1)  # in a batch
-        self._places = itertools.cycle(
-            [
-                (encoder.network(device, DTYPES[precision]), Card(device) if self.on_gpu else None)
-                for device in devices
-            ]
-        )
+        self.batch_tokens = encoder.batch * (_GPU_BATCHES if self.on_gpu else 1)
+        networks = [encoder.network(device, DTYPES[precision]) for device in devices]
+        streams = [CudaStreams(device) if self.on_gpu else None for device in devices]
+        self._networks = itertools.cycle(zip(networks, streams, strict=True))
         if not self.on_gpu:
             _keep_freed_memory()
-        self.count = _GPU_LANES * len(devices) if self.on_gpu else min(cores(), _MOST_CPU_LANES)
-        self._lane = threading.local()
-        self._threads = torch.get_num_threads()
-        self._pool = ThreadPoolExecutor(self.count, initializer=self._open_lane)
+        self.threads = (
+            _THREADS_PER_GPU * len(devices) if self.on_gpu else min(cores(), _MOST_CPU_THREADS)
+        )
+        self._local = threading.local()
+        self._torch_threads = torch.get_num_threads()
+        self._pool = ThreadPoolExecutor(self.threads, initializer=self._start_thread)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(self._threads)
+        torch.set_num_threads(self._torch_threads)
 
     def describe(self) -> str:
         devices = ", ".join(describe_device(device, torch) for device in self.devices)
@@ -80,19 +79,19 @@ class Lanes:
 
     def batch_size(self, frames: int) -> int:
         """How many windows of this length make a batch."""
-        return max(1, self.tokens // ((frames + 1) // 2))
+        return max(1, self.batch_tokens // ((frames + 1) // 2))
 
     def submit(self, windows: Sequence[Window], grids: Collection[int]) -> Future[ByGrid]:
         """Encode windows of one length, pooled to each of the grids."""
         return self._pool.submit(self._encode, windows, grids)
 
-    def _open_lane(self) -> None:
-        lane = self._lane
-        lane.network, lane.card = next(self._places)
-        if lane.card:
-            lane.card.attach_thread()
+    def _start_thread(self) -> None:
+        local = self._local
+        local.network, local.streams = next(self._networks)
+        if local.streams:
+            local.streams.attach_thread()
         torch.get_num_threads()  # A thread's first use of torch would undo the next line.
-        torch.set_num_threads(1 if self.on_gpu else cores() // self.count)
+        torch.set_num_threads(1 if self.on_gpu else cores() // self.threads)
 
     def _encode(self, windows: Sequence[Window], grids: Collection[int]) -> ByGrid:
         parts, done = [], 0
@@ -106,31 +105,31 @@ class Lanes:
                     raise PipelineError(
                         "The GPU has no memory for even one window. Free some, or use --device cpu."
                     ) from error
-                self.tokens = min(self.tokens, size * ((len(windows[0]) + 1) // 2) // 2)
-                log.info("Out of memory: going on with batches of %d tokens.", self.tokens)
+                self.batch_tokens = min(self.batch_tokens, size * ((len(windows[0]) + 1) // 2) // 2)
+                log.info("The GPU is full. Batches now have %d tokens.", self.batch_tokens)
         if len(parts) == 1:
             return parts[0]
         return {grid: np.concatenate([part[grid] for part in parts]) for grid in grids}
 
     @torch.inference_mode()
     def _forward(self, windows: Sequence[Window], grids: Collection[int]) -> ByGrid:
-        shape = len(windows), len(windows[0]), self.kind.picture, self.kind.picture, 3
+        shape = len(windows), len(windows[0]), self.spec.picture, self.spec.picture, 3
         frames = torch.empty(shape, dtype=torch.uint8, pin_memory=self.on_gpu)
         np.stack(
             [frame for window in windows for frame in window], out=frames.flatten(0, 1).numpy()
         )
-        card, compute = self._lane.card, functools.partial(self._compute, grids)
-        pooled = card.run(compute, frames) if card else compute(frames)
+        streams, compute = self._local.streams, functools.partial(self._compute, grids)
+        pooled = streams.run(compute, frames) if streams else compute(frames)
         return {grid: features.numpy() for grid, features in pooled.items()}
 
     def _compute(self, grids: Collection[int], frames: Tensor) -> dict[int, Tensor]:
         """Features are cast and pooled where they are made, so that less has to be copied."""
-        kind, network, (windows, length) = self.kind, self._lane.network, frames.shape[:2]
-        features = network(frames) if kind.frames_per_token > 1 else network(frames[:, 0])[:, None]
-        declared = windows, (length + 1) // 2, kind.grid, kind.grid, kind.channels
+        spec, network, (windows, length) = self.spec, self._local.network, frames.shape[:2]
+        features = network(frames) if spec.frames_per_token > 1 else network(frames[:, 0])[:, None]
+        declared = windows, (length + 1) // 2, spec.grid, spec.grid, spec.channels
         if features.shape != declared:
             raise PipelineError(
-                f"The encoder {kind.name} gave windows, tokens, grid and channels of "
+                f"The encoder {spec.name} gave windows, tokens, grid and channels of "
                 f"{tuple(features.shape)}, but declares {declared}. Correct its declaration."
             )
         features = features.half().contiguous()

@@ -9,7 +9,7 @@ from torch import Tensor
 Compute = Callable[[Tensor], dict[int, Tensor]]
 
 
-class Card:
+class CudaStreams:
     """Batches are computed in turn on the default stream, and only copies have streams of their
     own. So whatever a network caches on the device is ready for every thread that calls it."""
 

@@ -1,4 +1,4 @@
-"""From a choice to its encoder or its kind, without loading weights wherever that is possible."""
+"""From a choice to its encoder or its spec, without loading weights wherever that is possible."""
 
 import os
 from contextlib import suppress
@@ -20,56 +20,56 @@ if TYPE_CHECKING:
 
 
 def load_encoder(choice: Choice) -> "Encoder":
-    expected = choice.kind
+    expected = choice.spec
     if expected and not choice.path:
         choice = replace(choice, weights=_weights_of(expected))
     from extract.encoders.catalog import build
 
     encoder = build(choice)
-    if expected and (difference := expected.difference(encoder.kind)):
+    if expected and (difference := expected.difference(encoder.spec)):
         raise PipelineError(
             f"{choice.name} does not give here what these features were made with ({difference}). "
             "Pass their own --weights, or extract them again into a new store."
         )
     if choice.path:  # Stores never hold the path, so this machine remembers it.
-        cache.remember("kinds", _contents(choice.name, choice.path), encoder.kind)
+        cache.remember("kinds", _contents(choice.name, choice.path), encoder.spec)
         cache.remember("weights", encoder.fingerprint, os.fsencode(choice.path.absolute()))
     return encoder
 
 
-def kind_beside(choice: Choice, other: FeatureSpec) -> FeatureSpec:
+def spec_to_compare(choice: Choice, other: FeatureSpec) -> FeatureSpec:
     """Return as much of a choice's spec as is needed to compare it with `other`."""
-    if choice.kind or (choice.path and _is_known_to_give(choice.name, choice.path, other)):
-        return choice.kind or other
+    if choice.spec or (choice.path and _is_known_to_give(choice.name, choice.path, other)):
+        return choice.spec or other
     are_named = choice.weights in defaults.NAMED_WEIGHTS and other.weights in defaults.NAMED_WEIGHTS
     if are_named or choice.family != Choice(other.name).family:
         weights = choice.path.name if choice.path else choice.weights or ""
         return msgspec.structs.replace(other, encoder="", name=choice.name, weights=weights)
-    return load_encoder(choice).kind
+    return load_encoder(choice).spec
 
 
-def _weights_of(kind: FeatureSpec) -> str | None:
-    if kind.encoder == IMPORTED:
+def _weights_of(spec: FeatureSpec) -> str | None:
+    if spec.encoder == IMPORTED:
         raise PipelineError(
             "These features were imported, so videos cannot be encoded to match them. "
             "Use 'pipeline store import', or another store."
         )
-    last_seen = os.fsdecode(cache.recall("weights", kind.encoder, bytes) or b"")
-    if last_seen and _is_known_to_give(kind.name, Path(last_seen), kind):
+    last_seen = os.fsdecode(cache.recall("weights", spec.encoder, bytes) or b"")
+    if last_seen and _is_known_to_give(spec.name, Path(last_seen), spec):
         return last_seen
-    if not kind.weights or kind.weights in defaults.NAMED_WEIGHTS:
-        return kind.weights or None
-    if (here := Path.cwd() / Path(kind.weights).name).exists():
+    if not spec.weights or spec.weights in defaults.NAMED_WEIGHTS:
+        return spec.weights or None
+    if (here := Path.cwd() / Path(spec.weights).name).exists():
         return str(here)
     raise PipelineError(
-        f"These features were made with the weights file {kind.weights}. Pass --weights FILE."
+        f"These features were made with the weights file {spec.weights}. Pass --weights FILE."
     )
 
 
-def _is_known_to_give(name: str, path: Path, kind: FeatureSpec) -> bool:
+def _is_known_to_give(name: str, path: Path, spec: FeatureSpec) -> bool:
     with suppress(OSError, PipelineError):
         noted = cache.recall("kinds", _contents(name, path), FeatureSpec)
-        return noted is not None and not noted.difference(kind)
+        return noted is not None and not noted.difference(spec)
     return False
 
 

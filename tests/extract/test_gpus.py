@@ -9,8 +9,8 @@ import pytest
 import torch
 from support import ask, contents, write_video
 
-from extract.engine import lanes, processes
-from extract.engine.cards import Card
+from extract.engine import multi_gpu, runner
+from extract.engine.cuda_streams import CudaStreams
 
 
 class Stream:
@@ -56,11 +56,11 @@ def test_a_batch_is_computed_after_its_copy_in_and_handed_over_after_its_copy_ou
     cuda = SimpleNamespace(Stream=Stream, Event=Event, stream=on, set_device=devices.append)
     cuda.default_stream = lambda device: current[0]
     monkeypatch.setattr(torch, "cuda", cuda)
-    card = Card("cuda:1")
-    card.attach_thread()
+    streams = CudaStreams("cuda:1")
+    streams.attach_thread()
     for number in (3, 4):
         frames = SimpleNamespace(to=lambda device, non_blocking, n=number: Value(lambda: n))
-        assert card.run(lambda x: {7: Value(lambda: -x.number)}, frames)[7].number == -number
+        assert streams.run(lambda x: {7: Value(lambda: -x.number)}, frames)[7].number == -number
     assert devices == ["cuda:1"]
 
 
@@ -69,16 +69,16 @@ def started(here, monkeypatch):
     """The processes of a machine that has many cores and two devices."""
     for i in range(3):
         write_video(f"set/{i}.mp4", 4 + i, seed=i)
-    monkeypatch.setattr(lanes, "choose_devices", lambda names, torch: names.split(","))
-    monkeypatch.setattr(processes, "_CORES_FOR_A_PROCESS", 0)
-    monkeypatch.setattr(processes, "_JOBS_WORTH_A_START", 0)
+    monkeypatch.setattr(runner, "choose_devices", lambda names, torch: names.split(","))
+    monkeypatch.setattr(multi_gpu, "_CORES_FOR_A_PROCESS", 0)
+    monkeypatch.setattr(multi_gpu, "_JOBS_WORTH_A_START", 0)
     found = []
 
     def start(*arguments, **options):
         found.append(subprocess.Popen(*arguments, **options))
         return found[-1]
 
-    monkeypatch.setattr(processes, "Popen", start)
+    monkeypatch.setattr(multi_gpu, "Popen", start)
     return found
 
 
@@ -94,6 +94,6 @@ def test_a_process_for_each_device_gives_the_store_of_one(started):
 
 
 def test_a_process_that_dies_is_named_and_ends_the_others(started, monkeypatch):
-    monkeypatch.setattr(processes, "_PROGRAM", "raise SystemExit(9)")
+    monkeypatch.setattr(multi_gpu, "_PROGRAM", "raise SystemExit(9)")
     assert "for cpu ended with status 9" in extract("--device", "cpu,cpu", status=1)["error"]
     assert all(process.poll() is not None for process in started)

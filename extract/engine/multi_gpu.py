@@ -97,7 +97,7 @@ def encode_apart(
 
 
 def serve() -> None:
-    from extract.engine.lanes import Lanes
+    from extract.engine.runner import EncoderRunner
 
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # An encoder may print.
@@ -108,8 +108,8 @@ def serve() -> None:
 
     with suppress(BrokenPipeError):  # The command was killed.
         try:
-            with Lanes(encoder, device, precision) as lanes:
-                for outcome in encode(lanes.kind, lambda: lanes, jobs, answer, cores):
+            with EncoderRunner(encoder, device, precision) as runner:
+                for outcome in encode(runner.spec, lambda: runner, jobs, answer, cores):
                     answer(outcome)
             answer(None)
         except (PipelineError, MemoryError) as error:

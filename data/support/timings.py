@@ -11,7 +11,7 @@ _SHORTEST_SECONDS = 10  # Shorter work says too little.
 
 
 @contextmanager
-def timing(kind: str, units: float) -> Iterator[Callable[..., None]]:
+def recording(kind: str, units: float) -> Iterator[Callable[..., None]]:
     """Yield `advance(steps=1)`. Timing starts after the first, so imports and downloads are out."""
     start, untimed, timed = 0.0, 0, 0
 
@@ -27,7 +27,7 @@ def timing(kind: str, units: float) -> Iterator[Callable[..., None]]:
         cache.remember("pace", _key(kind), seconds / timed * (untimed + timed) / units)
 
 
-def seconds_for(kind: str, units: float) -> float | None:
+def estimate_seconds(kind: str, units: float) -> float | None:
     pace = cache.recall("pace", _key(kind), float)
     return None if pace is None else pace * units
 

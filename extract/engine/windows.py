@@ -1,0 +1,96 @@
+"""Gathers a job's frames, decoded in any order, into the windows that its encoder takes."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from data.records import FeatureSpec
+from data.store.formats.base import Features
+from data.sync.jobs import Job, JobResult
+from extract.video.decode import Reading
+from extract.video.pictures import Converter, Picture
+
+_MOST_CODEC_THREADS = 8
+
+FrameNumbers = tuple[int, ...]  # of one window
+
+
+@dataclass
+class PendingOutcome(JobResult):
+    steps_left: int = 1  # The decoding is one step, and each window in the encoder is another.
+
+
+class Destination(NamedTuple):
+    """Where a window's features go."""
+
+    tokens: Features  # a slice of an outcome's features
+    is_half: bool  # Another frame gives the other half of the mean.
+
+
+class DecodedWindow(NamedTuple):
+    outcome: PendingOutcome
+    frames: list[Picture]
+    destinations: list[Destination]
+
+
+class WindowReader:
+    """Yields each distinct window of a job once. A frame is kept only while a window needs it."""
+
+    def __init__(self, job: Job, spec: FeatureSpec) -> None:
+        self.outcome, self._spec = PendingOutcome(job), spec
+        self._lock = threading.Lock()
+        self._reading: Reading | None = None
+        self._destinations: dict[FrameNumbers, list[Destination]] = {}
+        self._windows_of: defaultdict[int, list[FrameNumbers]] = defaultdict(list)
+        self._pictures: dict[int, Picture] = {}
+
+    def decoded(self, cores: int) -> Iterator[DecodedWindow]:
+        """Several threads may call this, and share the work. The job has `cores` in all."""
+        with self._lock:
+            reading = self._reading = self._reading or self._plan()
+        # Separate decoders cost less than the codec's own threads, which only use spare cores.
+        threads = min(max(cores // reading.parts, 1), _MOST_CODEC_THREADS)
+        convert, side = Converter(self.outcome.job.crop), self._spec.picture
+        for number, frame in reading.frames(threads, convert.is_sideways):
+            yield from self._completed_by(number, convert(frame, side, side))
+
+    def _plan(self) -> Reading:
+        job, self._destinations = self.outcome.job, _destinations(self.outcome, self._spec)
+        for window in self._destinations:
+            for number in set(window):
+                self._windows_of[number].append(window)
+        return Reading(job.path, job.entries[0].video.timeline.n_frames, sorted(self._windows_of))
+
+    def _completed_by(self, number: int, picture: Picture) -> list[DecodedWindow]:
+        pictures, completed = self._pictures, []
+        with self._lock:
+            pictures[number] = picture
+            for window in [w for w in self._windows_of[number] if all(n in pictures for n in w)]:
+                frames = [pictures[n] for n in window]
+                completed.append(
+                    DecodedWindow(self.outcome, frames, self._destinations.pop(window))
+                )
+                for used in set(window):
+                    self._windows_of[used].remove(window)
+                    if not self._windows_of[used]:
+                        del pictures[used], self._windows_of[used]
+        return completed
+
+
+def _destinations(outcome: JobResult, spec: FeatureSpec) -> dict[FrameNumbers, list[Destination]]:
+    """Allocate an outcome's features, and map each distinct window to the slices that it fills."""
+    destinations = defaultdict(list)
+    for entry in outcome.job.entries:
+        cell = entry.grid, entry.grid, spec.channels
+        outcome.features.append(features := np.zeros((entry.cut.tokens, *cell), np.float16))
+        clips = entry.cut.clips if spec.frames_per_token > 1 else entry.cut.frames
+        for clip, tokens in zip(clips, features.reshape(len(clips), -1, *cell), strict=True):
+            numbers = tuple(clip.tolist())
+            windows = [numbers] if spec.frames_per_token > 1 else {(n,) for n in numbers}
+            for window in windows:
+                destinations[window].append(Destination(tokens, len(windows) > 1))
+    return destinations
