@@ -1,5 +1,7 @@
 """A store's description of a video. All positions are frames of the whole file."""
 
+import re
+import unicodedata
 from typing import Annotated, Any
 
 import msgspec
@@ -13,6 +15,14 @@ Crop = tuple[int, int, int, int]  # x, y, width and height, in pixels of the upr
 ContentKey = tuple[str, int, int, Crop | None]  # a file's content, a segment of it, and a region
 
 IMPORTED = "imported"
+
+
+def group_key(group: str) -> str:
+    """Groups are the same if they differ only in case, spacing or Unicode form."""
+    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", group).casefold())
+    visible = "".join(c for c in folded if unicodedata.category(c) != "Cf")
+    # A space between digits stays, so that `1 11` is not `11 1`.
+    return re.sub(r"(?<!\d) | (?!\d)", "", " ".join(visible.split()))
 
 
 class LabelledSet(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from data.errors import VideoError
+from data.records import group_key
 from data.sources import repetitions
 from data.sources.escaping import is_escaped, unescape
 from data.sources.names import as_posix, find_file, ids_of
@@ -81,7 +82,7 @@ def read_manifest(file: LabelFile, videos: Path | None = None) -> Dataset | None
     if unusual := {row.split for row in rows if row.split} - set(SPLITS):
         log.warning("%s: splits other than train, val and test: %s.", name, sorted(unusual))
     rows = _keep_in_one_split(rows, "the video", lambda row: os.path.normpath(row.path))
-    rows = _keep_in_one_split(rows, "its group", lambda row: row.group)
+    rows = _keep_in_one_split(rows, "its group", lambda row: group_key(row.group or ""))
     return Dataset(name, rows, fields=fields | {"count"} if "cycles" in fields else fields)
 
 

@@ -17,7 +17,7 @@ import xxhash
 
 from data import limits
 from data.errors import PipelineError, UsageError
-from data.records import Listed, Video
+from data.records import Listed, Video, group_key
 from data.sources.escaping import escape, escape_if_needed
 from data.sources.manifest import ACCEPTED, CHECKSUM, ID_SUFFIX
 from data.sources.names import as_posix
@@ -151,7 +151,7 @@ def _in_two_splits(rows: list[Listed]) -> set[str]:
     for row in rows:
         together["video", posixpath.normpath(_parts(row)["file"])].append(row)
         if isinstance(row, Video) and row.labels.group:
-            together["group", row.labels.group].append(row)
+            together["group", group_key(row.labels.group)].append(row)
     torn = (alike for alike in together.values() if len({r.split for r in alike if r.split}) > 1)
     return {row.id for alike in torn for row in alike}
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from data.errors import PipelineError
-from data.records import Video
+from data.records import Video, group_key
 from data.store.store import Store
 from data.support.console import log
 from data.support.words import first_few
@@ -150,8 +150,9 @@ class Task:
         held_out = [
             v for v in chosen.videos if v.id not in chosen.seen and v.id not in chosen.folds
         ]
-        trained = {video.group for video in _training_videos(self.run) if video.group}
-        if common := sorted(trained & {video.labels.group for video in held_out}):
+        trained = {group_key(video.group) for video in _training_videos(self.run) if video.group}
+        groups = {video.labels.group for video in held_out if video.labels.group}
+        if common := sorted(group for group in groups if group_key(group) in trained):
             notes.append(
                 f"The run was trained on groups of the same names ({first_few(common)}). If they "
                 "are the same groups, this score is not held out."

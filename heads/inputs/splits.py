@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import xxhash
 
 from data.errors import PipelineError, nearest_hint
-from data.records import Listed, Problem, Video
+from data.records import Listed, Problem, Video, group_key
 from data.sources.rows import normalise_split
 from data.store.store import Store
 from data.support.words import counted, first_few
@@ -60,8 +60,12 @@ def families(videos: Sequence[Video]) -> dict[str, str]:
             group = joined_to[group]
         return group
 
+    # One of a group's own spellings names it, because the name decides which side it falls on.
+    typed = sorted({video.labels.group for video in videos if video.labels.group}, reverse=True)
+    spelling = {group_key(group): group for group in typed}
     for video in videos:
-        if group := video.labels.group:
+        if video.labels.group:
+            group = spelling[group_key(video.labels.group)]
             first, second = sorted([root(group), root(group_of.setdefault(video.content, group))])
             if first != second:
                 joined_to[second] = first
