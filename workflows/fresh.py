@@ -7,8 +7,6 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from heads.runs.model import Model
-
 from data.errors import UsageError, VideoError
 from data.records import Crop, Problem, Video
 from data.sources.rows import Dataset
@@ -22,6 +20,7 @@ from extract.encoders.loading import spec_to_compare
 from extract.extraction import ExtractRequest, extract
 from extract.video.decode import decode
 from extract.video.pictures import Converter
+from heads.runs.model import Model
 
 
 def encoding_for(

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from heads.runs.model import Model
-
 from data.errors import PipelineError, UsageError
 from data.records import Problem, Video
 from data.sources.positions import Range
@@ -16,6 +14,7 @@ from data.store.store import Store
 from data.support import outputs
 from data.support.console import log
 from heads.report.stamp import is_report, mark_outdated
+from heads.runs.model import Model
 from heads.scenes.records import Footage, Subject
 from workflows.options import PAGE_SUFFIXES
 from workflows.outputs import tables
