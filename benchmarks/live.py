@@ -84,7 +84,8 @@ def join(clips: Sequence[Clip], path: Path) -> list[int]:
     ends = []
     with path.open("wb") as file, av.open(file, "w", "mpegts", {"flush_packets": "1"}) as output:
         stream = output.add_stream("libx264", FPS, options)
-        stream.width, stream.height, stream.bit_rate = WIDTH, HEIGHT, 3_000_000
+        codec = stream.codec_context
+        codec.width, codec.height, codec.bit_rate = WIDTH, HEIGHT, 3_000_000
         for clip in clips:
             for picture in pictures_of(clip):
                 output.mux(stream.encode(picture))

@@ -131,8 +131,9 @@ def enlarged(source: Path, target: str, width: int, height: int, duration: int) 
     once = Path(f"once-{target}")
     with av.open(str(source)) as clip, av.open(str(once), "w") as output:
         stream = output.add_stream("libx264", 30, {"preset": "veryfast", "g": "60"})
-        stream.width, stream.height, stream.thread_type = width, height, "AUTO"
-        stream.bit_rate = 4 * width * height  # 8 Mbit/s at 1080p, as phones and YouTube have it
+        codec = stream.codec_context
+        codec.width, codec.height, codec.thread_type = width, height, "AUTO"
+        codec.bit_rate = 4 * width * height  # 8 Mbit/s at 1080p, as phones and YouTube have it
         for number, frame in zip(range(120), clip.decode(video=0), strict=False):
             picture = av.VideoFrame.from_ndarray(frame.to_ndarray(format="rgb24"), format="rgb24")
             picture.pts = number

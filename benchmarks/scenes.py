@@ -120,7 +120,7 @@ def make_pair(rng: Generator, clips: list[Source], path: Path) -> tuple[list[Sou
 def write(path: Path, pictures: list[Picture]) -> None:
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", FPS, {"preset": "veryfast", "threads": "1"})
-        stream.height, stream.width = pictures[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = pictures[0].shape[:2]
         for picture in pictures:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture)))
         container.mux(stream.encode())

@@ -21,8 +21,8 @@ def encoded(frames=60, container="mpegts", codec="libx264", options=None, fps=FP
     file, ends = io.BytesIO(), []
     with av.open(file, "w", container, {"flush_packets": "1", **muxing}) as output:
         stream = output.add_stream(codec, fps, options or {})
-        stream.height, stream.width = pictures[0].shape[:2]
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        stream.codec_context.height, stream.codec_context.width = pictures[0].shape[:2]
+        stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         for picture in pictures:
             output.mux(stream.encode(av.VideoFrame.from_ndarray(np.asarray(picture), "rgb24")))
             ends.append(file.tell())

@@ -105,12 +105,13 @@ def write_video(
     )
     with av.open(str(path), "w", **(container or {})) as output:
         stream = output.add_stream(codec, fps, options or {})
-        stream.height, stream.width = pictures[0].shape[:2]
-        stream.pix_fmt = {"mjpeg": "yuvj420p", "gif": "rgb8", "prores": "yuv422p10le"}.get(
+        context = stream.codec_context
+        context.height, context.width = pictures[0].shape[:2]
+        context.pix_fmt = {"mjpeg": "yuvj420p", "gif": "rgb8", "prores": "yuv422p10le"}.get(
             codec, "yuv420p"
         )
         if times is not None:
-            stream.codec_context.time_base = Fraction(1, 3000)
+            context.time_base = Fraction(1, 3000)
         if prepare:
             prepare(stream)
         for i, picture in enumerate(pictures):

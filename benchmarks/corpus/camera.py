@@ -82,7 +82,7 @@ def record(rng: Generator, frames: Iterable[np.ndarray], fps: int, file: Path) -
     with av.open(str(file), "w", format="mp4") as container:
         codec, options = _codec(rng)
         stream = container.add_stream(codec, fps, options | {"threads": "1"})
-        stream.width, stream.height = _FILM
+        stream.codec_context.width, stream.codec_context.height = _FILM
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame)))
         container.mux(stream.encode())

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import av
 from av.container import InputContainer
@@ -16,7 +17,15 @@ DEMUXERS = (
     "apng,asf,av1,avi,dhav,dv,flv,gif,h264,hevc,ivf,jpeg_pipe,m4v,matroska,mjpeg,mov,mpeg,mpegts,"
     "mpegvideo,mxf,nut,obu,ogg,rm,wtv,yuv4mpegpipe"
 )
-PICTURE_LIMIT = {"max_pixels": str(limits.PICTURE_PIXELS)}
+_PICTURE_LIMIT = {"max_pixels": str(limits.PICTURE_PIXELS)}
+# PyAV 18 fails on metadata that is not UTF-8 unless it has this argument. PyAV 19 removed it.
+_ANY_METADATA = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
+
+
+def open_input(file: Any, options: dict[str, str], **arguments: Any) -> InputContainer:
+    """Open a path, an address, a device or a file object with the demuxer's `options`."""
+    arguments |= _ANY_METADATA
+    return av.open(file, "r", container_options=options, options=_PICTURE_LIMIT, **arguments)
 
 
 @contextmanager
@@ -24,11 +33,8 @@ def open_video(path: Path, threads: int = 1) -> Iterator[tuple[InputContainer, a
     if not path.stat().st_size:
         raise VideoError("the file is empty; copy or download it again")
     try:
-        container = av.open(
-            str(path.absolute()),
-            container_options={"format_whitelist": DEMUXERS, "protocol_whitelist": "file"},
-            options=PICTURE_LIMIT,
-            metadata_errors="ignore",
+        container = open_input(
+            str(path.absolute()), {"format_whitelist": DEMUXERS, "protocol_whitelist": "file"}
         )
     except av.FFmpegError as error:
         raise VideoError(
@@ -50,11 +56,11 @@ def video_stream(container: InputContainer, threads: int = 1) -> av.VideoStream:
         raise VideoError("it has no video stream")
     best = container.streams.best("video")
     stream = next((s for s in streams if best and s.index == best.index), streams[0])
-    if stream.codec_context is None:
+    if (codec := stream.codec_context) is None:
         raise VideoError("no decoder knows its codec; convert it to H.264")
-    check_picture(stream.width, stream.height)
-    stream.codec_context.options = dict(PICTURE_LIMIT)
-    stream.thread_type, stream.thread_count = "AUTO", threads
+    check_picture(codec.width, codec.height)
+    codec.options = dict(_PICTURE_LIMIT)
+    codec.thread_type, codec.thread_count = "AUTO", threads
     return stream
 
 

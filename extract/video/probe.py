@@ -111,7 +111,13 @@ def _read_index(path: Path, _: Stamp) -> Index | None:
         )
         if not len(shown) or jumps or (steps <= 0).any() or stamps[shown[0]] < stamps[0]:
             return None
-        return Index(stamps, keys, shown, durations[shown[-1]] or 0, stream.width * stream.height)
+        return Index(
+            stamps,
+            keys,
+            shown,
+            durations[shown[-1]] or 0,
+            stream.codec_context.width * stream.codec_context.height,
+        )
 
 
 def every_frame(

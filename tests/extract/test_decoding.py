@@ -182,6 +182,13 @@ def test_recordings_that_start_anywhere_or_were_piped_are_whole(tmp_path):
     assert probe(joined_late).n_frames == len(in_full(joined_late)) >= 36
 
 
+def test_metadata_that_is_not_utf_8_is_no_obstacle(tmp_path):
+    path = write_video(tmp_path / "a.avi", 5, prepare=lambda s: s.metadata.update(title="cafXX"))
+    assert b"cafXX" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"cafXX", b"caf\xe9!"))
+    assert probe(path).n_frames == 5
+
+
 def test_a_wrong_number_of_frames_is_noticed(tmp_path):
     with pytest.raises(MiscountError):
         pictures(write_video(tmp_path / "a.mp4", 9), 10, [0])
@@ -245,7 +252,8 @@ def stripes(path, matrix, curve, range_, colours):
         rows[:, : plane.width] = values[::step, ::step]
     with av.open(str(path), "w") as output:
         stream = output.add_stream("libx264", 30, {"qp": "0"})
-        stream.width, stream.height, stream.pix_fmt = 96, 32, "yuv420p10le"
+        codec = stream.codec_context
+        codec.width, codec.height, codec.pix_fmt = 96, 32, "yuv420p10le"
         for tagged in (frame, stream.codec_context):
             tagged.colorspace, tagged.color_trc, tagged.color_range = matrix, curve, range_
         output.mux([*stream.encode(frame), *stream.encode()])

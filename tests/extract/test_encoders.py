@@ -166,7 +166,7 @@ def test_a_crop_is_that_region_of_the_upright_picture(turns, mirrored, tmp_path)
     stored = np.rot90(upright[:, ::-1] if mirrored else upright, -turns)
 
     def lossless_and_turned(stream):
-        stream.pix_fmt = "rgb24"
+        stream.codec_context.pix_fmt = "rgb24"
         stream.set_display_rotation(90 * turns, hflip=mirrored)
 
     path = write_video(

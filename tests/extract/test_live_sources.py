@@ -2,7 +2,9 @@
 
 import base64
 import os
+import shutil
 import socket
+import ssl
 import subprocess
 import sys
 import threading
@@ -26,6 +28,9 @@ from extract.video.streams.backlog import Backlog
 from extract.video.streams.clock import Clock
 from extract.video.streams.frames import Frames
 from extract.video.streams.sources import source_named
+
+# PyAV 19 warns of options that were not used, and a user would see that.
+pytestmark = pytest.mark.filterwarnings("error:The demuxer did not use")
 
 LOGIN = base64.b64encode(b"me:s3cret").decode()
 RTMP_SERVER = """
@@ -133,6 +138,35 @@ def test_tcp_http_and_rtsp_with_a_password(monkeypatch):
             assert (seen.numbers, seen.ending) == (list(range(60)), "ended")
             assert seen.times[-1] == pytest.approx(59 / FPS, abs=0.04)
     assert not visits_to_proxy
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is absent")
+@pytest.mark.parametrize(
+    ("name", "is_trusted", "connects"),
+    [("localhost", True, True), ("localhost", False, False), ("other.invalid", True, False)],
+)
+def test_https_needs_a_trusted_certificate_for_the_host(
+    name, is_trusted, connects, here, monkeypatch
+):
+    command = "openssl req -x509 -nodes -days 2 -newkey rsa:2048 -keyout key.pem -out cert.pem"
+    subject = ["-subj", f"/CN={name}", "-addext", f"subjectAltName=DNS:{name}"]
+    subprocess.run([*command.split(), *subject], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain("cert.pem", "key.pem")
+    whole = b"".join(encoded(30))
+
+    def answer(connection):
+        with context.wrap_socket(connection, server_side=True) as secure:
+            http(whole, f"200 OK\r\nContent-Length: {len(whole)}")(secure)
+
+    if is_trusted:
+        monkeypatch.setenv("SSL_CERT_FILE", str(here / "cert.pem"))
+    with serving(answer) as (host, _):
+        address = f"https://{host.replace('127.0.0.1', 'localhost')}/a.ts"
+        if connects:
+            assert watch(address).numbers == list(range(30))
+        else:
+            assert "trusted" in refusal(address)
 
 
 def test_a_download_that_breaks_off_says_so():

@@ -77,7 +77,7 @@ def _pose(action: str, effort: float) -> tuple[float, list[list[tuple[float, flo
 def _write(path: Path, images: Iterable[Image.Image]) -> None:
     with files.replacing(path) as temporary, av.open(str(temporary), "w") as container:
         stream = container.add_stream("libx264", FPS, {"preset": "veryfast", "threads": "1"})
-        stream.width, stream.height = _WIDTH, _HEIGHT
+        stream.codec_context.width, stream.codec_context.height = _WIDTH, _HEIGHT
         for image in images:
             container.mux(stream.encode(av.VideoFrame.from_image(image)))
         container.mux(stream.encode())

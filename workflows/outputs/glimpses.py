@@ -52,9 +52,9 @@ def glimpses(
                 area = video.crop or (0, 0, *convert.size(frame, 1))
                 stretch = np.divide(convert.size(frame, pixel_aspect(path)), convert.size(frame, 1))
                 shape = stretch * area[2:]
-                stream.width, stream.height = size = _fitted(shape, _CLIP_SIDE)
-                stream.codec_context.time_base = _TICK
-                stream.codec_context.gop_size = _FRAMES_BETWEEN_KEYS
+                codec = stream.codec_context
+                codec.width, codec.height = size = _fitted(shape, _CLIP_SIDE)
+                codec.time_base, codec.gop_size = _TICK, _FRAMES_BETWEEN_KEYS
             picture = Image.fromarray(convert(frame, *size))
             if number in stills:
                 stills[number] = as_jpeg(

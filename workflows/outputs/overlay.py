@@ -75,18 +75,18 @@ def write_overlay(target: Path, path: Path, video: Video, subjects: Sequence[Sub
         output.metadata["comment"] = _SIGNATURE
         rate = Fraction(video.fps or 1).limit_denominator(1001)
         stream = output.add_stream("libx264", rate, {"preset": "veryfast", "crf": "21"})
-        stream.codec_context.time_base = _TICK
-        stream.thread_type = "AUTO"
+        codec = stream.codec_context
+        codec.time_base, codec.thread_type = _TICK, "AUTO"
         # Converting from RGB uses this matrix, and players guess another for HD unless told.
-        stream.codec_context.colorspace = av.video.reformatter.Colorspace.ITU601.value
+        codec.colorspace = av.video.reformatter.Colorspace.ITU601.value
         for i, frame in enumerate(decode(path, video.timeline.n_frames, numbers, cores())):
             if not i:
-                stream.width, stream.height = (
+                codec.width, codec.height = (
                     side + side % 2 for side in convert.size(frame, pixel_aspect(path))
                 )
-                captions = Captions(subjects, convert.size(frame, 1), (stream.width, stream.height))
+                captions = Captions(subjects, convert.size(frame, 1), (codec.width, codec.height))
                 _copy_sound(path, output, times[0], times[-1])
-            picture = Image.fromarray(convert(frame, stream.width, stream.height))
+            picture = Image.fromarray(convert(frame, codec.width, codec.height))
             captions.draw(picture, times[i + 1])
             drawn = av.VideoFrame.from_ndarray(np.asarray(picture), format="rgb24")
             drawn.pts, drawn.time_base = round((times[i] - times[0]) / _TICK), _TICK

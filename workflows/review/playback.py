@@ -133,7 +133,9 @@ def _is_true(index: Index, path: Path) -> bool:
     """Whether packets are frames: all of them in a small file, and the first in a large one."""
     stamps = index.stamps[index.shown].tolist()
     with open_video(path, cores()) as (container, stream):
-        is_large = stream.width * stream.height * len(stamps) > WORTH_SKIPPING
+        is_large = (
+            stream.codec_context.width * stream.codec_context.height * len(stamps) > WORTH_SKIPPING
+        )
         most = _NEAR if is_large else None
         frames = itertools.islice(every_frame(container, stream), most)
         return [frame.pts for frame in frames] == stamps[:most]

@@ -3,6 +3,7 @@
 import errno
 import platform
 import re
+import ssl
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
@@ -11,31 +12,32 @@ from typing import Any, NamedTuple
 from urllib.parse import SplitResult, urlsplit
 
 import av
+import certifi
 from av.container import InputContainer
 
 from data.errors import UsageError, VideoError
-from extract.video.container import DEMUXERS, PICTURE_LIMIT, open_video, video_stream
+from extract.video.container import DEMUXERS, open_input, open_video, video_stream
 from extract.video.probe import read_index
 from extract.video.streams.pipes import piped
 from extract.video.streams.rtsp import relayed
 
 Opened = tuple[InputContainer, av.VideoStream]
 
-# Each scheme, with the protocols that it runs on.
-_PROTOCOLS = {
-    "http": "http,tcp",
-    "https": "https,tls,tcp",
-    "rtmp": "rtmp,tcp",
-    "rtsp": "tcp",
-    "tcp": "tcp",
-    "udp": "udp",
+_NO_OTHER_HOST = {"max_redirects": "0", "http_proxy": ""}
+# Each scheme has only the options that it uses, because PyAV 19 warns of any other.
+_SCHEMES = {
+    "http": {"protocol_whitelist": "http,tcp", **_NO_OTHER_HOST},
+    "https": {"protocol_whitelist": "https,tls,tcp", "tls_verify": "1", **_NO_OTHER_HOST},
+    "rtmp": {"protocol_whitelist": "rtmp,tcp"},
+    "rtsp": {"protocol_whitelist": "tcp", "format_whitelist": "rtsp", "rtsp_transport": "tcp"},
+    "tcp": {"protocol_whitelist": "tcp"},
+    "udp": {"protocol_whitelist": "udp"},
 }
 _OPTIONS = {
     "format_whitelist": f"{DEMUXERS},mpjpeg",
     "protocol_whitelist": "none",
     "analyzeduration": "500000",  # microseconds. FFmpeg's own five seconds would delay the start.
 }
-_ONLY_THIS_HOST = {"max_redirects": "0", "http_proxy": "", "tls_verify": "1"}
 _CAMERA_FORMATS = {"Linux": "v4l2", "Darwin": "avfoundation", "Windows": "dshow"}
 _THREADS = 2  # Each more holds back one more frame.
 
@@ -80,8 +82,8 @@ def _read_address(typed: str) -> SplitResult:
         is_clear = address.port != 0 and "@" not in "".join(address[2:])
     except ValueError:
         is_clear = False
-    if is_clear and address.scheme not in _PROTOCOLS:
-        schemes = ", ".join(f"{scheme}://" for scheme in _PROTOCOLS)
+    if is_clear and address.scheme not in _SCHEMES:
+        schemes = ", ".join(f"{scheme}://" for scheme in _SCHEMES)
         raise UsageError(f"An address must start with one of {schemes}.")
     if not (is_clear and (address.hostname or address.scheme == "udp")):
         raise UsageError(
@@ -106,11 +108,12 @@ def _open_pipe(pipe: Path | int, _: float, alive: Callable[[], None]) -> Iterato
 
 @contextmanager
 def _open_address(address: SplitResult, timeout: float, _: object) -> Iterator[Opened]:
-    options = _ONLY_THIS_HOST | {"protocol_whitelist": _PROTOCOLS[address.scheme]}
+    options = _SCHEMES[address.scheme]
+    if address.scheme == "https":  # The GnuTLS in PyAV's wheel finds no certificates on Debian.
+        options = options | {"ca_file": ssl.get_default_verify_paths().cafile or certifi.where()}
     with ExitStack() as stack:
         if address.scheme == "rtsp":
             address = stack.enter_context(relayed(address, timeout))
-            options |= {"format_whitelist": "rtsp", "rtsp_transport": "tcp"}
         container = None
         try:
             container, stream = stack.enter_context(
@@ -144,12 +147,5 @@ def _open_camera(number: int, *_: object) -> AbstractContextManager[Opened]:
 
 @contextmanager
 def _open(file: Any, options: dict[str, str], **more: Any) -> Iterator[Opened]:
-    with av.open(
-        file,
-        "r",
-        container_options=_OPTIONS | options,
-        options=PICTURE_LIMIT,
-        metadata_errors="ignore",
-        **more,
-    ) as container:
+    with open_input(file, _OPTIONS | options, **more) as container:
         yield container, video_stream(container, _THREADS)
