@@ -9,9 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from data.errors import PipelineError, UsageError
+from data.support.extras import import_extra
 from extract.encoders.checkpoints import HUB_WEIGHTS, fingerprint, hub_file, read_tensors
 from extract.encoders.choice import Choice
-from extract.encoders.modules import ModuleEncoder, as_map, import_extra
+from extract.encoders.modules import ModuleEncoder, as_map
 
 T = TypeVar("T")
 

@@ -11,9 +11,10 @@ from mmengine import Config, MMLogger
 from torch import Tensor, nn
 
 from data.errors import PipelineError, UsageError, nearest_hint
+from data.support.extras import import_extra
 from extract.encoders.checkpoints import fingerprint, read_tensors
 from extract.encoders.choice import Choice
-from extract.encoders.modules import ModuleEncoder, import_extra, in_time
+from extract.encoders.modules import ModuleEncoder, in_time
 
 # These 2D backbones shift or mix features between the frames of a clip.
 _ACROSS_FRAMES = ("TSM", "TIN", "TANet")

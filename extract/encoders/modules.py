@@ -1,10 +1,8 @@
 """Encoders that wrap another library's `nn.Module`."""
 
-import importlib
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from types import ModuleType
 
 import torch
 import torch.nn.functional as F
@@ -116,12 +114,3 @@ def as_map(tokens: Tensor) -> Tensor:
     """Lay [N, tokens, C] out as [N, C, side, side], without a class token or two in front."""
     side = math.isqrt(tokens.shape[1])
     return tokens[:, -side * side :].mT.unflatten(2, (side, side))
-
-
-def import_extra(module: str, extra: str) -> ModuleType:
-    try:
-        return importlib.import_module(module)
-    except (ImportError, RuntimeError) as error:  # The second from a torchvision that misfits.
-        raise PipelineError(
-            f"{module} cannot be imported ({error}). Install the '{extra}' extra."
-        ) from error

@@ -3,9 +3,10 @@
 from torch import Tensor, nn
 
 from data.errors import UsageError, nearest_hint
+from data.support.extras import import_extra
 from extract.encoders.checkpoints import fingerprint, hub_file, read_tensors
 from extract.encoders.choice import Choice
-from extract.encoders.modules import ModuleEncoder, as_map, import_extra
+from extract.encoders.modules import ModuleEncoder, as_map
 
 
 class TimmModel(ModuleEncoder):

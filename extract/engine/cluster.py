@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from data.errors import PipelineError, VideoError
 from data.support.console import log
+from data.support.extras import import_extra
 from data.sync.jobs import Job, JobResult
 from extract.encoders.base import Encoder
 from extract.engine.batching import encode
@@ -39,10 +40,7 @@ class Worker:
 def connected(address: str) -> Iterator[Any]:
     """Yield the module `ray`, connected. A notebook's own connection is used and left open."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    try:
-        import ray
-    except ImportError as error:
-        raise PipelineError("--ray needs Ray. Install the 'ray' extra.") from error
+    ray = import_extra("ray", "ray")
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(sys.stderr))  # Ray prints its notices.
         if not ray.is_initialized():

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from data.errors import PipelineError
 from data.store.formats.base import Format
+from data.support.extras import import_extra
 
 
 def open_format(location: str) -> Format:
@@ -31,6 +32,8 @@ def _open_remote(url: str) -> Format:
             "Download a .h5 or .zip file first."
         )
     if scheme == "s3":
+        for module in ("obstore", "boto3"):
+            import_extra(module, "s3")
         from data.store.formats.s3 import S3Zarr
 
         return S3Zarr(url)
