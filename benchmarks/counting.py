@@ -14,16 +14,24 @@ from typing import NamedTuple
 
 import click
 import numpy as np
-from corpus.clips import FITNESS_POSES, FOLDS, NOTHING, REPCOUNT_POSES, ROPE, SEALED_FOLD, VIDEOS
-from corpus.features import ENCODINGS, LIGHT, POSES, Real, made_features, real_features
-from corpus.models import UPDATES, calibration_from, read, trained_networks
 
 from data.support.console import show_notices, table
 from heads.base import Count
-from heads.dense.counting import count_of, count_repetitions
+from heads.dense.head import count_of, count_repetitions
 from heads.dense.network import PeriodNetwork
 from heads.metrics import best_constant, intervals, score
 from heads.summaries import interval, pair
+from recipes.datasets import (
+    FITNESS_POSES,
+    FOLDS,
+    NOTHING,
+    REPCOUNT_POSES,
+    ROPE,
+    SEALED_FOLD,
+    VIDEOS,
+)
+from recipes.features import ENCODINGS, LIGHT, POSES, Real, made_features, real_features
+from recipes.networks import UPDATES, calibration_from, read, trained_networks
 
 BANDS = 0, 0.5, 0.7, 0.8, 0.9, 1.001  # of confidence
 CONFIDENT = 0.8
@@ -47,18 +55,18 @@ class Result(NamedTuple):
 
 
 def cross_validated(networks: Networks, items: Sequence[Real]) -> list[Result]:
-    readings = [read(networks[item.clip.fold], item) for item in items]
+    hypotheses = [read(networks[item.clip.fold], item) for item in items]
     calibrations = []
     for fold in range(FOLDS):
         others = [
-            (item, reading)
-            for item, reading in zip(items, readings, strict=True)
+            (item, hypothesis)
+            for item, hypothesis in zip(items, hypotheses, strict=True)
             if item.clip.fold != fold and item.encoding in (LIGHT, POSES)
         ]
         calibrations.append(calibration_from(*zip(*others, strict=True)))
     return [
-        Result(item, count_of(reading, item.sample.edges, calibrations[item.clip.fold]))
-        for item, reading in zip(items, readings, strict=True)
+        Result(item, count_of(hypothesis, item.sample.edges, calibrations[item.clip.fold]))
+        for item, hypothesis in zip(items, hypotheses, strict=True)
     ]
 
 

@@ -21,11 +21,11 @@ import av
 import msgspec
 import numpy as np
 import psutil
-from corpus.clips import NOTHING, VIDEOS, Clip, real_clips
 
 import pipeline
 from data.support.console import table
 from extract.video.pictures import Converter
+from recipes.datasets import NOTHING, VIDEOS, Clip, real_clips
 
 WIDTH, HEIGHT, FPS = 1280, 720, 30
 EXERCISES = 2  # in a workout, each after a rest

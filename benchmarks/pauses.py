@@ -12,7 +12,6 @@ from pathlib import Path
 
 import click
 import numpy as np
-from corpus.clips import REPCOUNT_POSES, real_clips
 
 from data.importing import import_features
 from data.records import Video
@@ -23,6 +22,7 @@ from heads import metrics
 from heads.evaluation import evaluate
 from heads.request import TrainRequest
 from heads.training import train
+from recipes.datasets import REPCOUNT_POSES, real_clips
 
 RULE = "Length ÷ first cycle's length"
 HEADS = {

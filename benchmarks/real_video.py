@@ -16,7 +16,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import click
-from corpus.clips import FOLDS, Clip, group_of, real_clips
 from safetensors.torch import load_file, save
 
 from data.sources.content import content_hash
@@ -25,6 +24,7 @@ from data.support.console import show_notices
 from data.support.outputs import as_csv
 from heads.dense.network import SHIPPED_WEIGHTS
 from heads.evaluation.builtin import BUILTIN_VIDEOS, list_videos
+from recipes.datasets import FOLDS, Clip, group_of, real_clips
 
 ROOT = Path(__file__).resolve().parents[1]
 CONFIG = ROOT / "configs/results/real-video.yaml"

@@ -38,7 +38,7 @@ HEADS = {
     "dense": HeadSpec(
         "dense",
         "heads.dense.head:DenseHead",
-        "heads.dense.settings:DenseSettings",
+        "heads.recipes:DenseSettings",
         any_features=True,
         pretrained=True,
     ),

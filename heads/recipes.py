@@ -1,11 +1,11 @@
-"""The settings, defaults and presets of the papers' heads. docs/methods.md explains each."""
+"""The settings, defaults and presets of our own heads. docs/methods.md explains each."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta
 
-from data.views import UNIFORM, View
+from data.views import DENSE_GRID, UNIFORM, View
 from heads.models.settings import Grid, Length, Section, Settings, Share, Weight
 
 Rate = Annotated[float, Meta(gt=0, le=1)]
@@ -170,3 +170,12 @@ class Adapt(Section, frozen=True):
 
 class BaselineSettings(CycleSettings, frozen=True, kw_only=True):
     adapt: Adapt = Adapt()
+
+
+class DenseSettings(Settings, frozen=True, kw_only=True):
+    """Short by default: training starts from weights that already count."""
+
+    epochs: Length = 5
+    steps: Length = 100
+    batch_size: Annotated[int, Meta(ge=1, le=4096)] = 4
+    grid: Grid = DENSE_GRID

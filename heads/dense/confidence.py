@@ -1,38 +1,70 @@
-"""The probability that a count is within one: a logistic regression on a few signs."""
+"""How far a count can be trusted: its confidence, its alternatives and the reason for doubt."""
 
 import numpy as np
-from scipy.special import expit, log_expit
+from scipy.special import expit
 
+from heads.base import Alternative
+from heads.dense.hypotheses import Hypothesis, hypothesis_along, hypothesis_without_pauses
 from heads.inputs.targets import Floats
 
-SIGN_SIZE = 6
-
-_LEAST = 0.02  # is added before a logarithm is taken
-_RIDGE = 0.3  # keeps the weights modest, since misses are few
-
-
-def signs_of_count(count: int, support: float, share_seen: float) -> Floats:
-    """`support` is the mean probability of the periods that were counted."""
-    odds = (support + _LEAST) / (1 - support + _LEAST)
-    return np.array([1, np.log(odds), np.log(count), 0, 0, np.log(share_seen + _LEAST)])
-
-
-def signs_of_zero(rhythmic: float, share_seen: float) -> Floats:
-    """`rhythmic` is the share of the video in which the network expects repetitions."""
-    return np.array([0, 0, 0, 1, np.log(rhythmic + _LEAST), np.log(share_seen + _LEAST)])
+_EPSILON = 0.02  # is added before a logarithm is taken
+_SURE = 0.7  # the confidence below which a count is doubtful
+_SOUND = 0.06  # the support that an alternative needs
+_FAVOUR = 3.0  # the odds by which its periods are then favoured, to count it
+_DIFFERS = 0.2  # An alternative must differ from the count by this share.
+_FAINT = 0.1  # the support at which an uncounted rhythm is offered as an alternative
+_STEADY = 0.8  # the support below which a rhythm is called faint or uneven
+_MOSTLY_SEEN = 0.7  # the share of the tokens in which somebody must be detected
+_REASONS = {-1: "if each stroke counts by itself", 1: "if two strokes make one repetition"}
 
 
-def confidence_of(signs: Floats, calibration: Floats) -> Floats:
-    return expit(signs @ calibration)
+def predictors_of(hypothesis: Hypothesis) -> Floats:
+    """The inputs of the logistic regression that gives the confidence.
+
+    A count above zero uses the first three, and a count of zero the next two.
+    """
+    log_seen = np.log(hypothesis.scores.features.share_seen + _EPSILON)
+    if hypothesis.count:
+        support = hypothesis.support()
+        odds = (support + _EPSILON) / (1 - support + _EPSILON)
+        return np.array([1, np.log(odds), np.log(hypothesis.count), 0, 0, log_seen])
+    repeating = 1 - hypothesis.scores.probabilities[:, -1].mean()
+    return np.array([0, 0, 0, 1, np.log(repeating + _EPSILON), log_seen])
 
 
-def fit_calibration(signs: Floats, within_one: Floats) -> Floats:
-    """From counts [n, SIGN_SIZE] that were made by networks that had not seen their videos."""
-    from scipy.optimize import minimize
+def confidence_of(predictors: Floats, calibration: Floats) -> Floats:
+    """The probability that the count is within one."""
+    return expit(predictors @ calibration)
 
-    outcomes = np.where(within_one, 1, -1)
 
-    def cost(weights: Floats) -> float:
-        return float(_RIDGE * weights @ weights / 2 - log_expit(outcomes * (signs @ weights)).sum())
+def alternatives_to(hypothesis: Hypothesis) -> tuple[Alternative, ...]:
+    if not hypothesis.count:
+        faint = hypothesis_without_pauses(hypothesis.scores)
+        if faint.count < 2 or faint.support() < _FAINT:
+            return ()
+        return (Alternative(faint.count, "if a faint rhythm is the action"),)
+    found = []
+    for octaves in sorted(_REASONS, key=hypothesis.support, reverse=True):
+        if hypothesis.support(octaves) >= _SOUND:
+            odds = _FAVOUR * hypothesis.support() / hypothesis.support(octaves)
+            count = hypothesis_along(
+                hypothesis.path.favouring(octaves, odds), hypothesis.scores
+            ).count
+            change = (count - hypothesis.count) * -octaves
+            if count >= 2 and change > max(1, _DIFFERS * hypothesis.count):
+                found.append(Alternative(count, _REASONS[octaves]))
+    return tuple(found)
 
-    return minimize(cost, np.zeros(SIGN_SIZE)).x
+
+def doubt_about(hypothesis: Hypothesis, confidence: float, has_alternatives: bool) -> str | None:
+    if confidence >= _SURE:
+        return None
+    if hypothesis.scores.features.share_seen < _MOSTLY_SEEN:
+        return "nobody was detected in many frames"
+    if not hypothesis.count:
+        return "something may repeat, too faintly to be counted"
+    if has_alternatives:
+        return "the strokes can be counted singly or in pairs"
+    if hypothesis.support() < _STEADY:
+        return "the rhythm is faint or uneven"
+    return "over so many repetitions, a few may be missed or added"

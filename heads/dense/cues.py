@@ -1,6 +1,7 @@
-"""What the profiles cannot show: the tempo, echoes from afar, and what each region does.
+"""The network's inputs beside the profiles: the tempo, echoes, and the movement of each region.
 
-All are [periods, steps, size] for one clip, and the same whichever way it is played.
+An echo is the same movement at another time. All cues are [periods, steps, size] for one clip,
+and do not depend on the direction in which it is played.
 """
 
 import numpy as np
@@ -20,19 +21,19 @@ _TEMPO_SIZE, _ECHO_SIZE, _REGION_SIZE = 1, 5, 21
 CUE_SIZE = _TEMPO_SIZE + _ECHO_SIZE + _REGION_SIZE
 
 _TEMPO_RANGE = 1 / 8, 2.0  # seconds: beyond these, people count all periods alike
-_ECHO_LENGTHS = 2 ** np.arange(2, 9)  # ticks
+_ECHO_LENGTHS = 2 ** np.arange(2, 9)  # samples
 _ECHO_POINTS = np.linspace(-0.5, 0.5, 5)  # where a stretch is compared, in its own length
 _ECHO_PLACES = 12  # that are tried in each length of the clip
 _ECHO_APART = 0.75  # lengths: a nearer stretch is the same one
-_LOUD = 0.9  # the quantile of movement that stands for the clip's main action
+_LOUD = 0.9  # the quantile of movement that is taken as the size of the clip's main action
 _FAINTEST = 1e-3  # of the main action's movement, below which all is equally still
 _STILLEST = 1e-4  # the same for a region, in the units of `regional_distances`
 
 
-def all_cues(distances: Tensor, regions: Tensor | None, tick: float, steps: int) -> Tensor:
-    """From distances [ticks, ticks], each region's if there are several, and a tick's seconds."""
+def all_cues(distances: Tensor, regions: Tensor | None, interval: float, steps: int) -> Tensor:
+    """From distances [samples, samples], each region's if there are several, and the interval."""
     periods = periods_within(len(distances))
-    seconds = torch.from_numpy((periods * tick).clip(*_TEMPO_RANGE)).float()
+    seconds = torch.from_numpy((periods * interval).clip(*_TEMPO_RANGE)).float()
     tempo = (seconds.log2() + 1)[:, None, None].expand(-1, steps, _TEMPO_SIZE)
     regional = torch.zeros(len(periods), steps, _REGION_SIZE)
     if regions is not None:
@@ -61,14 +62,14 @@ def _echo_cues(distances: Tensor, periods: np.ndarray, steps: int) -> Tensor:
 
 def _echoes(distances: Tensor, length: int, steps: int) -> Tensor:
     """[2, steps]: the best likeness of a stretch to any other, and the energy of its movement."""
-    ticks = len(distances)
-    here = (np.arange(steps) + 0.5) * ticks / steps
-    there = np.linspace(0, ticks, min(ticks, _ECHO_PLACES * ticks // length) + 1)
+    samples = len(distances)
+    here = (np.arange(steps) + 0.5) * samples / steps
+    there = np.linspace(0, samples, min(samples, _ECHO_PLACES * samples // length) + 1)
     ours, theirs = (
-        torch.from_numpy((centres + length * _ECHO_POINTS[:, None]).clip(0, ticks - 1)).long()
+        torch.from_numpy((centres + length * _ECHO_POINTS[:, None]).clip(0, samples - 1)).long()
         for centres in (here, there)
     )
-    moved = distances[ours].diff(dim=0)  # [legs, steps, ticks]
+    moved = distances[ours].diff(dim=0)  # [legs, steps, samples]
     starts, ends = (
         moved.gather(2, points[:, None].expand(-1, steps, -1))
         for points in (theirs[:-1], theirs[1:])

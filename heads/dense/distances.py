@@ -1,26 +1,41 @@
 """From features to the distances between tokens, which are all that the network sees."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-_SHARED = 0.5  # of what all regions have in common is taken away
-_UNREST_LAGS = (1, 4)  # in ticks
-_FLOOR = 0.1  # of the mean channel's scale is added to each, so that a dead one stays quiet
+_SHARED = 0.5  # This share of the mean over regions is subtracted.
+_NOISE_LAGS = (1, 4)  # in samples
+_FLOOR = 0.1  # of the mean energy is added to each channel's, so that a dead one is not amplified
 _EDGE = 2 / 3  # the weight at the picture's edge: people put their subject in the middle
 _TINY = 1e-12
 
 
+class Window(NamedTuple):
+    """A stretch of a video, as squared distances between its samples."""
+
+    distances: Tensor  # [samples, samples]
+    regions: Tensor | None  # [regions, samples, samples], where the features have a grid
+    interval: float  # in seconds
+
+
+def window_of(features: Tensor, interval: float) -> Window:
+    """From features [samples, regions, channels]."""
+    regions = regional_distances(features) if features.shape[1] > 1 else None
+    return Window(squared_distances(balance(features)), regions, interval)
+
+
 def balance(features: Tensor) -> Tensor:
-    """[ticks, regions, channels] -> [ticks, regions * channels], with nuisances turned down.
+    """[samples, regions, channels] -> [samples, regions * channels], with less lighting and noise.
 
     What all regions share is mostly lighting, focus and flicker, and a channel that jumps from
-    tick to tick is mostly noise.
+    sample to sample is mostly noise.
     """
     if features.shape[1] > 1:
         features = features - _SHARED * features.mean(1, keepdim=True)
-    first, later = ((features[lag:] - features[:-lag]).square().sum(0) for lag in _UNREST_LAGS)
+    first, later = ((features[lag:] - features[:-lag]).square().sum(0) for lag in _NOISE_LAGS)
     scale = _inverse_scale(first + later) * _centre_weights(features.shape[1])
     return (features * scale).flatten(1)
 
@@ -34,7 +49,7 @@ def squared_distances(features: Tensor) -> Tensor:
 
 
 def regional_distances(features: Tensor) -> Tensor:
-    """[ticks, regions, channels] -> [regions, ticks, ticks], in units that suit any encoder.
+    """[samples, regions, channels] -> [regions, samples, samples], in units that suit any encoder.
 
     Each channel is measured against how much it varies over the whole picture and over time.
     """

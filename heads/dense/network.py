@@ -2,7 +2,7 @@
 
 import functools
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,12 +10,13 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from heads.dense.confidence import SIGN_SIZE
-from heads.dense.cues import CUE_SIZE
-from heads.dense.evidence import Evidence
-from heads.dense.profiles import BINS_PER_OCTAVE, PERIODS, PROFILE_SIZE, shifted
+from heads.dense.cues import CUE_SIZE, all_cues
+from heads.dense.distances import Window
+from heads.dense.profiles import BINS_PER_OCTAVE, PERIODS, PROFILE_SIZE, period_profiles, shifted
 
 SHIPPED_WEIGHTS = Path(__file__).with_name("builtin.safetensors")
+
+PREDICTORS = 6  # the number of predictors from which `confidence.py` computes a confidence
 
 _WIDTH = 64
 _MESSAGE = 16  # channels that a cell sends along each of its links
@@ -24,8 +25,22 @@ _TARGET_WIDTH = 0.6  # in bins of period
 _SINCE_VERSION_1 = "embed_cues.", "calibration"
 
 
+class NetworkInput(NamedTuple):
+    profiles: Tensor  # [periods, steps, clips, PROFILE_SIZE]
+    cues: Tensor  # [periods, steps, clips, CUE_SIZE]
+    samples: int
+
+
+def two_way_input(window: Window, steps: int) -> NetworkInput:
+    """The input for two clips: the window played forwards, and played backwards."""
+    distances = torch.stack([window.distances, window.distances.flip(0, 1)])
+    cues = all_cues(*window, steps)
+    mirrored = torch.stack([cues, cues.flip(1)], 2)
+    return NetworkInput(period_profiles(distances, steps), mirrored, distances.shape[1])
+
+
 class MixingBlock(nn.Module):
-    """Each (period, step) cell hears from other times, from near periods and from its harmonics.
+    """Each (period, step) cell is mixed with other steps, near periods and its harmonics.
 
     Cells are [periods, steps, clips, width].
     """
@@ -51,9 +66,9 @@ class MixingBlock(nn.Module):
 
 
 class PeriodNetwork(nn.Module):
-    """Evidence -> log-probabilities [clips, steps, periods + 1].
+    """NetworkInput -> log-probabilities [clips, steps, periods + 1].
 
-    The last state is "not repeating". `calibration` turns a count's signs into its confidence.
+    The last state is "not repeating". `calibration` turns a count's predictors into its confidence.
     """
 
     calibration: Tensor
@@ -67,13 +82,13 @@ class PeriodNetwork(nn.Module):
         self.blocks = nn.ModuleList(MixingBlock() for _ in range(4))
         self.norm = nn.LayerNorm(_WIDTH)
         self.score = nn.Linear(_WIDTH, 1)
-        self.register_buffer("calibration", torch.zeros(SIGN_SIZE))
+        self.register_buffer("calibration", torch.zeros(PREDICTORS))
         self.register_load_state_dict_pre_hook(_upgrade_version_1)
 
-    def forward(self, evidence: Evidence) -> Tensor:
+    def forward(self, inputs: NetworkInput) -> Tensor:
         device = self.score.weight.device
-        cells = self.embed(evidence.profiles.to(device)) + self.embed_cues(evidence.cues.to(device))
-        kernels = _time_kernels(len(cells), cells.shape[1], evidence.ticks).to(cells)
+        cells = self.embed(inputs.profiles.to(device)) + self.embed_cues(inputs.cues.to(device))
+        kernels = _time_kernels(len(cells), cells.shape[1], inputs.samples).to(cells)
         for block in self.blocks:
             cells = block(cells, kernels)
         # "Not repeating" is the fixed score, zero, that a period has to beat.
@@ -95,14 +110,14 @@ def _upgrade_version_1(
 
 
 def load_network(weights: Path = SHIPPED_WEIGHTS) -> PeriodNetwork:
-    """By default with the weights that `benchmarks/rebuild.py` made."""
+    """Load a network, by default with the weights that `recipes/` made."""
     network = PeriodNetwork()
     network.load_state_dict(load_file(weights))
     return network.eval()
 
 
 def period_loss(scores: Tensor, rates: np.ndarray) -> Tensor:
-    """Cross-entropy of one clip's scores against its repetitions per tick."""
+    """Cross-entropy of one clip's scores against its repetitions per sample."""
     rate = torch.from_numpy(rates).float()[..., None]
     octaves = (torch.from_numpy(PERIODS).float() * rate.clamp_min(1e-6)).log2()
     periods = (-0.5 * (octaves * BINS_PER_OCTAVE / _TARGET_WIDTH) ** 2).softmax(-1)
@@ -113,9 +128,9 @@ def period_loss(scores: Tensor, rates: np.ndarray) -> Tensor:
 
 
 @functools.lru_cache(maxsize=4)
-def _time_kernels(periods: int, steps: int, tokens: int) -> Tensor:
+def _time_kernels(periods: int, steps: int, samples: int) -> Tensor:
     """[3, periods, steps, steps]: averages over the cycle before, the one after, and several."""
-    stride = tokens / steps
+    stride = samples / steps
     period = torch.from_numpy(PERIODS[:periods]).float()[:, None, None]
     time = torch.arange(steps) * stride
     offset = time[None, :] - time[:, None]

@@ -1,6 +1,6 @@
-"""Lock a bout's phase to the features, as a phase vocoder does, so that errors do not add up.
+"""Lock a segment's phase to the features, as a phase vocoder does, so that errors do not add up.
 
-A phase is the number of cycles done at each tick edge, from the tick `first` on.
+A phase is the number of cycles done at each sample edge, from the sample `first` on.
 """
 
 import numpy as np
@@ -10,51 +10,53 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 from heads.dense.distances import balance
-from heads.dense.tokens import EvenTokens
+from heads.dense.resampling import ResampledFeatures
 from heads.inputs.targets import Floats
 
-# Frames are two reaches long and half a reach apart. Short ones follow uneven cycles; long ones
-# then shut out the harmonics that alias in a fast action.
+# An analysis frame is two reaches long, and frames are half a reach apart. Short frames follow
+# uneven cycles. Long frames then suppress the harmonics that alias in a fast action.
 _REACHES = (1, 1, 3)  # in cycles
 _LAGS = (2, 4)  # in frames
-_TICKS_AT_ONCE = 600
+_SAMPLES_AT_ONCE = 600
 _TEMPLATE_CYCLES = 12
-_TRUST = 0.02  # in the network's own rate, against a perfect match's one
+_TRUST = 0.02  # the weight of the network's own rate, where a perfect match weighs 1
 
 
-def lock_phase(tokens: EvenTokens, first: int, phase: Floats) -> Floats:
-    """Correct a phase that starts at zero, so that tokens a whole cycle apart are alike."""
-    harmonic = _clearest_harmonic(tokens, first, phase)
+def lock_phase(features: ResampledFeatures, first: int, phase: Floats) -> Floats:
+    """Correct a phase that starts at zero, so that samples a whole cycle apart are alike."""
+    harmonic = _clearest_harmonic(features, first, phase)
     phase = phase * harmonic
     for reach in _REACHES:
-        centres, matches = _matches(tokens, first, phase, reach)
+        centres, matches = _matches(features, first, phase, reach)
         if len(centres) > _LAGS[0]:
             phase = phase + np.interp(phase, centres, _corrections(matches))
             phase = np.maximum.accumulate(phase - phase[0])
     return phase / harmonic
 
 
-def turning_point(tokens: EvenTokens, first: int, phase: Floats, candidates: Floats) -> float:
+def turning_point(
+    features: ResampledFeatures, first: int, phase: Floats, candidates: Floats
+) -> float:
     """The candidate phase whose pose is farthest from the pose half a cycle later."""
     middles = _middles(_opening(phase))
     nearness = torch.from_numpy(8 * np.cos(2 * np.pi * (middles - candidates[:, None]))).float()
     contrast = nearness.softmax(1) - (-nearness).softmax(1)
-    reach = (contrast @ balance(tokens.window(first, first + len(middles)))).norm(dim=1)
+    reach = (contrast @ balance(features.window(first, first + len(middles)))).norm(dim=1)
     return float(candidates[int(reach.argmax())])
 
 
-def _clearest_harmonic(tokens: EvenTokens, first: int, phase: Floats) -> int:
-    """Two equal strokes that count as one repetition have nothing at its own frequency."""
+def _clearest_harmonic(features: ResampledFeatures, first: int, phase: Floats) -> int:
+    """Choose the harmonic to lock to: a cycle of two equal strokes has no fundamental."""
     fastest = np.clip(len(phase) / phase[-1] // 4, 1, 3)
     clarity = [
-        np.abs(_matches(tokens, first, _opening(phase) * harmonic, harmonic)[1]).sum()
+        np.abs(_matches(features, first, _opening(phase) * harmonic, harmonic)[1]).sum()
         for harmonic in range(1, int(fastest) + 1)
     ]
     return 1 if clarity[0] >= 0.6 * max(clarity) else 1 + int(np.argmax(clarity))
 
 
 def _matches(
-    tokens: EvenTokens, first: int, phase: Floats, reach: int
+    features: ResampledFeatures, first: int, phase: Floats, reach: int
 ) -> tuple[Floats, NDArray[np.complex128]]:
     """The frames' centres, and [frames, lags] of their complex correlations with later frames.
 
@@ -64,16 +66,16 @@ def _matches(
     centres = (phase[-1] + reach * (np.arange(frames) - (frames - 1) / 2)) / 2
     middles, speed = _middles(phase), np.diff(phase)
     matches = np.zeros((frames, len(_LAGS)), complex)
-    at_once = max(4, _TICKS_AT_ONCE * frames // len(phase))
+    at_once = max(4, _SAMPLES_AT_ONCE * frames // len(phase))
     for start in range(0, frames - _LAGS[0], at_once):
         part = centres[start : start + at_once + _LAGS[-1]]
         low, high = np.searchsorted(middles, [part[0] - reach, part[-1] + reach])
         offsets = ((middles[low:high] - part[:, None]) / reach).clip(-1, 1)
         window = np.cos(np.pi / 2 * offsets) ** 2 * speed[low:high] + 1e-12
         wave = np.exp(-2j * np.pi * middles[low:high])
-        wave = window * (wave - (window @ wave / window.sum(1))[:, None])  # blind to a constant
-        features = balance(tokens.window(first + low, first + high))
-        parts = torch.from_numpy(np.stack([wave.real, wave.imag])).float() @ features
+        wave = window * (wave - (window @ wave / window.sum(1))[:, None])  # removes the mean
+        balanced = balance(features.window(first + low, first + high))
+        parts = torch.from_numpy(np.stack([wave.real, wave.imag])).float() @ balanced
         spectra = torch.complex(*(parts / (parts.square().sum((0, 2)).sqrt()[:, None] + 1e-9)))
         for column, lag in enumerate(_LAGS):
             found = torch.linalg.vecdot(spectra[:-lag], spectra[lag:])[:at_once]

@@ -1,6 +1,6 @@
-"""What the network sees: how alike tokens are at fractions and multiples of each period.
+"""The network's main input: how alike samples are at fractions and multiples of each period.
 
-Lengths are in tokens. Periods and lags lie on logarithmic grids and every averaging window grows
+Lengths are in samples. Periods and lags lie on logarithmic grids and every averaging window grows
 with its lag, so a slow action and a fast one give the same picture, shifted along the periods.
 """
 
@@ -15,7 +15,7 @@ def period_grid(bins: int) -> np.ndarray:
     return 2.0 ** ((7 + np.arange(bins)) / BINS_PER_OCTAVE)
 
 
-PERIODS = period_grid(39)  # 2.2 to 181 tokens
+PERIODS = period_grid(39)  # 2.2 to 181 samples
 
 # The lags looked at for a period P, in twelfths of an octave: P/8, P/4, P/2 ... P ... 2P, 3P.
 _TAPS = np.array([-36, -24, -12, -7, -4, -2, -1, 0, 1, 2, 4, 7, 12, 19])
@@ -24,18 +24,18 @@ _WINDOWS = 4
 PROFILE_SIZE = _WINDOWS * (5 * len(_TAPS) + 2) + 2
 
 
-def periods_within(tokens: int) -> np.ndarray:
-    return PERIODS[: max(1, np.searchsorted(PERIODS, tokens))]
+def periods_within(samples: int) -> np.ndarray:
+    return PERIODS[: max(1, np.searchsorted(PERIODS, samples))]
 
 
 def period_profiles(distances: Tensor, steps: int) -> Tensor:
-    """Squared distances [clips, tokens, tokens] -> [periods, steps, clips, PROFILE_SIZE].
+    """Squared distances [clips, samples, samples] -> [periods, steps, clips, PROFILE_SIZE].
 
     The steps divide the clip evenly. Periods longer than the clip are left out.
     """
-    clips, tokens, _ = distances.shape
-    periods = periods_within(tokens)
-    lags = _LAGS[: max(1, np.searchsorted(_LAGS, tokens))]
+    clips, samples, _ = distances.shape
+    periods = periods_within(samples)
+    lags = _LAGS[: max(1, np.searchsorted(_LAGS, samples))]
     means = window_means(_pair_measures(distances, lags), lags, steps)
     taps = _tap_weights(periods, lags) @ means.flatten(1)
     taps = taps.view(len(periods), len(_TAPS), _WINDOWS, steps, -1, clips)
@@ -50,27 +50,27 @@ def period_profiles(distances: Tensor, steps: int) -> Tensor:
     parts = [contrast / spread, *cosines, 4 * retraced, seen - 0.5, level, spread.log() + 1]
     profile = torch.cat(parts, 1).flatten(1, 2)
 
-    # Only the shortest periods are special: their lags fall between tokens.
+    # Only the shortest periods are special: their lags fall between samples.
     shortness = torch.tensor(np.stack([4 / periods, (3 / periods) ** 3], 1), dtype=torch.float32)
     profile = torch.cat([profile, shortness[..., None, None].expand(-1, -1, steps, clips)], 1)
     return profile.permute(0, 2, 3, 1).contiguous()
 
 
 class Pairs:
-    """The pairs of tokens (t, t + lag) of some clips. Results are [lags, tokens, clips]."""
+    """The pairs of samples (t, t + lag) of some clips. Results are [lags, samples, clips]."""
 
     def __init__(self, distances: Tensor, lags: np.ndarray) -> None:
-        self._tokens, self._lags = distances.shape[1], lags[:, None]
+        self._samples, self._lags = distances.shape[1], lags[:, None]
         self._table = distances.flatten(1).T.contiguous()
-        self._first = np.arange(self._tokens)[None, :]
+        self._first = np.arange(self._samples)[None, :]
         self._second = self._first + self._lags
-        self.inside = torch.from_numpy(self._second < self._tokens).float()[..., None]
+        self.inside = torch.from_numpy(self._second < self._samples).float()[..., None]
 
     def distance(self) -> Tensor:
         return self._between(self._first, self._second)
 
     def movements(self, share: float) -> tuple[Tensor, Tensor]:
-        """The inner product of the movements around the two tokens, and that of their lengths.
+        """The inner product of the movements around the two samples, and that of their lengths.
 
         A movement lasts for a share of the lag.
         """
@@ -82,15 +82,15 @@ class Pairs:
         return product, (between(a, b) * between(c, d)).sqrt()
 
     def _between(self, a: np.ndarray, b: np.ndarray) -> Tensor:
-        index = a.clip(0, self._tokens - 1) * self._tokens + b.clip(0, self._tokens - 1)
+        index = a.clip(0, self._samples - 1) * self._samples + b.clip(0, self._samples - 1)
         return self._table.index_select(0, torch.from_numpy(index.ravel())).view(*index.shape, -1)
 
 
 def _pair_measures(distances: Tensor, lags: np.ndarray) -> Tensor:
-    """[lags, tokens, 5, clips] for the pair (t, t + lag); zeros where it leaves the clip.
+    """[lags, samples, 5, clips] for the pair (t, t + lag); zeros where it leaves the clip.
 
-    The measures are the log distance, the cosine between the movements around the two tokens
-    at two scales (blind to drift and to one token's own noise), how far one movement retraces
+    The measures are the log distance, the cosine between the movements around the two samples
+    at two scales (blind to drift and to one sample's own noise), how far one movement retraces
     the other, and a one.
     """
     pairs = Pairs(distances, lags)
@@ -107,13 +107,13 @@ def _pair_measures(distances: Tensor, lags: np.ndarray) -> Tensor:
 
 
 def shifted(cells: Tensor, bins: int) -> tuple[Tensor, Tensor]:
-    """For each period along the first axis, the cells so many bins shorter and longer."""
+    """For each period along the first axis, the cells that are `bins` shorter and longer."""
     padded = torch.nn.functional.pad(cells, (0, 0) * (cells.ndim - 1) + (bins, bins))
     return padded[: len(cells)], padded[2 * bins :]
 
 
 def stretched(cosine: Tensor) -> Tensor:
-    """Faint likenesses matter too. This is asinh, written out because torch's own is slow."""
+    """Magnify small cosines with asinh, which is written out because torch's own is slow."""
     scaled = 8 * cosine
     return (scaled + (scaled.square() + 1).sqrt()).log() / 1.5
 
@@ -123,16 +123,16 @@ def window_means(measures: Tensor, lags: np.ndarray, steps: int) -> Tensor:
 
     The windows hold the pairs that start at, end at, span and surround a step.
     """
-    tokens = measures.shape[1]
+    samples = measures.shape[1]
     lag = lags[:, None, None].astype(np.float64)
-    centre = (np.arange(steps) + 0.5) * tokens / steps - lag * np.array([[0], [1], [0.5], [0.5]])
+    centre = (np.arange(steps) + 0.5) * samples / steps - lag * np.array([[0], [1], [0.5], [0.5]])
     reach = lag * np.array([[0.15], [0.15], [0.5], [1.5]]) + np.array([[1], [1], [2], [6]])
     start, stop = np.round(centre - reach), np.round(centre + reach)
     running = torch.nn.functional.pad(measures.cumsum(1), (0, 0, 0, 0, 1, 0)).flatten(0, 1)
-    rows = np.arange(len(lags))[:, None, None] * (tokens + 1)
+    rows = np.arange(len(lags))[:, None, None] * (samples + 1)
 
     def total_before(position: np.ndarray) -> Tensor:
-        index = rows + position.clip(0, tokens).astype(np.int64)
+        index = rows + position.clip(0, samples).astype(np.int64)
         return running.index_select(0, torch.from_numpy(index.ravel()))
 
     sums = (total_before(stop) - total_before(start)).unflatten(0, start.shape)

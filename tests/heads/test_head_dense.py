@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import ask
 
-from heads.dense.counting import count_repetitions
+from heads.dense.head import count_repetitions
 from heads.dense.network import load_network
-from heads.dense.path import likeliest_path
+from heads.dense.period_path import likeliest_path
 
 FPS = 30
 NETWORK = load_network()
@@ -125,8 +125,8 @@ def test_a_marked_cycle_settles_whether_two_strokes_are_one_repetition():
 
 
 def test_the_other_reading_of_alternating_strokes_is_given_where_it_is_sound():
-    readings = [counted(alternating(difference)) for difference in np.linspace(0, 4, 17)]
-    offered = [{found.whole, *(other.count for other in found.alternatives)} for found in readings]
+    results = [counted(alternating(difference)) for difference in np.linspace(0, 4, 17)]
+    offered = [{found.whole, *(other.count for other in found.alternatives)} for found in results]
     assert offered[0] == {16} and {8, 16} in offered
     assert all(counts <= {8, 16} for counts in offered)
 
@@ -205,7 +205,7 @@ def test_fine_tuning_learns_that_two_strokes_are_one_repetition(here, with_cycle
 
 
 @pytest.mark.parametrize(("rival", "periods"), [(0.3, {12}), (0.15, {12, 18})])
-def test_a_bout_changes_octave_only_where_no_one_reading_fits_it_all(rival, periods):
+def test_a_segment_changes_octave_only_where_no_one_reading_fits_it_all(rival, periods):
     probabilities = np.full((100, 40), 1e-4)
     probabilities[:60, [12, 18]] = 0.9, 0.1 * rival
     probabilities[60:, [12, 18]] = rival, 1 - rival

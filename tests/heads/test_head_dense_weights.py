@@ -9,13 +9,14 @@ from safetensors.torch import load_file
 from scipy.special import expit
 from support import ROOT
 
-from heads.dense.confidence import SIGN_SIZE, confidence_of, fit_calibration
-from heads.dense.evidence import both_ways, evidence_of, window_of
-from heads.dense.examples import Recording, batches
-from heads.dense.network import SHIPPED_WEIGHTS, load_network
+from heads.dense.confidence import confidence_of
+from heads.dense.distances import window_of
+from heads.dense.network import PREDICTORS, SHIPPED_WEIGHTS, load_network, two_way_input
 from heads.inputs.samples import Sample
 from heads.runs.run import open_run
-from heads.training.builtin_weights import train_networks
+from recipes.networks import fit_calibration
+from recipes.training.examples import Recording, batches
+from recipes.training.loop import train_networks
 
 RELEASED_RUN = ROOT / "tests" / "fixtures" / "dense-run-v1"
 
@@ -35,7 +36,7 @@ def same(one, other):
 
 def test_the_shipped_weights_are_those_that_the_rebuild_recorded():
     record = json.loads(SHIPPED_WEIGHTS.with_suffix(".json").read_text())
-    start = ROOT / "benchmarks" / "corpus" / "start.safetensors"
+    start = ROOT / "recipes" / "start.safetensors"
     assert hashlib.sha256(SHIPPED_WEIGHTS.read_bytes()).hexdigest() == record["sha256"]
     assert hashlib.sha256(start.read_bytes()).hexdigest() == record["start_sha256"]
 
@@ -63,16 +64,18 @@ def test_an_example_s_label_is_the_period_that_its_distances_show():
 def test_the_cues_have_no_units():
     features = torch.from_numpy(recording(20, 0).features).float().flatten(1, 2)
     features += torch.randn(features.shape, generator=torch.Generator().manual_seed(0)) / 3
-    plain, scaled = (both_ways(window_of(x, 1 / 30), 20) for x in (features, 500 * features + 9))
+    plain, scaled = (
+        two_way_input(window_of(x, 1 / 30), 20) for x in (features, 500 * features + 9)
+    )
     torch.testing.assert_close(plain.cues, scaled.cues, atol=1e-2, rtol=0)
 
 
 def test_calibration_recovers_known_probabilities():
     rng = np.random.default_rng(0)
-    signs = rng.normal(size=(5000, SIGN_SIZE))
-    truth = expit(signs @ rng.normal(size=SIGN_SIZE))
-    fitted = fit_calibration(signs, rng.random(len(signs)) < truth)
-    assert np.abs(confidence_of(signs, fitted) - truth).mean() < 0.02
+    predictors = rng.normal(size=(5000, PREDICTORS))
+    truth = expit(predictors @ rng.normal(size=PREDICTORS))
+    fitted = fit_calibration(predictors, rng.random(len(predictors)) < truth)
+    assert np.abs(confidence_of(predictors, fitted) - truth).mean() < 0.02
 
 
 def test_a_run_of_the_first_release_keeps_its_tensors_ignores_the_cues_and_counts():
@@ -82,7 +85,7 @@ def test_a_run_of_the_first_release_keeps_its_tensors_ignores_the_cues_and_count
         assert torch.equal(loaded[name], tensor)
     features, edges = recording(30, 0)[:2]
     features = torch.from_numpy(features).float()
-    evidence = evidence_of([window_of(features.flatten(1, 2), 1 / 30)], 20)
-    assert torch.equal(head.network(evidence), head.network(evidence._replace(cues=-evidence.cues)))
+    inputs = two_way_input(window_of(features.flatten(1, 2), 1 / 30), 20)
+    assert torch.equal(head.network(inputs), head.network(inputs._replace(cues=-inputs.cues)))
     found = head.count(Sample((features,), edges, (edges[:-1],)))
     assert found.whole == 8 and found.confidence > 0.5

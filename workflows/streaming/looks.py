@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from heads.dense.bouts import Bout
+from heads.dense.hypotheses import best_hypothesis
 from heads.dense.network import PeriodNetwork
-from heads.dense.reading import read_video
+from heads.dense.segments import Segment
 from heads.inputs.targets import Floats
 from heads.scenes.clips import Clip
 from heads.scenes.cuts import shots_of
@@ -30,7 +30,7 @@ _CONTEXT = 0.3  # of a window: its oldest part has been settled, and only sets t
 
 class Look(NamedTuple):
     clip: Clip
-    bouts: list[Bout]
+    segments: list[Segment]
     strides: Floats  # [n, 2]: cycles of walking to or from the action, in seconds
     settled: float  # No later look will judge what came before this time.
 
@@ -68,36 +68,38 @@ class Lookout:
     def look(self) -> Look:
         clip = Clip(np.stack(self._tokens), np.append(self._starts, self._now))
         with _on_one_thread():
-            by_shot = [(shot, self._bouts_in(shot)) for shot in shots_of(clip)]
-        bouts = [bout for _, found in by_shot for bout in found]
+            by_shot = [(shot, self._segments_in(shot)) for shot in shots_of(clip)]
+        segments = [segment for _, found in by_shot for segment in found]
         strides = np.concatenate([_strides(*pair) for pair in by_shot])
-        self._looked, self._length = self._now, _length_for(bouts, self._now)
-        return Look(clip, bouts, strides, self._now - (1 - _CONTEXT) * self._length)
+        self._looked, self._length = self._now, _length_for(segments, self._now)
+        return Look(clip, segments, strides, self._now - (1 - _CONTEXT) * self._length)
 
-    def _bouts_in(self, shot: Clip) -> list[Bout]:
-        reading = read_video(self._network, shot.features, shot.edges, None, False)
-        return [bout for bout in reading.bouts if _size(bout, shot) >= _SMALLEST]
+    def _segments_in(self, shot: Clip) -> list[Segment]:
+        hypothesis = best_hypothesis(self._network, shot.features, shot.edges, None, False)
+        return [segment for segment in hypothesis.segments if _size(segment, shot) >= _SMALLEST]
 
 
-def _size(bout: Bout, clip: Clip) -> float:
+def _size(segment: Segment, clip: Clip) -> float:
     """How far the liveliest cell moves in half a cycle, against how much the cells differ."""
-    times = np.linspace(bout.times[0], bout.times[-1] - bout.period / 2, _SAMPLES)
-    now, later = clip.features[clip.token_at([times, times + bout.period / 2])].astype(np.float32)
+    times = np.linspace(segment.times[0], segment.times[-1] - segment.period / 2, _SAMPLES)
+    now, later = clip.features[clip.token_at([times, times + segment.period / 2])].astype(
+        np.float32
+    )
     moved = np.square(later - now).mean(-1).max((1, 2))
     return float(np.sqrt(np.median(moved) / (now.var((1, 2)).mean() + 1e-20)))
 
 
-def _strides(clip: Clip, bouts: list[Bout]) -> Floats:
-    spans = np.concatenate([np.empty((0, 2)), *(bout.spans() for bout in bouts)])
+def _strides(clip: Clip, segments: list[Segment]) -> Floats:
+    spans = np.concatenate([np.empty((0, 2)), *(segment.spans() for segment in segments)])
     return spans[Movements(clip, spans).strides()]
 
 
-def _length_for(bouts: list[Bout], now: float) -> float:
-    """It suits the bout that has lately lasted longest."""
-    lately = [np.ptp(bout.times.clip(now - _SHORTEST)) for bout in bouts]
+def _length_for(segments: list[Segment], now: float) -> float:
+    """It suits the segment that has lately lasted longest."""
+    lately = [np.ptp(segment.times.clip(now - _SHORTEST)) for segment in segments]
     if not any(lately):
         return _IDLE
-    return float(np.clip(_CYCLES * bouts[np.argmax(lately)].period, _SHORTEST, _LONGEST))
+    return float(np.clip(_CYCLES * segments[np.argmax(lately)].period, _SHORTEST, _LONGEST))
 
 
 @contextmanager

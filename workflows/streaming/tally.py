@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from heads.dense.bouts import DONE, Bout
+from heads.dense.segments import DONE, Segment
 from heads.inputs.targets import Floats
 from heads.scenes.sets import is_rest
 from workflows.streaming.looks import Look
@@ -22,13 +22,13 @@ _CYCLES, _SECONDS = 2.0, 1.2
 _CLEAR = 0.7  # support with which a single repetition takes up a known tempo again
 _REMEMBERED = 60.0  # seconds for which a tempo stays known, and a doubtful repetition is kept
 _SAME_TEMPO = 1.5  # the greatest ratio of periods
-_ENDED = 0.5  # seconds of pause, before which a bout may only seem to have ended
+_ENDED = 0.5  # seconds of pause, before which a segment may only seem to have ended
 
 
 class Done(NamedTuple):
     start: float
     end: float
-    period: float  # that of its bout,
+    period: float  # that of its segment,
     support: float  # as is this
 
 
@@ -43,33 +43,35 @@ class Tally:
 
     def update(self, look: Look, is_final: bool = False) -> list[Done]:
         """The repetitions to announce now. A final look is believed, as `predict`'s is."""
-        bouts = [bout for bout in look.bouts if bout.times[-1] > self._settled]
-        believed = [bout for bout in bouts if is_final or self._believes(bout, look)]
-        running = [b for b in bouts if not is_final and look.now - b.times[-1] <= _ENDED][-1:]
+        segments = [segment for segment in look.segments if segment.times[-1] > self._settled]
+        believed = [segment for segment in segments if is_final or self._believes(segment, look)]
+        running = [b for b in segments if not is_final and look.now - b.times[-1] <= _ENDED][-1:]
         found: list[Done] = []
         until = self._last.end
-        for bout in believed:
-            if bout.times[0] >= until:  # It owes nothing for what was announced before it.
+        for segment in believed:
+            if segment.times[0] >= until:  # It owes nothing for what was announced before it.
                 self._ahead, until = min(self._ahead, len(found)), math.inf
-            has_ended = not any(bout is other for other in running)
-            found += _without_strides(self._done_in(bout, has_ended), look)
+            has_ended = not any(segment is other for other in running)
+            found += _without_strides(self._done_in(segment, has_ended), look)
         new = found[self._ahead :]
         self._ahead += len(new)
         if new:
             new = self._in_turn(self._vouched_for_by(new[0]) + new)
         self.expected = min(
-            (look.now + (1 - self._phase(bout)[-1] % 1) * bout.period for bout in running),
+            (look.now + (1 - self._phase(segment)[-1] % 1) * segment.period for segment in running),
             default=math.inf,
         )
-        self._settle(bouts, look)
+        self._settle(segments, look)
         return new
 
-    def _believes(self, bout: Bout, look: Look) -> bool:
-        last, pause = self._last, bout.times[0] - self._last.end
-        is_known = _same_tempo(bout.period, last.period) and pause < _REMEMBERED
-        if pause < 0 or (is_known and (bout.support >= _CLEAR or not is_rest(pause, last.period))):
+    def _believes(self, segment: Segment, look: Look) -> bool:
+        last, pause = self._last, segment.times[0] - self._last.end
+        is_known = _same_tempo(segment.period, last.period) and pause < _REMEMBERED
+        if pause < 0 or (
+            is_known and (segment.support >= _CLEAR or not is_rest(pause, last.period))
+        ):
             return True
-        alike = [other for other in look.bouts if _same_tempo(bout.period, other.period)]
+        alike = [other for other in look.segments if _same_tempo(segment.period, other.period)]
         cycles = np.array([other.cycles * (other.support - _FAINT) for other in alike])
         seconds = cycles @ [other.period for other in alike]
         return bool(cycles.sum() >= _CYCLES and seconds >= _SECONDS)
@@ -97,15 +99,15 @@ class Tally:
                 waiting, self._last = 0, placed[-1]
         return placed
 
-    def _settle(self, bouts: list[Bout], look: Look) -> None:
+    def _settle(self, segments: list[Segment], look: Look) -> None:
         if (time := look.settled) <= self._settled:
             return
         carried = 0.0
-        for bout in (bout for bout in bouts if bout.times[0] < time):
-            has_ended = bout.times[-1] <= time
-            settled = [done for done in self._done_in(bout, has_ended) if done.end <= time]
+        for segment in (segment for segment in segments if segment.times[0] < time):
+            has_ended = segment.times[-1] <= time
+            settled = [done for done in self._done_in(segment, has_ended) if done.end <= time]
             if not has_ended:
-                carried = np.interp(time, bout.times, self._phase(bout)) - len(settled)
+                carried = np.interp(time, segment.times, self._phase(segment)) - len(settled)
             settled = _without_strides(settled, look)
             self._doubtful += [d for d in settled[self._ahead :] if d.end > self._last.end]
             self._ahead = max(self._ahead - len(settled), 0)
@@ -114,17 +116,19 @@ class Tally:
         self._doubtful = [done for done in self._doubtful if done.end > time - _REMEMBERED]
         self._settled, self._carried = time, carried
 
-    def _done_in(self, bout: Bout, has_ended: bool) -> list[Done]:
-        phase = self._phase(bout)
+    def _done_in(self, segment: Segment, has_ended: bool) -> list[Done]:
+        phase = self._phase(segment)
         count = int(phase[-1] + (1 - DONE if has_ended else 0))
-        bounds = np.interp(np.arange(count + 1), phase, bout.times).tolist()
-        return [Done(*span, bout.period, bout.support) for span in itertools.pairwise(bounds)]
+        bounds = np.interp(np.arange(count + 1), phase, segment.times).tolist()
+        return [Done(*span, segment.period, segment.support) for span in itertools.pairwise(bounds)]
 
-    def _phase(self, bout: Bout) -> Floats:
+    def _phase(self, segment: Segment) -> Floats:
         """Cycles since the last that was settled."""
-        if bout.times[0] >= self._settled:
-            return bout.phase
-        return bout.phase - np.interp(self._settled, bout.times, bout.phase) + self._carried
+        if segment.times[0] >= self._settled:
+            return segment.phase
+        return (
+            segment.phase - np.interp(self._settled, segment.times, segment.phase) + self._carried
+        )
 
 
 def _without_strides(cycles: list[Done], look: Look) -> list[Done]:

@@ -7,19 +7,22 @@ from pathlib import Path
 import numpy as np
 import torch
 from safetensors.torch import save_file
+from scipy.optimize import minimize
+from scipy.special import log_expit
 
-from corpus.clips import FOLDS
-from corpus.features import ENCODINGS, Real, made_features, real_features
-from corpus.recordings import recordings_of
-from heads.dense.confidence import fit_calibration
-from heads.dense.network import PeriodNetwork, load_network
-from heads.dense.reading import Reading, read_video
+from heads.dense.confidence import predictors_of
+from heads.dense.hypotheses import Hypothesis, best_hypothesis
+from heads.dense.network import PREDICTORS, PeriodNetwork, load_network
 from heads.inputs.targets import Floats
-from heads.training.builtin_weights import train_networks
+from recipes.datasets import FOLDS
+from recipes.features import ENCODINGS, Real, made_features, real_features
+from recipes.training.loop import train_networks
+from recipes.training.recordings import recordings_of
 
 START = Path(__file__).with_name("start.safetensors")  # trained on generated clips alone
 UPDATES = 1200  # More fit the few real clips, and count unseen ones worse.
 SEED = 0
+_RIDGE = 0.3  # keeps the calibration's weights small, since there are few misses to fit
 ALL_FOLDS = "all"
 
 
@@ -45,18 +48,33 @@ def trained_networks(datasets: Path, work: Path, updates: int) -> dict[int | str
 @torch.no_grad()
 def read(
     network: PeriodNetwork, item: Real, hinted: bool = False, repeats: bool = False
-) -> Reading:
+) -> Hypothesis:
     sample = item.sample
     hint = sample.first_cycle if hinted else None
-    return read_video(network, sample.features[0].numpy(), sample.edges, hint, repeats)
+    return best_hypothesis(network, sample.features[0].numpy(), sample.edges, hint, repeats)
 
 
-def calibration_from(items: Sequence[Real], readings: Sequence[Reading]) -> Floats:
-    """Each reading must be by a network that has not seen its clip."""
+def calibration_from(items: Sequence[Real], hypotheses: Sequence[Hypothesis]) -> Floats:
+    """Each hypothesis must be by a network that has not seen its clip."""
     errors = [
-        reading.count - item.sample.count for item, reading in zip(items, readings, strict=True)
+        hypothesis.count - item.sample.count
+        for item, hypothesis in zip(items, hypotheses, strict=True)
     ]
-    return fit_calibration(np.stack([reading.signs() for reading in readings]), np.abs(errors) <= 1)
+    return fit_calibration(
+        np.stack([predictors_of(hypothesis) for hypothesis in hypotheses]), np.abs(errors) <= 1
+    )
+
+
+def fit_calibration(predictors: Floats, within_one: Floats) -> Floats:
+    """From counts [n, PREDICTORS] that were made by networks that had not seen their videos."""
+    outcomes = np.where(within_one, 1, -1)
+
+    def cost(weights: Floats) -> float:
+        return float(
+            _RIDGE * weights @ weights / 2 - log_expit(outcomes * (predictors @ weights)).sum()
+        )
+
+    return minimize(cost, np.zeros(PREDICTORS)).x
 
 
 def digest(file: Path) -> str:

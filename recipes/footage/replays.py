@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from heads.dense.generated.chance import log_uniform, wander
-from heads.dense.generated.schedules import Schedule, idle_schedule, repeating_schedule
+from recipes.random_draws import log_uniform, wander
+from recipes.schedules import Schedule, idle_schedule, repeating_schedule
 
 _MOST_FRAMES = 300
 _FEWEST_FOR_A_PAUSE = 16  # frames in a cycle: nobody stops dead in a faster action

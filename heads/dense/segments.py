@@ -1,4 +1,4 @@
-"""From a path through the periods to bouts of repetitions."""
+"""Cut a path through the periods into segments: stretches of repetitions without a pause."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,30 +6,32 @@ from dataclasses import dataclass
 import numpy as np
 
 from data.records import TimeRange
-from heads.dense.path import PeriodPath
+from heads.dense.period_path import PeriodPath
+from heads.dense.period_scores import PeriodScores
 from heads.dense.phase import lock_phase, turning_point
-from heads.dense.scoring import Rhythms
-from heads.dense.tokens import EvenTokens
+from heads.dense.resampling import ResampledFeatures
 from heads.inputs.targets import Floats
 
-DONE = 0.7  # of a repetition makes it count
-_LONE = 0.5  # is enough for one between two rests, into which its slow ends fade
+DONE = 0.7  # A repetition counts once this share of it is done.
+_LONE = (
+    0.5  # This share is enough between two rests, because its slow start and end look like rest.
+)
 _ORIGINS = 12  # phases that are tried as the start of a repetition
 
 
 @dataclass(frozen=True)
-class Bout:
-    """Repetitions without a pause, from the tick `first` of `tokens` on."""
+class Segment:
+    """Repetitions without a pause, which start at the sample `first` of `features`."""
 
-    tokens: EvenTokens
+    features: ResampledFeatures
     first: int
-    phase: Floats  # cycles done by each tick's edge
+    phase: Floats  # cycles done by each sample's edge
     support: float  # the mean probability of its periods
 
     @property
     def times(self) -> Floats:
-        """The ticks' edges, in seconds."""
-        return self.tokens.times(self.first, self.first + len(self.phase) - 1)
+        """The samples' edges, in seconds."""
+        return self.features.times(self.first, self.first + len(self.phase) - 1)
 
     @property
     def cycles(self) -> float:
@@ -42,7 +44,7 @@ class Bout:
     @property
     def period(self) -> float:
         """In seconds."""
-        return (len(self.phase) - 1) * self.tokens.tick / self.cycles
+        return (len(self.phase) - 1) * self.features.interval / self.cycles
 
     def spans(self, first_cycle: TimeRange | None = None) -> Floats:
         """[count, 2]: whole cycles, in step with the marked one or else from a turning point."""
@@ -52,31 +54,31 @@ class Bout:
             origin = marked - round(marked - spare / 2)
         else:
             origins = np.linspace(0, spare, _ORIGINS)
-            origin = turning_point(self.tokens, self.first, self.phase, origins)
+            origin = turning_point(self.features, self.first, self.phase, origins)
         bounds = np.interp(origin + np.arange(self.count + 1), self.phase, times)
         return np.column_stack([bounds[:-1], bounds[1:]])
 
 
-def bouts_along(path: PeriodPath, rhythms: Rhythms) -> Iterator[Bout]:
-    """Those that hold a repetition."""
-    steps, support = rhythms.steps, path.support()
+def segments_along(path: PeriodPath, scores: PeriodScores) -> Iterator[Segment]:
+    """Yield the path's segments that hold at least one repetition."""
+    steps, support = scores.steps, path.support()
     running = np.append(0, np.cumsum(path.rates() * np.diff(steps)))
     for start, stop in path.runs():
         first, last = round(steps[start]), round(steps[stop])
         phase = np.interp(np.arange(first, last + 1), steps, running)
-        phase = lock_phase(rhythms.tokens, first, phase - phase[0])
-        bout = Bout(rhythms.tokens, first, phase, float(support[start:stop].mean()))
-        if bout.count:
-            yield bout
+        phase = lock_phase(scores.features, first, phase - phase[0])
+        segment = Segment(scores.features, first, phase, float(support[start:stop].mean()))
+        if segment.count:
+            yield segment
 
 
-def density_of(bouts: list[Bout], edges: Floats) -> Floats:
-    """Cycles in each span. Unfinished ones add to the sum only so far that it rounds right."""
+def density_of(segments: list[Segment], edges: Floats) -> Floats:
+    """The cycles between each pair of edges, scaled so that their sum rounds to the count."""
     density = np.zeros(len(edges) - 1)
-    for bout in bouts:
-        times = bout.times
+    for segment in segments:
+        times = segment.times
         low, high = np.searchsorted(edges, times[[0, -1]])
         low = max(low - 1, 0)
-        density[low:high] += np.diff(np.interp(edges[low : high + 1], times, bout.phase))
-    count, cycles = sum(bout.count for bout in bouts), density.sum()
+        density[low:high] += np.diff(np.interp(edges[low : high + 1], times, segment.phase))
+    count, cycles = sum(segment.count for segment in segments), density.sum()
     return density * np.clip(cycles, count - 0.49, count + 0.49) / max(cycles, 1e-9)

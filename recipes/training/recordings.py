@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from corpus.clips import COUNTIX, NOTHING
-from corpus.features import LIGHT, POSES, Encoded, Real
-from heads.dense.examples import Recording
-from heads.dense.labels import cycles_seen
+from heads.dense.head import cycles_seen
 from heads.dense.network import PeriodNetwork
 from heads.inputs.targets import Floats, cycles_done
+from recipes.datasets import COUNTIX, NOTHING
+from recipes.features import LIGHT, POSES, Encoded, Real
+from recipes.training.examples import Recording
 
 # The share of the recorded examples that each kind makes up.
 _SHARES = {

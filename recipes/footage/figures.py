@@ -6,10 +6,10 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image, ImageDraw
 
-from corpus.camera import SCENE
-from corpus.replays import effort
-from heads.dense.generated.chance import wander
-from heads.dense.generated.schedules import Schedule
+from recipes.footage.camera import SCENE
+from recipes.footage.replays import effort
+from recipes.random_draws import wander
+from recipes.schedules import Schedule
 
 # A pose is [side, joint]. The joints: shoulder, elbow, hip, knee, and the body's rise and shift.
 _JOINTS = 6

@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 from data.support.console import progress
-from heads.dense.evidence import Evidence, evidence_of
-from heads.dense.examples import Example, Recording, batches
-from heads.dense.network import PeriodNetwork, period_loss
+from heads.dense.cues import all_cues
+from heads.dense.network import NetworkInput, PeriodNetwork, period_loss
+from heads.dense.profiles import period_profiles
 from heads.models.settings import Settings
 from heads.training.optimisation import Optimisation
+from recipes.training.examples import Example, Recording, batches
 
 _BATCHES = 3  # in an update
 _SETTINGS = Settings(lr=0.002, muon_lr=0.008, weight_decay=0.02)
@@ -33,7 +34,7 @@ def train_networks(
     stream = batches(np.random.default_rng(seed), recordings)
     with progress("Training", updates) as advance:
         for _ in range(updates):
-            shown = [(batch, _evidence(batch)) for batch in itertools.islice(stream, _BATCHES)]
+            shown = [(batch, _network_input(batch)) for batch in itertools.islice(stream, _BATCHES)]
             for network, optimisation, folds in zip(networks, optimisations, held_out, strict=True):
                 losses = [loss for batch in shown for loss in _losses(network, *batch, folds)]
                 if losses:
@@ -42,21 +43,25 @@ def train_networks(
     return [network.eval() for network in networks]
 
 
-def _evidence(batch: Sequence[Example]) -> Evidence:
-    ticks = len(batch[0].rate)
-    steps = min(ticks // 3 + 1, round(_STEPS_SCALE * ticks**0.5))
-    profiles, cues, _ = evidence_of([example.window for example in batch], steps)
-    return Evidence(profiles.bfloat16(), cues.bfloat16(), ticks)
+def _network_input(batch: Sequence[Example]) -> NetworkInput:
+    samples = len(batch[0].rate)
+    steps = min(samples // 3 + 1, round(_STEPS_SCALE * samples**0.5))
+    profiles = period_profiles(torch.stack([example.window.distances for example in batch]), steps)
+    cues = torch.stack([all_cues(*example.window, steps) for example in batch], 2)
+    return NetworkInput(profiles.bfloat16(), cues.bfloat16(), samples)
 
 
 def _losses(
-    network: PeriodNetwork, batch: Sequence[Example], evidence: Evidence, held_out: Collection[int]
+    network: PeriodNetwork,
+    batch: Sequence[Example],
+    inputs: NetworkInput,
+    held_out: Collection[int],
 ) -> list[Tensor]:
     """Those of the examples that this network may see."""
     allowed = [i for i, example in enumerate(batch) if example.fold not in held_out]
     if not allowed:
         return []
-    profiles, cues = evidence.profiles[:, :, allowed], evidence.cues[:, :, allowed]
+    profiles, cues = inputs.profiles[:, :, allowed], inputs.cues[:, :, allowed]
     with torch.autocast("cpu", torch.bfloat16):
-        scores = network(Evidence(profiles, cues, evidence.ticks))
+        scores = network(NetworkInput(profiles, cues, inputs.samples))
     return [period_loss(clip, batch[i].rate) for clip, i in zip(scores, allowed, strict=True)]

@@ -10,8 +10,8 @@ from numpy.random import Generator
 from torch import Tensor
 
 from heads.dense.distances import squared_distances
-from heads.dense.generated.chance import fitful_wander, log_uniform, normal, wander
-from heads.dense.generated.schedules import Schedule, idle_schedule, repeating_schedule
+from recipes.random_draws import fitful_wander, log_uniform, normal, wander
+from recipes.schedules import Schedule, idle_schedule, repeating_schedule
 
 _POSE = 8
 

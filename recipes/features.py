@@ -8,8 +8,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from corpus.clips import VIDEOS, Clip, real_clips
-from corpus.footage import Made, make_footage
 from data.errors import PipelineError
 from data.sources.reading import read_source
 from data.sources.rows import Dataset, Row
@@ -17,6 +15,8 @@ from data.store.store import open_store
 from data.views import DENSE, DENSE_GRID
 from extract.extraction import ExtractRequest, extract
 from heads.inputs.samples import Sample, read_sample
+from recipes.datasets import VIDEOS, Clip, real_clips
+from recipes.footage.making import Made, make_footage
 
 LIGHT, POSES = "light", "poses"
 _SHORT = 200  # frames: slow encoders see no longer clips

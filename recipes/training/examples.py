@@ -10,22 +10,22 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from torch import Tensor
 
-from heads.dense.evidence import Window, window_of
-from heads.dense.generated.chance import log_uniform
-from heads.dense.generated.synthetic import generate_clip
-from heads.dense.tokens import EvenTokens
-from heads.dense.variations import alternating, cluttered, reframed, uneven_edges
+from heads.dense.distances import Window, window_of
+from heads.dense.resampling import ResampledFeatures
 from heads.inputs.targets import Floats
+from recipes.random_draws import log_uniform
+from recipes.training.augmentation import alternating, cluttered, reframed, uneven_edges
+from recipes.training.trajectories import generate_clip
 
 _BATCH = 4  # examples of one length
-_LENGTHS = np.unique(np.geomspace(16, 600, 28).round().astype(int))  # in ticks
+_LENGTHS = np.unique(np.geomspace(16, 600, 28).round().astype(int))  # in samples
 _GENERATED = 0.22  # of the examples
-_CLOCKS = 15, 30  # ticks a second, at which recordings are read
-_GENERATED_TICKS = 1 / 60, 1 / 15, 1 / 15, 1 / 30, 1 / 2  # seconds
+_SAMPLE_RATES = 15, 30  # samples a second, at which recordings are read
+_GENERATED_INTERVALS = 1 / 60, 1 / 15, 1 / 15, 1 / 30, 1 / 2  # seconds
 _WHOLE, _TRIMMED, _RETIMED, _JOINED = 0.45, 0.5, 0.5, 0.12  # chances
 _UNEVEN, _ALTERNATING, _CLUTTERED = 0.3, 0.08, 0.3  # likewise
 _SPEEDS = 0.65, 1.5
-_PERIODS = 2.4, 175  # ticks: the network has no others
+_PERIODS = 2.4, 175  # samples: the network has no others
 _ONCE, _TWICE = 1.2, 1.75  # cycles: a cut between the two has no clear answer
 _HAIR = 0.01  # of a cycle
 _MOST_CHANNELS = 192  # A sample of a wide encoder's channels gives much the same distances.
@@ -44,7 +44,7 @@ class Recording(NamedTuple):
 
 class Example(NamedTuple):
     window: Window
-    rate: np.ndarray  # [ticks]: repetitions per tick
+    rate: np.ndarray  # [samples]: repetitions per sample
     fold: int | None
 
 
@@ -54,15 +54,15 @@ def batches(rng: Generator, recordings: Sequence[Recording]) -> Iterator[list[Ex
         is_generated = rng.random() < _GENERATED
         example = _generated(rng) if is_generated else _recorded(rng, recordings)
         if example:
-            ticks = len(example.rate)
-            waiting[ticks].append(example)
-            if len(waiting[ticks]) == _BATCH:
-                yield waiting.pop(ticks)
+            samples = len(example.rate)
+            waiting[samples].append(example)
+            if len(waiting[samples]) == _BATCH:
+                yield waiting.pop(samples)
 
 
 def _generated(rng: Generator) -> Example:
     distances, rate = generate_clip(rng, int(rng.choice(_LENGTHS)))
-    return Example(Window(distances, None, float(rng.choice(_GENERATED_TICKS))), rate, None)
+    return Example(Window(distances, None, float(rng.choice(_GENERATED_INTERVALS))), rate, None)
 
 
 def _recorded(rng: Generator, recordings: Sequence[Recording]) -> Example | None:
@@ -70,7 +70,7 @@ def _recorded(rng: Generator, recordings: Sequence[Recording]) -> Example | None
     recording = _draw(rng, recordings)
     channels = rng.permutation(recording.features.shape[-1])
     channels = channels[: min(round(len(channels) * rng.uniform(0.5, 1)), _MOST_CHANNELS)]
-    features, rate, tick = _cut(rng, recording, channels)
+    features, rate, interval = _cut(rng, recording, channels)
     # Only its own fold's recordings are mixed in, so that a network can be kept from a fold.
     shape, fold = recording.features.shape[1:], recording.fold
     kin = [one for one in recordings if one.fold == fold and one.features.shape[1:] == shape]
@@ -79,18 +79,20 @@ def _recorded(rng: Generator, recordings: Sequence[Recording]) -> Example | None
         features, rate = torch.cat([features, more_features]), np.append(rate, more_rate)
     if len(rate) < _LENGTHS[0]:
         return None
-    ticks = _LENGTHS[np.searchsorted(_LENGTHS, len(rate), "right") - 1]
-    first = rng.integers(len(rate) - ticks + 1)
-    features, rate = features[first : first + ticks], rate[first : first + ticks]
+    samples = _LENGTHS[np.searchsorted(_LENGTHS, len(rate), "right") - 1]
+    first = rng.integers(len(rate) - samples + 1)
+    features, rate = features[first : first + samples], rate[first : first + samples]
     if rate.sum() < _ONCE:
-        rate = np.zeros(ticks)
+        rate = np.zeros(samples)
     elif rate.sum() < _TWICE or not _PERIODS[0] < 1 / np.median(rate[rate > 0]) < _PERIODS[1]:
         return None
     if rng.random() < _CLUTTERED and (idle := [one for one in kin if not one.done[-1]]):
-        features = cluttered(rng, features, _stretch(rng, _draw(rng, idle), channels, ticks, tick))
+        features = cluttered(
+            rng, features, _stretch(rng, _draw(rng, idle), channels, samples, interval)
+        )
     if rng.random() < 0.5:
         features, rate = features.flip(0), rate[::-1].copy()
-    window = window_of(reframed(rng, features), tick)
+    window = window_of(reframed(rng, features), interval)
     if window.regions is not None:
         window.regions.mul_(float(np.exp(rng.normal(0, _SIZE_SPREAD))))
     return Example(window, rate, recording.fold)
@@ -104,38 +106,38 @@ def _draw(rng: Generator, recordings: Sequence[Recording]) -> Recording:
 def _cut(
     rng: Generator, recording: Recording, channels: np.ndarray
 ) -> tuple[Tensor, Floats, float]:
-    """A span at some clock and speed: its features, its repetitions per tick, and a tick."""
+    """A span at some rate and speed: its features, its repetitions per sample, and the interval."""
     features, edges, done = recording[:3]
     token = float(np.diff(edges).mean())
-    stride = max(1.0, round(1 / (rng.choice(_CLOCKS) * token)))  # tokens in a tick
-    tick = stride * token
+    stride = max(1.0, round(1 / (rng.choice(_SAMPLE_RATES) * token)))  # tokens in a sample
+    interval = stride * token
     first, last = _span(rng, done, int(stride * _LENGTHS[-1]))
     if rng.random() < _RETIMED:
         stride *= log_uniform(rng, *_SPEEDS)
-        ticks = _LENGTHS[np.abs(_LENGTHS - (last - first) / stride).argmin()]
-        tick *= ((last - first) / ticks / stride) * log_uniform(rng, *_SPEEDS) ** 0.5
+        samples = _LENGTHS[np.abs(_LENGTHS - (last - first) / stride).argmin()]
+        interval *= ((last - first) / samples / stride) * log_uniform(rng, *_SPEEDS) ** 0.5
     else:
-        ticks = max(1, int((last - first) // stride))
-        last = min(last, first + int(ticks * stride))
+        samples = max(1, int((last - first) // stride))
+        last = min(last, first + int(samples * stride))
     span = features[first:last, ..., channels]
     is_uneven = rng.random() < _UNEVEN
     times = uneven_edges(rng, len(span)) if is_uneven else np.arange(len(span) + 1.0)
-    tokens = EvenTokens(span, times, int(ticks))
-    phase = np.interp(tokens.times(0, ticks), times, done[first : last + 1])
-    cut, rate = tokens.window(0, ticks), np.diff(phase)
+    resampled = ResampledFeatures(span, times, int(samples))
+    phase = np.interp(resampled.times(0, samples), times, done[first : last + 1])
+    cut, rate = resampled.window(0, samples), np.diff(phase)
     if rate.any() and rng.random() < _ALTERNATING:
         cut = alternating(rng, cut, phase[:-1] + rate / 2)
-    return cut, np.where(rate > 1e-6, rate, 0), tick
+    return cut, np.where(rate > 1e-6, rate, 0), interval
 
 
 def _stretch(
-    rng: Generator, recording: Recording, channels: np.ndarray, ticks: int, tick: float
+    rng: Generator, recording: Recording, channels: np.ndarray, samples: int, interval: float
 ) -> Tensor:
-    """So many ticks of a recording, which is slowed down if it is too short."""
+    """So many samples of a recording, which is slowed down if it is too short."""
     tokens = len(recording.features)
-    length = min(tokens, round(ticks * tick / np.diff(recording.edges).mean()) + 1)
+    length = min(tokens, round(samples * interval / np.diff(recording.edges).mean()) + 1)
     span = recording.features[rng.integers(tokens - length + 1) :][:length, ..., channels]
-    return EvenTokens(span, np.arange(length + 1.0), ticks).window(0, ticks)
+    return ResampledFeatures(span, np.arange(length + 1.0), samples).window(0, samples)
 
 
 def _span(rng: Generator, done: Floats, most: int) -> tuple[int, int]:

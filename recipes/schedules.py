@@ -1,11 +1,11 @@
-"""When a generated clip repeats: bouts, rests, holds, pauses and changes of speed."""
+"""When a generated clip repeats: segments, rests, holds, pauses and changes of speed."""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from heads.dense.generated.chance import log_uniform
+from recipes.random_draws import log_uniform
 
 _SHORTEST, _LONGEST = 2.5, 170.0  # periods, in tokens
 _OFTEN = 0.55  # the chance of a pause after each cycle, where repetitions come alone or in twos

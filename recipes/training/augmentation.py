@@ -1,4 +1,4 @@
-"""Changes to a recording's features [ticks, regions, channels] that leave its count as it is."""
+"""Changes to a recording's features [samples, regions, channels] that leave its count as it is."""
 
 import math
 
@@ -7,11 +7,11 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from heads.dense.generated.chance import log_uniform, wander
 from heads.inputs.targets import Floats
+from recipes.random_draws import log_uniform, wander
 
 _CLUTTER = 0.3, 4.0  # times the energy of a clip's own movement
-_MOVEMENT_LAG = 4  # ticks
+_MOVEMENT_LAG = 4  # samples
 
 
 def uneven_edges(rng: Generator, tokens: int) -> Floats:

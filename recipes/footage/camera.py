@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image, ImageFilter
 
-from heads.dense.generated.chance import fitful_wander, log_uniform, wander
+from recipes.random_draws import fitful_wander, log_uniform, wander
 
 SCENE = 384, 288  # the size of the pictures that are filmed
 _FILM = 256, 192

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image
 
-from corpus.camera import SCENE, camera_path, filmed, from_afar, record
-from corpus.clips import COUNTIX, Clip
-from corpus.figures import figure_pictures
-from corpus.replays import Replay, any_schedule, as_it_was, there_and_back, with_pauses
 from data.support.console import progress
 from extract.video.decode import decode
 from extract.video.pictures import Converter
 from heads.inputs.targets import cycles_done
+from recipes.datasets import COUNTIX, Clip
+from recipes.footage.camera import SCENE, camera_path, filmed, from_afar, record
+from recipes.footage.figures import figure_pictures
+from recipes.footage.replays import Replay, any_schedule, as_it_was, there_and_back, with_pauses
 
 _DRAWN, _FROZEN = 330, 60  # videos
 _SOURCE_FRAMES = 600  # of a real clip are used

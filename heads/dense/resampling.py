@@ -1,4 +1,4 @@
-"""Tokens at any rate, seen on the even clocks that the network expects."""
+"""Resample features, which may come at any rate, to the even rates that the network expects."""
 
 import numpy as np
 import torch
@@ -10,42 +10,42 @@ _RATE_SLACK = 1.1  # A rate a little too high is kept: resampling it would only 
 _TOKENS_AT_ONCE = 1200
 
 
-class EvenTokens:
-    """Features resampled, a window at a time, to so many even ticks.
+class ResampledFeatures:
+    """Features resampled to a given number of evenly spaced samples, one window at a time.
 
     `edges` holds the tokens' edges in seconds. An all-zero token means that nobody was detected,
-    and is bridged by a straight line.
+    and is interpolated from its neighbours. `interval` is the length of a sample in seconds.
     """
 
     def __init__(
-        self, features: NDArray[np.floating], edges: NDArray[np.floating], ticks: int
+        self, features: NDArray[np.floating], edges: NDArray[np.floating], samples: int
     ) -> None:
         self._features = features.reshape(len(features), -1, features.shape[-1])
         self._edges = edges
         self.duration = float(edges[-1] - edges[0])
-        self.tick = self.duration / ticks
+        self.interval = self.duration / samples
         present = np.flatnonzero(self._features.any((1, 2)))
         self.share_seen = len(present) / len(features)
-        self._weights = _resampling(edges, present if len(present) else np.arange(1), ticks)
+        self._weights = _resampling(edges, present if len(present) else np.arange(1), samples)
 
     def __len__(self) -> int:
         return int(self._weights.shape[0])
 
-    def at_most(self, rate: float) -> "EvenTokens":
-        """The same features at no more than about `rate` ticks a second."""
+    def at_most(self, rate: float) -> "ResampledFeatures":
+        """The same features at no more than about `rate` samples a second."""
         if len(self) <= _RATE_SLACK * self.duration * rate + 1:
             return self
-        return EvenTokens(self._features, self._edges, max(1, round(self.duration * rate)))
+        return ResampledFeatures(self._features, self._edges, max(1, round(self.duration * rate)))
 
     def times(self, start: int, stop: int) -> NDArray[np.float64]:
-        """The edges of some ticks, in seconds."""
-        return float(self._edges[0]) + self.tick * np.arange(start, stop + 1.0)
+        """The edges of some samples, in seconds."""
+        return float(self._edges[0]) + self.interval * np.arange(start, stop + 1.0)
 
     def window(self, start: int, stop: int) -> Tensor:
-        """[ticks, regions, channels] in float32."""
+        """[samples, regions, channels] in float32."""
         stop = min(stop, len(self))
         mixed = np.empty((max(stop - start, 0), *self._features.shape[1:]), np.float32)
-        # A slow clock's window spans minutes of tokens.
+        # At a low sample rate, a window spans minutes of tokens.
         at_once = max(1, _TOKENS_AT_ONCE * len(self) // len(self._features))
         for first in range(start, stop, at_once):
             weights = self._weights[first : min(first + at_once, stop)]
@@ -57,17 +57,17 @@ class EvenTokens:
 
 
 def _resampling(
-    times: NDArray[np.floating], present: NDArray[np.int64], ticks: int
+    times: NDArray[np.floating], present: NDArray[np.int64], samples: int
 ) -> sparse.csr_array:
-    """[ticks, tokens]: each tick is the mean of a few points on the line through the tokens."""
+    """[samples, tokens]: each sample is the mean of a few points on the line through the tokens."""
     tokens = len(times) - 1
-    points = -(-tokens // ticks)
-    when = np.linspace(times[0], times[-1], 2 * ticks * points + 1)[1::2]
+    points = -(-tokens // samples)
+    when = np.linspace(times[0], times[-1], 2 * samples * points + 1)[1::2]
     middles = (times[:-1] + times[1:]) / 2
     position = np.interp(when, middles[present], np.arange(len(present)))
     before = position.astype(np.int64)
     share = position - before
     columns = present[np.concatenate([before, np.minimum(before + 1, len(present) - 1)])]
-    rows = np.tile(np.arange(ticks).repeat(points), 2)
+    rows = np.tile(np.arange(samples).repeat(points), 2)
     values = (np.concatenate([1 - share, share]) / points).astype(np.float32)
-    return sparse.csr_array((values, (rows, columns)), shape=(ticks, tokens))
+    return sparse.csr_array((values, (rows, columns)), shape=(samples, tokens))

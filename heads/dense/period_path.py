@@ -9,16 +9,17 @@ from numpy.typing import NDArray
 from heads.dense.profiles import BINS_PER_OCTAVE, period_grid
 from heads.inputs.targets import Floats
 
-_NEAR = 3  # bins: periods so close stand for the same reading
+_NEAR = 3  # bins: periods that are this close are treated as one
 _BLUR = 2.0  # bins over which a period's probability is gathered
-_POOLING = 0.5  # how far the likeliest period is credited with the others' probability
-_GLIDE, _JUMP, _EDGE = 0.3, 8.0, 1.3  # costs: of one bin, of a sudden change, of a bout's edge
-_SURPRISE = 1e-3  # No step is less likely than this, so that none can overrule the others.
-_FITS = 0.25  # the support that a reading needs in each part of a bout, to hold for all of it
-_SUDDEN = 15  # steps
+_POOLING = 0.5  # the exponent with which the likeliest period gains the others' probability
+# The costs of a change by one bin, of a sudden change, and of starting or ending a segment.
+_GLIDE, _JUMP, _EDGE = 0.3, 8.0, 1.3
+_FLOOR = 1e-3  # is added to each probability, so that one step cannot outweigh all others
+_FITS = 0.25  # the support that one octave needs in every part of a segment, to be used throughout
+_SUDDEN = 15  # steps: a change of period is measured against the median of this many
 _TINY = 1e-300
 _HINT_WIDTH = 0.4  # octaves
-_HINT_SHARES = {1: 1.0, 2: 0.3, 3: 0.05}  # how readily a period gives way to such a multiple
+_HINT_SHARES = {1: 1.0, 2: 0.3, 3: 0.05}  # the weight of moving a period by each factor
 
 
 @dataclass(frozen=True)
@@ -30,13 +31,13 @@ class PeriodPath:
     repeating: NDArray[np.bool_]  # [steps]
 
     def rates(self) -> Floats:
-        """Repetitions per tick at each step, zero in a pause."""
+        """Repetitions per sample at each step, zero in a pause."""
         weights = self._near(0) + _TINY
         rates = weights @ (1 / period_grid(weights.shape[1])) / weights.sum(1)
         return np.where(self.repeating, rates, 0)
 
     def support(self, octaves: int = 0) -> Floats:
-        """At each step, the probability of the path's period, or of one so many octaves longer."""
+        """The probability at each step of the path's period, or of one `octaves` longer."""
         return self._near(octaves).sum(1)
 
     def runs(self) -> NDArray[np.int64]:
@@ -44,18 +45,18 @@ class PeriodPath:
         return np.flatnonzero(np.diff(np.pad(self.repeating, 1))).reshape(-1, 2)
 
     def only_clear(self, least: float) -> "PeriodPath":
-        """With a pause in place of each stretch that has less support."""
+        """Replace each stretch whose mean support is below `least` with a pause."""
         support, repeating = self.support(), self.repeating.copy()
         for start, stop in self.runs():
             repeating[start:stop] = support[start:stop].mean() >= least
         return replace(self, repeating=repeating)
 
     def consistent(self) -> "PeriodPath":
-        """Strokes are not counted singly and then in pairs, where one way fits the whole bout."""
+        """Count a segment by single strokes or by pairs throughout, if one of the two fits."""
         bins = self.bins.copy()
         for start, stop in self.runs():
             best, own = 0.0, bins[start:stop].copy()
-            levels = _octaves_climbed(own)
+            levels = _octave_jumps(own)
             for level in np.unique(levels):
                 moved = own + BINS_PER_OCTAVE * (level - levels)
                 support = PeriodPath(self.probabilities[start:stop], moved, moved >= 0).support()
@@ -65,7 +66,7 @@ class PeriodPath:
         return replace(self, bins=bins)
 
     def favouring(self, octaves: int, odds: float) -> "PeriodPath":
-        """The path if periods so many octaves longer had been so many times likelier."""
+        """The path that results if periods `octaves` longer are made `odds` times likelier."""
         periods, rest = self.probabilities[:, :-1], self.probabilities[:, -1:]
         favoured = periods + (odds - 1) * self._near(octaves) + _TINY
         favoured *= (1 - rest) / favoured.sum(1, keepdims=True)
@@ -79,16 +80,16 @@ class PeriodPath:
 
 
 def likeliest_path(probabilities: Floats, may_rest: bool = True) -> PeriodPath:
-    """Viterbi's."""
+    """Find the likeliest path with the Viterbi algorithm."""
     rest = probabilities.shape[1] - 1
     apart = _bins_apart(rest)
     pooled = probabilities[:, :rest] @ np.exp(-0.5 * (apart / _BLUR) ** 2) + _TINY
-    # Doubt about the period is not doubt that something repeats.
+    # An uncertain period must not make a pause look likelier.
     pooled *= (probabilities[:, :rest].sum(1) / pooled.max(1))[:, None] ** _POOLING
     states = np.column_stack(
         [pooled, probabilities[:, rest] if may_rest else np.zeros(len(pooled))]
     )
-    costs = -np.log(states / (states.max(1, keepdims=True) + _TINY) + _SURPRISE)
+    costs = -np.log(states / (states.max(1, keepdims=True) + _TINY) + _FLOOR)
     if not may_rest:
         costs[:, rest] = np.inf
     moves = np.pad(np.minimum(_GLIDE * apart**2, _JUMP), (0, 1), constant_values=_EDGE)
@@ -105,23 +106,23 @@ def likeliest_path(probabilities: Floats, may_rest: bool = True) -> PeriodPath:
 
 
 def with_hint(probabilities: Floats, period: float, marked: NDArray[np.bool_]) -> Floats:
-    """Given that the `marked` steps are one repetition, `period` ticks long.
+    """Adjust the probabilities, given that the `marked` steps are one cycle of `period` samples.
 
-    Each period hands its probability to its double, half, triple or third, if that is much nearer.
+    A period's probability moves to its double, half, triple or third, if that is much nearer.
     """
     rest = probabilities.shape[1] - 1
     shares = np.full((rest, rest), -np.inf)
     for factor, share in _HINT_SHARES.items():
         shares[_bins_apart(rest) == round(BINS_PER_OCTAVE * np.log2(factor))] = np.log(share)
     nearness = -0.5 * (np.log2(period_grid(rest) / period) / _HINT_WIDTH) ** 2
-    heirs = np.append((shares + nearness).argmax(1), rest)
-    moved = probabilities @ np.eye(rest + 1)[heirs]
-    moved[marked] = (moved[marked] + _SURPRISE) * np.append(np.exp(nearness - nearness.max()), 0)
+    targets = np.append((shares + nearness).argmax(1), rest)
+    moved = probabilities @ np.eye(rest + 1)[targets]
+    moved[marked] = (moved[marked] + _FLOOR) * np.append(np.exp(nearness - nearness.max()), 0)
     return moved / moved.sum(1, keepdims=True)
 
 
-def _octaves_climbed(bins: NDArray[np.int64]) -> NDArray[np.int64]:
-    """At each step, by sudden changes since the first. A gradual change climbs none."""
+def _octave_jumps(bins: NDArray[np.int64]) -> NDArray[np.int64]:
+    """For each step, the octaves by which the period has jumped. Gradual changes are ignored."""
     levels, unwrapped = [0], bins.tolist()[:1]
     for period in bins.tolist()[1:]:
         usual = statistics.median(unwrapped[-_SUDDEN:])

@@ -11,8 +11,14 @@ from pathlib import Path
 
 import click
 import torch
-from corpus.features import ENCODINGS, LIGHT, POSES, real_features
-from corpus.models import (
+from safetensors.torch import save_file
+
+from data.sources.content import content_hash
+from data.support.console import show_notices
+from heads.dense.network import SHIPPED_WEIGHTS
+from heads.evaluation.builtin import BUILTIN_VIDEOS, list_videos
+from recipes.features import ENCODINGS, LIGHT, POSES, real_features
+from recipes.networks import (
     ALL_FOLDS,
     SEED,
     START,
@@ -22,12 +28,6 @@ from corpus.models import (
     read,
     trained_networks,
 )
-from safetensors.torch import save_file
-
-from data.sources.content import content_hash
-from data.support.console import show_notices
-from heads.dense.network import SHIPPED_WEIGHTS
-from heads.evaluation.builtin import BUILTIN_VIDEOS, list_videos
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
@@ -39,9 +39,9 @@ def main(datasets: Path, work: Path, out: Path, updates: int) -> None:
     show_notices()
     networks = trained_networks(datasets, work, updates)
     items = real_features(datasets, work, [e for e in ENCODINGS if e.name == LIGHT])
-    readings = [read(networks[item.clip.fold], item) for item in items]
+    hypotheses = [read(networks[item.clip.fold], item) for item in items]
     shipped = networks[ALL_FOLDS]
-    shipped.calibration.copy_(torch.from_numpy(calibration_from(items, readings)))
+    shipped.calibration.copy_(torch.from_numpy(calibration_from(items, hypotheses)))
     save_file(shipped.state_dict(), out)
     record = {
         "sha256": digest(out),

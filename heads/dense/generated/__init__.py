@@ -1,1 +1,0 @@
-"""Generated trajectories, which the `dense` head is trained on beside real ones."""

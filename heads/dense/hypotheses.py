@@ -1,0 +1,130 @@
+"""Choose between hypotheses about a video: paths through its period scores, with segments."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from data.records import TimeRange
+from heads.dense.network import PeriodNetwork
+from heads.dense.period_path import PeriodPath, likeliest_path, with_hint
+from heads.dense.period_scores import PeriodScores, resample_at_rates, score_periods
+from heads.dense.segments import Segment, segments_along
+from heads.inputs.targets import Floats
+
+_REPEATED = 1.3  # Fewer cycles than this are a single movement.
+_LASTING, _LASTING_SHARE = 2.0, 0.4  # An action lasts so many seconds, or this share of a video.
+_FAINTEST = 0.4  # the support that a segment needs
+_CLEAR = 0.6  # With this support, no other hypothesis is tried.
+# A count needs the support a + b / cycles. These are (a, b) for several sample rates, and for one.
+_NEEDED, _NEEDED_ALONE = (0.3, 0.7), (0.5, 0.4)
+_STANDS_OUT = 2.0  # A hypothesis with pauses needs this many times the support of one without.
+_HINT_SAMPLES = 90  # A longer marked cycle lowers the sample rate.
+_SLOW_RATE = 2.0  # samples a second, for cycles of up to a minute and a half
+_SLOW = 9.0  # seconds: from this period on, the slow sample rate's result is considered
+_FAST = 0.6  # of a slow period: a shorter one is another action
+_OUTWEIGHS = 0.7  # With this many fast repetitions for each slow cycle, the fast action wins.
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    scores: PeriodScores
+    path: PeriodPath
+    segments: list[Segment]
+
+    @property
+    def count(self) -> int:
+        return sum(segment.count for segment in self.segments)
+
+    def support(self, octaves: int = 0) -> float:
+        """The mean probability of the path's periods, or of those `octaves` longer."""
+        support = self.path.support(octaves)[self.path.repeating]
+        return float(support.mean()) if len(support) else 0.0
+
+
+def best_hypothesis(
+    network: PeriodNetwork,
+    features: NDArray[np.floating],
+    edges: Floats,
+    first_cycle: TimeRange | None,
+    repeats: bool,
+) -> Hypothesis:
+    versions = resample_at_rates(features, edges)
+    if first_cycle and (length := first_cycle[1] - first_cycle[0]) > 0:
+        if length > _HINT_SAMPLES * versions[-1].interval:
+            versions = [versions[-1].at_most(_HINT_SAMPLES / length)]
+        return _decode(_hinted(score_periods(network, versions), first_cycle), at_least=1)
+    hypothesis = _decode(score_periods(network, versions), at_least=2 if repeats else 0)
+    coarse = versions[-1].at_most(_SLOW_RATE)
+    if coarse is versions[-1] or coarse.duration < 2 * _SLOW:
+        return hypothesis
+    slow = _decode(score_periods(network, [coarse]))
+    return slow if _is_slow(slow, hypothesis) else hypothesis
+
+
+def _decode(scores: PeriodScores, at_least: int = 0) -> Hypothesis:
+    """`at_least` is the known least count. Above zero, even a faint rhythm is counted."""
+    hypothesis = hypothesis_along(
+        likeliest_path(scores.probabilities).only_clear(_FAINTEST), scores
+    )
+    # Single strokes and pairs both show that something repeats, so their support is added.
+    support = hypothesis.support() + max(hypothesis.support(-1), hypothesis.support(1))
+    if _is_an_action(hypothesis) and support >= _CLEAR:
+        return hypothesis
+    # No part is clear, and a faint rhythm is likelier to last than to come and go.
+    throughout = hypothesis_without_pauses(scores)
+    for candidate in (throughout, hypothesis):
+        if _is_an_action(candidate):
+            return candidate
+    if not at_least:
+        return replace(hypothesis, segments=[])
+    stands_out = hypothesis.support() > _STANDS_OUT * throughout.support()
+    return hypothesis if stands_out and hypothesis.count >= at_least else throughout
+
+
+def _is_an_action(hypothesis: Hypothesis) -> bool:
+    """A single movement is not an action, and nor is a brief rhythm in a long video."""
+    cycles = sum(max(segment.cycles, 1) for segment in hypothesis.segments)
+    seconds = sum(max(segment.cycles, 1) * segment.period for segment in hypothesis.segments)
+    lasts = seconds >= min(_LASTING, _LASTING_SHARE * hypothesis.scores.features.duration)
+    least, by_chance = _NEEDED if hypothesis.scores.sample_rates > 1 else _NEEDED_ALONE
+    return cycles >= _REPEATED and lasts and hypothesis.support() >= least + by_chance / cycles
+
+
+def hypothesis_without_pauses(scores: PeriodScores) -> Hypothesis:
+    """The likeliest hypothesis in which the action never pauses."""
+    return hypothesis_along(likeliest_path(scores.probabilities, may_rest=False), scores)
+
+
+def hypothesis_along(path: PeriodPath, scores: PeriodScores) -> Hypothesis:
+    return Hypothesis(scores, path, list(segments_along(path, scores)))
+
+
+def _hinted(scores: PeriodScores, first_cycle: TimeRange) -> PeriodScores:
+    features, (start, end) = scores.features, first_cycle
+    times = features.times(0, 0) + scores.steps * features.interval
+    middles = (times[:-1] + times[1:]) / 2
+    marked = (middles >= start) & (middles < end)
+    hinted = with_hint(scores.probabilities, (end - start) / features.interval, marked)
+    return replace(scores, probabilities=hinted)
+
+
+def _is_slow(slow: Hypothesis, quick: Hypothesis) -> bool:
+    """Slow cycles count, unless they are sets of a faster action with rests between them."""
+    segments = [
+        segment
+        for segment in slow.segments
+        if segment.period >= _SLOW and segment.support >= _CLEAR
+    ]
+    count = sum(segment.count for segment in segments)
+    if count < 2:
+        return False
+    period = np.average(
+        [segment.period for segment in segments], weights=[segment.count for segment in segments]
+    )
+    fast = sum(
+        segment.count * segment.support
+        for segment in quick.segments
+        if segment.period < _FAST * period
+    )
+    return fast < _OUTWEIGHS * count

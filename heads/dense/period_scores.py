@@ -1,0 +1,91 @@
+"""Run the network over a video of any length: at several sample rates, one window at a time."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import softmax
+from torch import Tensor
+
+from heads.dense.distances import window_of
+from heads.dense.network import PeriodNetwork, two_way_input
+from heads.dense.profiles import BINS_PER_OCTAVE, PERIODS
+from heads.dense.resampling import ResampledFeatures
+from heads.inputs.targets import Floats
+
+STRIDE = 3  # samples in a step, at the lowest sample rate
+WINDOW = 600  # samples that the network sees at once
+_HOP = 0.7  # the largest offset between two neighbouring windows, as a share of their length
+_FASTEST_RATE, _SLOWEST_RATE = 60, 9.5  # samples a second
+# The weight of one sample rate's scores is lowest for the periods at either end of its range.
+_TRUST = np.interp(PERIODS, [3, 6, 90, 181], [0.1, 1, 1, 0.1])
+
+
+@dataclass(frozen=True)
+class PeriodScores:
+    """The network's output for a video. Periods are those of `period_grid`, in samples."""
+
+    features: ResampledFeatures  # at the highest sample rate
+    probabilities: Floats  # [steps, periods + 1]: of each period and, last, of not repeating
+    sample_rates: int  # the number of sample rates whose scores were pooled
+
+    @property
+    def steps(self) -> Floats:
+        """The steps' edges, in samples."""
+        return np.linspace(0, len(self.features), len(self.probabilities) + 1)
+
+
+def resample_at_rates(features: NDArray[np.floating], edges: Floats) -> list[ResampledFeatures]:
+    """Resample at the tokens' own rate (at most 60 Hz), at half of that, and so on to 10 Hz."""
+    versions = [ResampledFeatures(features, edges, len(features)).at_most(_FASTEST_RATE)]
+    while (rate := 0.5 / versions[-1].interval) >= _SLOWEST_RATE and len(versions[-1]) > 2 * STRIDE:
+        versions.append(versions[-1].at_most(rate))
+    return versions
+
+
+def steps_in(samples: int) -> int:
+    return -(-samples // STRIDE)
+
+
+def score_periods(network: PeriodNetwork, versions: Sequence[ResampledFeatures]) -> PeriodScores:
+    """Pool the scores of a video's versions. Each has half the sample rate of the one before."""
+    steps = steps_in(len(versions[-1]))
+    bins = len(PERIODS) + BINS_PER_OCTAVE * (len(versions) - 1)
+    scores, trust = np.zeros((steps, bins)), np.zeros(bins)
+    for octave, resampled in enumerate(versions):
+        periods = BINS_PER_OCTAVE * octave + np.arange(len(PERIODS))
+        scores[:, periods] += _TRUST * _log_odds(network, resampled, steps)
+        trust[periods] += _TRUST
+    return PeriodScores(
+        versions[0], softmax(np.pad(scores / trust, ((0, 0), (0, 1))), axis=1), len(versions)
+    )
+
+
+def window_scores(network: PeriodNetwork, features: Tensor, interval: float, steps: int) -> Tensor:
+    """Features [samples, regions, channels] -> log-probabilities [steps, periods + 1].
+
+    The window is scored forwards and backwards, and the two results are averaged.
+    """
+    forwards, backwards = network(two_way_input(window_of(features, interval), steps))
+    return ((forwards + backwards.flip(0)) / 2).log_softmax(-1)
+
+
+def _log_odds(network: PeriodNetwork, resampled: ResampledFeatures, steps: int) -> Floats:
+    """[steps, periods]: the log-odds of each period against "not repeating"."""
+    edges = np.linspace(0, len(resampled), steps + 1).round().astype(np.int64)
+    total = np.zeros((steps, len(PERIODS) + 1))
+    for first, last in _windows(steps, round(WINDOW * steps / len(resampled))):
+        window = resampled.window(edges[first], edges[last])
+        scores = window_scores(network, window, resampled.interval, last - first)
+        # A step counts most in the window that shows most of its surroundings.
+        weights = np.hanning(last - first + 2)[1:-1, None]
+        total[first:last] += weights * scores.double().exp().cpu().numpy()
+    return np.log(total[:, :-1] / total[:, -1:])
+
+
+def _windows(steps: int, size: int) -> Iterator[tuple[int, int]]:
+    spare = max(steps - size, 0)
+    for first in np.linspace(0, spare, math.ceil(spare / (_HOP * size)) + 1).round().astype(int):
+        yield first, min(first + size, steps)

@@ -1,0 +1,1 @@
+"""Videos with known repetitions, made from real clips and from drawings."""

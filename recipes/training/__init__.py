@@ -1,0 +1,1 @@
+"""Training examples for the period network, and the loop that learns from them."""
