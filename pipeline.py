@@ -23,14 +23,16 @@ for _package in ("data", "extract", "heads", "workflows"):
         )
 
 from data import cli as data_cli
-from data import defaults
-from data.errors import PipelineError, UsageError, VideoError
+from data.errors import UsageError, VideoError
 from data.support.commands import Program
 from data.support.console import emit, json_option, source_options
 from extract import cli as extract_cli
 from heads import cli as heads_cli
+from workflows.demo import cli as demo_cli
 from workflows.options import counting_options, with_sources_freed
-from workflows.project.cli import project_commands
+from workflows.project import cli as project_cli
+from workflows.project import run as run
+from workflows.project import status as status
 from workflows.proposals import Proposer, proposing
 from workflows.review.cli import review_command
 from workflows.streaming import cli as live_cli
@@ -42,8 +44,6 @@ if TYPE_CHECKING:
     from data.sources.rows import Dataset
     from heads.prediction import Prediction, Predictions
     from workflows.choices import Hint
-    from workflows.project.project import Project
-    from workflows.project.stages import Stage, Stages
     from workflows.review.playback import Playback
     from workflows.streaming.events import Event as LiveEvent
 
@@ -134,51 +134,6 @@ def live(
         yield from count_live(feed)
 
 
-def status(config: AnyPath = defaults.PROJECT) -> Stages:
-    """Say for each stage of a pipeline.yaml whether it is fresh, and why not."""
-    from workflows.project import stages
-    from workflows.project.project import Project
-
-    return stages.status(_stages(Project(Path(config)), {}))
-
-
-def run(
-    config: AnyPath = defaults.PROJECT,
-    dry_run: bool = False,
-    force: bool = False,
-    keep_going: bool = False,
-    allow_outside: bool = False,
-    jobs: int | None = None,
-    curves: Sequence[str] = (),
-    **encoding: Any,
-) -> Stages:
-    """Bring a pipeline.yaml up to date. `encoding` takes `device`, `precision` and `ray`."""
-    from workflows.project.project import Project
-    from workflows.project.stages import bring_up_to_date
-    from workflows.project.tables import with_tables
-
-    project = Project(Path(config))
-    if not (dry_run or allow_outside):
-        project.require_inside()
-    stages = _stages(project, encoding, force=force, jobs=jobs, curves=curves)
-    result = bring_up_to_date(stages, dry_run, force, keep_going)
-    return result if dry_run else with_tables(project, result)
-
-
-def _stages(project: Project, encoding: dict[str, Any], **training: Any) -> list[Stage]:
-    """Extract each dataset, train each run, score it, and report on it."""
-    from workflows.project.extraction_stages import extraction_stage
-    from workflows.project.training_stages import plans_on, run_stages
-
-    propose = Proposer.given(predict, encoding)
-    extracting = [
-        extraction_stage(project, name, plans_on(project, name), encoding, propose)
-        for name, spec in project.datasets.items()
-        if spec.source
-    ]
-    return extracting + run_stages(project, device=encoding.get("device"), **training)
-
-
 def _playback(path: Path) -> Playback:
     from workflows.review.playback import Playback
 
@@ -204,7 +159,7 @@ for _command in (
     *(proposing(extract_cli.extract, predict), extract_cli.dataset, data_cli.store),
     *(heads_cli.train, heads_cli.evaluate, heads_cli.compare, heads_cli.report, heads_cli.cost),
     review_command(predict, _playback, extract_cli.encoder_option, extract_cli.encoder_options),
-    *project_commands(status, run, extract_cli.device_options, extract_cli.ray_option),
+    *(project_cli.init, project_cli.status, project_cli.run, demo_cli.demo),
     live_cli.live_command(live, extract_cli.device_options),
 ):
     main.add_command(_command)
@@ -223,26 +178,6 @@ def _predict(as_json: bool, **options: Any) -> None:
 
     result = predict(**with_sources_freed(options))
     emit(result, predictions_text(result), as_json, failed=bool(result.failed))
-
-
-@main.command("demo")
-@click.option("--out", type=click.Path(path_type=Path), default="demo", help="The working folder.")
-@click.option("--weights", default="imagenet", help="imagenet, kinetics400 or a file.")
-@extract_cli.device_options
-@json_option
-def _demo(out: Path, weights: str, as_json: bool, **encoding: Any) -> None:
-    """Draw clips, extract them, train a head, and score it on clips that it has not seen."""
-    from heads import evaluation, summaries
-    from workflows.demo.project import draw_project
-
-    config = draw_project(out, weights)
-    for stage in run(config, **encoding).stages:
-        if stage.error:
-            raise PipelineError(stage.error)
-    folder = out / "runs" / "htrm"
-    result = evaluation.Task.of(folder, None).result()
-    ending = f"\nThe report is {folder / 'report.html'}"
-    emit(result, summaries.evaluation_text(result) + ending, as_json)
 
 
 if __name__ == "__main__":

@@ -19,8 +19,8 @@ from data.support.console import show_notices, table
 from heads.base import Count
 from heads.dense.head import count_of, count_repetitions
 from heads.dense.network import PeriodNetwork
-from heads.metrics import best_constant, intervals, score
-from heads.summaries import interval, pair
+from heads.evaluation.metrics import best_constant, intervals, score
+from heads.evaluation.summary import interval, pair
 from recipes.datasets import (
     FITNESS_POSES,
     FOLDS,

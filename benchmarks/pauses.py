@@ -18,8 +18,7 @@ from data.records import Video
 from data.sources.rows import Dataset
 from data.store.store import open_store
 from data.support.console import show_notices
-from heads import metrics
-from heads.evaluation import evaluate
+from heads.evaluation import evaluate, metrics
 from heads.request import TrainRequest
 from heads.training import train
 from recipes.datasets import REPCOUNT_POSES, real_clips

@@ -11,3 +11,4 @@ PRECISIONS = ("auto", "fp32", "bf16", "fp16")
 ENGINES = ("tuned", "mmaction2")
 NAMED_WEIGHTS = ("kinetics400", "imagenet")
 CURVES = ("tensorboard", "wandb", "mlflow")
+TABLE_FORMATS = {"text": ".txt", "csv": ".csv", "markdown": ".md", "latex": ".tex"}

@@ -1,5 +1,6 @@
 """What training and prediction ask of a head."""
 
+import math
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,8 +15,7 @@ from data.support.devices import choose_devices
 from heads.catalog import blaming_plugin, spec_of
 from heads.inputs.samples import Sample
 from heads.inputs.targets import Floats
-from heads.metrics import whole
-from heads.models.settings import Settings
+from heads.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,9 @@ class Count:
 
     @property
     def whole(self) -> int:
-        return whole(self.estimate) if self.repetitions is None else len(self.repetitions)
+        if self.repetitions is None:
+            return math.floor(self.estimate + 0.5)
+        return len(self.repetitions)
 
 
 class Phase(NamedTuple):

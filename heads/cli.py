@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from data.defaults import TABLE_FORMATS
 from data.support.console import (
     curves_option,
     emit,
@@ -13,7 +14,6 @@ from data.support.console import (
     lines,
     store_option,
 )
-from heads import comparisons, summaries
 from heads.catalog import HEADS
 
 _run_argument = click.argument("run", required=False)
@@ -52,14 +52,15 @@ def train(
 ) -> None:
     """Train a head on a store's features, or resume an interrupted training."""
     from heads import training
-    from heads.models.settings import read_settings
     from heads.request import TrainRequest
+    from heads.settings import read_settings
+    from heads.training.summary import training_text
 
     chosen = {name: value for name, value in options.items() if value is not None}
     settings = read_settings(config, pairs) | chosen
     request = TrainRequest(store, head, out, labels, preset, settings, curves)
     result = training.train(request, force)
-    emit(result, summaries.training_text(result), as_json)
+    emit(result, training_text(result), as_json)
 
 
 @click.command()
@@ -72,9 +73,10 @@ def train(
 def evaluate(as_json: bool, **options: Any) -> None:
     """Score RUN: a run's folder or 'builtin', by default the latest run."""
     from heads import evaluation
+    from heads.evaluation.summary import evaluation_text
 
     result = evaluation.evaluate(**options)
-    emit(result, summaries.evaluation_text(result), as_json)
+    emit(result, evaluation_text(result), as_json)
 
 
 @click.command()
@@ -82,14 +84,15 @@ def evaluate(as_json: bool, **options: Any) -> None:
 @_scored_store_option
 @_split_option
 @labels_option
-@click.option("--format", "form", type=click.Choice(comparisons.FORMATS), default="text")
+@click.option("--format", "form", type=click.Choice(TABLE_FORMATS), default="text")
 @json_option
 def compare(runs: tuple[str, ...], form: str, as_json: bool, **options: Any) -> None:
     """Score runs, folders of runs and 'builtin' in one table, each against the first."""
     from heads import evaluation
+    from heads.comparisons import comparison_text
 
     result = evaluation.compare(runs, **options)
-    emit(result, comparisons.comparison_text(result, form), as_json)
+    emit(result, comparison_text(result, form), as_json)
 
 
 @click.command()

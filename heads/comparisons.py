@@ -1,23 +1,18 @@
 """A comparison as text, CSV, Markdown or LaTeX."""
 
 from collections import defaultdict
-from typing import TYPE_CHECKING
 
 from data.support import markup, outputs
 from data.support.console import lines, log, table
 from data.support.words import first_few
 from heads.catalog import BUILTIN
-from heads.summaries import figure, pair
-
-if TYPE_CHECKING:
-    from heads.evaluation.comparison import ComparedRuns, Comparison, Spread
-    from heads.metrics import Interval
-
-FORMATS = {"text": ".txt", "csv": ".csv", "markdown": ".md", "latex": ".tex"}
+from heads.evaluation.comparison import ComparedRuns, Comparison, Spread
+from heads.evaluation.metrics import Interval
+from heads.evaluation.summary import figure, pair
 
 
-def comparison_text(result: "Comparison", form: str = "text") -> str:
-    """`form` is one of FORMATS. CSV has a column for each number, and rounds none."""
+def comparison_text(result: Comparison, form: str = "text") -> str:
+    """`form` is one of TABLE_FORMATS. CSV has a column for each number, and rounds none."""
     if not result.rows:
         return ""
     skipped = [f"Skipped {problem.id}: {problem.reason}" for problem in result.skipped]
@@ -34,7 +29,7 @@ def comparison_text(result: "Comparison", form: str = "text") -> str:
     return {"markdown": markup.as_markdown, "latex": markup.as_latex}[form](header, rows, notes)
 
 
-def _columns(result: "Comparison") -> tuple[list[str], list[list[object]]]:
+def _columns(result: Comparison) -> tuple[list[str], list[list[object]]]:
     """The header and the rows, without the columns that would say nothing."""
     rows = result.rows
     references = {row.difference.against for row in rows if row.difference}
@@ -51,7 +46,7 @@ def _columns(result: "Comparison") -> tuple[list[str], list[list[object]]]:
     return header, [[row[name] for name in header] for row in cells]
 
 
-def _cells(row: "ComparedRuns", result: "Comparison") -> dict[str, object]:
+def _cells(row: ComparedRuns, result: Comparison) -> dict[str, object]:
     gap = row.difference
     folds = f", {row.folds} folds" if row.folds > 1 else ""
     caveat = "" if row.is_held_out else " (not held out)"
@@ -75,7 +70,7 @@ def _cells(row: "ComparedRuns", result: "Comparison") -> dict[str, object]:
     }
 
 
-def _numbers(row: "ComparedRuns", result: "Comparison") -> dict[str, object]:
+def _numbers(row: ComparedRuns, result: Comparison) -> dict[str, object]:
     cells: dict[str, object] = {
         "run": row.runs[0],
         "head": row.head,
@@ -99,7 +94,7 @@ def _numbers(row: "ComparedRuns", result: "Comparison") -> dict[str, object]:
     return cells | {"notes": " ".join(row.notes)}
 
 
-def _notes(result: "Comparison") -> list[str]:
+def _notes(result: Comparison) -> list[str]:
     noted = defaultdict(list)
     for row in result.rows:
         for note in row.notes:
@@ -113,21 +108,21 @@ def _notes(result: "Comparison") -> list[str]:
     return notes
 
 
-def _name(row: "ComparedRuns") -> str:
+def _name(row: ComparedRuns) -> str:
     """builtin may have a row for each store and split."""
     return f"{BUILTIN} on {row.store} {row.split}" if row.runs == [BUILTIN] else row.runs[0]
 
 
-def _settings(row: "ComparedRuns") -> list[str]:
+def _settings(row: ComparedRuns) -> list[str]:
     return [f"{name}={value}" for name, value in row.settings.items()]
 
 
-def _spread(spread: "Spread | None", digits: int) -> str:
+def _spread(spread: Spread | None, digits: int) -> str:
     parts = [spread.mean, spread.deviation] if spread else []
     return " ± ".join(figure(part, digits) for part in parts if part is not None) or "-"
 
 
-def _signed(value: float | None, bounds: "Interval | None", digits: int) -> str:
+def _signed(value: float | None, bounds: Interval | None, digits: int) -> str:
     if value is None:
         return "-"
     middle, *ends = (f"{number:+z.{digits}f}" for number in (value, *(bounds or ())))

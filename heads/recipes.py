@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from msgspec import Meta
 
 from data.views import DENSE_GRID, UNIFORM, View
-from heads.models.settings import Grid, Length, Section, Settings, Share, Weight
+from heads.settings import Grid, Length, Section, Settings, Share, Weight
 
 Rate = Annotated[float, Meta(gt=0, le=1)]
 Reach = Annotated[int, Meta(ge=0, le=32)]  # tokens on each side

@@ -13,7 +13,7 @@ from support import ROOT, ask, features_of, fill, invoke, record, write_video
 
 import pipeline
 from data.sources.reading import read_source
-from workflows.project.project import Project
+from workflows.project.config import Project
 
 PAGES = ["README.md", "CHANGELOG.md", "benchmarks/README.md"]
 PAGES += sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))

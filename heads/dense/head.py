@@ -16,7 +16,7 @@ from heads.dense.period_scores import WINDOW, resample_at_rates, steps_in, windo
 from heads.dense.segments import density_of
 from heads.inputs.samples import Sample
 from heads.inputs.targets import Floats, cycles_done
-from heads.models.settings import Settings
+from heads.settings import Settings
 
 
 class DenseHead(Head):

@@ -2,7 +2,7 @@
 
 import functools
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -22,7 +22,6 @@ _WIDTH = 64
 _MESSAGE = 16  # channels that a cell sends along each of its links
 _IMPOSSIBLE = -30.0
 _TARGET_WIDTH = 0.6  # in bins of period
-_SINCE_VERSION_1 = "embed_cues.", "calibration"
 
 
 class NetworkInput(NamedTuple):
@@ -83,7 +82,6 @@ class PeriodNetwork(nn.Module):
         self.norm = nn.LayerNorm(_WIDTH)
         self.score = nn.Linear(_WIDTH, 1)
         self.register_buffer("calibration", torch.zeros(PREDICTORS))
-        self.register_load_state_dict_pre_hook(_upgrade_version_1)
 
     def forward(self, inputs: NetworkInput) -> Tensor:
         device = self.score.weight.device
@@ -95,18 +93,6 @@ class PeriodNetwork(nn.Module):
         scores = 3 * self.score(self.norm(cells))[..., 0].float().permute(2, 1, 0) - 3
         scores = F.pad(scores, (0, len(PERIODS) - len(cells)), value=_IMPOSSIBLE)
         return F.pad(scores, (0, 1)).log_softmax(-1)
-
-
-def _upgrade_version_1(
-    network: PeriodNetwork, tensors: dict[str, Tensor], prefix: str, *_: Any
-) -> None:
-    """Version 1 had no cues and no calibration. It gets the network's own, with the cues muted."""
-    own = network.state_dict(prefix=prefix)
-    added = [name for name in own if name.removeprefix(prefix).startswith(_SINCE_VERSION_1)]
-    if tensors.keys().isdisjoint(added):
-        tensors.update({name: own[name] for name in added})
-        for name in (f"{prefix}embed_cues.2.weight", f"{prefix}embed_cues.2.bias"):
-            tensors[name] = torch.zeros_like(own[name])
 
 
 def load_network(weights: Path = SHIPPED_WEIGHTS) -> PeriodNetwork:

@@ -9,9 +9,9 @@ from data.store.store import Store
 from data.support import cache
 from data.support.console import log
 from data.views import DENSE
-from heads import metrics
+from heads.evaluation import metrics
+from heads.evaluation.code_fingerprint import code_fingerprint
 from heads.evaluation.results import Answer
-from heads.runs.code import code_fingerprint
 from heads.runs.model import Builtin
 from heads.runs.records import fingerprint
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from data.records import Problem
 from heads.catalog import BUILTIN
+from heads.evaluation.metrics import Interval, Score, paired_difference, per_video
 from heads.evaluation.results import Constant, Evaluation, Scored
-from heads.metrics import Interval, Score, paired_difference, per_video
 
 _ByVideo = dict[tuple[str, int], tuple[Scored, ...]]  # by footage and truth, each seed's row
 

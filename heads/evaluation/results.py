@@ -10,7 +10,7 @@ from data.errors import DamagedError
 from data.records import Problem
 from data.support import files, outputs
 from heads.evaluation.localisation import Localisation
-from heads.metrics import Interval, Score
+from heads.evaluation.metrics import Interval, Score
 from heads.runs.folder import EVALUATIONS, inside, read_bounded, remembered
 from heads.runs.records import fingerprint
 

@@ -16,13 +16,14 @@ from data.store.store import Store
 from data.support.console import log
 from data.support.words import first_few
 from data.sync.extract_command import extract_command
-from heads import metrics
+from heads.evaluation import metrics
 from heads.evaluation.builtin import (
     builtin_answers,
     builtin_pooling,
     builtin_saw,
     builtin_score,
 )
+from heads.evaluation.code_fingerprint import code_fingerprint
 from heads.evaluation.localisation import localise
 from heads.evaluation.results import (
     Answer,
@@ -35,11 +36,10 @@ from heads.evaluation.results import (
 )
 from heads.inputs.folds import select_by_fold
 from heads.inputs.splits import Selection, families, select_scored
-from heads.models.settings import recorded
-from heads.runs.code import code_fingerprint
 from heads.runs.model import Builtin, Model
 from heads.runs.records import Used, features_fingerprint, fingerprint
 from heads.runs.run import Run, open_run, open_store_for
+from heads.settings import recorded
 
 if TYPE_CHECKING:
     from heads.prediction import Predictions

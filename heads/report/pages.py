@@ -13,8 +13,7 @@ from data.records import Problem
 from data.store.store import Store
 from data.support import outputs, words
 from data.support.console import printable, progress
-from heads import summaries
-from heads.evaluation import Task
+from heads.evaluation import Task, summary
 from heads.inputs.samples import Sample, read_sample
 from heads.prediction import Prediction, Predictions
 from heads.report import cards, charts, insides, pictures, verdicts
@@ -45,7 +44,7 @@ _TEMPLATES = jinja2.Environment(
     finalize=lambda value: printable(value) if type(value) is str else value,
 )
 _TEMPLATES.globals |= {
-    "summaries": summaries,
+    "summaries": summary,
     "WIDTH": cards.WIDTH,
     "HEIGHT": cards.HEIGHT,
     "inline": lambda name: Markup((Path(__file__).parent / name).read_text(encoding="utf-8")),

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from heads.evaluation.metrics import Interval, Score
 from heads.evaluation.results import Evaluation
 from heads.inputs.samples import Sample
-from heads.metrics import Interval, Score
 
 _RATIO_SLACK = 0.15  # of the larger count, within which one is taken for twice the other
 

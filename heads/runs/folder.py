@@ -18,6 +18,7 @@ from data import limits
 from data.errors import DamagedError, PipelineError
 from data.support import files
 from data.support.versions import require_readable
+from heads.runs.migration import upgrade_record
 from heads.runs.records import FORMAT, FORMAT_VERSION, RunRecord
 
 RECORD = "run.json"
@@ -31,7 +32,6 @@ _FOLD = re.compile(r"fold-\d+\.safetensors")
 _FINISHED = "finished"
 _DISCARDED = ".discarded"
 _LOCK = ".lock"
-_PROJECT_MARK = ".made-by-pipeline-run"  # Format version 1 has it in place of `by_project`.
 
 
 class _Header(msgspec.Struct):
@@ -75,7 +75,7 @@ def read_record(folder: Path) -> RunRecord | None:
         if header.format != FORMAT:
             raise PipelineError(f"{path} is not the record of a run. Name another folder.")
         require_readable(folder, header.format_version, FORMAT_VERSION)
-        return msgspec.json.decode(content, type=RunRecord)
+        return upgrade_record(msgspec.json.decode(content, type=RunRecord), folder)
     except (msgspec.DecodeError, RecursionError) as error:
         raise DamagedError(
             f"{path} is damaged: {error}. Copy the run again, or train with --force."
@@ -125,10 +125,6 @@ def _may_train_in(folder: Path) -> bool:
         or ("=" in path.name and (path / _LOCK).exists())  # a run of a sweep
         for path in folder.glob("[!.]*")
     )
-
-
-def is_made_by_project(folder: Path, record: RunRecord) -> bool:
-    return (folder / _PROJECT_MARK).is_dir() if record.format_version == 1 else record.by_project
 
 
 def runs_under(folder: Path) -> list[Path]:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from data.grids import Pooling, pooled_further
 from heads import catalog
-from heads.models.settings import Settings, resolve
+from heads.settings import Settings, resolve
 
 if TYPE_CHECKING:
     from data.records import FeatureSpec, Video

@@ -13,7 +13,7 @@ from data.store.store import Store
 from data.views import View
 from heads.catalog import needs_first_cycle, plan_of
 from heads.inputs.splits import Roles
-from heads.models.settings import Grid, Settings, as_trained, recorded, resolve
+from heads.settings import Grid, Settings, as_trained, recorded, resolve
 
 FORMAT = "repcount-run"
 FORMAT_VERSION = 2
@@ -41,7 +41,7 @@ class Recipe(msgspec.Struct, frozen=True):
     kind: FeatureSpec
     grid: Grid
     videos: list[Used]
-    # The grids that the encoder's features were pooled to, in turn. Format version 1 has none.
+    # The grids that the encoder's features were pooled to, in turn. Empty if they are unknown.
     pooling: Annotated[tuple[Grid, ...], msgspec.Meta(max_length=limits.GRID)] = ()
 
     def __post_init__(self) -> None:

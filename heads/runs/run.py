@@ -12,7 +12,6 @@ from data.store.store import NoStoreError, Store, open_store
 from data.support.console import log
 from data.support.plugins import PluginError
 from heads import catalog
-from heads.models.settings import as_trained
 from heads.request import RUNS
 from heads.runs.folder import (
     RECORD,
@@ -24,8 +23,10 @@ from heads.runs.folder import (
     runs_under,
     weights_name,
 )
+from heads.runs.migration import upgrade_weights
 from heads.runs.model import Builtin, Model
 from heads.runs.records import RunRecord, coarseness, fingerprint, proposals_in
+from heads.settings import as_trained
 
 if TYPE_CHECKING:
     from heads.base import Head
@@ -103,7 +104,9 @@ class Run(Model):
         try:
             if fingerprint(content) != trained.weights:
                 raise RuntimeError("its checksum does not match")
-            head.load_state_dict(safetensors.torch.load(content))
+            head.load_state_dict(
+                upgrade_weights(safetensors.torch.load(content), self.record, head)
+            )
         except (RuntimeError, safetensors.SafetensorError) as error:
             raise DamagedError(
                 f"{path} is damaged: {' '.join(str(error).split())[:200]}. Copy the run "

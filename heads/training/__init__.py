@@ -14,7 +14,6 @@ from data.support.words import counted
 from heads.catalog import package_of, plan_of
 from heads.inputs.folds import assign_folds
 from heads.inputs.splits import Roles, assign_roles
-from heads.models.settings import Settings, guards_start, validate
 from heads.request import TrainRequest
 from heads.runs import folder as run_folder
 from heads.runs.records import (
@@ -28,6 +27,7 @@ from heads.runs.records import (
     recipe_for,
     what_changed,
 )
+from heads.settings import Settings, guards_start, validate
 from heads.training import curves
 
 _SKIPPED_SHOWN = 10
@@ -87,7 +87,7 @@ def _fresh_record(folder: Path, recipe: Recipe, by_project: bool) -> RunRecord |
             f"{folder} holds a finished run that differs: {reason}. Pass --force to replace it, "
             "or --out to train elsewhere."
         )
-    if not run_folder.is_made_by_project(folder, record):
+    if not record.by_project:
         raise PipelineError(
             f"{folder} holds a run that was trained by hand and differs: {reason}. Move it, or "
             "pass --force to replace it."

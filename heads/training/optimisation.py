@@ -7,7 +7,7 @@ from mmengine.optim import OPTIMIZERS
 from mmengine.registry import PARAM_SCHEDULERS
 from torch import Tensor, nn
 
-from heads.models.settings import Settings
+from heads.settings import Settings
 
 _WARM_UP_SHARE = 0.05
 _NARROWEST_MATRIX = 16

@@ -13,7 +13,7 @@ from data.support.needs import Needs
 from data.support.parallel import cores
 from data.support.words import counted
 from heads.catalog import plan_of
-from heads.models.settings import Settings, recorded, resolve
+from heads.settings import Settings, recorded, resolve
 
 # For a video in an epoch, on the CPU of docs/speed.md.
 _CORE_SECONDS = {"light": 0.012, "paper": 1.9, "dense": 0.1}

@@ -12,7 +12,7 @@ from data.support.console import progress
 from heads.dense.cues import all_cues
 from heads.dense.network import NetworkInput, PeriodNetwork, period_loss
 from heads.dense.profiles import period_profiles
-from heads.models.settings import Settings
+from heads.settings import Settings
 from heads.training.optimisation import Optimisation
 from recipes.training.examples import Example, Recording, batches
 

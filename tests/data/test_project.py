@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 from support import ROOT, ask, fill, invoke, random_weights, record, write_video
 
 from data import open_store
-from workflows.project.project import Project, write_template
+from workflows.project.config import Project, write_template
 
 ROWS = """video,split,count,first_cycle
 0.mp4,train,2,0-4

@@ -14,8 +14,8 @@ from data.store.store import Store
 from data.timeline import Timeline
 from heads.base import build_head
 from heads.inputs.samples import Sample
-from heads.models.settings import resolve
 from heads.request import TrainRequest
+from heads.settings import resolve
 
 DATASETS = Path(__file__).parents[3] / "shared" / "datasets"
 SMALL = {"epochs": 2, "width": 64, "batch_size": 4}

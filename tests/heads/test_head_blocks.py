@@ -18,7 +18,7 @@ from heads.models import fca, htrm
 from heads.models.augment import paused
 from heads.models.blocks import by_lag
 from heads.models.density import Batch
-from heads.models.settings import resolve
+from heads.settings import resolve
 
 CPU = torch.device("cpu")
 FIRST_CYCLE = np.diff(truncnorm(-3, 3, loc=2, scale=4 / 6).cdf(range(5)))

@@ -13,7 +13,7 @@ from data.store.store import Store
 from heads import catalog, prediction
 from heads.base import Count, Head
 from heads.evaluation import evaluate
-from heads.metrics import is_clearly_better
+from heads.evaluation.metrics import is_clearly_better
 from heads.request import TrainRequest
 from heads.runs.run import open_run
 from heads.training import train

@@ -11,7 +11,7 @@ import pytest
 from support import ROOT, ask, invoke
 
 from heads import catalog
-from heads.runs.code import code_fingerprint
+from heads.evaluation.code_fingerprint import code_fingerprint
 
 TRAIN = ("train", "--head", "motion", "--epochs", 1, "--set", "hidden=8")
 

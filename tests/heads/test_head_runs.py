@@ -13,12 +13,13 @@ import yaml
 from head_helpers import make_store, make_videos, relabel, small_request
 from support import ROOT, ask, invoke
 
-from heads.evaluation import evaluate
-from heads.models.settings import recorded, resolve
+from heads.evaluation import Task, evaluate
+from heads.evaluation.code_fingerprint import scoring_files
 from heads.report import write_run_report
 from heads.report.stamp import is_report
 from heads.runs.records import what_changed
 from heads.runs.run import open_run
+from heads.settings import recorded, resolve
 from heads.training import train
 from workflows.project.freshness import evaluation_freshness, report_freshness, run_freshness
 
@@ -169,21 +170,43 @@ def test_a_project_of_the_first_release_still_replaces_its_own_run(project):
     invoke("run", status=1)
 
 
-@pytest.mark.parametrize("pattern", ["head.py", "*.safetensors"])
-def test_any_change_to_the_dense_head_makes_saved_scores_stale(project, tmp_path, pattern):
+def test_saved_scores_follow_the_code_that_counts_and_nothing_else(project, tmp_path):
     evaluate(RUN)
-    copy = shutil.copytree(ROOT / "heads", tmp_path / "code" / "heads")
-    script = "from workflows.project.freshness import *\n"
-    script += "print(evaluation_freshness('runs/htrm', None).reason)"
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [copy.parent, ROOT]))}
+    code = tmp_path / "code"
+    for package in ("heads", "data"):
+        shutil.copytree(ROOT / package, code / package)
+    script = "import sys; from workflows.project.freshness import *\n"
+    script += "print(evaluation_freshness('runs/htrm', None).reason, 'torch' in sys.modules)"
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [code, ROOT]))}
 
-    def reason():
-        return subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+    def reason_after(addition, *paths):
+        before = {path: path.read_bytes() for path in paths}
+        for path, content in before.items():
+            path.write_bytes(content + addition)
+        reason = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+        for path, content in before.items():
+            path.write_bytes(content)
+        return reason
 
-    assert reason() == "up to date\n"
-    with next((copy / "dense").glob(pattern)).open("ab") as file:
-        file.write(b"#")
-    assert reason() == "the code that counts changed\n"
+    statement = b"\nUNUSED = 1\n"
+    unrelated = [code / "heads" / name for name in ("models/fca.py", "training/loop.py", "cli.py")]
+    pages = [*code.rglob("*.css"), *code.glob("heads/report/*.py")]
+    assert reason_after(statement, *unrelated, *pages) == "up to date False\n"
+    assert reason_after(b"# a comment\n", *code.rglob("*.py")) == "up to date False\n"
+    for name in ("data/grids.py", "heads/models/blocks.py", "heads/dense/builtin.safetensors"):
+        assert reason_after(statement, code / name) == "the code that counts changed False\n"
+
+
+def test_the_fingerprint_covers_every_function_that_runs_in_an_evaluation(project):
+    task, ran = Task.of(RUN, None), set()
+    sys.setprofile(lambda frame, *_: ran.add((frame.f_code.co_filename, frame.f_code.co_name)))
+    try:
+        task.perform()
+    finally:
+        sys.setprofile(None)
+    files = {Path(file) for file, name in ran if name != "<module>"}
+    ours = {file for file in files if {ROOT / "heads", ROOT / "data"} & set(file.parents)}
+    assert ROOT / "heads/models/htrm.py" in ours and ours <= scoring_files("htrm").keys()
 
 
 def test_loading_a_model_imports_nothing_that_only_training_needs():

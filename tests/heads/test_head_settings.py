@@ -7,8 +7,8 @@ import pytest
 
 from data.errors import UsageError
 from data.support.settings import read_yaml
-from heads.models.settings import read_settings, resolve, validate
 from heads.request import TrainRequest
+from heads.settings import read_settings, resolve, validate
 
 CONFIGS = sorted((Path(__file__).parents[2] / "configs").glob("*.yaml"))
 

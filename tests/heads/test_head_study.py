@@ -27,7 +27,7 @@ from heads import catalog
 from heads.base import Count, Head
 from heads.evaluation import builtin, compare, evaluate
 from heads.evaluation.localisation import localise, match
-from heads.metrics import paired_difference
+from heads.evaluation.metrics import paired_difference
 from heads.request import TrainRequest
 from heads.runs.run import open_run
 from heads.training import train
@@ -61,7 +61,7 @@ class Tally(Head):
 
 @pytest.fixture
 def tally(here, monkeypatch):
-    spec = catalog.HeadSpec("fca", f"{__name__}:Tally", "heads.models.settings:Settings")
+    spec = catalog.HeadSpec("fca", f"{__name__}:Tally", "heads.settings:Settings")
     monkeypatch.setitem(catalog.HEADS, "tally", spec)
     make_store(STORE, VIDEOS, ["fca"])
     return TrainRequest(str(STORE), "tally", RUN, settings={"epochs": 2, "folds": 3})

@@ -9,14 +9,14 @@ from head_helpers import small_request
 from support import ask, invoke
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from heads.models.settings import resolve
 from heads.runs.run import open_run
+from heads.settings import resolve
 from heads.training import train
 from heads.training.optimisation import Optimisation
 from heads.training.workload import Workload
-from workflows.project.project import Project
+from workflows.project.config import Project
+from workflows.project.stages import stages_of
 from workflows.project.sweep import TrainingOptions, Trainings
-from workflows.project.training_stages import run_stages
 
 CONFIG = """
 datasets: {features: {}}
@@ -73,7 +73,7 @@ def test_a_run_s_threads_follow_from_the_file_alone(jobs, stem, threads, project
     monkeypatch.setattr("torch.set_num_threads", counts.append)
     monkeypatch.setattr("workflows.project.sweep.train", lambda *_, **__: seen.append(counts[-1]))
     Path("pipeline.yaml").write_text(CONFIG.replace("width: 64", f"stem: {stem}"))
-    for stage in run_stages(Project(Path("pipeline.yaml")), jobs=jobs)[::2]:
+    for stage in stages_of(Project(Path("pipeline.yaml")), {}, jobs=jobs)[::2]:
         stage.perform()
     assert seen == [threads] * 3 and counts[-1] == 7
 

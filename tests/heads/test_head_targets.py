@@ -10,7 +10,7 @@ from scipy.stats import truncnorm
 
 from benchmarks.generated import repcount_videos
 from data import views
-from heads import metrics
+from heads.evaluation import metrics
 from heads.inputs.samples import Sample
 from heads.inputs.targets import density_target, repetitions_from
 from heads.models import augment

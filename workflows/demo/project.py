@@ -6,7 +6,7 @@ from data import defaults
 from data.errors import PipelineError
 from data.support.console import log
 from workflows.demo.drawing import draw_dataset
-from workflows.project.project import write_template
+from workflows.project.config import write_template
 
 CLIPS = {"train": 24, "test": 9}
 _OURS = ".made-by-pipeline-run"

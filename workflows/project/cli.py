@@ -1,16 +1,14 @@
-"""The commands `status` and `run`. `pipeline.py` hands them both stages."""
+"""The commands `init`, `status` and `run`."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from data import defaults
-from data.support.console import curves_option, emit, json_option, stacked
-
-if TYPE_CHECKING:
-    from workflows.project.stages import Stages
+from data.support.console import curves_option, emit, json_option
+from extract.cli import device_options, ray_option
+from workflows import project
 
 _config_argument = click.argument("config", default=defaults.PROJECT)
 
@@ -22,48 +20,39 @@ _config_argument = click.argument("config", default=defaults.PROJECT)
 @json_option
 def init(source: str, weights: str | None, encoder: str | None, as_json: bool) -> None:
     """Write a commented pipeline.yaml for SOURCE."""
-    from workflows.project.project import write_template
+    from workflows.project.config import write_template
 
     write_template(Path(defaults.PROJECT), Path(source), weights, encoder)
     text = f"Wrote {defaults.PROJECT}. Edit it, then type 'pipeline run'."
     emit({"config": defaults.PROJECT}, text, as_json)
 
 
-def project_commands(
-    status: Callable[[str], "Stages"],
-    run: Callable[..., "Stages"],
-    *encoding_options: Callable[[Any], Any],
-) -> list[click.Command]:
-    @click.command("status")
-    @_config_argument
-    @json_option
-    def show_status(config: str, as_json: bool) -> None:
-        """Say which stages of a pipeline.yaml are stale, and why."""
-        result = status(config)
-        emit(result, result.describe(), as_json)
+@click.command()
+@_config_argument
+@json_option
+def status(config: str, as_json: bool) -> None:
+    """Say which stages of a pipeline.yaml are stale, and why."""
+    result = project.status(config)
+    emit(result, result.describe(), as_json)
 
-    @click.command("run")
-    @_config_argument
-    @click.option("--dry-run", is_flag=True, help="Only say what would run, and what it needs.")
-    @click.option("--force", is_flag=True, help="Train, score and report again, even where fresh.")
-    @click.option(
-        "--keep-going", is_flag=True, help="After a failure, do what does not depend on it."
-    )
-    @click.option(
-        "--allow-outside", is_flag=True, help="Let it write outside the file's own folder."
-    )
-    @click.option(
-        "--jobs",
-        type=click.IntRange(1),
-        metavar="N",
-        help="Runs to train at once. By default one for each GPU, or else for each core.",
-    )
-    @curves_option
-    @stacked(*encoding_options)
-    @json_option
-    def run_stages(config: str, as_json: bool, **options: Any) -> None:
-        """Extract, train, evaluate and report whatever is stale in a pipeline.yaml."""
-        result = run(config, **options)
-        emit(result, result.describe(), as_json, failed=result.failed)
 
-    return [init, show_status, run_stages]
+@click.command()
+@_config_argument
+@click.option("--dry-run", is_flag=True, help="Only say what would run, and what it needs.")
+@click.option("--force", is_flag=True, help="Train, score and report again, even where fresh.")
+@click.option("--keep-going", is_flag=True, help="After a failure, do what does not depend on it.")
+@click.option("--allow-outside", is_flag=True, help="Let it write outside the file's own folder.")
+@click.option(
+    "--jobs",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Runs to train at once. By default one for each GPU, or else for each core.",
+)
+@curves_option
+@device_options
+@ray_option
+@json_option
+def run(config: str, as_json: bool, **options: Any) -> None:
+    """Extract, train, evaluate and report whatever is stale in a pipeline.yaml."""
+    result = project.run(config, **options)
+    emit(result, result.describe(), as_json, failed=result.failed)

@@ -7,11 +7,11 @@ from data.store.store import Store, open_store
 from data.support.freshness import FRESH, Freshness
 from heads.catalog import BUILTIN
 from heads.evaluation import Task
-from heads.models.settings import validate
 from heads.report.stamp import StoreOpener, contents_for, stamp_in
 from heads.request import TrainRequest
 from heads.runs.folder import REPORT, UNFINISHED, read_record
 from heads.runs.run import with_labels
+from heads.settings import validate
 from heads.training import plan_training, why_stale
 
 _UNTRAINED = Freshness("missing", "the run has not been trained")

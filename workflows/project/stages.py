@@ -1,160 +1,114 @@
-"""Stages, what each waits for, and doing only those that are stale."""
+"""A project's stages: extract each dataset, then train, evaluate and report on each run."""
 
-from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
-from dataclasses import dataclass
+import functools
+from collections.abc import Mapping
+from typing import Any
 
-import msgspec
-
+from data import defaults
 from data.errors import PipelineError
-from data.support.console import lines, log, table
-from data.support.freshness import Freshness, LabelsOnly
-from data.support.needs import Needs, total_of
-from data.support.processes import Outcome
+from data.store.store import open_store
+from extract.extraction import ExtractRequest, extract, extraction_freshness, extraction_needs
+from heads.catalog import BUILTIN, plan_of
+from heads.evaluation import evaluate
+from heads.report.stamp import StoreOpener
+from workflows.project.config import PlannedRun, PlannedScore, Project
+from workflows.project.freshness import evaluation_freshness, report_freshness, run_freshness
+from workflows.project.scheduling import Stage
+from workflows.project.sweep import TrainingOptions, Trainings
+from workflows.proposals import Proposer
 
-# Given the names of stages that are due, and `keep_going`, it does any of them side by side.
-Together = Callable[[Sequence[str], bool], Generator[Outcome, None, None]]
-
-_GUESSED = "* From the pace of another CPU: such work has not been timed on this machine yet."
-
-
-@dataclass(frozen=True)
-class Stage:
-    name: str
-    check: Callable[[], Freshness]
-    perform: Callable[[], object]
-    after: Sequence[str] = ()  # Names of stages that are earlier in the list.
-    needs: Callable[[], Needs] | None = None
-    together: Together | None = None
+_FAILURES_SHOWN = 10
 
 
-class StageState(msgspec.Struct, omit_defaults=True):
-    name: str
-    state: str  # as it was found
-    reason: str
-    action: str | None = None  # `none`, `would run`, `ran`, `failed` or `skipped`
-    error: str | None = None
-    needs: Needs | None = None  # in a dry run
+def stages_of(project: Project, encoding: Mapping[str, Any], **training: Any) -> list[Stage]:
+    """The stages in order. `training` takes the fields of `TrainingOptions`."""
+    trainings = Trainings(project, TrainingOptions(device=encoding.get("device"), **training))
+    sourced = [name for name, spec in project.datasets.items() if spec.source]
+    stages, scores = [_extract(project, name, encoding) for name in sourced], project.scores
+    opener = functools.cache(open_store)  # Every store is written before any report is checked.
+    for planned in project.runs:
+        own = [score for score in scores if score.run is planned]
+        scoring = [_evaluate(project, score) for score in own]
+        stages += [_train(trainings, planned), *scoring]
+        if project.reports:
+            stages.append(_report(project, own[0], scoring, opener))
+    return stages
 
 
-class SavedTable(msgspec.Struct):
-    name: str  # of its evaluation; blank for the runs that none names
-    text: str
-    files: list[str]
+def _extract(project: Project, dataset: str, encoding: Mapping[str, Any]) -> Stage:
+    from pipeline import predict
+
+    heads = ("dense" if head == BUILTIN else head for head in project.heads_on(dataset))
+    plans = sorted(set(map(plan_of, heads)))
+    propose = Proposer.given(predict, encoding)
+    spec, store = project.datasets[dataset], project.store(dataset)
+
+    def request() -> ExtractRequest:
+        project.require_own_labels(dataset)
+        return ExtractRequest(
+            project.source(dataset),
+            str(store.path),
+            plans or defaults.DEFAULT_PLANS,
+            encoder=store.encoder,
+            weights=store.weights,
+            grid=store.grid,
+            propose=propose if spec.propose_first_cycles else None,
+            labels=spec.labels,
+            skip_missing=spec.skip_missing,
+            prune=True,
+            **encoding,
+        )
+
+    def perform() -> None:
+        try:
+            if failed := extract(request()).failed[:_FAILURES_SHOWN]:
+                raise PipelineError("; ".join(f"{p.id}: {p.reason}" for p in failed))
+        finally:
+            project.opened.cache_clear()
+
+    return Stage(
+        f"extract:{dataset}",
+        lambda: extraction_freshness(request(), project.opened(dataset)),
+        perform,
+        needs=lambda: extraction_needs(request()),
+    )
 
 
-class Stages(msgspec.Struct, omit_defaults=True):
-    stages: list[StageState]
-    tables: list[SavedTable] = []
-    needs: Needs | None = None  # of a dry run's stages together
-
-    @property
-    def failed(self) -> bool:
-        return any(stage.action in {"failed", "skipped"} for stage in self.stages)
-
-    def describe(self) -> str:
-        rows = [
-            (s.name, s.state if s.action in {None, "none"} else s.action, s.error or s.reason)
-            for s in self.stages
-        ]
-        parts = [table(["stage", "state", "why"], rows)]
-        if self.needs:
-            parts.append(self._describe_needs(self.needs))
-        for one in self.tables:
-            saved = one.files and lines(f"Saved as {', '.join(one.files)}")
-            parts.append("\n".join(filter(None, [lines(one.name), one.text, saved or ""])))
-        return "\n\n".join(parts)
-
-    def _describe_needs(self, total: Needs) -> str:
-        rows = [(s.name, *s.needs.describe()) for s in self.stages if s.needs]
-        text = table(["stage", "work", "time", "disk"], [*rows, ("in all", *total.describe())])
-        guess = [] if total.timed_here else [_GUESSED]
-        return "\n".join([text, *guess, *(lines(f"Missing: {one}") for one in total.missing)])
+def _train(trainings: Trainings, planned: PlannedRun) -> Stage:
+    name, dataset = f"train:{planned.name}", planned.spec.dataset
+    request = trainings.add(name, planned)
+    return Stage(
+        name,
+        lambda: run_freshness(request, trainings.project.opened(dataset)),
+        functools.partial(trainings.perform, name),
+        [f"extract:{dataset}"],
+        functools.partial(trainings.needs, name),
+        trainings.together,
+    )
 
 
-def status(stages: Sequence[Stage]) -> Stages:
-    states, unsettled = [], set()
-    for stage in stages:
-        found = _check(stage)
-        awaited = [name for name in stage.after if name in unsettled]
-        if awaited and found.state != "missing":
-            found = Freshness("stale", f"it waits for {awaited[0]}")
-        if found.state != "fresh" and not isinstance(found, LabelsOnly):
-            unsettled.add(stage.name)
-        states.append(StageState(stage.name, found.state, found.reason))
-    return Stages(states)
+def _evaluate(project: Project, score: PlannedScore) -> Stage:
+    return Stage(
+        f"evaluate:{score.name}",
+        lambda: evaluation_freshness(score.run.folder, project.opened(score.dataset), score.split),
+        lambda: evaluate(score.run.folder, project.opened(score.dataset), score.split),
+        [f"train:{score.run.name}", f"extract:{score.dataset}"],
+    )
 
 
-def bring_up_to_date(
-    stages: Sequence[Stage], dry_run: bool = False, force: bool = False, keep_going: bool = False
-) -> Stages:
-    """Each stage is judged when its turn comes, so one whose inputs came out the same is spared."""
-    if dry_run:
-        return _foretold(stages, force)
-    states: dict[str, StageState] = {}
-    broken: dict[str, str] = {}  # Stages that did not finish, and the failure behind each.
-    asked: list[Together] = []
+def _report(
+    project: Project, shown: PlannedScore, scoring: list[Stage], opener: StoreOpener
+) -> Stage:
+    folder = shown.run.folder
 
-    def settle(name: str, found: Freshness, error: PipelineError | None) -> None:
-        states[name] = StageState(name, found.state, found.reason, "ran")
-        if error:
-            log.error("%s failed: %s", name, error)
-            states[name].action, states[name].error, broken[name] = "failed", str(error), name
+    def perform() -> None:
+        from heads.report import write_run_report
 
-    def do_together(together: Together) -> None:
-        """Stages of one kind whose inputs are ready, ahead of their turns."""
-        unfinished = {stage.name for stage in stages} - (states.keys() - broken.keys())
-        ready = [s for s in stages if s.together == together and unfinished.isdisjoint(s.after)]
-        found = {stage.name: _check(stage) for stage in ready if stage.name not in states}
-        due = [name for name, one in found.items() if force or one.state != "fresh"]
-        with closing(together(due, keep_going)) as outcomes:
-            for name, error in outcomes:
-                settle(name, found[name], error)
+        write_run_report(folder, project.opened(shown.dataset), shown.split)
 
-    def take_turn(stage: Stage) -> None:
-        causes = [broken[n] for n in (stage.after if keep_going else broken) if n in broken]
-        if causes:
-            broken[stage.name] = causes[0]
-            states[stage.name] = StageState(stage.name, "stale", f"{causes[0]} failed", "skipped")
-        elif (found := _check(stage)).state == "fresh" and not force:
-            states[stage.name] = StageState(stage.name, found.state, found.reason, "none")
-        elif stage.together and stage.together not in asked:
-            asked.append(stage.together)
-            do_together(stage.together)
-        else:
-            log.info("%s: %s", stage.name, "forced" if force else found.reason)
-            settle(stage.name, found, _perform(stage))
-
-    for stage in stages:
-        while stage.name not in states:
-            take_turn(stage)
-    return Stages([states[stage.name] for stage in stages])
-
-
-def _foretold(stages: Sequence[Stage], force: bool) -> Stages:
-    planned = status(stages)
-    for stage, state in zip(stages, planned.stages, strict=True):
-        state.action = "would run" if force or state.state != "fresh" else "none"
-        if stage.needs and state.action != "none":
-            try:
-                state.needs = stage.needs()
-            except PipelineError as error:
-                state.needs = Needs("?", missing=[str(error)])
-    if parts := [state.needs for state in planned.stages if state.needs]:
-        planned.needs = total_of(parts)
-    return planned
-
-
-def _perform(stage: Stage) -> PipelineError | None:
-    try:
-        stage.perform()
-    except PipelineError as error:
-        return error
-    return None
-
-
-def _check(stage: Stage) -> Freshness:
-    try:
-        return stage.check()
-    except PipelineError as error:
-        return Freshness("stale", str(error))
+    return Stage(
+        f"report:{shown.run.name}",
+        lambda: report_freshness(folder, project.opened(shown.dataset), shown.split, opener),
+        perform,
+        [stage.name for stage in scoring],
+    )

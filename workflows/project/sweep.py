@@ -16,12 +16,12 @@ from data.support.needs import Needs
 from data.support.parallel import cores
 from data.support.processes import Outcome, side_by_side
 from data.support.words import counted
-from heads.models.settings import validate
 from heads.request import TrainRequest
 from heads.runs.folder import UNFINISHED
+from heads.settings import validate
 from heads.training import plan_training, train
 from heads.training.workload import Workload
-from workflows.project.project import PlannedRun, Project
+from workflows.project.config import PlannedRun, Project
 
 _WORTHWHILE_CORE_SECONDS = 30  # Each process takes a few to start.
 _PROCESS_BYTES = 1 << 30  # with a light head at work, and without its cache

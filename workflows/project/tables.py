@@ -6,16 +6,17 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from data.defaults import TABLE_FORMATS
 from data.errors import PipelineError
 from data.support import files
 from data.support.console import log
 from heads.catalog import BUILTIN
-from heads.comparisons import FORMATS, comparison_text
+from heads.comparisons import comparison_text
 from heads.evaluation import Task, builtin_beside, compare
 from heads.evaluation.comparison import Comparison
 from heads.evaluation.results import Evaluation
-from workflows.project.project import PlannedScore, Project
-from workflows.project.stages import SavedTable, Stages, StageState
+from workflows.project.config import PlannedScore, Project
+from workflows.project.scheduling import SavedTable, Stages, StageState
 
 
 def with_tables(project: Project, result: Stages) -> Stages:
@@ -65,7 +66,7 @@ def _stems(project: Project) -> list[str]:
 def _save(table: Comparison, folder: Path, stem: str) -> list[str]:
     contents = {
         folder / f"{stem}{suffix}": f"{comparison_text(table, form)}\n".encode()
-        for form, suffix in FORMATS.items()
+        for form, suffix in TABLE_FORMATS.items()
     }
     try:
         for path, content in contents.items():

@@ -1,0 +1,30 @@
+"""The command `demo`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from data.errors import PipelineError
+from data.support.console import emit, json_option
+from extract.cli import device_options
+from workflows import project
+
+
+@click.command()
+@click.option("--out", type=click.Path(path_type=Path), default="demo", help="The working folder.")
+@click.option("--weights", default="imagenet", help="imagenet, kinetics400 or a file.")
+@device_options
+@json_option
+def demo(out: Path, weights: str, as_json: bool, **encoding: Any) -> None:
+    """Draw clips, extract them, train a head, and score it on clips that it has not seen."""
+    from heads.evaluation import Task
+    from heads.evaluation.summary import evaluation_text
+    from workflows.demo.project import draw_project
+
+    for stage in project.run(draw_project(out, weights), **encoding).stages:
+        if stage.error:
+            raise PipelineError(stage.error)
+    folder = out / "runs" / "htrm"
+    result = Task.of(folder, None).result()
+    emit(result, f"{evaluation_text(result)}\nThe report is {folder / 'report.html'}", as_json)
