@@ -21,10 +21,10 @@ from generated import frame_features, repcount_videos, write_store
 
 from data.store.store import Store
 from data.views import CYCLE
+from heads.counting import count_sample
 from heads.evaluation import metrics
 from heads.inputs.samples import Sample, read_sample
 from heads.models.fca import FcaRac
-from heads.prediction import count_sample
 from heads.request import TrainRequest
 from heads.settings import read_settings
 from heads.training import plan_training

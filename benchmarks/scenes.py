@@ -21,6 +21,7 @@ import numpy as np
 from numpy.random import Generator
 
 import pipeline
+from data.prediction import Prediction
 from data.records import Video
 from data.sources.reading import read_source
 from data.sources.rows import Dataset, Row, resolve
@@ -29,7 +30,6 @@ from extract.video.decode import decode
 from extract.video.pictures import Converter, Picture
 from extract.video.probe import probe
 from heads.inputs.targets import cycles_done
-from heads.prediction import Prediction
 from heads.scenes.clips import Cue
 from heads.scenes.subjects import Scene
 

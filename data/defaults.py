@@ -3,6 +3,7 @@
 STORE = "features.zarr"
 BUILTIN = "builtin"  # the run that ships with the package
 PROJECT = "pipeline.yaml"
+LIVE_TIMEOUT = 10.0  # seconds without a frame
 LABELS = "default"
 NO_SPLIT = "none"
 PLANS = ("htrm", "fca", "dense")  # data.views has their views.

@@ -1,31 +1,25 @@
 """`store import`: per-frame features from any encoder, as .npy files."""
 
 import functools
-import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace as changed
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-
-from data import defaults, limits
+from data import defaults
+from data.arrays import SUFFIX, as_tokens, grid_and_channels, open_array, tokens_of
 from data.errors import PipelineError, UsageError, VideoError
 from data.records import IMPORTED, FeatureSpec
 from data.sources.folders import VIDEO_SUFFIXES
 from data.sources.reading import AnyPath, read_source
 from data.sources.rows import Dataset, Row
-from data.store.formats.base import Features
 from data.store.store import Store
 from data.support.parallel import in_parallel
-from data.sync.jobs import Encode, Job, JobResult, PlannedEntry
+from data.sync.jobs import Encode, Job, JobResult
 from data.sync.request import SyncRequest, SyncResult
 from data.sync.sync import Sync
-from data.views import DENSE
 
-_SUFFIX = ".npy"
 _READERS = 4
 
 
@@ -45,7 +39,7 @@ def import_features(
 ) -> SyncResult:
     """Store arrays [frames, g, g, channels], or else [frames, ...]. `encoder` names their maker."""
     if not isinstance(source, Dataset):
-        source = read_source(source, videos, first_cycles, {_SUFFIX})
+        source = read_source(source, videos, first_cycles, {SUFFIX})
     dataset = source.with_fps(fps)
     if not any(row.fps or row.fault for row in dataset.rows):
         raise UsageError(f"{dataset.name} gives no frame rate. Pass --fps, or add an fps column.")
@@ -61,7 +55,7 @@ def import_features(
     )
     sync = Sync(request)
     start = functools.partial(_start, sync.store, encoder)
-    return sync.run(lambda path: len(_open(path)), start)
+    return sync.run(lambda path: len(as_tokens(open_array(path))), start)
 
 
 def _with_arrays(rows: list[Row]) -> list[Row]:
@@ -84,11 +78,11 @@ def _with_arrays(rows: list[Row]) -> list[Row]:
 
 def _array_of(path: Path) -> Path:
     """`a.mp4` has `a.mp4.npy` or else `a.npy`. Any other ending, as in `take.1`, is a name's."""
-    if path.suffix.lower() == _SUFFIX:
+    if path.suffix.lower() == SUFFIX:
         return path
-    appended = path.with_name(path.name + _SUFFIX)
+    appended = path.with_name(path.name + SUFFIX)
     is_video = path.suffix.lower() in VIDEO_SUFFIXES
-    return path.with_suffix(_SUFFIX) if is_video and not appended.exists() else appended
+    return path.with_suffix(SUFFIX) if is_video and not appended.exists() else appended
 
 
 @contextmanager
@@ -104,7 +98,7 @@ def _start(
         shapes: Counter[tuple[int, int]] = Counter()
         for path in paths:
             with suppress(VideoError):
-                shapes[_grid_and_channels(_open(path).shape)] += 1
+                shapes[grid_and_channels(open_array(path).shape)] += 1
         if not shapes:
             raise PipelineError(f"{paths[0]} changed while it was being read. Run again.")
         kind = FeatureSpec.imported(maker or "unnamed", *shapes.most_common(1)[0][0])
@@ -117,18 +111,12 @@ def _start(
     yield kind, encode
 
 
-def _grid_and_channels(shape: tuple[int, ...]) -> tuple[int, int]:
-    if len(shape) == 4 and shape[1] == shape[2] <= limits.GRID:
-        return shape[1], shape[3]
-    return 1, math.prod(shape[1:])
-
-
 def _read(kind: FeatureSpec, job: Job) -> JobResult:
     try:
         if job.crop:
             raise VideoError("imported features cannot be cropped; leave its crop blank")
-        frames = _open(job.path)
-        grid, channels = _grid_and_channels(frames.shape)
+        frames = open_array(job.source)
+        grid, channels = grid_and_channels(frames.shape)
         if kind.grid == 1:
             grid, channels = 1, grid * grid * channels
         if (grid, channels) != (kind.grid, kind.channels):
@@ -138,7 +126,7 @@ def _read(kind: FeatureSpec, job: Job) -> JobResult:
             )
         frames = frames.reshape(len(frames), grid, grid, channels)
         return JobResult(
-            job, [_tokens(frames, entry) for entry in job.entries], {"engine": IMPORTED}
+            job, [tokens_of(frames, entry) for entry in job.entries], {"engine": IMPORTED}
         )
     except VideoError as error:
         return JobResult(job, error=error)
@@ -146,45 +134,3 @@ def _read(kind: FeatureSpec, job: Job) -> JobResult:
 
 def _size(grid: int, channels: int) -> str:
     return f"{grid}x{grid}x{channels}" if grid > 1 else str(channels)
-
-
-def _tokens(frames: NDArray[np.floating], entry: PlannedEntry) -> Features:
-    if entry.view is DENSE:
-        return _as_half(frames[entry.video.start : entry.video.end])
-    return _as_half(frames[entry.cut.frames].mean(axis=1, dtype=float))
-
-
-def _open(path: Path) -> NDArray[np.floating]:
-    """Map a file without reading it. Pickles are never loaded."""
-    try:
-        array = np.lib.format.open_memmap(path, mode="r")
-    except (ValueError, OverflowError) as error:
-        raise VideoError(
-            f"it is not a whole array of numbers ({error}); save it with numpy.save"
-        ) from error
-    if array.dtype.kind not in "fiub" or not array.ndim or not array.size:
-        raise VideoError(
-            f"it holds {array.dtype} {array.shape}, not a row of numbers for each frame"
-        )
-    if 2 * array.size > limits.ENTRY_BYTES:
-        raise VideoError(
-            f"it is past the limit of {limits.ENTRY_BYTES >> 30} GiB; cut it into parts"
-        )
-    return array
-
-
-def _as_half(tokens: NDArray[np.floating]) -> Features:
-    sample = tokens[:: 1 + len(tokens) // 2048].astype(float)
-    with np.errstate(all="ignore"):
-        half = tokens.astype(np.float16)
-        lost, varies = (
-            np.square(sample.astype(np.float16) - sample).mean(),
-            sample.var(axis=0).mean(),
-        )
-    if not np.isfinite(half).all():
-        raise VideoError(
-            "it holds NaN or values past 65,504; write 0 for what is unknown, and scale it"
-        )
-    if lost > 0.01 * varies and np.ptp(sample, axis=0).any():
-        raise VideoError("its changes are too small for float16; subtract its mean and scale it up")
-    return half

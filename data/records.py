@@ -105,6 +105,12 @@ class Video(Listed, frozen=True, omit_defaults=True, kw_only=True):
         return file_fps / self.filmed_fps if self.filmed_fps else 1.0
 
     @property
+    def span(self) -> TimeRange:
+        """The segment, in seconds of the file."""
+        start, end = self.timeline.time_of([self.start, self.end]).tolist()
+        return start, end
+
+    @property
     def duration(self) -> float:
         return float(self.timeline.time_of(self.end) - self.timeline.time_of(self.start))
 

@@ -1,28 +1,24 @@
 """`extract`: bring a store up to date with a source. Torch is loaded only if there is work."""
 
 import functools
-from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from data import defaults
-from data.records import IMPORTED, FeatureSpec
+from data.records import FeatureSpec
 from data.store.store import Store
-from data.support.console import log
 from data.support.freshness import Freshness
 from data.support.needs import Needs
 from data.support.parallel import cores
-from data.sync.jobs import Encode, Job, JobResult
+from data.sync.jobs import Encode
 from data.sync.request import SyncRequest, SyncResult, require_choice
 from data.sync.survey import Length
 from data.sync.sync import Sync
 from extract.encoders import loading
 from extract.encoders.choice import PUBLISHED_SPECS, Choice, choose
-
-if TYPE_CHECKING:
-    from extract.engine.runner import EncoderRunner
+from extract.engine.lazy_encoder import LazyEncoder
 
 _CORE_SECONDS_A_TOKEN = {"swin": 0.05, "light": 0.004}  # on the CPU of docs/speed.md
 
@@ -91,35 +87,12 @@ def _probe(path: Path, thorough: bool = False) -> Length:
 def _start(
     request: ExtractRequest, choice: Choice, _: list[Path]
 ) -> Iterator[tuple[FeatureSpec, Encode]]:
-    from extract.engine.batching import encode
-    from extract.engine.multi_gpu import encode_apart, threads_would_contend
+    with closing(LazyEncoder(choice, request.device, request.precision, announce=True)) as local:
+        if not request.ray:
+            yield local.spec, local.encode
+            return
+        from extract.engine.cluster import connected, encode_on
 
-    options = request.device, request.precision
-    load = functools.cache(lambda: loading.load_encoder(choice))
-    with ExitStack() as stack:
-
-        @functools.cache
-        def open_runner() -> "EncoderRunner":
-            encoder = load()
-            from extract.engine.runner import EncoderRunner
-
-            runner = stack.enter_context(EncoderRunner(encoder, *options))
-            if not request.cache_as:  # A count may come here again for each of its subjects.
-                log.info("Encoding on %s.", runner.describe())
-            return runner
-
-        def encode_here(
-            jobs: list[Job], advance: Callable[[int], None]
-        ) -> Generator[JobResult, None, None]:
-            if threads_would_contend(jobs) and len((runner := open_runner()).devices) > 1:
-                return encode_apart(load(), runner.devices, runner.precision, jobs, advance)
-            return encode(kind, open_runner, jobs, advance)
-
-        if request.ray:
-            from extract.engine.cluster import connected, encode_on
-
-            encoder, ray = load(), stack.enter_context(connected(request.ray))
+        encoder, options = local.encoder, (request.device, request.precision)
+        with connected(request.ray) as ray:
             yield encoder.spec, functools.partial(encode_on, ray, encoder, *options)
-        else:
-            kind = choice.spec if choice.spec and choice.name != IMPORTED else open_runner().spec
-            yield kind, encode_here

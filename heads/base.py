@@ -11,19 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from data.prediction import Alternative
 from data.support.devices import choose_devices
 from heads.catalog import blaming_plugin, spec_of
 from heads.inputs.samples import Sample
 from heads.inputs.targets import Floats
 from heads.settings import Settings
-
-
-@dataclass(frozen=True)
-class Alternative:
-    """Another sound reading of a video."""
-
-    count: int
-    reason: str
 
 
 @dataclass(frozen=True)

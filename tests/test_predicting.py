@@ -12,8 +12,8 @@ import pipeline
 from data import open_store
 from data.errors import PipelineError
 from data.records import Video
+from data.sets import SetSpans, subject_of
 from extract.video.probe import probe
-from heads.scenes.records import Repetition, Subject
 from workflows.demo.drawing import draw_dataset
 from workflows.outputs.overlay import write_overlay
 
@@ -59,8 +59,8 @@ def test_the_overlay_counts_up_and_keeps_timing_and_picture(here):
     times = np.cumsum([0, *[1 / 30] * 15, *[0.1] * 14])
     path = write_video("a.mp4", [np.full((96, 160, 3), (200, 60, 30), np.uint8)] * 30, times=times)
     video = Video(id="a", content="", timeline=probe(path), start=0, end=30)
-    repetitions = [Repetition(times[i], times[i + 10], 0, 1) for i in (0, 10)]
-    write_overlay(Path("b.mp4"), path, video, [Subject(None, 2, [], None, None, repetitions)])
+    subject = subject_of([SetSpans(times[[[0, 10], [10, 20]]])])
+    write_overlay(Path("b.mp4"), path, video, [subject])
     with av.open("b.mp4") as container:
         frames = [
             (frame.time, frame.to_ndarray(format="rgb24").astype(int))

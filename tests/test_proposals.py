@@ -11,10 +11,10 @@ from support import ROOT, ask, invoke, write_video
 import pipeline
 from data import open_store
 from data.errors import UsageError
+from data.prediction import Repetition
 from data.records import Problem
 from extract.extraction import ExtractRequest, extract
-from heads.scenes.records import Repetition
-from workflows.proposals import typical
+from workflows.counter import typical
 
 STORE = "features.zarr"
 

@@ -4,7 +4,9 @@ import http.client
 import json
 import threading
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -12,13 +14,13 @@ import pytest
 from browsing import chromium, visiting
 from support import ask, invoke, number_in, spawn, write_video
 
+import pipeline
+from data.prediction import Prediction, Predictions
 from data.records import Problem
+from data.sets import SetSpans, split_at_rests, subject_of
 from data.sources.reading import read_source
 from heads.base import Alternative
-from heads.prediction import Prediction, Predictions
-from heads.scenes.records import Repetition
 from workflows.demo.drawing import draw_dataset
-from workflows.review.playback import Playback
 from workflows.review.server import serving
 from workflows.review.session import open_review
 
@@ -48,10 +50,11 @@ def counter(dataset):
         first, last = row.first_cycle or (0, 0)
         hinted = [(first + i * (last - first), last + i * (last - first)) for i in range(6)]
         spans = np.array(hinted if row.first_cycle else DRAFT) / 30
-        found = [Repetition(start, end, end - start, 1) for start, end in spans.tolist()]
+        found = subject_of([SetSpans(spans[part]) for part in split_at_rests(spans)])
         sure, others = CONFIDENCES.get(row.path.name), [Alternative(7, "if <each> counts")]
         if row.path.exists():
-            result.predictions.append(Prediction(row.id, 5, 5, found, 90, sure, None, others))
+            found = replace(found, confidence=sure, alternatives=others)
+            result.predictions.append(Prediction.of([found], id=row.id, span=(0, 6)))
         else:
             result.failed.append(Problem(row.id, "the video is missing"))
     return result
@@ -64,7 +67,8 @@ def served(here, clip):
         for name in CONFIDENCES:
             Path(name).write_bytes(clip)
         Path("m.csv").write_text(table, encoding="utf-8")
-        with serving(open_review("m.csv", "builtin", count, Playback)) as address:
+        counter = SimpleNamespace(predict=count, model=SimpleNamespace(name="builtin"))
+        with serving(open_review("m.csv", counter)) as address:
             yield address
 
     return serve
@@ -315,7 +319,7 @@ def test_from_drafts_through_a_kill_to_a_trained_run_and_a_corrected_overlay(her
     assert [row["truth"] for row in ask("evaluate", "runs/mine")["predictions"]] == [
         checked[2].count
     ]
-    review = open_review("m.csv", "runs/mine", counter, Playback)
+    review = open_review("m.csv", pipeline.Counter("runs/mine"))
     with serving(review) as address, visiting(browser, address.url) as page:
         page.click("#videos li >> nth=2")
         expect(page.locator("#name")).to_have_text(checked[2].id)

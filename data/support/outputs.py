@@ -44,10 +44,10 @@ def active(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
-def as_csv(rows: Iterable[Sequence[object]]) -> str:
+def as_csv(rows: Iterable[Sequence[object]], separator: str = ",") -> str:
     """A table of results, one line a row, that is safe in a spreadsheet and in a terminal."""
     text = io.StringIO()
-    csv.writer(text).writerows(
+    csv.writer(text, delimiter=separator).writerows(
         [inert(printable(cell)) if isinstance(cell, str) else cell for cell in row] for row in rows
     )
     return text.getvalue()

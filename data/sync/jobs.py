@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from typing import Any
 
 from data.errors import VideoError
 from data.records import Crop, Video
@@ -37,8 +37,8 @@ class PlannedEntry:
 class Job:
     """Entries that come from one pass over one file, all with the same crop."""
 
-    path: Path
-    stamp: Stamp
+    source: Any  # A path, or frames in memory (`extract.video.decode.Source`).
+    stamp: Stamp | None  # Only a path has one.
     entries: list[PlannedEntry]
 
     @property
@@ -67,7 +67,9 @@ class JobResult:
 Encode = Callable[[list[Job], Callable[[int], None]], Generator[JobResult, None, None]]
 
 
-def jobs_for(wanted: Iterable[PlannedEntry], files: Mapping[str, tuple[Path, Stamp]]) -> list[Job]:
+def jobs_for(
+    wanted: Iterable[PlannedEntry], files: Mapping[str, tuple[Any, Stamp | None]]
+) -> list[Job]:
     """`files` says where each content is."""
     passes = defaultdict(list)
     for entry in wanted:

@@ -15,7 +15,6 @@ from data.sources.rows import Dataset, Row, normalise_split
 from data.store.store import Store
 from data.support.console import lines
 from data.sync.proposals import Propose
-from data.views import View
 
 
 @dataclass(frozen=True)
@@ -38,9 +37,6 @@ class SyncRequest:
     skip_missing: bool = False
     replace: bool = False
     prune: bool = False
-    # Features are also kept in the user's cache, apart from those made under another such name.
-    cache_as: str | None = None
-    extra_views: Sequence[View] = ()  # that belong to no plan
 
     def __post_init__(self) -> None:
         for plan in self.plans:

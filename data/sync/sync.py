@@ -19,7 +19,6 @@ from data.support.freshness import FRESH, Freshness, LabelsOnly
 from data.support.needs import Needs
 from data.support.parallel import allotted_cores, in_parallel
 from data.support.words import counted, first_few, megabytes
-from data.sync.cached import through_cache
 from data.sync.extract_command import remember
 from data.sync.jobs import Encode, Job, JobResult, PlannedEntry, jobs_for
 from data.sync.placing import Placing, never_probe
@@ -45,7 +44,7 @@ class Sync:
         self.store = (
             place if isinstance(place, Store) else Store(place, request.labels or dataset.labels)
         )
-        self._views = [*views_of(request.plans), *request.extra_views]
+        self._views = views_of(request.plans)
         self._stored = self.store.views() if self.store.exists() else []
         for view in self._views:
             if request.grid and view in self._stored:
@@ -168,13 +167,9 @@ class Sync:
             paths = {placing.survey.files[video.content][0]: None for video in lacking.values()}
             with start(list(paths)) as (kind, encode):
                 jobs = self._begin(placing, kind)
-                if self.request.cache_as:
-                    encode = through_cache(encode, kind, self.request.cache_as)
                 tokens = sum(job.tokens for job in jobs)
                 with (
-                    timings.recording(
-                        _pace_of(kind), 0 if self.request.cache_as else tokens
-                    ) as timed,
+                    timings.recording(_pace_of(kind), tokens) as timed,
                     progress("Storing tokens", tokens) as shown,
                     closing(encode(jobs, _both(timed, shown))) as outcomes,
                 ):
@@ -198,9 +193,8 @@ class Sync:
         wanted = self._wanted(placing, kind)
         size = _bytes_of(wanted.values(), kind)
         store.require_space(size)
-        if not self.request.cache_as:
-            videos = counted(len({entry.video.id for entry in wanted.values()}), "video")
-            log.info("The features of %s need up to %s of disk.", videos, megabytes(size))
+        videos = counted(len({entry.video.id for entry in wanted.values()}), "video")
+        log.info("The features of %s need up to %s of disk.", videos, megabytes(size))
         store.prepare(kind, {view: self._pooling(view, kind) for view, _ in wanted})
         self._label(placing)  # If another writer came first, fewer rows may be accepted now.
         self._made |= wanted.keys()
@@ -218,19 +212,18 @@ class Sync:
         for (view, key), video in self._lacking(placing).items():
             try:
                 entry = PlannedEntry(video, view, view.cut(video, kind.dense_rate), grids[view])
-                _require_size(entry, kind, is_kept=not self.request.cache_as)
+                _require_size(entry, kind)
                 wanted[view, key] = entry
             except VideoError as error:
                 self._errors[view, key] = error
         return wanted
 
     def _label(self, placing: Placing) -> None:
-        # Nothing can be undone in a scratch store, and measuring a video again is no news.
-        quiet = bool(self.request.cache_as or self._changes)
+        # Measuring a video again is no news.
+        quiet = bool(self._changes)
         changes = revise(self.store, placing.relabel, quiet=quiet)
         self._changes = {change.id: change for change in changes} | self._changes
-        if not self.request.cache_as:
-            remember(self.store, self.dataset, bool(placing.survey.missing))
+        remember(self.store, self.dataset, bool(placing.survey.missing))
         if others := placing.relabelling.others():
             log.info("From other sources it also holds %s; --prune drops them.", first_few(others))
 
@@ -312,12 +305,9 @@ def _pace_of(kind: FeatureSpec) -> str:
     return f"extraction/{kind.name}/{kind.channels}"
 
 
-def _require_size(entry: PlannedEntry, kind: FeatureSpec, is_kept: bool) -> None:
+def _require_size(entry: PlannedEntry, kind: FeatureSpec) -> None:
     if 2 * kind.channels * entry.cells > limits.ENTRY_BYTES:
-        remedy = "count it in parts, with --start and --end"
-        if is_kept:
-            remedy = "cut it into segments, or use a smaller --grid"
         raise VideoError(
             f"its features would pass the limit of {limits.ENTRY_BYTES >> 30} GiB for one view; "
-            + remedy
+            "cut it into segments, or use a smaller --grid"
         )

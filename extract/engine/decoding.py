@@ -129,5 +129,5 @@ def _recording_failure(outcome: PendingOutcome) -> Iterator[None]:
 
 def _require_unchanged(job: Job) -> None:
     # Another machine can see another stamp on the same file.
-    if stamp(job.path) != job.stamp and content_hash(job.path) != job.content:
+    if job.stamp and stamp(job.source) != job.stamp and content_hash(job.source) != job.content:
         raise VideoError("the file changed while it was being read; run again")

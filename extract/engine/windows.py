@@ -11,7 +11,8 @@ import numpy as np
 from data.records import FeatureSpec
 from data.store.formats.base import Features
 from data.sync.jobs import Job, JobResult
-from extract.video.decode import Reading
+from extract.video.arrays import ArrayReading
+from extract.video.decode import Reading, reading_of
 from extract.video.pictures import Converter, Picture
 
 _MOST_CODEC_THREADS = 8
@@ -43,7 +44,7 @@ class WindowReader:
     def __init__(self, job: Job, spec: FeatureSpec) -> None:
         self.outcome, self._spec = PendingOutcome(job), spec
         self._lock = threading.Lock()
-        self._reading: Reading | None = None
+        self._reading: Reading | ArrayReading | None = None
         self._destinations: dict[FrameNumbers, list[Destination]] = {}
         self._windows_of: defaultdict[int, list[FrameNumbers]] = defaultdict(list)
         self._pictures: dict[int, Picture] = {}
@@ -58,12 +59,14 @@ class WindowReader:
         for number, frame in reading.frames(threads, convert.is_sideways):
             yield from self._completed_by(number, convert(frame, side, side))
 
-    def _plan(self) -> Reading:
+    def _plan(self) -> Reading | ArrayReading:
         job, self._destinations = self.outcome.job, _destinations(self.outcome, self._spec)
         for window in self._destinations:
             for number in set(window):
                 self._windows_of[number].append(window)
-        return Reading(job.path, job.entries[0].video.timeline.n_frames, sorted(self._windows_of))
+        return reading_of(
+            job.source, job.entries[0].video.timeline.n_frames, sorted(self._windows_of)
+        )
 
     def _completed_by(self, number: int, picture: Picture) -> list[DecodedWindow]:
         pictures, completed = self._pictures, []

@@ -11,24 +11,37 @@ import av
 from data.errors import MiscountError
 from data.sources.folders import frames_in
 from data.support.parallel import taken_from
+from extract.video.arrays import ArrayFrames, ArrayReading
 from extract.video.container import open_video
-from extract.video.pictures import read_image
+from extract.video.pictures import Converter, read_image
 from extract.video.probe import Index, every_frame, read_index
 from extract.video.runs import IrregularError, RunDecoder, runs_for
 
 # Below this many pixels in all, skipping saves too little to give up checking every frame.
 WORTH_SKIPPING = 100_000_000
 
+Source = Path | ArrayFrames
 Numbered = Iterator[tuple[int, av.VideoFrame]]
 Look = Callable[[av.VideoFrame], object]
 
 
 def decode(
-    path: Path, n_frames: int, wanted: Sequence[int], threads: int = 1
+    source: Source, n_frames: int, wanted: Sequence[int], threads: int = 1
 ) -> Iterator[av.VideoFrame]:
     """Yield the frames numbered in `wanted`, which rises. Trust them only if this ends cleanly."""
-    for _, frame in Reading(path, n_frames, wanted).frames(threads):
+    for _, frame in reading_of(source, n_frames, wanted).frames(threads):
         yield frame
+
+
+def picture_size(source: Source, n_frames: int) -> tuple[int, int]:
+    """The upright picture's width and height, in the pixels that a crop names."""
+    return Converter().size(next(decode(source, n_frames, [0])), 1)
+
+
+def reading_of(source: Source, n_frames: int, wanted: Sequence[int]) -> "Reading | ArrayReading":
+    if isinstance(source, ArrayFrames):
+        return ArrayReading(source, wanted)
+    return Reading(source, n_frames, wanted)
 
 
 class Reading:

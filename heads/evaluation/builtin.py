@@ -63,9 +63,9 @@ def builtin_answers(store: Store, videos: Sequence[Video], hints: bool) -> list[
     keys = {video.id: key_of(video) for video in videos}
     answers = {id: one for id, key in keys.items() if (one := cache.recall(_SECTION, key, Answer))}
     if uncounted := [video for video in videos if video.id not in answers]:
-        from heads.prediction import predict
+        from heads.counting import count_store
 
-        result = predict(run, store, uncounted, hints)
+        result = count_store(run, store, uncounted, hints)
         if result.failed:
             raise DamagedError(f"{result.failed[0].id} cannot be scored: {result.failed[0].reason}")
         for prediction in result.predictions:

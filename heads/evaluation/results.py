@@ -15,7 +15,7 @@ from heads.runs.folder import EVALUATIONS, inside, read_bounded, remembered
 from heads.runs.records import fingerprint
 
 if TYPE_CHECKING:
-    from heads.prediction import Prediction
+    from data.prediction import Prediction
 
 
 class Answer(msgspec.Struct, frozen=True):

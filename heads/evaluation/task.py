@@ -42,7 +42,7 @@ from heads.runs.run import Run, open_run, open_store_for
 from heads.settings import recorded
 
 if TYPE_CHECKING:
-    from heads.prediction import Predictions
+    from data.prediction import Predictions
 
 _COUNT_RANGES = {0: "0", 1: "1-5", 6: "6-10", 11: "11-20", 21: "21-50", 51: "51+"}
 
@@ -206,17 +206,17 @@ class Task:
 
     def _count(self) -> "Predictions":
         """Each video is counted by the fold that did not see it, if there is one."""
-        from heads.prediction import Predictions, predict
+        from data.prediction import Predictions
+        from heads.counting import count_store
 
         by_fold, counted = defaultdict(list), Predictions([], [])
         for video in self.selection.videos:
             by_fold[self.selection.folds.get(video.id)].append(video)
         for fold, videos in by_fold.items():
             model = self.run.for_fold(fold) if isinstance(self.run, Run) else self.run
-            part = predict(model, self.store, videos, self.hints)
+            part = count_store(model, self.store, videos, self.hints)
             counted.predictions.extend(part.predictions)
             counted.failed.extend(part.failed)
-            counted.counts.update(part.counts)
         counted.predictions.sort(key=lambda one: one.id)  # as the videos are
         return counted
 

@@ -13,6 +13,7 @@ from data.records import Video
 from data.store.formats.base import Features
 from data.store.store import Store
 from data.views import View
+from heads.inputs.features import VideoFeatures
 from heads.inputs.targets import Floats, density_target
 
 _VALUES_AT_ONCE = 200_000
@@ -43,21 +44,25 @@ class Sample:
         return density_target(self.edges, self.cycles, self.count)
 
 
-def read_sample(store: Store, video: Video, views: Sequence[View], *grids: int) -> Sample:
-    """Read a video's views, pooled to each coarser one of `grids` in turn, with its labels."""
-    clips = [store.read(video, view) for view in views]
+def sample_of(features: VideoFeatures, views: Sequence[View], *grids: int) -> Sample:
+    """Return some views, pooled to each coarser one of `grids` in turn, with the video's labels."""
+    entries, video = [features.entries[view] for view in views], features.video
     seconds, labels = video.timeline.time_of, video.labels
-    features = (_pooled(clip.features, grids) for clip in clips)
+    pooled = (_pooled(entry.features, grids) for entry in entries)
     return Sample(
-        features=tuple(torch.from_numpy(np.require(part, requirements="W")) for part in features),
-        edges=seconds(clips[0].edges),
-        shown_at=tuple(seconds(clip.frames.mean(axis=1)) for clip in clips),
+        features=tuple(torch.from_numpy(np.require(part, requirements="W")) for part in pooled),
+        edges=seconds(entries[0].edges),
+        shown_at=tuple(seconds(entry.frames.mean(axis=1)) for entry in entries),
         content=video.content,
         first_cycle=tuple(seconds(labels.first_cycle).tolist()) if labels.first_cycle else None,
-        first_token=clips[0].first_token,
+        first_token=entries[0].first_token,
         count=labels.truth,
         cycles=seconds(labels.cycles) if labels.cycles and not labels.draft else None,
     )
+
+
+def read_sample(store: Store, video: Video, views: Sequence[View], *grids: int) -> Sample:
+    return sample_of(VideoFeatures.read(store, video, views), views, *grids)
 
 
 def _pooled(features: Features, grids: Sequence[int]) -> Features:

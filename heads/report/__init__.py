@@ -1,11 +1,11 @@
-"""Self-contained HTML pages about a run, or about new videos."""
+"""Self-contained HTML pages about a run."""
 
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from heads.report.pages import write_prediction_report, write_run_report
+    from heads.report.pages import write_run_report
 
-__all__ = ["write_prediction_report", "write_run_report"]
+__all__ = ["write_run_report"]
 
 
 def __getattr__(name: str) -> Any:

@@ -8,12 +8,13 @@ import torch
 from matplotlib import colormaps
 from PIL import Image
 
-from heads.base import Count
+from data.prediction import Density, Subject
 from heads.inputs.samples import Sample
 from heads.inputs.targets import Floats
 from heads.report.charts import data_address
 
 WIDTH, HEIGHT = 1000, 100  # of a density plot, in its own units
+MOST_CARDS = 1000  # on a page. The other videos get a row of a table.
 _MOST_POINTS = 500
 _MOST_TOKENS = 320  # A longer video shows the self-similarity of one stretch.
 _SHADES = 32
@@ -30,14 +31,16 @@ class Card:
     similarity_seconds: tuple[float, float]
 
 
-def draw_card(count: Count, sample: Sample, side: int) -> Card:
-    """`side` is the most pixels that the similarity matrix may have across."""
+def draw_card(subject: Subject, sample: Sample, videos: int) -> Card:
+    """The more `videos` share the page, the smaller the similarity matrix is drawn."""
+    side = 320 if videos <= 30 else 160 if videos <= 200 else 64
+    density = subject.density or Density(np.zeros(sample.tokens), sample.edges)
     span = float(sample.edges[0]), float(sample.edges[-1])
     bins = np.linspace(*span, min(sample.tokens, _MOST_POINTS) + 1)
-    predicted, target = _binned(count.density, count.edges, bins), sample.target()
+    predicted, target = _binned(*density, bins), sample.target()
     labelled = None if target is None else _binned(target, sample.edges, bins)
     top = max(predicted.max(), 0 if labelled is None else labelled.max(), 1e-6)
-    first, last = _busiest(_interest(count, sample))
+    first, last = _busiest(_interest(density if subject.count else None, sample))
     return Card(
         seconds=span,
         density=_points(predicted / top),
@@ -58,12 +61,12 @@ def _points(heights: Floats) -> str:
     return " ".join(f"{x:.0f},{y:.0f}" for x, y in zip(across, down, strict=True))
 
 
-def _interest(count: Count, sample: Sample) -> Floats:
+def _interest(counted: Density | None, sample: Sample) -> Floats:
     """For each token: what is labelled; failing that, what was counted; else what moves."""
     if sample.count and (target := sample.target()) is not None:
         return target
-    if count.whole:
-        return _binned(count.density, count.edges, sample.edges)
+    if counted:
+        return _binned(*counted, sample.edges)
     means = sample.features[0].mean((1, 2)).float()
     return np.append(0, means.diff(dim=0).norm(dim=1).numpy())
 

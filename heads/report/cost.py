@@ -13,8 +13,8 @@ from torch.utils.flop_counter import FlopCounterMode
 from data.errors import PipelineError
 from data.store.store import Store
 from data.support.console import lines, table
+from heads.counting import count_sample
 from heads.inputs.splits import why_uncountable
-from heads.prediction import count_sample
 from heads.runs.folder import runs_under
 from heads.runs.model import Model
 from heads.runs.run import Run, open_run, open_store_for

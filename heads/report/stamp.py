@@ -8,7 +8,6 @@ from pathlib import Path
 
 from data.errors import PipelineError
 from data.store.store import Store, open_store
-from data.support import files
 from heads.evaluation import Task
 from heads.evaluation.results import Evaluation, saved_evaluations
 from heads.runs.folder import recalled
@@ -18,10 +17,6 @@ StoreOpener = Callable[[str, str], Store]  # from a location and a label set
 
 _HEAD = re.compile(rb'<!doctype html>.*?<meta name="made-from" content="(\w*)">', re.DOTALL)
 _HEAD_BYTES = 1024
-_OUTDATED = (
-    b'<p class="note" id="outdated"><b>This page is out of date.</b> A later count was to '
-    b"replace it, and has failed or not yet finished.</p>"
-)
 
 
 @dataclass(frozen=True)
@@ -52,15 +47,6 @@ def stamp_in(path: Path) -> str | None:
 
 def is_report(path: Path) -> bool:
     return stamp_in(path) is not None
-
-
-def mark_outdated(path: Path) -> None:
-    """Say so on a page that is about to be replaced, in case that never happens."""
-    with suppress(OSError):
-        head, opening, body = path.read_bytes().partition(b"<main>")
-        if opening and not body.startswith(_OUTDATED):
-            head = re.sub(rb'(?<=name="made-from" content=")\w+', b"", head, count=1)
-            files.write_whole(path, head + opening + _OUTDATED + body)
 
 
 def _is_current(other: Evaluation, shown: Task, opener: StoreOpener) -> bool:

@@ -82,6 +82,13 @@ class Model(ABC):
 
         return read_sample(store, video, self.views, *self.pooling(store.kind))
 
+    def without_first_cycle(self) -> str:
+        """Why a video that has no first cycle cannot be counted, and what to do."""
+        return (
+            f"it has no first cycle, which {self.name} needs; mark one with --first-cycle A-B, or "
+            "pass --propose-first-cycles if builtin can count the video"
+        )
+
     def require_kind(self, kind: FeatureSpec) -> None:  # noqa: B027
         """Raise `PipelineError` unless the model can count features of this kind."""
 

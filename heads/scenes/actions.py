@@ -11,7 +11,7 @@ from heads.inputs.targets import Floats
 from heads.scenes.clips import Clip, Counter, Cue, Poses, TimeRange
 from heads.scenes.cuts import shots_of
 from heads.scenes.movements import Movements, change_between, is_same_action, movement_of, runs_of
-from heads.scenes.sets import Stretch
+from heads.scenes.stretches import Stretch
 
 _ROUNDS = 2  # of splitting: a part that is counted again may show what the whole did not
 _MARGIN = 0.1  # of a repetition, which an action keeps on the side of a walk

@@ -12,7 +12,7 @@ from heads.inputs.targets import Floats
 from heads.scenes.actions import Actions
 from heads.scenes.clips import Clip, Counter, Cue, TimeRange
 from heads.scenes.regions import Box, Cells, Region
-from heads.scenes.sets import Stretch, joined
+from heads.scenes.stretches import Stretch, joined
 
 _SURE = 0.6  # the confidence that a region's count needs
 _FEWEST = 1.7  # cycles that the slower of two subjects does while the other repeats too

@@ -16,10 +16,10 @@ from data.store.store import Store
 from data.support import memory
 from heads import catalog
 from heads.base import Count, Phase, build_head, pick_device
+from heads.counting import count_sample
 from heads.evaluation import metrics
 from heads.inputs.samples import Sample, read_sample
 from heads.inputs.splits import Roles
-from heads.prediction import count_sample
 from heads.runs.records import Epoch, Recipe
 from heads.settings import Settings, guards_start
 from heads.training.checkpoint import Checkpoint, Tensors

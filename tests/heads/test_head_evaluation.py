@@ -6,7 +6,6 @@ import re
 import statistics
 from pathlib import Path
 
-import msgspec
 import pytest
 from click.testing import CliRunner
 from head_helpers import make_store, make_video, make_videos, small_request
@@ -19,12 +18,12 @@ from data.records import Listed
 from data.store.store import Store
 from data.support import files
 from heads import cli
+from heads.counting import count_store
 from heads.evaluation import compare, evaluate
 from heads.models.density import DensityHead
-from heads.prediction import predict
 from heads.runs.run import open_run
-from heads.summaries import predictions_text
 from heads.training import train
+from workflows.outputs.text import predictions_text
 
 STORE, RUN = Path("features.zarr"), Path("runs/htrm")
 
@@ -113,7 +112,7 @@ def test_names_stay_text_in_the_csv_and_the_terminal(project):
     store.label([Listed(id=names[1], split="test")])
     text = run_command(cli.evaluate, "--store", "odd.zarr")
     assert "\x1b" not in text and r"\x1b[2J\nclear.mp4" in text
-    assert "\n" not in predictions_text(predict(open_run(RUN), store)).partition("1.mp4")[0]
+    assert "\n" not in predictions_text(count_store(open_run(RUN), store)).partition("1.mp4")[0]
     (path,) = RUN.glob("evaluations/*.csv")
     cells = [row["id"] for row in csv.DictReader(path.read_text().splitlines())]
     assert cells == ["'" + r'=HYPERLINK("x"),\n\x1b1.mp4']
@@ -161,7 +160,7 @@ def test_predictions_give_each_repetitions_time_in_the_whole_file(project):
     segment = replace(whole, start=cycles[0][0], labels=labels)
     unmarked = replace(whole, id="unmarked.mp4", labels=replace(labels, first_cycle=None))
     store = make_store(Path("new.zarr"), [segment, unmarked], ["fca"])
-    result = json.loads(msgspec.json.encode(predict(open_run("fca"), store)))
+    result = count_store(open_run("fca"), store).to_dict()
     (found,), (failed,) = result.pop("predictions"), result.pop("failed")
     assert list(result) == ["device"] and "--first-cycle" in failed["reason"]
     times = [time for one in found["repetitions"] for time in (one["start"], one["end"])]

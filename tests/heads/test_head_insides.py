@@ -14,9 +14,9 @@ from PIL import Image
 from support import ask
 from torch import nn
 
+from heads.counting import count_sample
 from heads.evaluation import evaluate
 from heads.models.density import Batch
-from heads.prediction import count_sample
 from heads.report import insides, write_run_report
 from heads.report.cost import multiply_adds
 from heads.runs.run import open_run, open_store_for

@@ -5,8 +5,8 @@ import math
 import pytest
 from head_helpers import make_store, make_videos
 
+from heads.counting import count_store
 from heads.evaluation import evaluate
-from heads.prediction import predict
 from heads.request import TrainRequest
 from heads.runs.run import open_run, open_store_for
 from heads.training import train
@@ -36,8 +36,8 @@ def test_tka_learns_its_attention_at_the_papers_rate_and_max_pooling_is_its_top_
         store, out = str(trained_project / "features.zarr"), tmp_path / name
         train(TrainRequest(store, "fca", out, preset="paper", settings=settings))
         run = open_run(out)
-        counts = predict(run, open_store_for(run)).counts.values()
-        return run.head, [count.density.sum() for count in counts]
+        counts = count_store(run, open_store_for(run)).predictions
+        return run.head, [count.density.values.sum() for count in counts]
 
     (head, ten), (_, one) = trained("ten"), trained("one", k=1)
     assert trained("max", fusion="max")[1] == one != ten

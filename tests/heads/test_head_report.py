@@ -1,8 +1,8 @@
 """The pages, in a real browser."""
 
+from contextlib import suppress
 from dataclasses import replace as changed
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,20 +14,21 @@ from msgspec.structs import replace
 from support import invoke, number_in, write_video
 
 from data.errors import PipelineError
+from data.prediction import Density, Prediction
 from data.records import Labels, Problem
+from data.sets import SetSpans, split_at_rests, subject_of
 from data.store.store import Store
 from extract.video.probe import probe
-from heads.base import Alternative, Count
+from heads.base import Alternative
+from heads.counting import count_store, stored_features
 from heads.evaluation import evaluate
 from heads.evaluation.results import Constant
 from heads.inputs.samples import Sample
-from heads.prediction import predict
-from heads.report import cards, charts, verdicts, write_prediction_report, write_run_report
+from heads.report import cards, charts, verdicts, write_run_report
 from heads.runs.records import Epoch
 from heads.runs.run import open_run
-from heads.scenes.sets import Stretch, describe_subject
-from heads.summaries import predictions_text
-from workflows.outputs.glimpses import glimpses
+from workflows.outputs.report.page import Page
+from workflows.outputs.text import predictions_text
 
 RUN = Path("runs/htrm")
 MARKUP = '<img src=x onerror="document.title=1">深蹲</h3>.mp4'
@@ -49,9 +50,21 @@ def visit(browser, path, width):
 
 
 def subject(spans, region):
-    return describe_subject(
-        [Stretch(Count(np.ones(1), np.arange(2), np.array(spans)))], 0.9, region
-    )
+    spans = np.array(spans)
+    sets = [SetSpans(spans[part]) for part in split_at_rests(spans)]
+    return changed(subject_of(sets), region=region, confidence=0.9)
+
+
+def write_page(name, store, result, source, videos=None):
+    run, page = open_run(RUN), Page(name, open_run(RUN), len(result.predictions))
+    for place, prediction in enumerate(result.predictions):
+        features = stored_features(
+            run, store, videos[place] if videos else store.info(prediction.id)
+        )
+        with suppress(OSError, PipelineError):
+            page.add(prediction, features, source, place)
+    page.write(result)
+    return page.path
 
 
 @pytest.mark.parametrize("width", [1200, 390])
@@ -81,14 +94,12 @@ def test_a_coachs_clip_follows_its_timeline_and_print_keeps_every_picture(projec
     labelled = make_video(81, None, MARKUP)
     video = replace(labelled, timeline=probe(path), start=20, end=150, labels=Labels())
     store, run = make_store(Path("new.zarr"), [video]), open_run(RUN)
-    counted = predict(run, store, [video, make_video(82, None, "<b>lost.mp4")])
+    counted = count_store(run, store, [video, make_video(82, None, "<b>lost.mp4")])
     main = subject([(2, 3), (3, 4.5), (4.5, 6), (12, 13), (13, 19.9)], (0, 0, 80, 96))
-    facts = {name: getattr(main, name) for name in ("count", "repetitions", "sets")}
     both = [main, subject([(3, 5), (5, 7)], (80, 0, 80, 96))]
-    counted.predictions[0] = replace(counted.predictions[0], **facts, subjects=both, hinted=True)
-    written = write_prediction_report(
-        "a.html", run, store, counted, partial(glimpses, {MARKUP: path})
-    )
+    both[1] = changed(both[1], doubt="the second is faint")
+    counted.predictions[0] = Prediction.of(both, id=MARKUP, span=video.span, hinted=True)
+    written = write_page("a.html", store, counted, path, [video])
     with visit(browser, written, 390) as page:
         assert page.text_content(".video h3") == MARKUP and page.text_content(".count") == "5"
         assert "<b>lost.mp4 was not counted" in page.inner_text(".failure")
@@ -100,6 +111,7 @@ def test_a_coachs_clip_follows_its_timeline_and_print_keeps_every_picture(projec
         assert page.locator("table.sets td b").all_text_contents() == ["3", "2"]
         assert page.locator(".gaps small").all_text_contents() == ["0:06.0 to 0:12.0"]
         assert page.locator(".subject li").count() == page.locator(".box").count() == 2
+        assert page.inner_text(".subject .doubt") == "Doubtful: the second is faint"
         assert not page.is_visible(".similarity")
 
         track = page.locator(".track").first
@@ -120,29 +132,28 @@ def test_a_coachs_clip_follows_its_timeline_and_print_keeps_every_picture(projec
 
 def test_doubts_and_nothing_are_said_and_failed_pictures_lose_no_count(project, browser):
     store, run = Store("features.zarr"), open_run(RUN)
-    counted = predict(run, store, store.videos()[:2])
+    counted = count_store(run, store, store.videos()[:2])
     (first, second), other = counted.predictions, Alternative(14, "if each <stroke> counts")
-    counted.predictions[0] = replace(first, doubt="it is <faint>", alternatives=[other])
-    counted.predictions[1] = replace(second, count=0, repetitions=[], sets=[], subjects=[])
+    counted.predictions[0] = changed(first, doubt="it is <faint>", alternatives=[other])
+    counted.predictions[1] = changed(second, sets=[])
     counted.failed.append(Problem(first.id, "it was counted, but not drawn"))
-    gone = partial(glimpses, dict.fromkeys(store.ids(), Path("gone.mp4")))
-    with visit(browser, write_prediction_report("a.html", run, store, counted, gone), 390) as page:
+    with visit(browser, write_page("a.html", store, counted, Path("gone.mp4")), 390) as page:
         said = ["Doubtful: it is <faint>", "Or 14: if each <stroke> counts"]
         assert page.locator(".doubt, .alternative").all_text_contents() == said
         assert [line.strip() for line in predictions_text(counted).splitlines()[1:3]] == said
         assert "found to repeat" in page.text_content("#video-2 .nothing")
         assert "No hint was used" in page.inner_text(".lead")
-        assert "not counted" not in page.content() and page.locator(".failure").count() == 3
+        assert "not counted" not in page.content() and page.locator(".failure").count() == 1
     with pytest.raises(PipelineError, match="cannot be written"):
-        write_prediction_report("a.html/page.html", run, store, counted)
+        write_page("a.html/page.html", store, counted, None)
 
 
-def test_a_failed_predict_marks_the_page_that_it_was_to_replace(project):
-    command = "predict", "--store", "features.zarr", "--report", "a.html", "--run"
-    for run, status in ((RUN, 0), ("gone", 1), ("gone", 1), (RUN, 0)):
-        invoke(*command, run, status=status)
-        page = Path("a.html").read_text(encoding="utf-8")
-        assert page.count("This page is out of date") == status and "test/011.mp4" in page
+def test_a_failed_predict_leaves_the_page_that_it_was_to_replace(project):
+    invoke("predict", "--store", "features.zarr", "--report", "a.html", "--run", RUN)
+    page = Path("a.html").read_bytes()
+    invoke("predict", "--store", "features.zarr", "--report", "a.html", "--run", "gone", status=1)
+    invoke("predict", "mistyped.mp4", "--report", "a.html", status=1)
+    assert Path("a.html").read_bytes() == page and b"test/011.mp4" in page
 
 
 @pytest.mark.parametrize("evidence", ["labelled", "counted", "moving"])
@@ -153,7 +164,9 @@ def test_an_hours_card_is_small_and_shows_the_stretch_that_matters(evidence):
     density[20_000:20_320] = 0.1 * (evidence != "moving")
     if evidence == "labelled":
         labels = {"count": 2, "cycles": edges[[[30_000, 30_100], [30_100, 30_200]]]}
-    card = cards.draw_card(Count(density, edges), Sample((features,), edges, (), **labels), 160)
+    counted = subject([(1, 2)] if density.any() else [], None)
+    counted = changed(counted, density=Density(density, edges))
+    card = cards.draw_card(counted, Sample((features,), edges, (), **labels), 100)
     middle = {"labelled": 30_100, "counted": 20_160, "moving": 9_160}[evidence]
     assert np.mean(card.similarity_seconds) == pytest.approx(edges[middle], abs=1)
     assert len(card.density) + len(card.similarity) < 50_000

@@ -10,23 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from workflows.streaming.counting import count_live
+from workflows.streaming.announcer import Announcer
 from workflows.streaming.events import RepetitionEvent, SetEvent
 
 FPS = 6
-
-
-class Feed:
-    """Its features say nothing: `truth` stands in for the counter."""
-
-    behind, frames, dropped, ending = 0.0, 0, 0, "ended"
-
-    def __init__(self, seconds):
-        self.seconds = seconds
-
-    def __iter__(self):
-        for half in range(round(2 * self.seconds)):
-            yield np.zeros((FPS // 2, 1, 1, 320)), (half + np.linspace(0, 1, FPS // 2 + 1)) / 2
 
 
 def bout(start, end, cycles, support=0.95):
@@ -61,7 +48,11 @@ def events_of(see, seconds):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("workflows.streaming.looks.read_video", read)
         patch.setattr("workflows.streaming.looks._SMALLEST", 0)
-        yield from count_live(Feed(seconds), network=object())
+        announcer = Announcer(network=object())
+        for half in range(round(2 * seconds)):  # The features say nothing: `see` is the counter.
+            edges = (half + np.linspace(0, 1, FPS // 2 + 1)) / 2
+            yield from announcer.add(np.zeros((FPS // 2, 1, 1, 320)), edges)
+        yield from announcer.finish(0, 0, "ended")
 
 
 def counted(see, seconds):

@@ -5,11 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from data.sets import subject_of
 from heads.base import Alternative, Count
 from heads.inputs.targets import density_target
 from heads.scenes.clips import Clip
 from heads.scenes.regions import Cells
-from heads.scenes.sets import Stretch, describe_subject, joined
+from heads.scenes.stretches import Stretch, joined, sets_of
 from workflows.outputs.captions import running_count
 
 
@@ -28,7 +29,7 @@ def stretch(spans, start, end, action=None, **fields):
 def test_a_density_alone_is_parted_at_its_rests(plan):
     starts = np.cumsum([1, *(count + rest for count, rest in plan)])
     spans = spans_of(*zip(starts, (count for count, _ in plan), strict=False))
-    subject = describe_subject([stretch(spans, 0, starts[-1])], None, None)
+    subject = subject_of([*sets_of([stretch(spans, 0, starts[-1])])])
     assert [one.count for one in subject.sets] == [count for count, _ in plan]
     rests = [one.rest for one in subject.sets]
     assert rests == pytest.approx([*(rest for _, rest in plan[:-1]), None], abs=0.5)
@@ -37,7 +38,7 @@ def test_a_density_alone_is_parted_at_its_rests(plan):
 
 def test_a_pause_after_every_repetition_is_no_rest_but_a_longer_one_is():
     spans = spans_of(*((start, 1) for start in (0, 4, 8, 12, 40, 44, 48)))
-    subject = describe_subject([stretch(spans, 0, 50, repetitions=spans)], None, None)
+    subject = subject_of([*sets_of([stretch(spans, 0, 50, repetitions=spans)])])
     assert [one.count for one in subject.sets] == [4, 3]
 
 
@@ -48,7 +49,7 @@ def test_actions_keep_their_own_tempo_and_doubts():
         stretch(slow, 0, 6, 7, repetitions=slow, confidence=0.9),
         stretch(fast, 6, 10, 2, repetitions=fast, confidence=0.5, doubt="fast", alternatives=other),
     ]
-    count, subject = joined(stretches), describe_subject(stretches, None, None)
+    count, subject = joined(stretches), subject_of([*sets_of(stretches)])
     assert [(one.action, one.tempo) for one in subject.sets] == [("A", 30), ("B", 120)]
     assert (subject.tempo, count.confidence, count.doubt) == (120, 0.45, "fast (6s to 10s)")
     assert [alternative.count for alternative in count.alternatives] == [3 + 4]

@@ -3,30 +3,13 @@
 import bisect
 import itertools
 from collections.abc import Sequence
-from typing import Protocol
 
 from PIL import Image, ImageDraw, ImageFont
 
-from data.records import Crop
+from data.prediction import Repetition, Subject
 
 _COLOURS = "#f0e442", "#56b4e9", "#e69f00", "#cc79a7", "#00c896"  # Okabe and Ito's, nearly
 _ROUNDING = 1e-3  # seconds, of a repetition's times
-
-
-class Repetition(Protocol):
-    @property
-    def start(self) -> float: ...
-    @property
-    def end(self) -> float: ...
-    @property
-    def set(self) -> int: ...
-
-
-class Subject(Protocol):
-    @property
-    def region(self) -> Crop | None: ...
-    @property
-    def repetitions(self) -> Sequence[Repetition]: ...
 
 
 class Captions:

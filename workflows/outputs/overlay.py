@@ -3,7 +3,7 @@
 import io
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
@@ -13,6 +13,7 @@ import numpy as np
 from PIL import Image
 
 from data.errors import UsageError, VideoError
+from data.prediction import Subject
 from data.records import Video
 from data.sources.folders import OVERLAY_ENDING
 from data.sources.rows import Row
@@ -20,27 +21,13 @@ from data.support import outputs
 from data.support.console import log, progress
 from data.support.parallel import cores
 from extract.video.container import open_video
-from extract.video.decode import decode
+from extract.video.decode import Source, decode
 from extract.video.pictures import Converter
-from workflows.outputs.captions import Captions, Subject
+from workflows.outputs.captions import Captions
 
 _SIGNATURE = "counted by repcount-pipeline"
 _CONTAINERS = (".mp4", ".mov", ".mkv")
 _TICK = Fraction(1, 90_000)
-
-
-def illustrator(
-    rows: Sequence[Row], overlay: str | os.PathLike[str] | None
-) -> Callable[[Video, Sequence[Subject]], None]:
-    """Return a function that writes a video's overlay, if one is asked for."""
-    paths = {row.id: row.path for row in rows}
-    targets = {} if overlay is None else overlay_paths(rows, overlay)
-
-    def illustrate(video: Video, subjects: Sequence[Subject]) -> None:
-        if targets:
-            write_overlay(targets[video.id], paths[video.id], video, subjects)
-
-    return illustrate
 
 
 def overlay_paths(rows: Sequence[Row], where: str | os.PathLike[str]) -> dict[str, Path]:
@@ -62,7 +49,7 @@ def overlay_paths(rows: Sequence[Row], where: str | os.PathLike[str]) -> dict[st
     return {row.id: target for row, target in zip(rows, targets, strict=True)}
 
 
-def write_overlay(target: Path, path: Path, video: Video, subjects: Sequence[Subject]) -> None:
+def write_overlay(target: Path, path: Source, video: Video, subjects: Sequence[Subject]) -> None:
     """Write the video upright, with its timing and sound, and each subject's count so far."""
     numbers = range(video.start, video.end)
     times = video.timeline.time_of(np.arange(video.start, video.end + 1))
@@ -102,15 +89,17 @@ def _is_overlay(path: Path) -> bool:
     return False
 
 
-def pixel_aspect(path: Path) -> float:
-    if path.is_dir():
+def pixel_aspect(path: Source) -> float:
+    if not isinstance(path, Path) or path.is_dir():
         return 1
     with open_video(path) as (_, stream):
         return float(np.clip(float(stream.sample_aspect_ratio or 1), 0.25, 4))
 
 
-def _copy_sound(path: Path, output: av.container.OutputContainer, start: float, end: float) -> None:
-    if path.is_dir():
+def _copy_sound(
+    path: Source, output: av.container.OutputContainer, start: float, end: float
+) -> None:
+    if not isinstance(path, Path) or path.is_dir():
         return
     with open_video(path) as (container, picture):
         sounds = [sound for sound in container.streams.audio if _fits(sound, output.format.name)]

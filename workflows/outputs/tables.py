@@ -4,28 +4,26 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from data.errors import PipelineError, UsageError
-from data.records import FrameRange, Labels, Video
+from data.prediction import Prediction
+from data.records import Video
+from data.sets import draft_labels
 from data.sources.reading import AnyPath, read_source
-from data.sources.rows import Row, first_usable, with_final_ids
+from data.sources.rows import Row, with_final_ids
 from data.sources.writing import is_manifest_of_ours, write_manifest
-from data.store.store import Store
 from data.support import outputs
-from heads.scenes.records import Repetition
-
-if TYPE_CHECKING:
-    from heads.prediction import Prediction
+from workflows.outputs.spreadsheets import header_of, require_table_name, write_table
 
 _HEADER = "video", "subject", "set", "action", "repetition", "start", "end", "duration"
-_ENCODING = "utf-8-sig"  # Excel takes only this for UTF-8.
+_OLDEST_COLUMNS = 8  # Columns are only ever added at the end, so an older header is a prefix.
 _MANIFESTS = ".csv", ".tsv", ".xlsx"
 
 
 def claim_csv(name: AnyPath) -> Path:
+    require_table_name(name, "--csv")
     return outputs.claim(name, _is_csv_of_ours, "--csv")
 
 
@@ -35,14 +33,16 @@ def claim_manifest(name: AnyPath) -> Path:
     return outputs.claim(name, _holds_only_our_drafts, "--manifest")
 
 
-def write_csv(path: Path, predictions: Sequence["Prediction"]) -> None:
+def write_csv(path: Path, predictions: Sequence[Prediction]) -> None:
     rows = [_HEADER, *(row for prediction in predictions for row in _csv_rows(prediction))]
-    with outputs.writing(claim_csv(path)) as temporary:
-        temporary.write_bytes(outputs.as_csv(rows).encode(_ENCODING))
+    write_table(claim_csv(path), rows)
 
 
 def write_drafts(
-    path: Path, predictions: Sequence["Prediction"], store: Store, files: Mapping[str, Path]
+    path: Path,
+    predictions: Sequence[Prediction],
+    videos: Mapping[str, Video],
+    files: Mapping[str, Path],
 ) -> None:
     """One row for each video or, where it has several subjects, for each one's region.
 
@@ -50,32 +50,22 @@ def write_drafts(
     """
     drafts = []
     for prediction in predictions:
-        video, subjects = store.info(prediction.id), prediction.subjects
-        parts = [(subject.region, subject.repetitions) for subject in subjects if subject.region]
-        for crop, repetitions in parts if parts[1:] else [(video.crop, prediction.repetitions)]:
-            drafts.append(replace(video, crop=crop, labels=_draft(video, repetitions)))
+        video = videos[prediction.id]
+        parts = [(subject.region, subject) for subject in prediction.subjects if subject.region]
+        for crop, subject in parts if parts[1:] else [(video.crop, prediction)]:
+            drafts.append(replace(video, crop=crop, labels=draft_labels(subject, video)))
     if files:
         rows = with_final_ids([_row(video, files[video.id], path.parent) for video in drafts])
         drafts = [replace(video, id=row.id) for video, row in zip(drafts, rows, strict=True)]
     write_manifest(claim_manifest(path), drafts)
 
 
-def _csv_rows(prediction: "Prediction") -> Iterator[Sequence[object]]:
+def _csv_rows(prediction: Prediction) -> Iterator[Sequence[object]]:
     for number, subject in enumerate(prediction.subjects, start=1):
-        done = [0] * len(subject.sets)
-        for one in subject.repetitions:
-            done[one.set - 1] += 1
-            place = number, one.set, subject.sets[one.set - 1].action, done[one.set - 1]
-            yield prediction.id, *place, one.start, one.end, one.duration
-
-
-def _draft(video: Video, repetitions: list[Repetition]) -> Labels:
-    frames = video.timeline.frame_of([(one.start, one.end) for one in repetitions])
-    cycles: list[FrameRange] = [
-        *map(tuple, frames.round().clip(video.start, video.end).astype(int).tolist())
-    ]
-    action, group = video.labels.action, video.labels.group
-    return Labels(len(cycles), tuple(cycles), first_usable(cycles), action, group, draft=True)
+        for one in subject.sets:
+            for place, repetition in enumerate(one.repetitions, start=1):
+                times = repetition.start, repetition.end, repetition.duration
+                yield prediction.id, number, repetition.set, one.action, place, *times
 
 
 def _row(video: Video, file: Path, folder: Path) -> Row:
@@ -86,10 +76,9 @@ def _row(video: Video, file: Path, folder: Path) -> Row:
 
 
 def _is_csv_of_ours(path: Path) -> bool:
-    header = outputs.as_csv([_HEADER]).encode(_ENCODING)
-    with suppress(OSError), path.open("rb") as stream:
-        return stream.read(len(header)) == header
-    return False
+    """A table to which the user has added a column is theirs."""
+    header = header_of(path)
+    return len(header) >= _OLDEST_COLUMNS and header == _HEADER[: len(header)]
 
 
 def _holds_only_our_drafts(path: Path) -> bool:

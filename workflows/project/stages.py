@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from data import defaults
@@ -11,11 +12,11 @@ from extract.extraction import ExtractRequest, extract, extraction_freshness, ex
 from heads.catalog import BUILTIN, plan_of
 from heads.evaluation import evaluate
 from heads.report.stamp import StoreOpener
+from workflows.counter import propose_first_cycles
 from workflows.project.config import PlannedRun, PlannedScore, Project
 from workflows.project.freshness import evaluation_freshness, report_freshness, run_freshness
 from workflows.project.scheduling import Stage
 from workflows.project.sweep import TrainingOptions, Trainings
-from workflows.proposals import Proposer
 
 _FAILURES_SHOWN = 10
 
@@ -36,11 +37,11 @@ def stages_of(project: Project, encoding: Mapping[str, Any], **training: Any) ->
 
 
 def _extract(project: Project, dataset: str, encoding: Mapping[str, Any]) -> Stage:
-    from pipeline import predict
 
     heads = ("dense" if head == BUILTIN else head for head in project.heads_on(dataset))
     plans = sorted(set(map(plan_of, heads)))
-    propose = Proposer.given(predict, encoding)
+    given = {name: encoding[name] for name in encoding.keys() & {"device", "precision"}}
+    propose = partial(propose_first_cycles, **given)
     spec, store = project.datasets[dataset], project.store(dataset)
 
     def request() -> ExtractRequest:

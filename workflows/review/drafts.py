@@ -1,22 +1,17 @@
 """Counting unchecked videos in the background, the one on the screen first."""
 
-import importlib
 import itertools
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from data.prediction import Prediction
 from data.records import Crop
 from data.sources.editing.manifest import OpenManifest
-from data.sources.rows import Dataset, Row
+from data.sources.rows import Row
+from workflows.counter import Counter
 
-if TYPE_CHECKING:
-    from heads.prediction import Prediction, Predictions
-
-Count = Callable[[Dataset], "Predictions"]
-
-_LARGEST_BATCH = 16  # Each call loads the networks, and shows nothing until it ends.
+_LARGEST_BATCH = 16  # A call shows nothing until it ends.
 _IDLE_SECONDS = 1
 
 
@@ -31,13 +26,13 @@ def unlabelled(row: Row) -> Row:
 class Drafts:
     """A draft is a prediction, or the reason why there is none. It holds for one crop."""
 
-    def __init__(self, manifest: OpenManifest, count: Count) -> None:
-        self._manifest, self._count = manifest, count
+    def __init__(self, manifest: OpenManifest, counter: Counter) -> None:
+        self._manifest, self._counter = manifest, counter
         self._made: dict[tuple[str, Crop | None], Prediction | str] = {}
         self._started: set[tuple[str, Crop | None]] = set()
         self._shown: str | None = None
         self._changed, self._stopped = threading.Event(), threading.Event()
-        self._loading, self._choosing = threading.Lock(), threading.Lock()
+        self._choosing = threading.Lock()
 
     def start(self) -> None:
         for work in (self._count_the_shown, self._count_the_rest):
@@ -47,19 +42,17 @@ class Drafts:
         self._stopped.set()
         self._changed.set()
 
-    def of(self, key: str, row: Row) -> "Prediction | str | None":
+    def of(self, key: str, row: Row) -> Prediction | str | None:
         return self._made.get((key, row.crop))
 
     def hurry(self, key: str) -> None:
         self._shown = key
         self._changed.set()
 
-    def count(self, rows: list[Row]) -> "list[Prediction | str]":
-        with self._loading:  # Two threads that import torch at once may each see half of it.
-            importlib.import_module("heads.prediction")
+    def count(self, rows: list[Row]) -> list[Prediction | str]:
         dataset = self._manifest.dataset
         try:
-            result = self._count(replace(dataset, rows=[unlabelled(row) for row in rows]))
+            result = self._counter.predict(replace(dataset, rows=[unlabelled(row) for row in rows]))
         except Exception as error:  # Nobody would see this thread die.
             return [str(error) or type(error).__name__] * len(rows)
         reasons = {problem.id: problem.reason for problem in result.failed}

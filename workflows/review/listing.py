@@ -1,14 +1,12 @@
 """The list of videos, with those that most need a look first."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import msgspec
 
+from data.prediction import Prediction
 from data.sources.rows import Row
 from workflows.review.drafts import is_checked
-
-if TYPE_CHECKING:
-    from heads.prediction import Prediction
 
 State = Literal["draft", "waiting", "failed", "checked"]
 
@@ -28,7 +26,7 @@ class Listed(msgspec.Struct):
         return _ORDER[self.state], not self.doubtful, self.sureness
 
 
-def listed(key: str, row: Row, draft: "Prediction | str | None") -> Listed:
+def listed(key: str, row: Row, draft: Prediction | str | None) -> Listed:
     count = len(row.cycles) or row.count
     if row.fault:
         return Listed(key, row.id, "failed", count)
@@ -40,4 +38,4 @@ def listed(key: str, row: Row, draft: "Prediction | str | None") -> Listed:
     if sureness is None:  # A head that states none is surest where its estimate is whole.
         sureness = 1 - 2 * abs(draft.estimate - round(draft.estimate))
     count = draft.count if count is None else count
-    return Listed(key, row.id, "draft", count, sureness, bool(draft.doubt))
+    return Listed(key, row.id, "draft", count, sureness, draft.is_doubtful)

@@ -1,15 +1,17 @@
 """What the page asks for and changes. Positions are frames of the whole file."""
 
+import collections
 import functools
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
 from data.errors import PipelineError, VideoError
+from data.prediction import Prediction
 from data.records import Crop, FrameRange, LabelledSet, Video
+from data.sets import draft_labels
 from data.sources.content import stamp
 from data.sources.editing.cells import Cells, cells_of, with_cells
 from data.sources.editing.manifest import OpenManifest
@@ -17,13 +19,10 @@ from data.sources.editing.own import manifest_for
 from data.sources.reading import AnyPath
 from data.sources.rows import REPAIRABLE, Row, resolve
 from data.sync.survey import timeline_of
-from heads.runs.run import open_run
-from workflows.review.drafts import Count, Drafts, unlabelled
-from workflows.review.footage import Footage, OpenFootage
+from workflows.counter import Counter
+from workflows.review.drafts import Drafts, unlabelled
 from workflows.review.listing import listed
-
-if TYPE_CHECKING:
-    from heads.prediction import Prediction
+from workflows.review.playback import Playback
 
 CHUNK = 16  # frames in one request
 _OPEN_FILES = 4
@@ -56,9 +55,10 @@ class UnlistedError(PipelineError):
 
 
 class Review:
-    def __init__(self, manifest: OpenManifest, run: str, count: Count, footage: OpenFootage):
-        self.manifest, self.drafts, self._run = manifest, Drafts(manifest, count), run
-        self._open = functools.lru_cache(_OPEN_FILES)(lambda path, _: footage(path))
+    def __init__(self, manifest: OpenManifest, counter: Counter) -> None:
+        self.manifest, self.drafts = manifest, Drafts(manifest, counter)
+        self._run = Path(counter.model.name).name
+        self._open = functools.lru_cache(_OPEN_FILES)(lambda path, _: Playback(path))
         self.trouble: str | None = None
 
     def watch(self) -> None:
@@ -79,7 +79,7 @@ class Review:
         return {
             "manifest": manifest.path.name,
             "run": self._run,
-            "states": Counter(one.state for one in every),
+            "states": collections.Counter(one.state for one in every),
             "found": len(found),
             "videos": sorted(found, key=lambda one: one.place)[:most],
             "actions": sorted({row.action for row in rows.values() if row.action})[:most],
@@ -92,7 +92,7 @@ class Review:
     def video(self, key: str) -> dict[str, Any]:
         row = self._row(key)
         self.drafts.hurry(key)
-        footage, bare = self._footage(row), self._bare(row)
+        playback, bare = self._playback(row), self._bare(row)
         problem, labels = None, bare.labels
         try:
             labels = self._placed(row).labels
@@ -109,8 +109,8 @@ class Review:
             "start": bare.start,
             "end": bare.end,
             "timeline": bare.timeline,
-            "size": footage.size,
-            "shownSize": footage.shown_size,
+            "size": playback.size,
+            "shownSize": playback.shown_size,
             "chunk": CHUNK,
             "cells": cells_of(row),
             "label": Label(
@@ -124,7 +124,7 @@ class Review:
         row = self._row(key)
         video = self._bare(row)
         numbers = range(video.start, video.end)[chunk * CHUNK : (chunk + 1) * CHUNK]
-        return self._footage(row).pictures(numbers)
+        return self._playback(row).pictures(numbers)
 
     def edit(self, key: str, edit: Edit) -> Cells:
         """Return what the page has now seen of the row."""
@@ -138,7 +138,7 @@ class Review:
         if changes.keys() & {"cycles", "sets"}:
             self._placed(replace(with_cells(row, wanted), fault=None, first_cycle=None))
         if "crop" in changes and label.crop:
-            (x, y, across, down), (width, height) = label.crop, self._footage(row).size
+            (x, y, across, down), (width, height) = label.crop, self._playback(row).size
             if x + across > width or y + down > height:
                 raise VideoError(f"the crop is not inside the picture of {width}x{height}")
         self.manifest.edit(key, edit.seen, changes)
@@ -153,7 +153,7 @@ class Review:
             raise UnlistedError(f"This video is no longer listed in {self.manifest.path.name}.")
         return row
 
-    def _footage(self, row: Row) -> Footage:
+    def _playback(self, row: Row) -> Playback:
         try:
             # A folder's own times change with its list of frames, and cost one look.
             now = row.path.stat().st_mtime_ns if row.path.is_dir() else stamp(row.path)
@@ -162,7 +162,7 @@ class Review:
         return self._open(row.path, now)
 
     def _placed(self, row: Row) -> Video:
-        timeline = timeline_of(row, self._footage(row).length)
+        timeline = timeline_of(row, self._playback(row).length)
         return resolve(row, self.manifest.dataset, "", timeline)[0]
 
     def _bare(self, row: Row) -> Video:
@@ -171,27 +171,23 @@ class Review:
 
 def open_review(
     source: AnyPath,
-    run: str,
-    count: Count,
-    footage: OpenFootage,
+    counter: Counter,
     out: AnyPath | None = None,
     videos: Path | None = None,
     first_cycles: Path | None = None,
     fps: float | None = None,
 ) -> Review:
-    """`count` predicts with `run`. No video is opened until the page asks for it."""
-    name = Path(open_run(run).name).name
+    """No video is opened until the page asks for it."""
 
     def duration(path: Path) -> float:
-        return timeline_of(Row("", path, fps=fps), footage(path).length).duration
+        return timeline_of(Row("", path, fps=fps), Playback(path).length).duration
 
     manifest = manifest_for(source, out, duration, videos, first_cycles, fps)
-    return Review(manifest, name, count, footage)
+    return Review(manifest, counter)
 
 
-def _in_frames(draft: "Prediction | str", video: Video) -> dict[str, Any]:
+def _in_frames(draft: Prediction | str, video: Video) -> dict[str, Any]:
     if isinstance(draft, str):
         return {"failure": draft}
-    seconds = [(one.start, one.end) for one in draft.repetitions]
-    frames = video.timeline.frame_of(seconds).round().clip(video.start, video.end).astype(int)
-    return {"cycles": [span for span in frames.tolist() if span[0] < span[1]], "prediction": draft}
+    labels = draft_labels(draft, video)
+    return {"cycles": labels.cycles, "sets": labels.sets, "prediction": draft.to_dict()}

@@ -2,52 +2,50 @@
 
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from data import defaults
 from data.errors import UsageError
 from data.support.console import emit, json_option
 from data.support.words import counted
-from workflows.options import crop_option
+from extract.cli import encoder_options
+from workflows.cli import crop_option, run_option
 
 if TYPE_CHECKING:
     from workflows.streaming.events import Event
 
-TIMEOUT = 10.0
 
+# Click would print a surplus argument, which may be an address with its password.
+@click.command(context_settings={"allow_extra_args": True})
+@click.argument("source")
+@run_option
+@crop_option
+@click.option(
+    "--timeout",
+    metavar="SECONDS",
+    type=float,
+    default=defaults.LIVE_TIMEOUT,
+    help="End once no frame has come for so long.",
+)
+@encoder_options
+@json_option
+def live(as_json: bool, **options: Any) -> None:
+    """Count a camera, a stream or a pipe as its frames arrive.
 
-def live_command(
-    live: Callable[..., Iterator["Event"]], device_options: Callable[[Any], Any]
-) -> click.Command:
-    # Click would print a surplus argument, which may be an address with its password.
-    @click.command("live", context_settings={"allow_extra_args": True})
-    @click.argument("source")
-    @crop_option
-    @click.option(
-        "--timeout",
-        metavar="SECONDS",
-        type=float,
-        default=TIMEOUT,
-        help="End once no frame has come for so long.",
-    )
-    @device_options
-    @json_option
-    def command(as_json: bool, **options: Any) -> None:
-        """Count a camera, a stream or a pipe as its frames arrive.
+    SOURCE is a camera's number (0), an address (rtsp://HOST/PATH), a file, a named pipe,
+    or - for standard input. Ctrl-C gives the totals.
+    """
+    if click.get_current_context().args:
+        raise UsageError("live counts one SOURCE. Put quotes around one that holds a space.")
+    with _stopping_at_ctrl_c() as stop:
+        from workflows.streaming.live import live
 
-        SOURCE is a camera's number (0), an address (rtsp://HOST/PATH), a file, a named pipe,
-        or - for standard input. Ctrl-C gives the totals.
-        """
-        if click.get_current_context().args:
-            raise UsageError("live counts one SOURCE. Put quotes around one that holds a space.")
-        with _stopping_at_ctrl_c() as stop:
-            for event in live(stop=stop, **options):
-                emit(event, _describe(event), as_json)
-
-    return command
+        for event in live(stop=stop, **options):
+            emit(event, _describe(event), as_json)
 
 
 @contextmanager

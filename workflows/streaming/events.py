@@ -1,5 +1,7 @@
 """What `live` reports. Times are seconds of the stream, from its first frame."""
 
+from typing import Any
+
 import msgspec
 
 
@@ -7,6 +9,10 @@ class _Event(msgspec.Struct, frozen=True, tag_field="event"):
     @property
     def event(self) -> str:
         return str(self.__struct_config__.tag)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `live --json` prints."""
+        return dict(msgspec.to_builtins(self))
 
 
 class RepetitionEvent(_Event, frozen=True, tag="repetition"):

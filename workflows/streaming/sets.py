@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from data.sets import split_at_rests, tempo_of
 from heads.inputs.targets import Floats
 from heads.scenes.clips import Clip
 from heads.scenes.movements import Movements
-from heads.scenes.sets import split_at_rests
 from workflows.streaming.events import RepetitionEvent, SetEvent
 from workflows.streaming.tally import Done
 
@@ -53,7 +53,7 @@ class Sets:
         last, *left = list(self._recent)[-1 - leaving :]
         seconds_left = sum(done.end - done.start for done in left)
         count, seconds = self._in_set - leaving, self._seconds - seconds_left
-        tempo = round(60 * count / seconds, 1) if seconds > 0 else None
+        tempo = tempo_of(count, seconds)
         self.closed += 1
         yield SetEvent(self.closed, count, round(self._start, 3), round(last.end, 3), at, tempo)
         self._in_set, self._seconds = leaving, seconds_left

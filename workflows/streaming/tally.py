@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from data.sets import is_rest
 from heads.dense.segments import DONE, Segment
 from heads.inputs.targets import Floats
-from heads.scenes.sets import is_rest
 from workflows.streaming.looks import Look
 
 _FAINT = 0.3  # support that says nothing

@@ -1,16 +1,14 @@
 """What a coach sees of a video: a clip, each repetition, and the uncounted stretches."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from data.prediction import Prediction
 from data.records import Crop, Video
-from heads.prediction import Prediction
+from extract.video.decode import Source
 from heads.report.charts import data_address
-
-# From a video, moments in seconds and a frame rate: an MP4, a JPEG for each moment, and the area.
-Glimpse = Callable[[Video, Sequence[float], float], tuple[bytes, list[bytes], Crop]]
+from workflows.outputs.report.preview import preview
 
 MOST_CLIPS = 50
 _CLIP_FRAMES, _STILLS = 20_000, 2000  # on a page
@@ -43,8 +41,8 @@ class Pictures:
         return "".join(f"{side}:{share:.1%};" for side, share in sides)
 
 
-def uncounted(prediction: Prediction, video: Video) -> list[Gap]:
-    start, end = video.timeline.time_of([video.start, video.end]).tolist()
+def uncounted(prediction: Prediction) -> list[Gap]:
+    start, end = prediction.span
     if not (repetitions := prediction.repetitions):
         return [Gap(start, end, [start + share * (end - start) for share in _IN_A_VIDEO])]
     shortest = np.clip(0.7 * np.median([one.duration for one in repetitions]), *_SHORTEST_GAP)
@@ -57,15 +55,15 @@ def uncounted(prediction: Prediction, video: Video) -> list[Gap]:
 
 
 def pictures_of(
-    prediction: Prediction, video: Video, glimpse: Glimpse, place: int, videos: int
+    prediction: Prediction, video: Video, source: Source, place: int, videos: int
 ) -> Pictures:
     """The video is the one at `place` of so many, which share the page's room."""
-    gaps, room = uncounted(prediction, video), _STILLS // videos
+    gaps, room = uncounted(prediction), _STILLS // videos
     unseen = _spread([moment for gap in gaps for moment in gap.moments], max(room // 2, 1))
     middles = [(one.start + one.end) / 2 for one in prediction.repetitions]
     moments = unseen + _spread(middles, room - len(unseen))
     rate = min(_CLIP_RATE, _CLIP_FRAMES / min(videos, MOST_CLIPS) / video.duration)
-    clip, stills, area = glimpse(video, moments, rate if place < MOST_CLIPS else 0)
+    clip, stills, area = preview(source, video, moments, rate if place < MOST_CLIPS else 0)
     addresses = (data_address(still, "image/jpeg") for still in stills)
     played = data_address(clip, "video/mp4") if clip else None
     return Pictures(gaps, played, dict(zip(moments, addresses, strict=True)), area)

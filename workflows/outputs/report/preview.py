@@ -1,9 +1,8 @@
 """A small clip of a video and some stills, for a report, from one pass over its frames."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
-from pathlib import Path
 
 import av
 import numpy as np
@@ -11,7 +10,7 @@ from PIL import Image
 
 from data.records import Crop, Video
 from data.support.parallel import cores
-from extract.video.decode import decode
+from extract.video.decode import Source, decode
 from extract.video.pictures import Converter
 from workflows.outputs.overlay import pixel_aspect
 from workflows.review.playback import as_jpeg
@@ -21,14 +20,14 @@ _TICK = Fraction(1, 90_000)
 _FRAMES_BETWEEN_KEYS = 60
 
 
-def glimpses(
-    files: Mapping[str, Path], video: Video, moments: Sequence[float], rate: float
+def preview(
+    source: Source, video: Video, moments: Sequence[float], rate: float
 ) -> tuple[bytes, list[bytes], Crop]:
     """An MP4 of at most `rate` frames a second, a JPEG for each moment, and the area they show.
 
     The clip starts at the segment's start and keeps its timing. A rate of 0 gives none.
     """
-    path, timeline = files[video.id], video.timeline
+    timeline = video.timeline
     begin = float(timeline.time_of(video.start))
 
     def frames_at(seconds: Sequence[float] | np.ndarray) -> list[int]:
@@ -46,11 +45,13 @@ def glimpses(
     )
     with av.open(clip, "w", "mp4") as output:
         stream = output.add_stream("libx264", None, {"preset": "veryfast", "crf": "30"})
-        frames = decode(path, timeline.n_frames, wanted, cores())
+        frames = decode(source, timeline.n_frames, wanted, cores())
         for number, frame in zip(wanted, frames, strict=True):
             if number == video.start:
                 area = video.crop or (0, 0, *convert.size(frame, 1))
-                stretch = np.divide(convert.size(frame, pixel_aspect(path)), convert.size(frame, 1))
+                stretch = np.divide(
+                    convert.size(frame, pixel_aspect(source)), convert.size(frame, 1)
+                )
                 shape = stretch * area[2:]
                 codec = stream.codec_context
                 codec.width, codec.height = size = _fitted(shape, _CLIP_SIDE)

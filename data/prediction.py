@@ -1,0 +1,175 @@
+"""The result of counting a video: subjects, which hold sets, which hold repetitions.
+
+Every output is a view of these records. A field appears in JSON unless it has `repr=False`.
+Positions are seconds of the whole file, as a player shows them. Durations and tempos are real time.
+"""
+
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from data.records import Crop, Problem, TimeRange
+from data.support.words import counted
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Record:
+    _PROPERTIES: ClassVar[tuple[str, ...]] = ()  # These appear in JSON beside the fields.
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `--json` prints, as plain lists, dicts and numbers."""
+        names = [*(one.name for one in fields(self) if one.repr), *self._PROPERTIES]
+        return {name: _plain(getattr(self, name)) for name in names}
+
+
+@dataclass(frozen=True)
+class Alternative(Record):
+    """Another count that the video supports, and when it would be the right one."""
+
+    count: int
+    reason: str
+
+
+class Density(NamedTuple):
+    """The repetitions that a head found in each span of time. They add up to its estimate."""
+
+    values: NDArray[np.float64]  # [spans]
+    edges: NDArray[np.float64]  # [spans + 1]
+
+
+@dataclass(frozen=True)
+class Repetition(Record):
+    start: float
+    end: float
+    duration: float
+    set: int  # counted from 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Set(Record):
+    """Repetitions of one action with no rest between them."""
+
+    _PROPERTIES = "start", "end", "count"
+
+    repetitions: list[Repetition] = field(repr=False)
+    tempo: float | None  # repetitions a minute, pauses left out
+    confidence: float | None = None
+    rest: float | None = None  # seconds until the next set, if one follows
+    action: str | None = None  # A, B and so on: the same letter for sets that look alike
+    name: str | None = None  # what a label calls it
+
+    @property
+    def start(self) -> float:
+        return self.repetitions[0].start
+
+    @property
+    def end(self) -> float:
+        return self.repetitions[-1].end
+
+    @property
+    def count(self) -> int:
+        return len(self.repetitions)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subject(Record):
+    """A person, an animal or a thing that repeats at its own rhythm."""
+
+    _PROPERTIES: ClassVar[tuple[str, ...]] = "count", "repetitions"
+
+    region: Crop | None = None  # A store does not know the size of its pictures.
+    estimate: float  # the count before rounding
+    tempo: float | None  # that of the action with the most repetitions
+    confidence: float | None = None  # the probability that the count is within one
+    doubt: str | None = None  # why the count is doubtful, if it is
+    alternatives: list[Alternative] = field(default_factory=list)  # the likeliest first
+    sets: list[Set]
+    density: Density | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def count(self) -> int:
+        return sum(one.count for one in self.sets)
+
+    @property
+    def repetitions(self) -> list[Repetition]:
+        return [repetition for one in self.sets for repetition in one.repetitions]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Prediction(Subject):
+    """One video's count. The fields of `Subject` describe its main subject."""
+
+    _PROPERTIES = (*Subject._PROPERTIES, "subjects")
+
+    id: str
+    hinted: bool = False  # It was counted with a first cycle.
+    proposed: bool = False  # That cycle was proposed by the built-in counter.
+    corrected: bool = False  # It shows a checked label, and no head has counted it.
+    span: TimeRange = field(repr=False)  # the part of the file that was counted
+    others: list[Subject] = field(default_factory=list, repr=False)
+
+    @classmethod
+    def of(cls, subjects: list[Subject], **facts: Any) -> Self:
+        """The first subject is the main one. `facts` are the fields that a subject lacks."""
+        return cls(**_subject_fields(subjects[0]), others=subjects[1:], **facts)
+
+    @property
+    def subjects(self) -> list[Subject]:
+        """The main subject, then the others. There are none where nothing repeats."""
+        return [Subject(**_subject_fields(self)), *self.others] if self.count else []
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether the count of any subject is doubtful."""
+        return any(subject.doubt for subject in (self, *self.others))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"id": self.id, "count": self.count} | super().to_dict()
+
+    def plot(self, axes: "Axes | None" = None) -> "Figure":
+        """Draw the repetitions over time with Matplotlib, and return the figure."""
+        from data.plots import plot
+
+        return plot(self, axes)
+
+    def __repr__(self) -> str:
+        return f"<Prediction {self.id}: {headline(self)}>"
+
+    def _repr_html_(self) -> str:
+        from data.plots import notebook_html
+
+        return notebook_html(self)
+
+
+@dataclass(frozen=True)
+class Predictions(Record):
+    predictions: list[Prediction]
+    failed: list[Problem]
+    device: str | None = None  # where they were counted
+
+
+def headline(counts: Subject | Set) -> str:
+    parts = [counted(counts.count, "repetition")]
+    if counts.tempo:
+        parts.append(f"tempo {counts.tempo:g} a minute")
+    if counts.confidence is not None:
+        parts.append(f"confidence {counts.confidence:.2f}")
+    return ", ".join(parts)
+
+
+def _subject_fields(subject: Subject) -> dict[str, Any]:
+    return {one.name: getattr(subject, one.name) for one in fields(Subject)}
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Record):
+        return value.to_dict()
+    if isinstance(value, Problem):
+        return {"id": value.id, "reason": value.reason}
+    return [*map(_plain, value)] if isinstance(value, list | tuple) else value

@@ -1,0 +1,64 @@
+"""Frames that are in memory, offered as a decoder would give them."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import av
+import numpy as np
+from numpy.typing import NDArray
+
+from data.errors import VideoError
+from data.support.parallel import taken_from
+from extract.video.container import check_picture
+
+
+class ArrayFrames:
+    """Grey or RGB frames. If they were shrunk to be kept, `size` is their true width and height."""
+
+    def __init__(self, frames: Sequence[Any], size: tuple[int, int] | None = None) -> None:
+        self._frames, self._first = frames, checked_frame(frames[0])
+        self.size = size or (self._first.shape[1], self._first.shape[0])
+
+    def __len__(self) -> int:
+        return len(self._frames)
+
+    def __getitem__(self, number: int) -> av.VideoFrame:
+        frame = video_frame(checked_frame(self._frames[number], self._first))
+        return frame.reformat(self.size[0], self.size[1], threads=1)
+
+
+class ArrayReading:
+    """The wanted frames, which any number of threads may take between them."""
+
+    def __init__(self, frames: ArrayFrames, wanted: Sequence[int]) -> None:
+        self._frames, self._wanted, self.parts = frames, deque(wanted), len(wanted)
+
+    def frames(self, *_: object) -> Iterator[tuple[int, av.VideoFrame]]:
+        return ((number, self._frames[number]) for number in taken_from(self._wanted))
+
+
+def checked_frame(frame: Any, first: NDArray[Any] | None = None) -> NDArray[Any]:
+    """Return a frame as an array, or refuse it. It must be like the `first` of its video."""
+    array = np.asarray(frame)
+    if array.ndim == 3 and array.shape[2] in (1, 4):  # Alpha says nothing about movement.
+        array = array[..., 0] if array.shape[2] == 1 else array[..., :3]
+    has_shape = array.ndim in (2, 3) and array.shape[2:] in {(), (3,)} and array.size
+    if not has_shape or array.dtype not in (np.uint8, np.uint16):
+        raise VideoError(
+            f"a frame is {array.dtype} {array.shape}; give uint8 or uint16, shaped "
+            "[height, width] or [height, width, 3]"
+        )
+    if first is not None and (array.shape, array.dtype) != (first.shape, first.dtype):
+        raise VideoError(
+            f"a frame is {array.dtype} {array.shape}, and the first was {first.dtype} {first.shape}"
+        )
+    check_picture(array.shape[1], array.shape[0])
+    return array
+
+
+def video_frame(array: NDArray[Any]) -> av.VideoFrame:
+    if array.dtype == np.uint16:
+        array = (array >> 8).astype(np.uint8)
+    layout = "rgb24" if array.ndim == 3 else "gray"
+    return av.VideoFrame.from_ndarray(np.ascontiguousarray(array), format=layout)

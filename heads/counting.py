@@ -1,0 +1,172 @@
+"""From one video's features to its prediction. Every count of a whole video is made here."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from data.errors import DamagedError, VideoError
+from data.grids import Pooling
+from data.limits import COUNT
+from data.prediction import Density, Prediction, Predictions, Subject
+from data.records import Crop, FrameRange, Problem, TimeRange, Video
+from data.sets import subject_of
+from data.store.formats.base import Features
+from data.store.store import Store
+from data.support.console import progress
+from data.sync.extract_command import extract_command
+from data.views import CELLS, DENSE
+from heads.base import Count, Head
+from heads.catalog import blaming_plugin
+from heads.dense.head import DenseHead
+from heads.inputs.features import VideoFeatures
+from heads.inputs.samples import Sample, sample_of
+from heads.inputs.splits import NO_FEATURES, why_uncountable
+from heads.runs.model import Model
+from heads.scenes.clips import Clip, Cue
+from heads.scenes.regions import Box
+from heads.scenes.stretches import Stretch, joined, sets_of
+from heads.scenes.subjects import Found, Scene
+
+_FEWEST_FRAMES = 6  # Two repetitions of three frames each are the least that can be counted.
+
+
+def count_features(
+    model: Model,
+    features: VideoFeatures,
+    hints: Sequence[FrameRange] = (),
+    repeats: bool = False,
+    encode_region: Callable[[Crop], Features] | None = None,
+) -> Prediction:
+    """Count a video, with its subjects and sets.
+
+    `hints` each mark one repetition, and `repeats` states that the video does repeat. Where the
+    video is at hand, `encode_region` gives the `dense` view of a part of its picture.
+    """
+    video, head, area = features.video, model.head, features.area
+    cycles = [tuple(video.timeline.time_of(hint).tolist()) for hint in hints]
+    pooling = model.pooling(features.spec)
+    if isinstance(head, DenseHead):
+        found = find_subjects(head, features, pooling, cycles, repeats, encode_region)
+    elif cycles[1:]:
+        raise VideoError(f"{model.name} takes one first cycle; only the dense head takes several")
+    else:
+        sample = replace(sample_of(features, model.views, *pooling), repeats=repeats)
+        with blaming_plugin(model.head_name):
+            count = _retimed(_checked(count_sample(head, sample, bool(hints))), video.time_scale)
+        found = [Found(Box(), [Stretch(replace(count, repetitions=Stretch(count).spans))])]
+    subjects = [_describe(one, video, area) for one in found]
+    if video.n_frames < _FEWEST_FRAMES:
+        subjects[0] = replace(subjects[0], doubt="it has too few frames to show repetitions")
+    proposed = bool(hints) and video.labels.is_proposed
+    return Prediction.of(
+        subjects, id=video.id, span=video.span, hinted=bool(hints), proposed=proposed
+    )
+
+
+def count_store(
+    model: Model, store: Store, videos: Sequence[Video] | None = None, hints: bool | None = None
+) -> Predictions:
+    """Count some of a store's videos, by default all. `hints` is as for `labelled_hints`."""
+    model.require_features_of(store)
+    videos = store.videos() if videos is None else videos
+    result = Predictions([], [], str(model.head.device))
+    with progress("Counting", len(videos)) as advance:
+        for video in videos:
+            try:
+                features = stored_features(model, store, video)
+                marked = labelled_hints(model, video, hints)
+                result.predictions.append(count_features(model, features, marked))
+            except (VideoError, DamagedError) as error:
+                result.failed.append(Problem(video.id, str(error)))
+            advance()
+    return result
+
+
+def count_sample(head: Head, sample: Sample, first_cycle: bool) -> Count:
+    """Ask the bare head about a sample, with its labels hidden."""
+    shown = sample.first_cycle if first_cycle else None
+    with torch.no_grad():
+        return head.count(replace(sample, count=None, cycles=None, first_cycle=shown))
+
+
+def labelled_hints(model: Model, video: Video, wanted: bool | None = None) -> list[FrameRange]:
+    """The video's first cycle, if the model needs it or it is `wanted`.
+
+    By default it is wanted where the user marked it, and not where it is a labelled cycle.
+    """
+    labels = video.labels
+    if wanted is None:
+        wanted = labels.first_cycle not in labels.cycles and not labels.is_proposed
+    return (
+        [labels.first_cycle] if labels.first_cycle and (wanted or model.needs_first_cycle) else []
+    )
+
+
+def stored_features(model: Model, store: Store, video: Video) -> VideoFeatures:
+    reason = why_uncountable(store, video, model.views)
+    if reason == NO_FEATURES:
+        raise VideoError(f"{reason}; run {extract_command(store, model.plan)}")
+    if reason:
+        raise VideoError(model.without_first_cycle())
+    return VideoFeatures.read(store, video, model.views)
+
+
+def find_subjects(
+    head: DenseHead,
+    features: VideoFeatures,
+    pooling: Pooling,
+    hints: Sequence[TimeRange],
+    repeats: bool,
+    encode_region: Callable[[Crop], Features] | None,
+) -> list[Found]:
+    """The dense head can count any part of a video, in time and in the picture.
+
+    Its rules are in real seconds, and so is the result.
+    """
+    video, area = features.video, features.area
+    clips = {
+        view: Clip(entry.features, video.timeline.time_of(entry.edges) * video.time_scale)
+        for view, entry in features.entries.items()
+    }
+    clip = clips[DENSE]
+
+    def count(part: Clip, cue: Cue) -> Count:
+        tokens = torch.from_numpy(np.require(part.features, requirements=["C", "W"]))
+        middles = (part.edges[:-1] + part.edges[1:]) / 2
+        sample = Sample((tokens,), part.edges, (middles,), video.content, **cue._asdict())
+        return _checked(count_sample(head, sample, first_cycle=True))
+
+    def zoom(box: Box) -> Clip | None:
+        return Clip(encode_region(box.within(area)), clip.edges) if encode_region and area else None
+
+    scene = Scene(count, clip, clips.get(CELLS, clip), pooling, repeats, zoom)
+    return scene.subjects([(a * video.time_scale, b * video.time_scale) for a, b in hints])
+
+
+def _checked(count: Count) -> Count:
+    if not math.isfinite(count.density.sum()) or count.estimate > COUNT:
+        raise VideoError(f"the run's answer is not a count up to {COUNT:,}; train it again")
+    return count
+
+
+def _retimed(count: Count, factor: float) -> Count:
+    spans = None if count.repetitions is None else count.repetitions * factor
+    return replace(count, edges=count.edges * factor, repetitions=spans)
+
+
+def _describe(found: Found, video: Video, area: Crop | None) -> Subject:
+    """Turn a subject's counts, in real seconds, into its record, in seconds of the file."""
+    scale, count = video.time_scale, joined(found.stretches, video.time_scale)
+    sets = [one._replace(spans=one.spans / scale) for one in sets_of(found.stretches)]
+    return replace(
+        subject_of(sets, scale),
+        region=area and found.box.within(area),
+        estimate=round(count.estimate, 3),
+        confidence=count.confidence,
+        doubt=count.doubt,
+        alternatives=list(count.alternatives),
+        density=Density(count.density, count.edges / scale),
+    )

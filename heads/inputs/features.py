@@ -1,0 +1,21 @@
+"""One video's features, from a store or straight from an encoder. Nothing here imports torch."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from data.records import Crop, FeatureSpec, Video
+from data.store.store import Entry, Store
+from data.views import View
+
+
+@dataclass(frozen=True)
+class VideoFeatures:
+    video: Video
+    spec: FeatureSpec
+    entries: Mapping[View, Entry]
+    area: Crop | None = None  # The part of the picture that they show. A store does not know it.
+
+    @classmethod
+    def read(cls, store: Store, video: Video, views: Sequence[View]) -> Self:
+        return cls(video, store.kind, {view: store.read(video, view) for view in views})

@@ -1,0 +1,76 @@
+"""The counts of a subject's stretches of video, joined into one count and split into sets."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from data.prediction import Alternative
+from data.sets import SetSpans, split_at_rests
+from heads.base import Count
+from heads.inputs.targets import Floats, repetitions_from
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The count of a part of a video that holds one action."""
+
+    count: Count
+    action: int | None = None  # The same number marks the same action.
+
+    @property
+    def spans(self) -> Floats:
+        count = self.count
+        if count.repetitions is None:
+            return repetitions_from(count.density, count.edges, count.whole)
+        return count.repetitions
+
+
+def joined(stretches: list[Stretch], time_scale: float = 1) -> Count:
+    """Join stretches that follow one another. Messages divide their times by `time_scale`."""
+    if len(stretches) == 1:
+        return stretches[0].count
+    counts = [stretch.count for stretch in stretches]
+    spans = np.concatenate([stretch.spans for stretch in stretches])
+    density = np.concatenate([count.density for count in counts])
+    # Each stretch's unfinished repetition must not add up to a whole one.
+    density *= np.clip(density.sum(), len(spans) - 0.49, len(spans) + 0.49) / (density.sum() or 1)
+    edges = np.concatenate([counts[0].edges[:1], *(count.edges[1:] for count in counts)])
+    judged = [count for count in counts if count.whole] or counts
+    confidences = [count.confidence for count in judged if count.confidence is not None]
+    doubtful = sorted(judged, key=lambda count: count.confidence or 0)
+
+    def when(count: Count) -> str:
+        start, end = count.edges[[0, -1]] / time_scale
+        return f" ({start:.0f}s to {end:.0f}s)" if judged[1:] else ""
+
+    alternatives = [
+        Alternative(len(spans) - count.whole + other.count, other.reason + when(count))
+        for count in doubtful
+        for other in count.alternatives
+    ]
+    doubt = next((count.doubt + when(count) for count in doubtful if count.doubt), None)
+    confidence = round(math.prod(confidences), 3) if confidences else None
+    return Count(density, edges, spans, confidence, doubt, tuple(alternatives[:2]))
+
+
+def sets_of(stretches: list[Stretch]) -> Iterator[SetSpans]:
+    """A set ends at a rest, or where the action changes."""
+    counted = (stretch for stretch in stretches if stretch.count.whole)
+    for action, group in itertools.groupby(counted, lambda stretch: stretch.action):
+        alike = list(group)
+        spans = np.concatenate([stretch.spans for stretch in alike])
+        # Each repetition gets an equal factor, so the sets' confidences multiply to the count's.
+        shares = np.concatenate([_shares_of_confidence(stretch.count) for stretch in alike])
+        for part in split_at_rests(spans):
+            confidence = round(float(shares[part].prod()), 3)
+            yield SetSpans(
+                spans[part], action, None, None if math.isnan(confidence) else confidence
+            )
+
+
+def _shares_of_confidence(count: Count) -> Floats:
+    confidence = math.nan if count.confidence is None else count.confidence
+    return np.full(count.whole, confidence ** (1 / count.whole))

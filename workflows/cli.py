@@ -1,0 +1,159 @@
+"""The commands `predict` and `extract`. Nothing here is slow to import."""
+
+import re
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from data import defaults
+from data.support.console import (
+    emit,
+    json_option,
+    labels_option,
+    plan_option,
+    prune_option,
+    replace_option,
+    source_options,
+    stacked,
+    store_option,
+)
+from extract.cli import encoder_option, encoder_options, ray_option
+
+PAGE_SUFFIXES = (".html", ".htm")
+_BARE = {"report": "counts.html", "overlay": "."}  # What each means with no value.
+
+_propose_option = click.option(
+    "--propose-first-cycles",
+    is_flag=True,
+    help="Where nobody marked a first cycle, let builtin propose one.",
+)
+run_option = click.option(
+    "--run", default=defaults.BUILTIN, help="A run's folder, or the built-in counter."
+)
+crop_option = click.option(
+    "--crop", metavar="X,Y,W,H", help="Count only this region, in pixels of the upright picture."
+)
+_counting_options = stacked(
+    run_option,
+    click.option("--store", help="Count this store's videos, and encode nothing."),
+    labels_option,
+    click.option(
+        "--first-cycle",
+        metavar="A-B",
+        multiple=True,
+        help="One repetition, as frames (0-35) or times (1s-2.4s). Repeat it for other actions.",
+    ),
+    _propose_option,
+    click.option("--start", metavar="T", help="Count from this frame (120) or time (4s, 0:04)."),
+    click.option("--end", metavar="T", help="Count up to this frame or time."),
+    crop_option,
+    click.option(
+        "--repeats", is_flag=True, help="It does repeat: count the rhythm, however faint."
+    ),
+    click.option(
+        "--corrected", is_flag=True, help="Show checked cycles, as `review` saves, where there are."
+    ),
+    click.option(
+        "--report",
+        metavar="[FILE]",
+        is_flag=False,
+        flag_value=_BARE["report"],
+        help="Write an HTML page, by default counts.html.",
+    ),
+    click.option(
+        "--overlay",
+        metavar="[PATH]",
+        is_flag=False,
+        flag_value=_BARE["overlay"],
+        help="Write a copy with a running counter: to this file, or into this folder.",
+    ),
+    click.option("--csv", metavar="FILE", help="Write a row for each repetition: .csv or .xlsx."),
+    click.option("--manifest", metavar="FILE", help="Write the counts as draft labels."),
+)
+
+
+@click.command()
+@click.argument("sources", metavar="[SOURCE]...", nargs=-1)
+@_counting_options
+@source_options
+@encoder_option
+@encoder_options
+@json_option
+def predict(as_json: bool, **options: Any) -> None:
+    """Count repetitions, with the start and end of each.
+
+    SOURCE is a video, a folder, a manifest, or a .npy array of frames or of a signal.
+    """
+    from workflows import counter
+    from workflows.outputs.text import predictions_text
+
+    result = counter.predict(**_with_sources_freed(options))
+    emit(result.to_dict(), predictions_text(result), as_json, failed=bool(result.failed))
+
+
+def _with_sources_freed(options: dict[str, Any]) -> dict[str, Any]:
+    """In `predict --overlay clip.mp4`, the option has taken the only source for its value."""
+    if options["sources"] or options["store"]:
+        return options
+    if options["report"] and Path(options["report"]).suffix.lower() not in PAGE_SUFFIXES:
+        return options | {"sources": [options["report"]], "report": _BARE["report"]}
+    if options["overlay"] not in {None, _BARE["overlay"]}:
+        return options | {"sources": [options["overlay"]], "overlay": _BARE["overlay"]}
+    return options
+
+
+def _parse_shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d+)/(\d+)", text)
+    if not match or int(match[1]) >= int(match[2]):
+        raise click.BadParameter("write I/N, with I from 0 to N - 1, such as 0/4.")
+    return int(match[1]), int(match[2])
+
+
+@click.command()
+@click.argument("source")
+@store_option
+@plan_option(defaults.DEFAULT_PLANS)
+@click.option(
+    "--grid",
+    type=click.IntRange(1),
+    help="Pool to N x N. By default the store's own, else the encoder's (3 for dense).",
+)
+@encoder_option
+@encoder_options
+@click.option(
+    "--engine",
+    type=click.Choice(defaults.ENGINES),
+    default="tuned",
+    help="For swin, mmaction2 is the slow reference.",
+)
+@source_options
+@labels_option
+@replace_option
+@prune_option
+@click.option("--split", metavar="S", help="Only this split.")
+@click.option("--limit", type=click.IntRange(1), help="Only the first N videos.")
+@click.option("--skip-missing", is_flag=True, help="Do not fail on videos that are not there.")
+@click.option("--shard", metavar="I/N", callback=_parse_shard, help="Only part I of N, from 0.")
+@ray_option
+@_propose_option
+@json_option
+def extract(as_json: bool, propose_first_cycles: bool, **options: Any) -> None:
+    """Encode videos into a feature store.
+
+    SOURCE is a video, a folder of videos, a manifest or a benchmark's folder. Only what is new or
+    changed is computed.
+    """
+    from extract import extraction
+
+    if propose_first_cycles:
+        from workflows.counter import propose_first_cycles as propose
+
+        options["propose"] = partial(
+            propose, device=options["device"], precision=options["precision"]
+        )
+    result = extraction.extract(extraction.ExtractRequest(**options))
+    emit(result, result.describe(), as_json, failed=bool(result.failed))

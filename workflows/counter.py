@@ -1,0 +1,272 @@
+"""The one way to count: `predict`, `live`, `review` and first-cycle proposals all use `Counter`.
+
+Torch is imported only when there are features to make or to count, so that decoding can start
+while it loads.
+"""
+
+import functools
+import statistics
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import fields, replace
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from data import defaults
+from data.errors import DamagedError, MiscountError, UsageError, VideoError, nearest_hint
+from data.prediction import Prediction, Predictions, Repetition
+from data.records import Crop, Problem, TimeRange
+from data.sets import checked_prediction
+from data.sources.reading import AnyPath
+from data.sources.rows import Dataset
+from data.store.store import open_store
+from data.support.console import log, progress
+from data.support.words import first_few
+from data.sync.proposals import Proposals, awaits_proposal
+from data.sync.request import require_choice
+from heads.inputs.features import VideoFeatures
+from heads.runs.model import Model
+from heads.runs.run import open_run
+from workflows.features import FeatureExtractor
+from workflows.inputs import CountOptions, Input, Inputs, open_inputs
+from workflows.outputs.files import Counted, Outputs
+
+if TYPE_CHECKING:
+    from workflows.streaming.stream import Stream
+
+
+class Counter:
+    """Counts repetitions. It loads its networks once, on first use, and threads may share it.
+
+    `run` is a trained run's folder, or the counter that ships with the package. The other options
+    are those of `pipeline predict`.
+    """
+
+    def __init__(
+        self,
+        run: AnyPath | Model = defaults.BUILTIN,
+        *,
+        encoder: str | None = None,
+        weights: AnyPath | None = None,
+        device: str | None = None,
+        precision: str = "auto",
+    ) -> None:
+        require_choice(precision, defaults.PRECISIONS)
+        first_device = (device or "auto").split(",")[0]
+        self.model = run if isinstance(run, Model) else open_run(str(run), first_device)
+        self._encoding = encoder, str(weights) if weights else None, device, precision
+        self._loading = threading.Lock()
+
+    def count(self, source: Any, fps: float | None = None, **options: Any) -> Prediction:
+        """Count one video or signal, or raise `PipelineError` if it cannot be counted.
+
+        `source` is a path, bytes or a binary file; frames of unsigned integers, as an array or an
+        iterable; or floats with a row for each sample. Arrays need `fps`. The options are those
+        of `predict`.
+        """
+        choices, files = _parted({"fps": fps, **options})
+        with open_inputs(source, choices) as inputs:
+            if (rows := len(inputs.dataset.rows)) > 1:
+                raise UsageError(f"{inputs.dataset.name} holds {rows} videos. Use predict.")
+            result = self._count_inputs(inputs, files)
+        for problem in result.failed:
+            raise VideoError(f"{problem.id}: {problem.reason}")
+        return result.predictions[0]
+
+    def predict(
+        self,
+        sources: Any = (),
+        *,
+        store: AnyPath | None = None,
+        labels: str | None = None,
+        **options: Any,
+    ) -> Predictions:
+        """Count videos, or a store's features. Those that fail are in `.failed`.
+
+        The options are those of `pipeline predict`, with underscores: `first_cycle`, `start`,
+        `end`, `crop`, `fps`, `repeats`, `report`, `csv` and so on.
+        """
+        choices, files = _parted(options)
+        if bool(store) != (isinstance(sources, list | tuple) and not sources):
+            raise UsageError("Name videos to count, or a store with --store, but not both.")
+        if store:
+            return self._count_store(store, labels, choices, files)
+        with open_inputs(sources, choices) as inputs:
+            return self._count_inputs(inputs, files)
+
+    def stream(self, fps: float, *, crop: str | Crop | None = None) -> "Stream":
+        """Count frames that are pushed one at a time, at `fps` frames a second."""
+        from workflows.streaming.stream import Stream
+
+        return Stream(self.model, self._extractor.encoder, fps, crop)
+
+    @functools.cached_property
+    def _extractor(self) -> FeatureExtractor:
+        return FeatureExtractor(self.model, *self._encoding)
+
+    def _count_store(
+        self, location: AnyPath, labels: str | None, options: CountOptions, files: dict[str, Any]
+    ) -> Predictions:
+        if options.needs_videos or self._encoding[0] or files.get("overlay") is not None:
+            raise UsageError(
+                "Hints, parts, frame rates, encoders and overlays need the videos, not --store."
+            )
+        store = open_store(location, labels)
+        self.model.require_features_of(store)
+        videos = store.videos()
+        outputs = Outputs(self.model, [video.id for video in videos], [], **files)
+
+        def results() -> Iterator[Counted | Problem]:
+            from heads.counting import stored_features
+
+            with progress("Counting", len(videos)) as advance:
+                for video in videos:
+                    try:
+                        yield self._counted(stored_features(self.model, store, video), options)
+                    except (VideoError, DamagedError) as error:
+                        yield Problem(video.id, str(error))
+                    advance()
+
+        result = self._collect(results(), outputs, options)
+        for note in self.model.caveats(store) if result.predictions else []:
+            log.warning("%s", note)
+        return result
+
+    def _count_inputs(self, inputs: Inputs, files: dict[str, Any]) -> Predictions:
+        rows = inputs.dataset.rows
+        if inputs.options.propose_first_cycles and not self.model.needs_first_cycle:
+            raise UsageError("This run needs no first cycle. Leave out --propose-first-cycles.")
+        outputs = Outputs(self.model, [row.id for row in rows], rows, **files)
+        return self._collect(self._results(inputs), outputs, inputs.options)
+
+    def _results(self, inputs: Inputs, thorough: bool = False) -> Iterator[Counted | Problem]:
+        ready, miscounted = [], []
+        for one in self._with_first_cycles(inputs, [*inputs.examine(self.model.views, thorough)]):
+            if isinstance(one, Problem):
+                yield one
+            else:
+                ready.append(one)
+        for one, features in self._extractor.extract(ready):
+            try:
+                if isinstance(features, VideoError):
+                    raise features
+                yield self._counted(features, inputs.options, one)
+            except VideoError as error:
+                if isinstance(error, MiscountError) and not thorough:
+                    miscounted.append(one.row)
+                else:
+                    yield Problem(one.video.id, one.row.explain(error))
+        if miscounted:  # Their packets were not their frames, so they are measured by decoding.
+            again = replace(inputs, dataset=replace(inputs.dataset, rows=miscounted))
+            yield from self._results(again, thorough=True)
+
+    def _with_first_cycles(
+        self, inputs: Inputs, found: list[Input | Problem]
+    ) -> Iterator[Input | Problem]:
+        """Some heads need a first cycle. On request, the built-in counter proposes one."""
+        options, (_, _, device, precision) = inputs.options, self._encoding
+        propose = functools.partial(
+            propose_first_cycles, device=device, precision=precision, given=inputs
+        )
+        proposals = Proposals(propose, ())
+        videos = [one.video for one in found if isinstance(one, Input)]
+        awaiting = {video.id: video for video in videos if awaits_proposal(video)}
+        if options.propose_first_cycles and awaiting:
+            proposals.make(inputs.dataset, awaiting)
+        for one in found:
+            if isinstance(one, Problem) or not self.model.needs_first_cycle:
+                yield one
+                continue
+            video = one.video
+            if cycle := proposals.cycles.get(video.content_key):
+                video = msgspec.structs.replace(video, labels=video.labels.with_proposal(cycle))
+            if video.labels.first_cycle:
+                yield replace(one, video=video)
+            else:
+                reason = proposals.failed.get(video.id) or self.model.without_first_cycle()
+                yield Problem(video.id, reason)
+
+    def _counted(
+        self, features: VideoFeatures, options: CountOptions, one: Input | None = None
+    ) -> Counted:
+        video = features.video
+        if options.corrected and (checked := checked_prediction(video)):
+            return Counted(checked, features, one)
+        with self._loading:  # Two threads that import torch at once may each see half of it.
+            from heads.counting import count_features, labelled_hints
+
+            _ = self.model.head
+        hints = labelled_hints(self.model, video, True if options.first_cycles else None)
+        encode_region = functools.partial(self._extractor.of_region, one) if one else None
+        hints = list(one.hints) if one and one.hints else hints
+        prediction = count_features(self.model, features, hints, options.repeats, encode_region)
+        return Counted(prediction, features, one)
+
+    def _collect(
+        self, results: Iterator[Counted | Problem], outputs: Outputs, options: CountOptions
+    ) -> Predictions:
+        for one in results:
+            outputs.add(one)
+        result = outputs.write()
+        predicted = [one.id for one in result.predictions if not one.corrected]
+        if options.corrected and predicted:
+            log.warning(
+                "These were predicted, for lack of checked cycles: %s.", first_few(predicted)
+            )
+        return replace(result, device=str(self.model.head.device) if result.predictions else None)
+
+
+def count(video: Any, run: AnyPath = defaults.BUILTIN, **options: Any) -> Prediction:
+    """Count one video or signal. It takes the options of `Counter` and of `Counter.count`."""
+    return _counter(run, options).count(video, **options)
+
+
+def predict(sources: Any = (), run: AnyPath = defaults.BUILTIN, **options: Any) -> Predictions:
+    """Count videos or a store. It takes the options of `Counter` and of `Counter.predict`."""
+    return _counter(run, options).predict(sources, **options)
+
+
+def propose_first_cycles(
+    dataset: Dataset,
+    device: str | None = None,
+    precision: str = "auto",
+    given: Inputs | None = None,
+) -> dict[str, TimeRange | Problem | None]:
+    """Count with the built-in counter, and return a typical repetition of each row.
+
+    A row with a count is known to repeat. `given` are the inputs that the rows were taken from.
+    """
+    counter = Counter(device=device, precision=precision)
+    proposed: dict[str, TimeRange | Problem | None] = {}
+    all_repeat, arrays = (given.options.repeats, given.arrays) if given else (False, {})
+    for repeats in (True, False):
+        rows = [row for row in dataset.rows if (all_repeat or bool(row.count)) == repeats]
+        inputs = Inputs(replace(dataset, rows=rows), CountOptions(repeats=repeats), arrays)
+        result = counter._count_inputs(inputs, {})
+        proposed |= {one.id: typical(one.repetitions) for one in result.predictions}
+        proposed |= {problem.id: problem for problem in result.failed}
+    return proposed
+
+
+def typical(repetitions: Sequence[Repetition]) -> TimeRange | None:
+    """The earliest repetition of median length. The very first is often cut short, or slow."""
+    if not repetitions:
+        return None
+    median = statistics.median_low(one.duration for one in repetitions)
+    return next((one.start, one.end) for one in repetitions if one.duration == median)
+
+
+def _counter(run: AnyPath, options: dict[str, Any]) -> Counter:
+    """Take the counter's own options out of `options`."""
+    names = options.keys() & {"encoder", "weights", "device", "precision"}
+    return Counter(run, **{name: options.pop(name) for name in names})
+
+
+def _parted(options: dict[str, Any]) -> tuple[CountOptions, dict[str, Any]]:
+    """Part the options that say how to count from those that name output files."""
+    files = {name: options.pop(name) for name in options.keys() & Outputs.OPTIONS}
+    for name in options.keys() - {one.name for one in fields(CountOptions)}:
+        valid = [*Outputs.OPTIONS, *(one.name for one in fields(CountOptions))]
+        raise UsageError(f"There is no option '{name}'. {nearest_hint(name, valid)}")
+    return CountOptions(**options), files

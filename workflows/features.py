@@ -1,0 +1,158 @@
+"""The features of videos that are counted now. They go to the user's cache, and to no store."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from functools import cached_property
+
+import msgspec
+import xxhash
+
+from data import limits
+from data.arrays import tokens_of
+from data.errors import VideoError
+from data.grids import choose_grid
+from data.records import Crop, FeatureSpec, Video
+from data.store.formats.base import Features
+from data.store.store import Entry
+from data.support import cache
+from data.support.console import progress
+from data.sync.jobs import Job, JobResult, PlannedEntry, jobs_for
+from data.views import CELLS, DENSE, DENSE_GRID, View
+from extract.encoders.choice import LIGHT, choose, counting_encoder
+from extract.encoders.loading import spec_to_compare
+from extract.engine.lazy_encoder import LazyEncoder
+from heads.inputs.features import VideoFeatures
+from heads.runs.model import Model
+from workflows.arrays import Signal
+from workflows.inputs import Input
+
+_SECTION = "features"
+
+
+class FeatureExtractor:
+    """Makes the views that a model counts, with the encoder and the grid that it expects."""
+
+    def __init__(
+        self,
+        model: Model,
+        encoder: str | None,
+        weights: str | None,
+        device: str | None,
+        precision: str,
+    ) -> None:
+        self._model, self._grid = model, None
+        if model.kind is None or (model.takes_any_features and (encoder or weights)):
+            choice = counting_encoder(encoder, weights)
+        else:
+            choice, self._grid = choose(model.kind, encoder, weights), model.extraction_grid
+            model.require_kind(spec_to_compare(choice, model.kind))
+        self.encoder = LazyEncoder(choice, device, precision)
+
+    @cached_property
+    def grids(self) -> dict[View, int]:
+        """The grid of each view. The fine `cells` of other encoders would take too much memory."""
+        spec, views = self.encoder.spec, self._model.views
+        if views == (DENSE,) and spec.name == LIGHT and self._grid in (None, DENSE_GRID):
+            views, grid = (DENSE, CELLS), None
+        else:
+            grid = self._grid
+        return {view: choose_grid(view, spec, grid) for view in views}
+
+    def extract(
+        self, inputs: Sequence[Input]
+    ) -> Iterator[tuple[Input, VideoFeatures | VideoError]]:
+        """Yield each input's features as soon as they are made, in any order."""
+        by_id, planned = {one.video.id: one for one in inputs}, []
+        for one in inputs:
+            try:
+                if isinstance(one.source, Signal):
+                    yield one, self._of_signal(one.video, one.source)
+                else:
+                    planned += [self._planned(one.video, view) for view in self.grids]
+            except VideoError as error:
+                yield one, error
+        jobs = _jobs(planned, by_id)
+        with progress("Counting", sum(job.tokens for job in jobs)) as advance:
+            for result in self._results(jobs, advance):
+                for name in dict.fromkeys(entry.video.id for entry in result.job.entries):
+                    yield by_id[name], result.error or self._of_result(by_id[name], result)
+
+    def of_region(self, whole: Input, region: Crop) -> Features:
+        """The `dense` view of a part of a video's picture."""
+        video = msgspec.structs.replace(whole.video, crop=region)
+        jobs = _jobs([self._planned(video, DENSE)], {video.id: whole})
+        [result] = self._results(jobs, lambda _: None)
+        if result.error:
+            raise result.error
+        return result.features[0]
+
+    def _planned(self, video: Video, view: View) -> PlannedEntry:
+        spec = self.encoder.spec
+        entry = PlannedEntry(video, view, view.cut(video, spec.dense_rate), self.grids[view])
+        if 2 * spec.channels * entry.cells > limits.ENTRY_BYTES:
+            raise VideoError(
+                f"its features would pass the limit of {limits.ENTRY_BYTES >> 30} GiB for one "
+                "view; count it in parts, with --start and --end"
+            )
+        return entry
+
+    def _results(self, jobs: list[Job], advance: Callable[[int], None]) -> Iterator[JobResult]:
+        """Encode only what the cache lacks, so that a second look at a file is quick."""
+        new = []
+        for job in jobs:
+            keys = self._cache_keys(job)
+            found = [one for key in keys if (one := cache.recall_array(_SECTION, key)) is not None]
+            if len(found) == len(job.entries):
+                advance(job.tokens)
+                yield JobResult(job, found)
+            else:
+                new.append(job)
+        if not new:
+            return
+        with closing(self.encoder.encode(new, advance)) as results:
+            for result in results:
+                keys = [] if result.error else self._cache_keys(result.job)
+                for key, features in zip(keys, result.features, strict=False):
+                    cache.remember_array(_SECTION, key, features)
+                yield result
+
+    def _cache_keys(self, job: Job) -> list[str]:
+        """There are none for frames in memory, which have no content hash."""
+        keys = []
+        for entry in job.entries if job.content else []:
+            video, clips = entry.video, entry.cut.clips
+            facts = self.encoder.spec, self.encoder.precision, video.content_key, entry.grid
+            recipe = msgspec.json.encode([*facts, clips.shape])
+            keys.append(xxhash.xxh3_128_hexdigest(recipe + clips.tobytes()))
+        return keys
+
+    def _of_result(self, one: Input, result: JobResult) -> VideoFeatures | VideoError:
+        from extract.video.decode import picture_size
+
+        video, pairs = one.video, zip(result.job.entries, result.features, strict=True)
+        entries = {plan.view: _entry(plan, made) for plan, made in pairs if plan.video is video}
+        try:
+            area = video.crop or (0, 0, *picture_size(result.job.source, video.timeline.n_frames))
+        except VideoError as error:
+            return error
+        return VideoFeatures(video, self.encoder.spec, entries, area)
+
+    def _of_signal(self, video: Video, signal: Signal) -> VideoFeatures:
+        model, (_, grid, _, channels) = self._model, signal.values.shape
+        if video.crop:
+            raise VideoError("a signal has no picture to crop; leave out the crop")
+        spec = FeatureSpec.imported(model.kind.preprocessing if model.kind else "", grid, channels)
+        model.require_kind(spec)
+        values = signal.normalised() if model.takes_any_features else signal.as_imported()
+        plans = [PlannedEntry(video, view, view.cut(video, None), grid) for view in model.views]
+        entries = {plan.view: _entry(plan, tokens_of(values, plan)) for plan in plans}
+        return VideoFeatures(video, spec, entries)
+
+
+def _jobs(planned: list[PlannedEntry], inputs: dict[str, Input]) -> list[Job]:
+    used = (inputs[entry.video.id] for entry in planned)
+    return jobs_for(planned, {one.video.content: (one.source, one.stamp) for one in used})
+
+
+def _entry(plan: PlannedEntry, features: Features) -> Entry:
+    return Entry(features, plan.cut.frames, plan.cut.edges, plan.cut.first_token, {})

@@ -1,0 +1,119 @@
+"""Collecting counts, and writing the files that were asked for. A failed file costs no count."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from data.errors import PipelineError, UsageError
+from data.prediction import Prediction, Predictions
+from data.records import Problem, Video
+from data.sources.reading import AnyPath
+from data.sources.rows import Row
+from data.support.console import log
+from heads.inputs.features import VideoFeatures
+from heads.runs.model import Model
+from workflows.arrays import Signal
+from workflows.inputs import Input
+from workflows.outputs import tables
+
+
+@dataclass(frozen=True)
+class Counted:
+    prediction: Prediction
+    features: VideoFeatures
+    input: Input | None  # None for a store's video
+
+
+class Outputs:
+    """Results arrive one by one, in any order, so that only one video's features are in memory."""
+
+    OPTIONS = frozenset({"report", "overlay", "csv", "manifest"})
+
+    def __init__(
+        self,
+        model: Model,
+        ids: Sequence[str],
+        rows: Sequence[Row],
+        report: AnyPath | None = None,
+        overlay: AnyPath | None = None,
+        csv: AnyPath | None = None,
+        manifest: AnyPath | None = None,
+    ) -> None:
+        """Refuse, before the work starts, any name that would cost the user a file."""
+        self._order = {name: place for place, name in enumerate(ids)}
+        self._files = {row.id: row.path for row in rows}
+        self._predictions: list[Prediction] = []
+        self._videos: dict[str, Video] = {}
+        self._failed: list[Problem] = []
+        self._page, self._overlays = None, {}
+        if report:
+            from workflows.outputs.report.page import Page
+
+            self._page = Page(report, model, len(ids))
+        if overlay is not None:
+            from workflows.outputs.overlay import overlay_paths
+
+            self._overlays = overlay_paths(rows, overlay)
+        self._csv = tables.claim_csv(csv) if csv else None
+        self._manifest = tables.claim_manifest(manifest) if manifest else None
+        paths = [self._page.path if self._page else None, self._csv, self._manifest]
+        _require_distinct([*filter(None, paths), *self._overlays.values()])
+
+    def add(self, result: Counted | Problem) -> None:
+        if isinstance(result, Problem):
+            self._failed.append(result)
+            return
+        prediction, video = result.prediction, result.features.video
+        self._predictions.append(prediction)
+        self._videos[video.id] = video
+        source = result.input.source if result.input else None
+        pictures = None if isinstance(source, Signal) else source
+        try:
+            if self._page:
+                self._page.add(prediction, result.features, pictures, self._order[video.id])
+            if target := self._overlays.get(video.id):
+                from workflows.outputs.overlay import write_overlay
+
+                if pictures is None:
+                    raise PipelineError("a signal has no pictures")
+                write_overlay(target, pictures, video, prediction.subjects)
+        except (PipelineError, OSError, ValueError) as error:
+            self._failed.append(Problem(video.id, f"it was counted, but not drawn: {error}"))
+
+    def write(self) -> Predictions:
+        """Write the tables and the page. If nothing was counted, earlier ones stay as they are."""
+        predictions = sorted(self._predictions, key=lambda one: self._order[one.id])
+        result = Predictions(predictions, sorted(self._failed, key=lambda one: self._order[one.id]))
+        if not predictions:
+            return result
+        if page := self._page:
+            _write(page.path, "the report", result, lambda _: page.write(result))
+        _write(self._csv, "the table", result, lambda path: tables.write_csv(path, predictions))
+        _write(
+            self._manifest,
+            "the manifest",
+            result,
+            lambda path: tables.write_drafts(path, predictions, self._videos, self._files),
+        )
+        return result
+
+
+def _require_distinct(paths: list[Path]) -> None:
+    seen = set()
+    for path in paths:
+        # On Windows and macOS, names that differ only in case are one file.
+        if (name := os.path.realpath(path).casefold()) in seen:
+            raise UsageError(f"Two outputs would be written to {path}. Give each its own file.")
+        seen.add(name)
+
+
+def _write(
+    path: Path | None, name: str, result: Predictions, write: Callable[[Path], object]
+) -> None:
+    try:
+        if path:
+            write(path)
+            log.info("Wrote %s", path)
+    except PipelineError as error:
+        result.failed.append(Problem(name, str(error)))

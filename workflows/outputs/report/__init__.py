@@ -1,0 +1,1 @@
+"""The page that `predict --report` writes, for a coach or a clinician."""

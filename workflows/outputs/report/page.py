@@ -1,0 +1,74 @@
+"""Filling the page, one video at a time."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+
+from data.errors import UsageError
+from data.prediction import Prediction, Predictions
+from data.sources.reading import AnyPath
+from data.support import outputs
+from extract.video.decode import Source
+from heads.inputs.features import VideoFeatures
+from heads.inputs.samples import sample_of
+from heads.report import cards
+from heads.report.rendering import TEMPLATES, write_page
+from heads.report.stamp import is_report
+from heads.runs.model import Model
+from workflows.cli import PAGE_SUFFIXES
+from workflows.outputs.report import pictures
+
+_LOADERS = [jinja2.PackageLoader(__package__, "."), jinja2.PackageLoader("heads.report")]
+_TEMPLATES = TEMPLATES.overlay(loader=jinja2.ChoiceLoader(_LOADERS))
+
+
+class _Panel(NamedTuple):
+    prediction: Prediction
+    card: cards.Card
+    pictures: pictures.Pictures
+    labelled_count: int | None
+
+
+class Page:
+    def __init__(self, name: AnyPath, model: Model, videos: int) -> None:
+        """The page will show so many `videos`, which share its room for pictures."""
+        self.path, self._model = Path(name).expanduser(), model
+        if self.path.suffix.lower() not in PAGE_SUFFIXES:
+            raise UsageError(f"The report is a web page, so name it .html, not {name}.")
+        if not self.path.is_dir():  # That is found out later, and costs only the page.
+            outputs.claim(self.path, is_report, "--report")
+        self._videos = min(videos, cards.MOST_CARDS)
+        self._panels: dict[str, _Panel] = {}
+        self._has_clips = False
+
+    def add(
+        self, prediction: Prediction, features: VideoFeatures, source: Source | None, place: int
+    ) -> None:
+        """Draw the video at `place` in the list. If its pictures fail, it is shown without them."""
+        if place >= cards.MOST_CARDS:
+            return
+        model, video = self._model, features.video
+        sample = sample_of(features, model.views[:1], *model.pooling(features.spec))
+        card = cards.draw_card(prediction, sample, self._videos)
+        bare = pictures.Pictures(pictures.uncounted(prediction))
+        self._panels[video.id] = panel = _Panel(prediction, card, bare, video.labels.truth)
+        if source is not None:
+            seen = pictures.pictures_of(prediction, video, source, place, self._videos)
+            self._panels[video.id], self._has_clips = panel._replace(pictures=seen), True
+
+    def write(self, result: Predictions) -> None:
+        panels = self._panels
+        write_page(
+            outputs.claim(self.path, is_report, "--report"),
+            _TEMPLATES.get_template("predictions.html"),
+            stamp="",
+            name=Path(self._model.name).name,
+            made=datetime.now().astimezone(),
+            predictions=result.predictions,
+            failed=result.failed,
+            videos=[panels[one.id] for one in result.predictions if one.id in panels],
+            most_clips=pictures.MOST_CLIPS if self._has_clips else None,
+            undrawn=[one for one in result.predictions if one.id not in panels],
+        )

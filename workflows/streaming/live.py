@@ -1,0 +1,54 @@
+"""`live`: counting a camera, a network stream or a pipe."""
+
+import threading
+from collections.abc import Generator
+
+from data import defaults
+from data.errors import UsageError, VideoError
+from data.records import Crop
+from data.sources.reading import AnyPath
+from data.support.console import log
+from extract.video.streams.backlog import STOPPED, Backlog
+from extract.video.streams.frames import Frames
+from extract.video.streams.sources import source_named
+from workflows.counter import Counter
+from workflows.inputs import read_crop
+from workflows.streaming.events import Event
+
+
+def live(
+    source: AnyPath | int,
+    run: AnyPath = defaults.BUILTIN,
+    *,
+    crop: str | Crop | None = None,
+    timeout: float = defaults.LIVE_TIMEOUT,
+    stop: threading.Event | None = None,
+    weights: AnyPath | None = None,
+    precision: str = "auto",
+    device: str | None = None,
+) -> Generator[Event, None, None]:
+    """Count a camera, a stream or a pipe as frames arrive. Setting `stop` asks for the totals."""
+    if not 0 < timeout <= threading.TIMEOUT_MAX:
+        raise UsageError("--timeout takes seconds, more than 0.")
+    region = None if crop is None else read_crop(crop)
+    counter = Counter(run, weights=weights, device=device, precision=precision)
+    opened = source_named(str(source))
+    # The source is opened first: it fails sooner, and nothing is missed while torch loads.
+    with Backlog(opened, timeout, stop or threading.Event()) as backlog:
+        stream = counter.stream(1, crop=region)  # Each frame brings its own time.
+        frames, has_frames = Frames(backlog), False
+        for frame in frames:
+            has_frames, timing = True, (frame.time, backlog.clock.usual, frame.stride)
+            try:
+                yield from stream.add(frame.picture, *timing, backlog.behind)
+            except VideoError as error:
+                raise VideoError(f"{opened.name}: {error}.") from None
+        ending, fault = backlog.ending or STOPPED, backlog.fault
+        if not has_frames and ending != STOPPED:
+            raise VideoError(f"{opened.name}: {fault or 'none of its frames can be decoded'}.")
+        if fault:
+            log.warning("%s: %s.", opened.name, fault)
+        if frames.damaged:
+            log.warning("%s: %d of its frames could not be decoded.", opened.name, frames.damaged)
+        dropped = frames.dropped + frames.damaged
+        yield from stream.finish(frames.arrived, dropped, ending, backlog.behind)

@@ -1,0 +1,98 @@
+"""Counting frames that arrive one at a time."""
+
+import math
+from typing import Any
+
+import av
+import numpy as np
+
+from data.errors import UsageError
+from data.grids import choose_grid
+from data.records import Crop
+from data.views import DENSE
+from extract.engine.lazy_encoder import LazyEncoder
+from extract.video.arrays import checked_frame, video_frame
+from extract.video.pictures import Converter, Picture
+from heads.dense.head import DenseHead
+from heads.runs.model import Model
+from workflows.inputs import read_crop, require_fps
+from workflows.streaming.announcer import Announcer
+from workflows.streaming.events import Event
+
+_BATCH_SECONDS = 0.5  # Frames are encoded together for this long.
+_RATE_SLACK = 0.75  # of a token's time: timestamps are rounded, and cameras jitter
+
+
+class Stream:
+    """`push` each frame, and `close` it at the end. Both return the events that are new."""
+
+    def __init__(
+        self, model: Model, encoder: LazyEncoder, fps: float, crop: str | Crop | None = None
+    ) -> None:
+        require_fps(fps)
+        self._convert = Converter(None if crop is None else read_crop(crop))
+        if not isinstance(head := model.head, DenseHead):
+            raise UsageError(
+                f"{model.name} counts only whole videos. To count live, use builtin or a run of "
+                "the dense head."
+            )
+        self._runner, self._fps = encoder.runner(), float(fps)
+        self._grid = choose_grid(DENSE, self._runner.spec, None)
+        self._announcer = Announcer(head.network)
+        self._pictures: list[Picture] = []
+        self._times: list[float] = []
+        self._latest, self._step = -math.inf, 0.0
+        self._pushed, self._is_closed = 0, False
+
+    @property
+    def count(self) -> int:
+        """The repetitions that have been announced."""
+        return self._announcer.sets.count
+
+    def push(self, frame: Any) -> list[Event]:
+        """Take the next frame: unsigned integers, [height, width] or RGB [height, width, 3]."""
+        picture = video_frame(checked_frame(frame))
+        events = self.add(picture, self._pushed / self._fps, 1 / self._fps)
+        self._pushed += 1
+        return events
+
+    def close(self) -> list[Event]:
+        """Return the last events, which end with the totals. A second call returns none."""
+        return self.finish(self._pushed, 0, "ended")
+
+    def add(
+        self, frame: av.VideoFrame, time: float, interval: float, stride: int = 1, lag: float = 0
+    ) -> list[Event]:
+        """Take a frame of a source that has its own timing.
+
+        Frames usually come `interval` seconds apart, one in `stride` is being kept, and the source
+        has gone on for `lag` seconds since this one.
+        """
+        if self._is_closed:
+            raise UsageError("This stream is closed. Start another with Counter.stream.")
+        spec = self._runner.spec
+        shortest = _RATE_SLACK / spec.dense_rate if spec.dense_rate else 0
+        if time - self._latest < shortest:
+            return []
+        self._pictures.append(self._convert(frame, spec.picture, spec.picture))
+        self._times.append(time)
+        self._latest, self._step = time, min(time - self._latest, max(interval, shortest))
+        # Dropping frames spaces out the batches too, and with them the counter's work.
+        if time + 1.5 * self._step - self._times[0] < _BATCH_SECONDS * stride:
+            return []
+        return self._count_batch(lag)
+
+    def finish(self, frames: int, dropped: int, reason: str, lag: float = 0) -> list[Event]:
+        """Like `close`, for a source that counts its own frames."""
+        if self._is_closed:
+            return []
+        self._is_closed = True
+        events = self._count_batch(lag) if self._pictures else []
+        return events + self._announcer.finish(frames, dropped, reason, lag)
+
+    def _count_batch(self, lag: float) -> list[Event]:
+        windows = [[picture] * self._runner.spec.frames_per_token for picture in self._pictures]
+        features = self._runner.submit(windows, [self._grid]).result()[self._grid][:, 0]
+        edges = np.append(self._times, self._latest + self._step)
+        self._pictures, self._times = [], []
+        return self._announcer.add(features, edges, lag)
