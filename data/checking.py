@@ -52,7 +52,9 @@ def check_dataset(dataset: Dataset, probe: Probe, skip_missing: bool = False) ->
         totals.repetitions += len(row.cycles) if row.count is None else row.count
         if row.id in missing and _has_one_unit(row):
             try:
-                quirks = resolve(replace(row, fps=None), dataset, "", _ENDLESS)[1]
+                quirks = resolve(
+                    replace(row, fps=None, tool_fps=None, excerpt=None), dataset, "", _ENDLESS
+                )[1]
                 suspect += [Problem(row.id, row.explain(quirk)) for quirk in quirks]
             except VideoError as error:
                 failed.append(Problem(row.id, row.explain(error)))

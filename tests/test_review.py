@@ -255,6 +255,33 @@ def test_a_second_tab_and_a_spreadsheet_lose_nothing(served, browser):
         expect(one.locator("#notices")).to_contain_text("They are back")
         assert saved(one).cycles == ((10, 50),) and "typed since" in Path("m.csv").read_text()
 
+        Path("m.csv").write_text("video,cycles\na.mp4,10-20 20-30 30-40\n")
+        both = "you saved count 1, cycles [10-50], and m.csv now has count blank, cycles 10-20 20"
+        expect(one.locator("#notices")).to_contain_text(both)
+        expect(one.locator("#count")).to_have_text("3")
+        one.get_by_role("button", name="Keep my edit").click()
+        expect(one.locator("#count")).to_have_text("1")
+        expect(one.locator("#notices")).not_to_contain_text("you saved")
+
+
+def test_named_sets_are_saved_and_follow_edited_cycles(served, browser):
+    table = "video,cycles,sets\na.mp4,10-30 60-80,10-30 squat; 60-80 jump\n"
+    with served(table) as address, visiting(browser, address.url) as page:
+        expect(page.locator("#count")).to_have_text("2")
+        put = """async ([changes, fields]) => {
+            const address = `videos/${location.hash.slice(1)}`;
+            const { cells, label } = await (await fetch(address)).json();
+            const body = JSON.stringify({ seen: cells, label: { ...label, ...changes }, fields });
+            return (await fetch(address, { method: "PUT", body })).status;
+        }"""
+        cycles = {"cycles": [[10, 30], [30, 40], [50, 60], [60, 80]], "count": 4}
+        assert page.evaluate(put, [cycles, ["cycles", "count"]]) == 200
+        assert saved(page).sets == ((10, 40, "squat"), (50, 80, "jump"))
+        assert page.evaluate(put, [{"sets": [{"start": 0, "end": 20}]}, ["sets"]]) == 422
+        named = {"sets": [{"start": 0, "end": 90, "name": "=a;b"}]}
+        assert page.evaluate(put, [named, ["sets"]]) == 200
+        assert saved(page).sets == ((0, 90, "=a;b"),)
+
 
 def test_a_faulty_row_is_mended_a_bare_count_is_guarded_and_a_save_waits(served, browser):
     table = "video,count,cycles\na.mp4,3,10-35 30-50\nb.mp4,9,\n"
@@ -285,7 +312,7 @@ def test_only_the_page_itself_is_answered_and_only_about_listed_videos(served):
         assert parts.hostname == "127.0.0.1" and status(root) == status(f"{root}videos") == 200
         assert {status(path) for path in ("/", "/videos", "/%C3%A9/")} == {403}
         assert status(root, Host=f"example.test:{parts.port}") == 403
-        assert status(f"{root}lost/forget", "POST", Origin="http://127.0.0.1:1") == 403
+        assert status(f"{root}conflicts", "POST", Origin="http://127.0.0.1:1") == 403
         assert status(f"{root}videos", **{"Sec-Fetch-Site": "same-site"}) == 403
         for path in ("videos/b.mp4", "videos/b.mp4/frames/0", "static/..%2Fapp.py"):
             assert status(root + path) == 404

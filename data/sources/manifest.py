@@ -33,7 +33,7 @@ from data.support.console import log
 ID_SUFFIX, ACCEPTED, CHECKSUM = "id_suffix", "accepted_faults", "checksum_"
 
 _Parsers = dict[str, Callable[[str], Any]]
-_PARSERS: _Parsers = {
+PARSERS: _Parsers = {
     "split": normalise_split,
     "count": parse_count,
     "cycles": parse_ranges,
@@ -59,7 +59,7 @@ _BOUND = re.compile(r"l(\d+)")
 
 
 def manifest_table(file: LabelFile) -> Table | None:
-    known = ["reps", *_PARSERS]
+    known = ["reps", *PARSERS]
     return file.table(["video"], known) or file.table(["name", "L1", "L2"], known)
 
 
@@ -81,9 +81,13 @@ def read_manifest(file: LabelFile, videos: Path | None = None) -> Dataset | None
         rows = rows if "L1" in columns else repetitions.gathered(columns, lines, rows)
     if unusual := {row.split for row in rows if row.split} - set(SPLITS):
         log.warning("%s: splits other than train, val and test: %s.", name, sorted(unusual))
-    rows = _keep_in_one_split(rows, "the video", lambda row: os.path.normpath(row.path))
-    rows = _keep_in_one_split(rows, "its group", lambda row: group_key(row.group or ""))
-    return Dataset(name, rows, fields=fields | {"count"} if "cycles" in fields else fields)
+    # The rows on both sides fail, since either could be the mistake.
+    for i, fault in enumerate(split_faults(rows, lambda row: os.path.normpath(row.path))):
+        if fault and not rows[i].fault and "splits" not in rows[i].accepted_faults:
+            rows[i] = replace(rows[i], fault=fault)
+    is_editable = "cycles" in columns or "cycles" not in fields
+    fields |= {"count"} if "cycles" in fields else set()
+    return Dataset(name, rows, fields=fields, is_editable=is_editable)
 
 
 def bound_columns(table: Table) -> dict[str, str]:
@@ -109,7 +113,7 @@ def cycles_from_bounds(cells: dict[str, str]) -> tuple[Range, ...]:
 
 def columns_of(table: Table) -> dict[str, str]:
     """The header of each column to read. Another name for one serves only in its absence."""
-    columns = {name: table.first(name) for name in _PARSERS}
+    columns = {name: table.first(name) for name in PARSERS}
     columns["video"] = table.first("video", "name")
     columns["count"] = table.first("count", "reps", "repetitions")
     if table.first(ID_SUFFIX) and table.first(ACCEPTED):
@@ -122,7 +126,7 @@ def columns_of(table: Table) -> dict[str, str]:
 
 
 def _rows(lines: list[Line], folder: Path, columns: Mapping[str, str]) -> list[Row]:
-    parsers = dict(_PARSERS)
+    parsers = dict(PARSERS)
     if repetitions.in_seconds(columns):
         parsers |= {"start": parse_seconds, "end": parse_seconds}
     if ours := ID_SUFFIX in columns:
@@ -156,17 +160,18 @@ def _fields(line: Line, parsers: _Parsers, bounds: bool) -> dict[str, Any]:
     return fields | {"fault": fault} if fault else fields
 
 
-def _keep_in_one_split(rows: list[Row], what: str, key: Callable[[Row], object]) -> list[Row]:
-    """Fail every row on either side, since nothing says which of them is the mistake."""
-    keys = [key(row) for row in rows]
-    splits: defaultdict[object, dict[str, str]] = defaultdict(dict)
-    for name, row in zip(keys, rows, strict=True):
-        if name and row.split:
-            splits[name].setdefault(row.split, row.origin.rpartition(", ")[2])
-    checked = []
-    for name, row in zip(keys, rows, strict=True):
-        if len(splits[name]) > 1 and not row.fault and "splits" not in row.accepted_faults:
-            places = " and ".join(f"{split} ({line})" for split, line in splits[name].items())
-            row = replace(row, fault=f"{what} is in more than one split: {places}")
-        checked.append(row)
-    return checked
+def split_faults(rows: list[Row], file_of: Callable[[Row], str]) -> list[str | None]:
+    """For each row, a message if its video or its group is in more than one split."""
+    keys = [{"the video": file_of(row), "its group": group_key(row.group or "")} for row in rows]
+    places: defaultdict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    for row, its in zip(rows, keys, strict=True):
+        for what, name in its.items():
+            if name and row.split:
+                line = row.origin.rpartition(", ")[2]
+                places[what, name].setdefault(row.split, f"{row.split} ({line})")
+    faults = {
+        key: f"{key[0]} is in more than one split: {' and '.join(splits.values())}"
+        for key, splits in places.items()
+        if len(splits) > 1
+    }
+    return [next((faults[key] for key in its.items() if key in faults), None) for its in keys]

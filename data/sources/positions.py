@@ -32,10 +32,9 @@ Range = tuple[Position, Position]
 NamedRange = tuple[Position, Position, str | None]  # a set of repetitions
 
 
-def to_frame(position: Position, timeline: Timeline, offset: float = 0) -> int:
-    """`offset` is the time that the file's first frame has in the labels."""
+def to_frame(position: Position, timeline: Timeline) -> int:
     if isinstance(position, Seconds):
-        return round(float(timeline.frame_of(position.value - offset)))
+        return round(float(timeline.frame_of(position.value)))
     return position
 
 

@@ -7,11 +7,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from data import defaults
 from data.errors import UsageError, VideoError
 from data.records import Crop, FrameRange, LabelledSet, Labels, Video
-from data.sources.positions import NamedRange, Position, Range, to_frame
+from data.sources.positions import NamedRange, Position, Range, Seconds, to_frame
 from data.support.words import counted
 from data.timeline import Timeline
 from data.views import SAMPLES_PER_CYCLE
@@ -31,6 +32,7 @@ class Excerpt:
     start: float
     end: float
     certain: bool  # The file's name says so.
+    required: bool = False  # The labels cannot be placed on a longer file.
 
     def is_all_of(self, duration: float) -> bool:
         as_long = abs(duration - (self.end - self.start)) <= 0.5
@@ -56,6 +58,7 @@ class Row:
     fps: float | None = None  # The rate at which it was filmed.
     # Its `fps` is from an option that also reaches folders of frames, and may be meant for those.
     shares_fps: bool = False
+    tool_fps: float | None = None  # A labelling tool may have counted its frames at this rate.
     # The manifest's further columns, in their order. They are never stored.
     extra: Mapping[str, str] = field(default_factory=dict, compare=False)
     excerpt: Excerpt | None = None
@@ -86,6 +89,7 @@ class Dataset:
     fields: frozenset[str] = frozenset()
     first_cycles: Path | None = None  # The side file that marks some.
     location: Path = Path()
+    is_editable: bool = False  # It is a table with a row for each video, and cycles in one cell.
     options: tuple[str, ...] = ()  # With these, a command reads it again.
 
     def with_fps(self, fps: float | None) -> "Dataset":
@@ -153,19 +157,53 @@ def _check_sets(sets: Sequence[LabelledSet], cycles: Sequence[FrameRange]) -> No
             raise VideoError(f"the cycle {first}-{last} lies in no set; widen a set, or add one")
 
 
-def filmed_fps(row: Row, timeline: Timeline) -> float | None:
-    """The row's frame rate, where it differs from the file's own."""
-    if not row.fps or math.isclose(
-        row.fps, timeline.n_frames / timeline.duration, rel_tol=_SAME_RATE
-    ):
-        return None
-    if row.shares_fps:
+def _states_another_rate(row: Row, timeline: Timeline) -> bool:
+    file_fps = timeline.n_frames / timeline.duration
+    return not math.isclose(row.fps or file_fps, file_fps, rel_tol=_SAME_RATE)
+
+
+def fitted_to(row: Row, timeline: Timeline) -> Row:
+    """Settle what a row leaves open until its file is known: its rate, and where time 0 lies."""
+    if row.shares_fps and _states_another_rate(row, timeline):
         raise UsageError(
             f"--fps {row.fps:g} would reach both folders of frames and {row.id}, whose file says "
             f"{timeline.fps:g} frames a second. State each rate in a manifest's fps column, or "
             "give the folders and the videos separately."
         )
-    return row.fps
+    if row.tool_fps and row.cycles:
+        return replace(row, cycles=_cycles_from_tool(row.cycles, row.tool_fps, timeline))
+    if not (excerpt := row.excerpt) or not excerpt.is_all_of(timeline.duration):
+        return row
+    if excerpt.required and timeline.duration > (length := excerpt.end - excerpt.start) + 1:
+        raise VideoError(
+            f"its labels are for a clip of {length:g} s, and the file lasts "
+            f"{timeline.duration:.0f} s; cut that clip from it"
+        )
+
+    def moved(position: Any) -> Any:
+        is_time = isinstance(position, Seconds)
+        return Seconds(max(position.value - excerpt.start, 0)) if is_time else position
+
+    first = row.first_cycle and (moved(row.first_cycle[0]), moved(row.first_cycle[1]))
+    return replace(row, start=moved(row.start), end=moved(row.end), first_cycle=first)
+
+
+def _cycles_from_tool(cycles: Sequence[Any], rate: float, timeline: Timeline) -> tuple[Range, ...]:
+    """Read frames as the video's own or as counted at `rate`, if only one reading is possible."""
+    written = [end for cycle in cycles for end in cycle if isinstance(end, int)]
+    at_rate = {end: to_frame(Seconds(end / rate), timeline) for end in written}
+    # A tool's last frame may end a little after the video does.
+    if max(written) > rate * timeline.duration + 1:
+        return tuple(cycles)
+    differ = any(abs(frame - end) > 1 for end, frame in at_rate.items())
+    if differ and max(written) <= timeline.n_frames + 1:
+        raise VideoError(
+            f"its frames could be the video's own, at {timeline.fps:g} a second, or counted at "
+            f"Label Studio's default of {rate:g}; give each task the frameRate of the Video tag "
+            "as 'fps', in its data or in a column of the CSV export"
+        )
+    at_rate = {end: min(frame, timeline.n_frames) for end, frame in at_rate.items()}
+    return tuple((at_rate.get(first, first), at_rate.get(last, last)) for first, last in cycles)
 
 
 def resolve(
@@ -174,8 +212,7 @@ def resolve(
     """Place a row on its video's frames. Also return the faults repaired in a benchmark's row."""
     if row.fault:
         raise VideoError(row.fault)
-    quirks = []
-    offset = row.excerpt.start if row.excerpt and row.excerpt.is_all_of(timeline.duration) else 0
+    row, quirks = fitted_to(row, timeline), []
 
     def report(fault: str, outcome: str, kind: str) -> None:
         if not (dataset.benchmark or kind in row.accepted_faults):
@@ -183,7 +220,7 @@ def resolve(
         quirks.append(f"{fault}; {outcome}")
 
     def place(name: str, written: Range, low: int, high: int) -> FrameRange:
-        first, last = to_frame(written[0], timeline, offset), to_frame(written[1], timeline, offset)
+        first, last = to_frame(written[0], timeline), to_frame(written[1], timeline)
         if low <= first < last <= high:
             return first, last
         name = f"{name} {written[0]}-{written[1]}"
@@ -244,7 +281,7 @@ def resolve(
         start=start,
         end=end,
         crop=row.crop,
-        filmed_fps=filmed_fps(row, timeline),
+        filmed_fps=row.fps if _states_another_rate(row, timeline) else None,
         labels=Labels(
             count,
             tuple(cycles),

@@ -18,9 +18,11 @@ from data.sources.workbooks import Grid, check_size, read_sheets
 if TYPE_CHECKING:
     from bs4 import UnicodeDammit
 
-SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx"}
+SEPARATOR_OF = {".csv": ",", ".tsv": "\t", ".txt": "\t"}  # by suffix, for writing
+SUFFIXES = {*SEPARATOR_OF, ".xlsx"}
 # A lone column has no separator, so its names may hold any of the others.
-_SEPARATORS = "\x1f,;\t|"
+NO_SEPARATOR = "\x1f"
+_SEPARATORS = f"{NO_SEPARATOR},;\t|"
 _LONGEST_TITLE = 50
 _NOT_SPELLING = re.compile(r"[\s_\-\"'\ufeff]")
 
@@ -40,16 +42,11 @@ class Table:
         self, path: Path, sheet: str, grid: Grid, header: int, separator: str, alone: bool
     ) -> None:
         self._path, self._body, self.number = path, grid[header + 1 :], grid[header][0]
-        self.sheet, self.separator = sheet, separator
+        self.separator = separator
         self._name = path.name if alone else f"{path.name}, {sheet}"
         self.title = [cells for _, cells in grid[:header]]
         self.header = [cell.strip() for cell in grid[header][1]]
         self._spellings = [spelling(cell) for cell in self.header]
-
-    @property
-    def width(self) -> int:
-        """The columns that the header or any row reaches."""
-        return max([len(self.header), *(len(cells) for _, cells in self._body)])
 
     def first(self, *headers: str) -> str | None:
         """The first of these that heads a column."""
@@ -102,7 +99,7 @@ class LabelFile:
         if not path.is_file():
             raise PipelineError(f"{path}: no such file.")
         check_size(path, path.stat().st_size)
-        self.path = path
+        self.path, self.content = path, path.read_bytes()
 
     @functools.cached_property
     def text(self) -> str:
@@ -116,7 +113,7 @@ class LabelFile:
     def _decoded(self) -> "UnicodeDammit":
         from bs4 import UnicodeDammit
 
-        return UnicodeDammit(self.path.read_bytes(), user_encodings=["utf-8", "cp1252"])
+        return UnicodeDammit(self.content, user_encodings=["utf-8", "cp1252"])
 
     def tables(self, required: Collection[str], optional: Collection[str] = ()) -> list[Table]:
         """The tables, one for each sheet, whose header names every required column."""

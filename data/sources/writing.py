@@ -1,37 +1,39 @@
-"""Writing a store's labels as a manifest that reads back to the same records."""
+"""The one writer of manifests. What it writes reads back as the same rows."""
 
 import csv
 import io
 import itertools
 import math
+import os
 import posixpath
 import re
 import zipfile
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from fractions import Fraction
+from dataclasses import replace
 from pathlib import Path
 
 import xxhash
 
 from data import limits
 from data.errors import PipelineError, UsageError
-from data.records import Listed, Video, group_key
-from data.sources.escaping import escape, escape_if_needed
-from data.sources.manifest import ACCEPTED, CHECKSUM, ID_SUFFIX
+from data.records import Listed, Video
+from data.sources.escaping import escape, escape_if_needed, is_escaped
+from data.sources.manifest import ACCEPTED, CHECKSUM, ID_SUFFIX, PARSERS, split_faults
 from data.sources.names import as_posix
-from data.sources.positions import format_ranges, format_sets, parse_fps
-from data.sources.rows import PROPOSED, first_usable, fits, normalise_split
+from data.sources.positions import format_ranges, format_sets
+from data.sources.rows import PROPOSED, Row, first_usable, fits, normalise_split
+from data.sources.tables import SEPARATOR_OF, SUFFIXES
 from data.support import outputs
 from data.timeline import Timeline
+
+LabelText = dict[str, str]  # The labels that a review edits, by column, each in one spelling.
 
 _HEADER = [
     *("video", "split", "count", "cycles", "sets", "first_cycle", "start", "end", "crop"),
     *("action", "group", "draft", PROPOSED, "fps", ID_SUFFIX, ACCEPTED),
 ]
-_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
-LONGEST_CELL = 32_767  # in a workbook
+_LONGEST_CELL = 32_767  # in a workbook
 _POSITION = r"\d+(?:(?:\.\d+)?s)?"
 _ID = re.compile(
     rf"(?P<file>.+?)(?:@(?P<start>{_POSITION})-(?P<end>{_POSITION})?)?"
@@ -40,29 +42,44 @@ _ID = re.compile(
 )
 _CHECKSUM = re.compile(rb"(?<=%b)[0-9a-f]{16}" % CHECKSUM.encode())
 
-_Cells = dict[str, str | int]
+
+def write_manifest(
+    path: Path, records: Iterable[Listed], files: Mapping[str, Path] | None = None
+) -> None:
+    """Write .csv, .tsv or .xlsx, by the suffix. Whatever is at `path` is replaced.
+
+    A record whose id is in `files` is named by that file's path, and any other by its id.
+    Records may share an id, as the crops of one video do.
+    """
+    rows = []
+    for record in records:
+        file = files.get(record.id) if files else None
+        row = _row_of(record)
+        rows.append(named_by_path(replace(row, path=file), path.parent) if file else row)
+    write_rows(path, _accepting_shared_splits(rows))
 
 
-def write_manifest(path: Path, rows: Iterable[Listed]) -> None:
-    """Write .csv, .tsv or .xlsx, by the suffix. Whatever is at `path` is replaced."""
-    suffix = path.suffix.lower()
-    if suffix not in (*_SEPARATORS, ".xlsx"):
-        raise UsageError(f"A manifest is a table, so name it .csv, .tsv or .xlsx, not {path}.")
-    rows = list(rows)
-    straddling = _in_two_splits(rows)
-    cells = (_cells(row, row.id in straddling) for row in rows)
-    table = [[row.get(column, "") for column in _HEADER] for row in cells]
-    content = _as_workbook(table) if suffix == ".xlsx" else _as_text(table, _SEPARATORS[suffix])
+def write_rows(path: Path, rows: Sequence[Row]) -> None:
+    check_manifest_name(path)
+    cells = [row_cells(row) for row in rows]
+    header = list(dict.fromkeys(itertools.chain(_HEADER, *cells)))
+    table = [header, *([row.get(column, "") for column in header] for row in cells)]
+    separator = SEPARATOR_OF.get(path.suffix.lower())
     with outputs.writing(path) as temporary:
-        temporary.write_bytes(content)
+        temporary.write_bytes(_as_text(table, separator) if separator else _as_workbook(table))
+
+
+def check_manifest_name(path: Path) -> None:
+    if path.suffix.lower() not in SUFFIXES:
+        raise UsageError(f"A manifest is a table, so name it .csv, .tsv or .xlsx, not {path}.")
 
 
 def is_manifest_of_ours(path: Path) -> bool:
-    """Whether `write_manifest` wrote this file, and nobody has changed it since."""
+    """Whether any release wrote this file, and nobody has changed it since."""
     with suppress(OSError, zipfile.BadZipFile):
         if path.suffix.lower() == ".xlsx":
             with zipfile.ZipFile(path) as archive:
-                return archive.comment == _seal(archive)
+                return archive.comment == _archive_checksum(archive)
         if path.stat().st_size <= limits.TABLE_BYTES:
             content = path.read_bytes()
             match = _CHECKSUM.search(content)
@@ -70,66 +87,111 @@ def is_manifest_of_ours(path: Path) -> bool:
     return False
 
 
-def _cells(row: Listed, in_two_splits: bool) -> _Cells:
-    named = _parts(row)
-    file = named["file"]
-    # Outside brackets, a path is tidied and shortened.
-    plain = as_posix(file) == file and ":" not in file
-    cells: _Cells = {"video": escape_if_needed(file) if plain else escape(file)}
-    if row.split is not None:
-        cells["split"] = (escape_if_needed if normalise_split(row.split) == row.split else escape)(
-            row.split
-        )
-    faults = ["splits"] if in_two_splits else []
-    if isinstance(row, Video):
-        cells |= _labels(row, has_range=bool(named["start"]))
-        faults += _faults(row)
-    else:
-        cells |= {end: named[end] for end in ("start", "end") if named[end]}
-        cells |= {"crop": f"[{named['crop']}]"} if named["crop"] else {}
-    if cells["video"] != row.id or {"start", "crop"} & cells.keys():
-        cells[ID_SUFFIX] = escape(row.id[len(file) :])
-    return cells | {ACCEPTED: " ".join(faults)}
+def named_by_path(row: Row, folder: Path) -> Row:
+    """Name a row by its file's path from a folder, or by its whole path if they share no folder."""
+    file, folder = row.path.parent.resolve() / row.path.name, folder.resolve()
+    related = len(folder.parts) == 1 or file.parts[:2] == folder.parts[:2]
+    name = Path(os.path.relpath(file, folder) if related else file).as_posix()
+    return replace(row, id=name, file_id=name, id_suffix=None)
 
 
-def _parts(row: Listed) -> dict[str, str]:
-    match = _ID.fullmatch(row.id)
-    return match.groupdict("") if match else defaultdict(str)
-
-
-def _labels(video: Video, has_range: bool) -> _Cells:
-    labels, rate = video.labels, video.filmed_fps or _rate(video.timeline)
-    cells: _Cells = {"cycles": format_ranges(labels.cycles), "fps": f"{rate} fps"}
-    cells["sets"] = format_sets((one.start, one.end, one.name) for one in labels.sets)
-    if labels.count is not None:
-        cells["count"] = labels.count
-    # Left blank, it follows a correction of the cycles. An empty one says that there is none.
-    if labels.proposed_cycle:
-        cells[PROPOSED] = format_ranges([labels.proposed_cycle])
-    elif labels.first_cycle != first_usable(labels.cycles):
-        cells["first_cycle"] = format_ranges([labels.first_cycle or (video.start, video.start)])
-    if has_range or video.n_frames != video.timeline.n_frames:
-        cells |= {"start": video.start, "end": video.end}
-    if labels.draft:
-        cells["draft"] = "yes"
-    if video.crop:
-        cells["crop"] = f"[{','.join(map(str, video.crop))}]"
-    texts = {"action": labels.action, "group": labels.group}
-    return cells | {
-        name: escape_if_needed(text) for name, text in texts.items() if text is not None
+def label_text(row: Row) -> LabelText:
+    return {
+        "count": "" if row.count is None else str(row.count),
+        "cycles": format_ranges(row.cycles),
+        "sets": format_sets(row.sets),
+        "crop": f"[{','.join(map(str, row.crop))}]" if row.crop else "",
+        "draft": "yes" if row.draft else "",
+        "action": row.action or "",
     }
 
 
-def _rate(timeline: Timeline) -> str:
+def with_label_text(row: Row, text: Mapping[str, str]) -> Row:
+    """Undo `label_text`. A blank gives the field's default."""
+    return replace(row, **{n: PARSERS[n](t) if t else getattr(Row, n) for n, t in text.items()})
+
+
+def safe_text(cells: Mapping[str, str], escapes: bool) -> dict[str, str]:
+    """Make users' text safe in a spreadsheet. With `escapes`, `[=a]` is read back as `=a`."""
+    texts = {name: text for name in ("action", "group") if (text := cells.get(name))}
+    for name, text in {} if escapes else texts.items():
+        if outputs.inert(text) != text or not text.isprintable() or text == "NA":
+            raise PipelineError(
+                f"'{text}' would be read as a formula or a blank. Start the {name} with a word."
+            )
+    return {**cells, **{name: escape_if_needed(text) for name, text in texts.items() if escapes}}
+
+
+def row_cells(row: Row, escapes: bool = True) -> dict[str, str]:
+    """All of a row's cells, by their columns."""
+    cells = safe_text(label_text(row) | {"group": row.group or ""}, escapes)
+    cells["video"] = _video_cell(row, escapes)
+    if row.split:
+        as_read = normalise_split(row.split) == row.split
+        cells["split"] = escape_if_needed(row.split) if as_read else escape(row.split)
+    for name in ("first_cycle", PROPOSED):
+        cells[name] = format_ranges([cycle] if (cycle := getattr(row, name)) else [])
+    cells |= {end: str(at) for end in ("start", "end") if (at := getattr(row, end)) is not None}
+    cells["fps"] = f"{str(row.fps).removesuffix('.0')} fps" if row.fps else ""
+    if row.id_suffix is not None and (cells["video"] != row.id or "start" in cells or row.crop):
+        cells[ID_SUFFIX] = escape(row.id_suffix)
+    cells[ACCEPTED] = " ".join(sorted(row.accepted_faults))
+    return {_as_typed(header): _as_typed(text) for header, text in row.extra.items()} | cells
+
+
+def _video_cell(row: Row, escapes: bool) -> str:
+    name = row.file_id
+    if not escapes:
+        return name if outputs.inert(name) == name else f"./{name}"
+    # Outside brackets, a path is tidied, and an absolute one is shortened in the id.
+    if as_posix(name) != name or ":" in name:
+        return escape(name)
+    is_path = row.id_suffix is None and name.startswith(("/", "../"))
+    return _as_typed(name) if is_path else escape_if_needed(name)
+
+
+def _as_typed(text: str) -> str:
+    """Escape only what could be a formula, or be read as an escape."""
+    plain = outputs.inert(text) == text and text.isprintable() and ";" not in text
+    return text if plain and not is_escaped(text) else escape(text)
+
+
+def _row_of(record: Listed) -> Row:
+    match = _ID.fullmatch(record.id)
+    parts = match.groupdict("") if match else {"file": ""}
+    file = parts.pop("file")
+    row = Row(record.id, Path(), split=record.split, file_id=file, id_suffix=record.id[len(file) :])
+    if not isinstance(record, Video):
+        return with_label_text(row, parts)
+    labels, whole = record.labels, record.n_frames == record.timeline.n_frames
+    if parts.get("start") or not whole:
+        row = replace(row, start=record.start, end=record.end)
+    # A blank first cycle follows a correction of the cycles. An empty one says that there is none.
+    if not labels.proposed_cycle and labels.first_cycle != first_usable(labels.cycles):
+        row = replace(row, first_cycle=labels.first_cycle or (record.start, record.start))
+    return replace(
+        row,
+        count=labels.count,
+        cycles=labels.cycles,
+        sets=tuple((one.start, one.end, one.name) for one in labels.sets),
+        proposed_cycle=labels.proposed_cycle,
+        crop=record.crop,
+        action=labels.action,
+        group=labels.group,
+        draft=labels.draft,
+        fps=record.filmed_fps or _exact_rate(record.timeline),
+        accepted_faults=frozenset(_faults(record)),
+    )
+
+
+def _exact_rate(timeline: Timeline) -> float:
     """The shortest rate that gives frames and imported features this very timeline."""
     frames, duration = timeline.n_frames, timeline.duration
     rate = frames / duration
-    ratio = Fraction(rate).limit_denominator(1001)
-    texts = [f"{rate:.{digits}g}" for digits in range(6, 10)]
-    texts.append(f"{ratio.numerator}/{ratio.denominator}" if ratio else texts[0])
-    if duration != round(duration, 6):  # A video file's is rounded, and its rate is not read.
-        texts += map(repr, (rate, math.nextafter(rate, 0), math.nextafter(rate, math.inf)))
-    return next((text for text in texts if frames / parse_fps(text) == duration), texts[0])
+    rates = [float(f"{rate:.{digits}g}") for digits in range(6, 10)]
+    if duration != round(duration, 6):  # A video file's is rounded, so no rate need give it.
+        rates += rate, math.nextafter(rate, 0), math.nextafter(rate, math.inf)
+    return next((one for one in rates if frames / one == duration), rates[0])
 
 
 def _faults(video: Video) -> Iterator[str]:
@@ -146,47 +208,45 @@ def _faults(video: Video) -> Iterator[str]:
         yield "short"
 
 
-def _in_two_splits(rows: list[Listed]) -> set[str]:
-    together = defaultdict(list)
-    for row in rows:
-        together["video", posixpath.normpath(_parts(row)["file"])].append(row)
-        if isinstance(row, Video) and row.labels.group:
-            together["group", group_key(row.labels.group)].append(row)
-    torn = (alike for alike in together.values() if len({r.split for r in alike if r.split}) > 1)
-    return {row.id for alike in torn for row in alike}
+def _accepting_shared_splits(rows: list[Row]) -> list[Row]:
+    """A store may hold a video or a group in two splits, and its manifest must still be read."""
+    faults = split_faults(rows, lambda row: posixpath.normpath(row.file_id))
+    return [
+        replace(row, accepted_faults=row.accepted_faults | {"splits"}) if fault else row
+        for row, fault in zip(rows, faults, strict=True)
+    ]
 
 
-def _as_text(table: list[list[str | int]], separator: str) -> bytes:
+def _as_text(table: list[list[str]], separator: str) -> bytes:
     text = io.StringIO()
     csv.writer(text, delimiter=separator).writerows(
-        [[*_HEADER, CHECKSUM], *([*row, ""] for row in table)]
+        [[*table[0], CHECKSUM], *([*row, ""] for row in table[1:])]
     )
     content = text.getvalue().encode("utf-8-sig")  # Excel takes only this for UTF-8.
     return content.replace(CHECKSUM.encode(), CHECKSUM.encode() + _digest(content), 1)
 
 
-def _as_workbook(table: list[list[str | int]]) -> bytes:
+def _as_workbook(table: list[list[str]]) -> bytes:
     import openpyxl
 
     book, content = openpyxl.Workbook(), io.BytesIO()
     sheet = book.worksheets[0]
-    sheet.append(_HEADER)
-    for number, row in enumerate(table, start=2):
-        if max(len(str(value)) for value in row) > LONGEST_CELL:
+    for number, row in enumerate(table, start=1):
+        if max(map(len, row)) > _LONGEST_CELL:
             raise PipelineError(f"{row[0]} has more cycles than a cell holds. Write a .csv file.")
-        for column, value in enumerate(row, start=1):
-            cell = sheet.cell(number, column, None if value == "" else value)
-            if isinstance(value, str):
+        for column, text in enumerate(row, start=1):
+            cell = sheet.cell(number, column, int(text) if text.isdecimal() else text or None)
+            if not text.isdecimal():
                 cell.number_format = "@"  # What is typed here stays text.
     sheet.freeze_panes = "B2"
     book.save(content)
     # No spreadsheet keeps the archive's comment when it saves.
     with zipfile.ZipFile(content, "a") as archive:
-        archive.comment = _seal(archive)
+        archive.comment = _archive_checksum(archive)
     return content.getvalue()
 
 
-def _seal(archive: zipfile.ZipFile) -> bytes:
+def _archive_checksum(archive: zipfile.ZipFile) -> bytes:
     members = [(member.filename, member.CRC) for member in archive.infolist()]
     return CHECKSUM.encode() + _digest(repr(members).encode())
 

@@ -3,24 +3,25 @@
 import codecs
 import csv
 import io
+import itertools
 import os
-import re
-import zipfile
+import random
+import shutil
 from pathlib import Path
 
 import openpyxl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from openpyxl.chart import BarChart, Reference
 from support import DATASETS, needs_shared, write_video
 
 from data.errors import PipelineError
+from data.sources.editing.csv_file import BusyError, CsvFile
 from data.sources.editing.manifest import ConflictError, OpenManifest
-from data.sources.editing.own import manifest_for
-from data.sources.editing.sheet import BusyError, Sheet
+from data.sources.editing.opening import manifest_for
 from data.sources.reading import read_source
 from data.sources.rows import resolve
+from data.sources.tables import LabelFile
 from data.sync.survey import survey
 from data.timeline import Timeline
 from extract.video.probe import probe
@@ -41,7 +42,7 @@ def opened(text=TABLE, name="m.csv"):
 
 def edit(manifest, index, **changes):
     key = list(manifest.rows)[index]
-    manifest.edit(key, manifest.cells[key], changes)
+    manifest.edit(key, manifest.labels[key], changes)
 
 
 def save_elsewhere(text, name="m.csv"):
@@ -56,7 +57,7 @@ def labels(name="m.csv"):
 
 
 def own(source, out=None, **options):
-    return manifest_for(source, out, lambda path: probe(path).duration, **options)
+    return manifest_for(source, out, lambda row: probe(row.path), **options)
 
 
 @settings(max_examples=40)
@@ -106,31 +107,19 @@ def test_a_missing_column_is_added_and_other_rows_read_as_before(before, after, 
     assert Path("m.csv").read_text() == after and read_source("m.csv").rows[1:] == others
 
 
-def test_a_workbook_keeps_its_formulas_their_values_its_chart_and_its_other_sheets(here):
+def test_a_workbook_is_only_read_and_its_labels_are_written_beside_it(here):
     book = openpyxl.Workbook()
-    book.active.append(["Read me"])
-    sheet = book.create_sheet("labels")
-    for row in (["Title"], [], ["video", "count"], ["a.mp4", 3, "a note"], ["b.mp4", "=2+2"]):
-        sheet.append(row)
-    (chart := BarChart()).add_data(Reference(sheet, 2, 4, 2, 5))
-    sheet.add_chart(chart, "H2")
-    sheet["B4"].font = openpyxl.styles.Font(bold=True)
-    book.save("plain.xlsx")
-    with zipfile.ZipFile("plain.xlsx") as plain, zipfile.ZipFile("m.xlsx", "w") as computed:
-        members = {name: plain.read(name) for name in plain.namelist()}
-        for name, content in members.items():
-            computed.writestr(name, re.sub(rb"</f><v ?(/>|></v>)", b"</f><v>4</v>", content))
-    edit(manifest := OpenManifest(here / "m.xlsx"), 0, **MARKS)
-    with pytest.raises(PipelineError, match="B5 holds a formula"):
-        edit(manifest, 1, count="5")
-    edit(manifest, 0, action="<squat>")
-    marked = 2, ((1, 5), (5, 9)), True, "<squat>"
-    assert labels("m.xlsx") == {"a.mp4": marked, "b.mp4": (4, (), False, None)}
-    sheet = openpyxl.load_workbook("m.xlsx")["labels"]
-    assert (sheet["B4"].font.bold, sheet["C4"].value, sheet["B5"].value) == (True, "a note", "=2+2")
-    with zipfile.ZipFile("m.xlsx") as edited:
-        changed = [name for name in members if edited.read(name) != members[name]]
-    assert changed == ["xl/worksheets/sheet2.xml"]
+    for row in (["Title"], ["video", "count", "Person", "change"], ["a.mp4", 3, "Ann", -2]):
+        book.active.append(row)
+    Path("study").mkdir(), book.save("study/m.xlsx")
+    before = Path("study/m.xlsx").read_bytes()
+    edit(manifest := own("study/m.xlsx"), 0, **MARKS)
+    assert manifest.path == here / "study/m.labels.csv" == own("study/m.xlsx").path
+    assert Path("study/m.xlsx").read_bytes() == before
+    [row] = read_source(manifest.path).rows
+    assert (row.id, row.count, row.extra) == ("a.mp4", 2, {"Person": "Ann", "change": "-2"})
+    with pytest.raises(PipelineError, match=r"\.csv or \.tsv"):
+        own("study/m.xlsx", "study/m.xlsx")
 
 
 def test_a_link_and_its_files_permissions_stay(here):
@@ -143,7 +132,7 @@ def test_a_link_and_its_files_permissions_stay(here):
 
 def test_an_edit_finds_its_row_after_a_spreadsheet_has_sorted_and_changed_the_file(here):
     manifest = opened()
-    key, seen = next(iter(manifest.cells.items()))
+    key, seen = next(iter(manifest.labels.items()))
     save_elsewhere("notes;video;count;action\nnew;c.mp4;1;\nsecond;b.mp4;7;\nfirst;a.mp4;3.0;row\n")
     manifest.edit(key, seen, {"count": "4"})
     assert Path("m.csv").read_text().endswith("second;b.mp4;7;\nfirst;a.mp4;4;row\n")
@@ -151,7 +140,7 @@ def test_an_edit_finds_its_row_after_a_spreadsheet_has_sorted_and_changed_the_fi
 
 def test_two_editors_of_one_row_do_not_overwrite_each_other(here):
     one, other = opened(), OpenManifest(here / "m.csv")
-    key, seen = next(iter(one.cells.items()))
+    key, seen = next(iter(one.labels.items()))
     one.edit(key, seen, MARKS)
     other.edit(key, seen, {"action": "row"})
     with pytest.raises(ConflictError):
@@ -171,18 +160,75 @@ def test_edits_that_an_older_copy_was_saved_over_come_back_beside_its_changes(he
     assert "typed since" in Path("m.csv").read_text() and manifest.restored == 1
 
 
-@pytest.mark.parametrize(("restore", "count"), [(True, 2), (False, 3)])
-def test_what_was_saved_over_between_two_reviews_is_only_offered(restore, count, here):
-    edit(opened(), 0, **MARKS)
+@pytest.mark.parametrize(("keep_edits", "count"), [(True, 6), (False, 4)])
+def test_a_different_change_is_a_conflict_that_lasts_until_it_is_resolved(keep_edits, count, here):
     manifest = opened()
+    edit(manifest, 0, count="6")
+    save_elsewhere(theirs := TABLE.replace("3", "4"))
     manifest.refresh()
-    assert len(manifest.lost) == 1 and Path("m.csv").read_text() == TABLE
-    manifest.settle_lost(restore)
-    assert labels()["a.mp4"][0] == count and not OpenManifest(here / "m.csv").lost
+    Path("moved").mkdir()
+    for path in here.glob("m.csv*"):
+        shutil.copy(path, "moved")
+    for one in (manifest, OpenManifest(here / "moved/m.csv")):
+        [(key, ours)] = one.conflicts.items()
+        assert (ours["count"], one.labels[key]["count"], one.path.read_text()) == ("6", "4", theirs)
+        one.resolve_conflicts([key], keep_edits)
+        assert labels(one.path)["a.mp4"][0] == count
+        assert not one.conflicts and not OpenManifest(one.path).conflicts
+
+
+def test_an_older_copy_from_between_two_reviews_is_a_conflict_and_is_not_undone(here):
+    edit(opened(), 0, **MARKS)
+    with Path("m.csv.edits.jsonl").open("ab") as log:
+        log.write(b'{"key":"cut sho')
+    manifest = opened()
+    edit(manifest, 1, count="1")
+    save_elsewhere(TABLE)
+    manifest.refresh()
+    assert len(manifest.conflicts) == 1 and [one[0] for one in labels().values()] == [3, 1]
+    assert len(OpenManifest(here / "m.csv").conflicts) == 1
+
+
+def test_edits_follow_their_subjects_when_the_rows_are_sorted(here):
+    manifest = opened("video,crop,count\na.mp4,0 0 9 9,1\na.mp4,9 0 9 9,2\n")
+    edit(manifest, 0, count="5")
+    save_elsewhere("video,crop,count\na.mp4,9 0 9 9,2\na.mp4,0 0 9 9,1\n")
+    manifest.refresh()
+    assert [row.count for row in read_source("m.csv").rows] == [2, 5]
+    assert not manifest.conflicts and not OpenManifest(here / "m.csv").conflicts
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_no_sequence_of_edits_and_outside_saves_loses_a_value_in_silence(seed, here):
+    choose, counts = random.Random(seed).choice, map(str, itertools.count(10))
+    manifest, edited, copies = opened(), {}, [TABLE]
+    for _ in range(30):
+        index, step = choose([0, 1]), choose(["edit", "save", "type", "restart", "resolve"])
+        key, typed = list(manifest.rows)[index], next(counts)
+        if step == "edit":
+            edit(manifest, index, count=typed)
+            edited[key] = typed
+        elif step == "restart":
+            manifest = OpenManifest(here / "m.csv")
+        elif step == "resolve" and key in manifest.conflicts:
+            keep_edits = choose([True, False])
+            edited[key] = edited[key] if keep_edits else manifest.labels[key]["count"]
+            manifest.resolve_conflicts([key], keep_edits)
+        elif step in ("save", "type"):
+            rows = [line.split(",") for line in choose(copies).splitlines()]
+            rows[index + 1][1] = typed if step == "type" else rows[index + 1][1]
+            save_elsewhere("".join(",".join(row) + "\n" for row in rows))
+            manifest.refresh()
+            assert step == "save" or manifest.labels[key]["count"] == typed
+        copies.append(Path("m.csv").read_text())
+        in_file = dict(zip(manifest.rows, read_source("m.csv").rows, strict=True))
+        for key, count in edited.items():
+            kept = manifest.conflicts.get(key, {"count": str(in_file[key].count or "")})
+            assert kept["count"] == count
 
 
 def test_a_save_that_is_overtaken_or_fails_leaves_the_file_and_can_be_repeated(here, monkeypatch):
-    manifest, sheet = opened(), Sheet(here / "m.csv", TABLE.encode())
+    manifest, sheet = opened(), CsvFile(LabelFile(here / "m.csv"))
     sheet.set(2, {"count": "9"})
     save_elsewhere(changed := TABLE + "c.mp4,1,\n")
     with pytest.raises(BusyError):
@@ -206,7 +252,7 @@ def test_an_action_never_becomes_a_formula(here):
     assert not any(cell.startswith("=") for line in cells for cell in line)
 
 
-@pytest.mark.parametrize("out", [None, "elsewhere/own.xlsx"])
+@pytest.mark.parametrize("out", [None, "elsewhere/own.tsv"])
 def test_a_folder_gets_a_manifest_that_is_taken_up_again_with_new_videos(out, here):
     write_video("clips/a.mp4")
     edit(manifest := own("clips", out), 0, **MARKS)

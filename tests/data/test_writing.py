@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import os
 import random
 import re
 from dataclasses import replace
@@ -12,6 +13,7 @@ import openpyxl
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from msgspec import structs
 from support import DATASETS, ask, needs_shared, record
 
 from data import open_store
@@ -153,6 +155,25 @@ def test_only_an_untouched_export_is_ours(tmp_path):
     for name in ("own.csv", "own.xlsx"):
         (tmp_path / name).write_text("video,count\na.mp4,3\n")
     assert not any(map(is_manifest_of_ours, [*tmp_path.iterdir(), tmp_path / "absent.csv"]))
+
+
+@pytest.mark.parametrize("name", ["labels.csv", "labels.tsv", "labels.xlsx"])
+def test_a_manifest_from_before_the_sets_column_is_still_ours(name):
+    path = Path(__file__).parents[1] / "fixtures" / "manifests" / name
+    [row] = read_source(path).rows
+    assert is_manifest_of_ours(path) and "sets" not in read_source(path).fields
+    assert (row.id, row.cycles, row.action, row.extra) == ("a.mp4", ((0, 9), (9, 20)), "=a", {})
+
+
+def test_records_with_files_are_named_by_their_paths_from_the_manifest(here):
+    video = record("x.mp4", count=2, draft=True)
+    crops = [structs.replace(video, crop=(x, 0, 9, 9)) for x in (0, 9)]
+    for name in ("=a.mp4", "../b/007.mp4", "../a;b.mp4"):
+        file = Path(os.path.normpath(here / "out" / name))
+        write_manifest(here / "out/m.csv", crops, {"x.mp4": file})
+        rows = read_source("out/m.csv").rows
+        assert [row.id for row in rows] == [f"{name}#0,0,9,9", f"{name}#9,0,9,9"]
+        assert all(row.path.resolve() == file.resolve() and row.draft for row in rows)
 
 
 def test_an_export_is_a_source_beside_the_files(here):

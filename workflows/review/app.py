@@ -9,9 +9,9 @@ import flask
 import msgspec
 
 from data.errors import PipelineError
+from data.sources.editing.csv_file import BusyError
 from data.sources.editing.manifest import ConflictError
-from data.sources.editing.sheet import BusyError
-from workflows.review.session import Edit, Recount, Review, UnlistedError
+from workflows.review.session import Edit, Recount, Resolution, Review, UnlistedError
 
 _STATIC = Path(__file__).with_name("static")
 _PARTS = Path(__file__).parent.parent / "report" / "parts"
@@ -97,9 +97,10 @@ def make_app(review: Review, token: str, ticket: str) -> flask.Flask:
         pictures = (struct.pack(">I", len(one)) + one for one in review.frames(key, chunk))
         return flask.Response(b"".join(pictures), mimetype="application/octet-stream")
 
-    @page.post("/lost/<any(restore, forget):choice>")
-    def lost(choice: str) -> flask.Response:
-        review.manifest.settle_lost(restore=choice == "restore")
+    @page.post("/conflicts")
+    def resolve_conflicts() -> flask.Response:
+        resolution = msgspec.json.decode(flask.request.data, type=Resolution)
+        review.manifest.resolve_conflicts(resolution.keys, resolution.keep_edits)
         return _json({})
 
     app.register_blueprint(page)

@@ -18,7 +18,7 @@ from workflows.cli import run_option
 @click.option(
     "--out",
     metavar="FILE",
-    help="The manifest to write. By default SOURCE if it is one, else NAME.labels.csv.",
+    help="The manifest to write. By default SOURCE if it is a CSV one, else NAME.labels.csv.",
 )
 @run_option
 @click.option(

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,13 @@ from data.prediction import Prediction
 from data.records import Crop, FrameRange, LabelledSet, Video
 from data.sets import draft_labels
 from data.sources.content import stamp
-from data.sources.editing.cells import Cells, cells_of, with_cells
 from data.sources.editing.manifest import OpenManifest
-from data.sources.editing.own import manifest_for
+from data.sources.editing.opening import manifest_for
 from data.sources.reading import AnyPath
 from data.sources.rows import REPAIRABLE, Row, resolve
+from data.sources.writing import LabelText, label_text, with_label_text
 from data.sync.survey import timeline_of
+from data.timeline import Timeline
 from workflows.counter import Counter
 from workflows.review.drafts import Drafts, unlabelled
 from workflows.review.listing import listed
@@ -40,7 +42,7 @@ class Label(msgspec.Struct):
 
 
 class Edit(msgspec.Struct):
-    seen: Cells
+    seen: LabelText
     label: Label
     fields: list[str]  # those of the label that were changed
 
@@ -48,6 +50,11 @@ class Edit(msgspec.Struct):
 class Recount(msgspec.Struct):
     crop: Crop | None
     hint: FrameRange | None
+
+
+class Resolution(msgspec.Struct):
+    keys: list[str]  # of the rows whose conflicts it ends
+    keep_edits: bool
 
 
 class UnlistedError(PipelineError):
@@ -84,9 +91,14 @@ class Review:
             "videos": sorted(found, key=lambda one: one.place)[:most],
             "actions": sorted({row.action for row in rows.values() if row.action})[:most],
             "restored": manifest.restored,
-            "lost": len(manifest.lost),
+            "conflicts": [
+                {"key": key, "id": rows[key].id, "ours": ours, "theirs": label_text(rows[key])}
+                for key, ours in manifest.conflicts.items()
+                if key in rows
+            ],
             "trouble": self.trouble,
-            "shown": row and {"cells": cells_of(row), "drafted": bool(self.drafts.of(shown, row))},
+            "shown": row
+            and {"cells": label_text(row), "drafted": bool(self.drafts.of(shown, row))},
         }
 
     def video(self, key: str) -> dict[str, Any]:
@@ -112,7 +124,7 @@ class Review:
             "size": playback.size,
             "shownSize": playback.shown_size,
             "chunk": CHUNK,
-            "cells": cells_of(row),
+            "cells": label_text(row),
             "label": Label(
                 labels.count, cycles, labels.draft, row.action or "", row.crop, labels.sets
             ),
@@ -126,17 +138,20 @@ class Review:
         numbers = range(video.start, video.end)[chunk * CHUNK : (chunk + 1) * CHUNK]
         return self._playback(row).pictures(numbers)
 
-    def edit(self, key: str, edit: Edit) -> Cells:
+    def edit(self, key: str, edit: Edit) -> LabelText:
         """Return what the page has now seen of the row."""
         row, label = self._row(key), edit.label
         values = msgspec.structs.asdict(label)
         values["cycles"], values["action"] = tuple(sorted(label.cycles)), label.action.strip()
-        values["sets"] = tuple((one.start, one.end, one.name) for one in label.sets)
-        changed = replace(row, **{name: values[name] for name in values.keys() & edit.fields})
-        wanted = cells_of(changed)
-        changes = {name: wanted[name] for name in wanted.keys() & edit.fields}
+        sets, fields = label.sets, set(edit.fields)
+        if "cycles" in fields and "sets" not in fields:
+            sets, fields = _around(sets, label.cycles), fields | {"sets"}
+        values["sets"] = tuple((one.start, one.end, one.name) for one in sets)
+        changed = replace(row, **{name: values[name] for name in values.keys() & fields})
+        wanted = label_text(changed)
+        changes = {name: wanted[name] for name in wanted.keys() & fields}
         if changes.keys() & {"cycles", "sets"}:
-            self._placed(replace(with_cells(row, wanted), fault=None, first_cycle=None))
+            self._placed(replace(with_label_text(row, wanted), fault=None, first_cycle=None))
         if "crop" in changes and label.crop:
             (x, y, across, down), (width, height) = label.crop, self._playback(row).size
             if x + across > width or y + down > height:
@@ -179,11 +194,25 @@ def open_review(
 ) -> Review:
     """No video is opened until the page asks for it."""
 
-    def duration(path: Path) -> float:
-        return timeline_of(Row("", path, fps=fps), Playback(path).length).duration
+    def timeline(row: Row) -> Timeline:
+        return timeline_of(row, Playback(row.path).length)
 
-    manifest = manifest_for(source, out, duration, videos, first_cycles, fps)
+    manifest = manifest_for(source, out, timeline, videos, first_cycles, fps)
     return Review(manifest, counter)
+
+
+def _around(sets: Sequence[LabelledSet], cycles: list[FrameRange]) -> list[LabelledSet]:
+    """Widen sets to hold edited cycles. Each cycle joins the nearest set."""
+    fitted = list(sets)
+    for first, last in sorted(cycles) if sets else ():
+        middle = (first + last) // 2
+        gaps = [max(one.start - middle, middle + 1 - one.end) for one in fitted]
+        i = gaps.index(min(gaps))
+        if gaps[i] > 0:
+            start = max([min(first, fitted[i].start), *(one.end for one in fitted[:i])])
+            end = min([max(last, fitted[i].end), *(one.start for one in fitted[i + 1 :])])
+            fitted[i] = LabelledSet(start, end, fitted[i].name)
+    return fitted
 
 
 def _in_frames(draft: Prediction | str, video: Video) -> dict[str, Any]:

@@ -1,10 +1,11 @@
-"""A manifest that is edited row by row, while other programs may edit it too."""
+"""A manifest that is edited row by row, while other programs may save it too."""
 
+import itertools
 import os
 import tempfile
 import threading
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,28 +14,33 @@ import xxhash
 from filelock import FileLock
 
 from data.errors import PipelineError
+from data.merge import MARKS, merge
 from data.sources.content import Stamp, stamp
-from data.sources.editing.cells import Cells, as_written, cells_of, with_cells
-from data.sources.editing.journal import GROUPS, Journal
-from data.sources.editing.sheet import BusyError, Sheet, is_plain_manifest
+from data.sources.editing.csv_file import BusyError, CsvFile
+from data.sources.editing.edit_log import Edit, EditLog
 from data.sources.reading import read_source
 from data.sources.rows import Row
-from data.sources.workbooks import check_size
+from data.sources.tables import LabelFile
+from data.sources.writing import LabelText, label_text, safe_text, with_label_text
 
 _SETTLING_SECONDS = 0.25  # A spreadsheet may write its file in place, a part at a time.
 _LOCK_SECONDS = 30
 
 
 class ConflictError(PipelineError):
-    """The cells to change are no longer what the editor saw."""
+    """The labels to change are no longer those that the editor saw."""
 
 
 class LayoutError(PipelineError):
-    """The file lists videos, but is no plain manifest."""
+    """The file lists videos, but does not have one row for each."""
 
 
 class OpenManifest:
-    """Rows have keys, which outlast sorting and any change to their labels."""
+    """Rows have keys, which outlast sorting and any change to their labels.
+
+    Where another program's save disagrees with a logged edit, the file keeps that program's
+    labels, and `conflicts` holds the edit's until `resolve_conflicts` chooses.
+    """
 
     def __init__(
         self,
@@ -45,110 +51,129 @@ class OpenManifest:
     ) -> None:
         self.path, self._options, self._fps = path, (videos, first_cycles), fps
         self.rows: dict[str, Row] = {}
-        self.cells: dict[str, Cells] = {}
-        self.restored = 0  # edits that were saved over while it was open, and put back
+        self.labels: dict[str, LabelText] = {}
+        self.conflicts: dict[str, LabelText] = {}
+        self.restored = 0  # rows whose edits an older copy replaced, and that were put back
         self._stamp: Stamp | None = None
-        self._journal, self._threads = Journal(path), threading.RLock()
+        self._threads = threading.RLock()
         name = xxhash.xxh64_hexdigest(os.fsencode(f"{Path('~').expanduser()}{path.resolve()}"))
         self._processes = FileLock(Path(tempfile.gettempdir()) / f"pipeline-{name}.lock")
         with self._locked():
             self._read()
-            # Edits that were saved over while it was closed, which may have been meant.
-            self.lost = self._journal.undone(self.cells)
+            # An older copy that came back between two reviews may be wanted, so nothing is undone.
+            self.conflicts = self._differing()
 
     def refresh(self) -> None:
-        """Take in what other programs have saved, and put back what they saved over."""
+        """Merge what other programs have saved with the logged edits."""
         with self._locked():
-            if self._stamp != stamp(self.path):
-                try:
-                    self._read()
-                except PipelineError as error:
-                    raise BusyError(str(error)) from error
-                undone = self._journal.undone(self.cells)
-                self.lost = {key: undone[key] for key in self.lost.keys() & undone.keys()}
-                if fresh := {key: undone[key] for key in undone.keys() - self.lost.keys()}:
-                    self._write(fresh)
-                    self.restored += len(fresh)
+            if self._stamp == stamp(self.path) and self._log.is_current():
+                return
+            try:
+                self._read()
+            except PipelineError as error:
+                raise BusyError(str(error)) from error
+            restored = {}
+            for key, ours in self._differing().items():
+                theirs = self.labels[key]
+                merged, conflicts = merge(self._log.base_of(key, theirs), ours, theirs)
+                undone = {n: merged[n] for n in ours if merged.get(n, theirs[n]) != theirs[n]}
+                # A cell that could not be read looks blank, and is not.
+                if undone and not (conflicts or key in self.conflicts or self.rows[key].fault):
+                    restored[key] = undone
+            self._save(restored)
+            self.restored += len(restored)
 
-    def edit(self, key: str, seen: Cells, changes: Cells) -> None:
-        """Change some of a row's cells, provided that they still hold what was `seen`."""
+    def edit(self, key: str, seen: LabelText, changes: LabelText) -> None:
+        """Change some of a row's labels, unless they were changed elsewhere since being `seen`."""
         with self._locked():
-            with suppress(BusyError):
+            with suppress(BusyError):  # Another program's save came first, so merge with that.
                 return self._edit(key, seen, changes)
             self._edit(key, seen, changes)
 
-    def settle_lost(self, restore: bool) -> None:
+    def resolve_conflicts(self, keys: list[str], keep_edits: bool) -> None:
         with self._locked():
             self.refresh()
-            if restore:
-                self._write(self.lost)
-            else:
-                for key in self.lost:
-                    self._journal.forget(key)
-                self._journal.save()
-            self.lost = {}
+            chosen = self.conflicts if keep_edits else self.labels
+            pending = (key for key in keys if key in self.conflicts)
+            self._save({key: {n: chosen[key][n] for n in self.conflicts[key]} for key in pending})
 
-    def _edit(self, key: str, seen: Cells, changes: Cells) -> None:
+    def _edit(self, key: str, seen: LabelText, changes: LabelText) -> None:
         self.refresh()
         if key not in self.rows:
             raise ConflictError(f"Its row is no longer in {self.path.name}.")
-        now, row = self.cells[key], self.rows[key]
-        touched = {name for names in GROUPS.values() if changes.keys() & names for name in names}
-        # Only its crop tells a row from another of the same segment, once they have been sorted.
-        if f"{key.partition('-')[0]}-2" in self.rows:
-            touched.add("crop")
-        wanted = cells_of(with_cells(row, seen | changes))
-        if any(now[name] != seen[name] for name in touched):
-            if all(now[name] == wanted[name] for name in touched):
-                return
+        wanted = label_text(with_label_text(self.rows[key], seen | changes))
+        merged, conflicts = merge(seen, wanted, self.labels[key])
+        if conflicts:
             raise ConflictError("This video's labels were changed elsewhere.")
-        self._write({key: {name: wanted[name] for name in changes}})
-        self.lost.pop(key, None)
+        self._save({key: {name: merged[name] for name in changes}})
 
-    def _write(self, changes: Mapping[str, Cells]) -> None:
-        after = {key: self.cells[key] | cells for key, cells in changes.items()}
-        faulty = any(self.rows[key].fault for key in changes)
-        self._stamp = None  # After a failure, the sheet holds what the file does not.
+    def _save(self, changes: Mapping[str, LabelText]) -> None:
+        """Write the changes to the manifest and to the log, and find the conflicts that remain."""
+        read_at, self._stamp = self._stamp, None  # After a failure, the file must be read again.
+        edits, written = [], False
+        for key, text in changes.items():
+            row, now = self.rows[key], self.labels[key]
+            for names in (names for names in (MARKS, ["action"]) if text.keys() & names):
+                before, after = ({n: side[n] for n in names} for side in (now, now | text))
+                edits.append(Edit(key, row.id, before, after))
+            if new := {n: value for n, value in text.items() if value != now[n] or row.fault}:
+                number, written = int(row.origin.rpartition(" ")[2]), True
+                self._file.set(number, safe_text(new, self._file.reads_escapes))
         try:
-            for key, cells in changes.items():
-                row, now = self.rows[key], self.cells[key]
-                # A cell that could not be read looks blank, and is not.
-                new = {n: text for n, text in cells.items() if text != now[n] or row.fault}
-                number = int(row.origin.rpartition(" ")[2])
-                self._sheet.set(number, as_written(new, self._sheet.takes_exact_text))
-            self._sheet.save()
+            if written:
+                self._file.save()
+                read_at = stamp(self.path)
+            if edits:
+                self._log.append(edits)
         except OSError as error:
             raise BusyError(
-                f"{self.path.name} cannot be written: {error.strerror}. If a spreadsheet has it "
-                "open, close it there."
+                f"{self.path.name} or its log cannot be written: {error.strerror}. If a "
+                "spreadsheet has it open, close it there."
             ) from error
-        for key, cells in after.items():
-            self._journal.note(key, self.cells[key], cells)
-            self.rows[key], self.cells[key] = with_cells(self.rows[key], cells), cells
-        self._journal.save()
-        now_stamp = stamp(self.path)
-        if faulty or not self._sheet.is_current():
+        for key, text in changes.items():
+            self.rows[key] = with_label_text(self.rows[key], text)
+            self.labels[key] = self.labels[key] | text
+        if any(self.rows[key].fault for key in changes):
             self._read()
-        else:
-            self._stamp = now_stamp
+        elif self._file.is_current():
+            self._stamp = read_at
+        self.conflicts = self._differing()
+
+    def _differing(self) -> dict[str, LabelText]:
+        """The logged edits that the file does not hold."""
+        listed = ((key, text) for key, text in self._log.latest.items() if key in self.labels)
+        return {key: dict(text) for key, text in listed if text.items() - self.labels[key].items()}
 
     def _read(self) -> None:
-        now = self._settled()
-        check_size(self.path, now[0])
-        content = self.path.read_bytes()
+        now = self._settled_stamp()
+        file = LabelFile(self.path)
         dataset = read_source(self.path, *self._options).with_fps(self._fps)
-        if not is_plain_manifest(dataset):
+        if not dataset.is_editable:
             raise LayoutError(f"{self.path} does not have one row for each video.")
-        sheet, rows, seen = Sheet(self.path, content), {}, Counter[str]()
-        for row in dataset.rows:
-            part = xxhash.xxh64_hexdigest(os.fsencode(f"{row.path}@{row.start}-{row.end}"))
-            seen[part] += 1
-            rows[f"{part}-{seen[part]}"] = row
-        self._journal.load()
-        self.cells = {key: cells_of(row) for key, row in rows.items()}
-        self.dataset, self.rows, self._sheet, self._stamp = dataset, rows, sheet, now
+        self._file, self._log = CsvFile(file), EditLog(self.path)
+        rows = dict(zip(self._keys(dataset.rows), dataset.rows, strict=True))
+        self.labels = {key: label_text(row) for key, row in rows.items()}
+        self.dataset, self.rows, self._stamp = dataset, rows, now
 
-    def _settled(self) -> Stamp:
+    def _keys(self, rows: list[Row]) -> list[str]:
+        """Rows of one segment are told apart by the crops that they have had, and else by order."""
+        earlier = [(key, text) for key, texts in self._log.versions.items() for text in texts]
+        earlier += [*self._log.latest.items(), *self.labels.items()]
+        known = {(key.partition("-")[0], text.get("crop")): key for key, text in earlier}
+        segments, keys = [], dict[str, int]()
+        for i, row in enumerate(rows):
+            # A path from the manifest stays the same when the two are moved together.
+            path = os.fspath(row.path).removeprefix(os.fspath(self.path.parent))
+            segments.append(xxhash.xxh64_hexdigest(os.fsencode(f"{path}@{row.start}-{row.end}")))
+            if row.crop and (key := known.get((segments[i], label_text(row)["crop"]))):
+                keys.setdefault(key, i)
+        numbers = defaultdict[str, Iterator[int]](lambda: itertools.count(1))
+        for i in sorted(set(range(len(rows))) - set(keys.values())):
+            numbered = (f"{segments[i]}-{number}" for number in numbers[segments[i]])
+            keys[next(key for key in numbered if key not in keys)] = i
+        return sorted(keys, key=keys.__getitem__)
+
+    def _settled_stamp(self) -> Stamp:
         while True:
             before = stamp(self.path)
             age = (time.time_ns() - before[3]) / 1e9

@@ -5,6 +5,25 @@ import { notice } from "./notices.js";
 
 const PAGE = 100;
 
+/** The first conflict is shown with both values, and the others follow as each is resolved. */
+function tellConflicts(manifest, conflicts) {
+  const keep = (some, keep_edits) => () =>
+    ask("conflicts", "POST", { keys: some.map(({ key }) => key), keep_edits }).catch(({ message }) =>
+      notice("refusal", message, { Close: null }));
+  const [first] = conflicts;
+  const describe = (labels) =>
+    Object.keys(first.ours)
+      .filter((name) => first.ours[name] !== first.theirs[name])
+      .map((name) => `${name} ${labels[name].replace(/^(.{40}).+/s, "$1…") || "blank"}`)
+      .join(", ");
+  const text = first && `${first.id}: you saved ${describe(first.ours)}, and ${manifest} now has ${describe(first.theirs)}.`;
+  notice("conflict", text, { "Keep my edit": keep([first], true), "Keep the file's": keep([first], false) });
+  notice("conflicts", conflicts.length > 1 && `${manifest} differs from your edits for ${conflicts.length} videos.`, {
+    "Keep all my edits": keep(conflicts, true),
+    "Leave the file as it is": keep(conflicts, false),
+  });
+}
+
 export class Queue {
   overview = { videos: [], run: "" };
   search = "";
@@ -48,14 +67,10 @@ export class Queue {
     return (unchecked.find((video) => !this.#passed.has(video.key)) ?? unchecked[0])?.key;
   }
 
-  #tell({ manifest, trouble, restored, lost }) {
+  #tell({ manifest, trouble, restored, conflicts }) {
     const edits = (videos) => `your edits to ${videos} video${videos === 1 ? "" : "s"}`;
-    const settle = (choice) => () => ask(`lost/${choice}`, "POST").catch(({ message }) => notice("refusal", message, { Close: null }));
     notice("trouble", trouble);
-    notice("lost", lost && `Since the last review, an older copy of ${manifest} was saved over ${edits(lost)}.`, {
-      "Put them back": settle("restore"),
-      "Leave the file as it is": settle("forget"),
-    });
+    tellConflicts(manifest, conflicts);
     if (restored > this.#restored) {
       const text = `Another program saved an older copy of ${manifest} over ${edits(restored - this.#restored)}.`;
       notice("restored", `${text} They are back, beside its own changes.`, { Close: null });

@@ -1,0 +1,54 @@
+"""The log of a review's edits: a file beside the manifest, with one JSON object on each line."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from data.sources.writing import LabelText
+from data.support import files
+
+
+class Edit(msgspec.Struct):
+    """A change to those labels of a row that merge as one value."""
+
+    key: str
+    video: str
+    before: LabelText
+    after: LabelText
+    time: str = msgspec.field(default_factory=lambda: f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}")
+
+
+class EditLog:
+    def __init__(self, manifest: Path) -> None:
+        self.path = manifest.resolve().with_name(f"{manifest.resolve().name}.edits.jsonl")
+        self.versions: dict[str, list[LabelText]] = {}  # by row, all that was replaced or saved
+        self.latest: dict[str, LabelText] = {}  # by row, the edited labels as last saved
+        content = self.path.read_bytes() if self.path.exists() else b""
+        self._size, self._ends_whole = len(content), content[-1:] in (b"", b"\n")
+        for line in content.splitlines():
+            with suppress(msgspec.DecodeError, UnicodeError):  # A crash may cut a line short.
+                self._note(msgspec.json.decode(line, type=Edit))
+
+    def is_current(self) -> bool:
+        return self._size == (self.path.stat().st_size if self.path.exists() else 0)
+
+    def append(self, edits: list[Edit]) -> None:
+        lines = (b"" if self._ends_whole else b"\n") + msgspec.json.Encoder().encode_lines(edits)
+        with self.path.open("ab") as stream:
+            stream.write(lines)
+        files.sync(self.path)
+        files.sync(self.path.parent)
+        self._size, self._ends_whole = self._size + len(lines), True
+        for edit in edits:
+            self._note(edit)
+
+    def base_of(self, key: str, saved: LabelText) -> LabelText:
+        """Those of a row's saved labels that it had earlier too, as an older copy would have."""
+        earlier = (text for text in self.versions[key] if text.items() <= saved.items())
+        return {name: value for text in earlier for name, value in text.items()}
+
+    def _note(self, edit: Edit) -> None:
+        self.versions.setdefault(edit.key, []).extend((edit.before, edit.after))
+        self.latest.setdefault(edit.key, {}).update(edit.after)
