@@ -14,7 +14,7 @@ from data.sources.editing.manifest import ConflictError
 from workflows.review.session import Edit, Recount, Resolution, Review, UnlistedError
 
 _STATIC = Path(__file__).with_name("static")
-_PARTS = Path(__file__).parent.parent / "report" / "parts"
+_PARTS = Path(__file__).parents[2] / "heads" / "report" / "parts"
 # Windows takes these from its registry, where they are often wrong.
 _TYPES = {".js": "text/javascript", ".css": "text/css", ".html": "text/html"}
 _STATUSES = {UnlistedError: 404, ConflictError: 409, BusyError: 503, OSError: 503}

@@ -95,6 +95,8 @@ export class Editor extends EventTarget {
   }
 
   change(changes) {
+    // A draft's sets are saved with its cycles.
+    if (!this.isMarked && changes.cycles?.length) changes = { ...changes, sets: this.draft?.sets ?? [] };
     this.#history.note(this, this.label, { ...this.label, ...changes });
     return this.apply(changes);
   }
