@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import sqlite3
 from contextlib import suppress
 from pathlib import Path
@@ -20,6 +21,7 @@ T = TypeVar("T")
 
 _MEGABYTES = 4096
 _PART_BYTES = 16 << 20
+_VALUE_FILE = re.compile(r"(?:[0-9a-f]{2}[/\\]){2}[0-9a-f]+\.val")  # as diskcache names them
 # Without a cache, as on a full or read-only disk, things are only worked out again.
 _UNAVAILABLE = (OSError, sqlite3.Error, diskcache.Timeout)
 
@@ -87,8 +89,23 @@ def _cache() -> Any:
 
 @functools.cache
 def _opened(folder: Path, size_limit: int) -> Any:
-    # It tells what its user has looked at.
+    # The folder is private, because it shows which videos its user has opened.
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return diskcache.Cache(
-        folder, size_limit=size_limit, eviction_policy="least-recently-used", cull_limit=0
-    )
+    policy = {"size_limit": size_limit, "eviction_policy": "least-recently-used", "cull_limit": 0}
+    return diskcache.Cache(folder, disk=_BytesOnly, **policy)
+
+
+class _BytesOnly(diskcache.Disk):
+    """Distrusts the rows. diskcache would unpickle one, and read or delete any file it names."""
+
+    def get(self, key: object, raw: bool) -> object:
+        return key
+
+    def fetch(self, mode: int, filename: object, value: object, read: bool) -> bytes | None:
+        if _VALUE_FILE.fullmatch(str(filename)):
+            return super().fetch(diskcache.core.MODE_BINARY, filename, None, False)
+        return value if isinstance(value, bytes) else None
+
+    def remove(self, file_path: object) -> None:
+        if _VALUE_FILE.fullmatch(str(file_path)):
+            super().remove(file_path)
