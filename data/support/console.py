@@ -1,4 +1,4 @@
-"""How every command talks: results to stdout, notices and progress to stderr."""
+"""Shared options and output: results go to stdout, and notices and progress to stderr."""
 
 import functools
 import logging
@@ -6,7 +6,7 @@ import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import click
@@ -72,7 +72,8 @@ def printable(text: str) -> str:
 
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        click.echo(printable(record.getMessage()), file=sys.stderr)
+        with suppress(OSError):  # A log on a full disk does not stop the work.
+            click.echo(printable(record.getMessage()), file=sys.stderr)
 
 
 def show_notices() -> None:
