@@ -77,6 +77,9 @@ class Trial:
             found = [ours.view_as(theirs) for ours, theirs in zip(found, reference, strict=True)]
             self.check(f"{name}, {precision}", found, reference, LIMITS[name][precision])
             times[f"{name}, {precision}"] = self.best(model, inputs, (16, 64))
+        with EncoderRunner(encoder, self.devices[0], "fp32") as runner:
+            limit = LIMITS[name]["fp32"] + STORING_ERROR
+            self.check(f"{name}, --precision fp32", run_encoder(runner, windows), reference, limit)
         with EncoderRunner(encoder, self.devices[0]) as runner:
             limit = LIMITS[name][self.precision] + STORING_ERROR
             self.check(f"{name}, host to host", run_encoder(runner, windows), reference, limit)
@@ -114,19 +117,17 @@ class Trial:
     def extraction(self, clip: Path, weights: str, copies: int, theirs: float, ours: float) -> None:
         """mmaction2 is credited with decord on every core, wholly beside its own work."""
         videos, decoding = copied(clip, copies), decord_seconds(clip) / allotted_cores()
-        ways = {"one card": self.devices[:1]}
+        ways = {"one GPU": self.devices[:1]}
         if len(self.devices) > 1:
-            ways["all cards"] = [",".join(self.devices)]
-            ways["all cards, a shard each"] = self.devices
+            ways["all GPUs"] = [",".join(self.devices)]
+            ways["all GPUs, a shard each"] = self.devices
         rows, reference = [], {}
         for name, processes in ways.items():
             shutil.rmtree("features.zarr", ignore_errors=True)
             each = extraction_seconds(videos, weights, processes) / copies
-            cards = len(",".join(processes).split(","))
-            beside = max(decoding, theirs / cards) / each
-            rows.append(
-                (name, f"{1000 * each:.1f}", f"{beside:.1f}x", f"{ours / cards / each:.0%}")
-            )
+            gpus = len(",".join(processes).split(","))
+            beside = max(decoding, theirs / gpus) / each
+            rows.append((name, f"{1000 * each:.1f}", f"{beside:.1f}x", f"{ours / gpus / each:.0%}"))
             # Every video is the same, so a copy that came too early or late would stand out.
             store = open_store("features.zarr")
             for view in PLANS["htrm"]:
@@ -172,7 +173,6 @@ def main(
     trial, windows = Trial(choose_devices(device, torch), repeats), htrm_windows(clip)
     devices = ", ".join(describe_device(name, torch) for name in trial.devices)
     click.echo(f"{devices}; {allotted_cores()} cores; torch {torch.__version__}")
-    torch.backends.cudnn.allow_tf32 = False  # It would blur the reference's patch embedding.
     with enter_scratch():
         models = trial.swin(weights, windows)
         trial.light(light_weights, windows[0][:, 0])

@@ -85,10 +85,14 @@ def _probe(path: Path, thorough: bool = False) -> Length:
 
 @contextmanager
 def _start(
-    request: ExtractRequest, choice: Choice, _: list[Path]
+    request: ExtractRequest, choice: Choice, paths: list[Path]
 ) -> Iterator[tuple[FeatureSpec, Encode]]:
     with closing(LazyEncoder(choice, request.device, request.precision, announce=True)) as local:
         if not request.ray:
+            from extract.engine.multi_gpu import is_worth_processes
+
+            if not (choice.spec or is_worth_processes(len(paths), request.device)):
+                local.runner()  # A wrong --device is refused before a new store is made.
             yield local.spec, local.encode
             return
         from extract.engine.cluster import connected, encode_on

@@ -1,6 +1,7 @@
-"""Reading `--device`, for both stages. They hand torch in, because `data` does not import it."""
+"""Reads `--device` for both stages. Callers pass torch in, because `data` does not import it."""
 
 import functools
+import importlib
 import itertools
 import os
 import re
@@ -10,34 +11,66 @@ from types import ModuleType
 
 from data.errors import PipelineError, UsageError
 from data.support.console import log
+from data.support.processes import run_in_processes, send_to_parent
 
+_AUTOMATIC = {None, "", "auto", "cuda"}
 _BUILDS = "pytorch.org/get-started lists the builds"
-# By words of CUDA's own messages.
+# The keys are words from CUDA's own messages.
 _REMEDIES = {
-    "kernel image": "Install a build of torch that knows this card: for a V100 or a GTX 10xx, the "
-    f"one for CUDA 12.6 ({_BUILDS})",
+    "kernel image": "Install a build of torch that supports this GPU: for a V100 or a GTX 10xx, "
+    f"the one for CUDA 12.6 ({_BUILDS})",
     "driver": f"Update NVIDIA's driver, or install a build of torch for an older CUDA ({_BUILDS})",
 }
-_OTHER_REMEDY = "See with nvidia-smi whether it is free and sound"
+_OTHER_REMEDY = "Check with nvidia-smi that it is free and working"
 _NO_CUDA = f"This torch was built without CUDA. To use a GPU, install one with it ({_BUILDS})."
 
 
 def choose_devices(names: str | None, torch: ModuleType, most: int | None = None) -> list[str]:
-    """Read `cuda:0,cuda:1`. By default, take every GPU that works, or else the CPU.
+    """Open the devices that this process will use: by default every working GPU, or the CPU.
 
-    Under torchrun, the default is this rank's own GPU. Trying a GPU takes some of its memory, so
-    none is tried after the first `most`.
+    Opening a GPU takes some of its memory, so only the first `most` are opened.
     """
-    if names in {None, "", "auto", "cuda"}:
-        if gpus := list(itertools.islice(_working_gpus(torch), most)):
-            return gpus
-        if names != "cuda":
+    devices = []
+    if names in _AUTOMATIC:
+        devices = list(itertools.islice(_working_gpus(torch), most))
+        if not devices and names != "cuda":
             return ["cpu"]
-    devices = _read(str(names))[:most]
-    for device in devices:
-        if device != "cpu" and (fault := _fault(device, torch)):
-            raise PipelineError(f"{fault} Or use --device cpu.")
+    if not devices:
+        devices = _parse(str(names))[:most]
+        for device in devices:
+            if device != "cpu" and (fault := _fault(device, torch)):
+                raise PipelineError(f"{fault} Or use --device cpu.")
+    if devices != ["cpu"]:
+        # By default, cuDNN rounds the inputs of an fp32 convolution to 10 bits.
+        torch.backends.cudnn.allow_tf32 = False
     return devices
+
+
+def devices_for_workers(names: str | None, torch: ModuleType, most: int | None = None) -> list[str]:
+    """Choose as `choose_devices` does, but open the GPUs in a process that then exits.
+
+    A GPU in exclusive-process mode admits one process. If this process has used the GPUs and no
+    other can open them, the list is empty, and the work must stay here.
+    """
+    if not listed_gpus(names, torch):
+        return choose_devices(names, torch, most)
+    task = functools.partial(_send_devices, names, torch.__name__, most)
+    [(_, answer), *_] = run_in_processes({"Checking the GPUs": task}, ["cpu"])
+    has_failed = isinstance(answer, PipelineError)
+    if (has_failed or answer == ["cpu"]) and torch.cuda.is_initialized():
+        return []
+    if has_failed:
+        raise answer
+    return answer
+
+
+def listed_gpus(names: str | None, torch: ModuleType) -> list[str]:
+    """List the GPUs without opening them. Under torchrun, the default is this rank's GPU."""
+    if names not in _AUTOMATIC:
+        return [device for device in _parse(str(names)) if device != "cpu"]
+    count, rank = torch.cuda.device_count(), os.environ.get("LOCAL_RANK", "")
+    numbers = [int(rank) % count] if count and rank.isdecimal() else range(count)
+    return [f"cuda:{number}" for number in numbers]
 
 
 def describe_device(device: str, torch: ModuleType) -> str:
@@ -49,7 +82,11 @@ def cpu_has_bf16(capabilities: Mapping[str, object]) -> bool:
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 
 
-def _read(names: str) -> list[str]:
+def _send_devices(names: str | None, torch_name: str, most: int | None, _: str) -> None:
+    send_to_parent(choose_devices(names, importlib.import_module(torch_name), most))
+
+
+def _parse(names: str) -> list[str]:
     devices = []
     for name in map(str.strip, names.split(",")):
         if name.partition(":")[0] == "mps":
@@ -64,19 +101,18 @@ def _read(names: str) -> list[str]:
 
 
 def _working_gpus(torch: ModuleType) -> Iterator[str]:
-    count, rank = torch.cuda.device_count(), os.environ.get("LOCAL_RANK", "")
     are_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in {"", "-1"}
     if not torch.backends.cuda.is_built() and not are_hidden and shutil.which("nvidia-smi"):
         _warn_once(_NO_CUDA)
-    for number in [int(rank) % count] if count and rank.isdecimal() else range(count):
-        if fault := _fault(device := f"cuda:{number}", torch):
+    for device in listed_gpus(None, torch):
+        if fault := _fault(device, torch):
             _warn_once(fault)
         else:
             yield device
 
 
 def _fault(device: str, torch: ModuleType) -> str | None:
-    """Run a kernel: torch also counts cards that its build or the driver cannot use."""
+    """Run a kernel, because torch also counts GPUs that its build or the driver cannot use."""
     if not torch.backends.cuda.is_built():
         return f"{device} is not there. {_NO_CUDA}"
     if int(device.partition(":")[2]) >= (count := torch.cuda.device_count()):

@@ -1,9 +1,9 @@
-"""Doing tasks side by side, each in one of a few Python processes.
+"""The pool of worker processes, which trains runs side by side and encodes on several GPUs.
 
-multiprocessing would import the caller's script again, and its pools fail whole when one dies.
+multiprocessing would import the user's script again. loky's workers outlive a parent that is
+killed, and its helper processes import modules from the working folder.
 """
 
-import json
 import logging
 import os
 import pickle
@@ -14,104 +14,122 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Mapping, Sequence
-from contextlib import suppress
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, NamedTuple, cast
 
 from data.errors import PipelineError
 from data.support.console import log
 
-Task = Callable[[str], object]  # It is pickled, and called with its worker's place.
-Outcome = tuple[str, PipelineError | None]
+Task = Callable[[str], object]  # It is pickled, and called with its worker's device.
 
-_MARK = "\0"  # What follows on its line is a message, among whatever else a worker prints.
-_DONE, _FAILED, _DIED = -1, -2, -3  # beside the levels of `logging`
+_SECONDS_TO_WAIT = 0.5  # Windows ignores Ctrl-C during a wait without a timeout.
+_FEWER = "Try a lower --jobs, or fewer GPUs."
+_sending = threading.Lock()
+_to_parent: IO[bytes]  # Only a worker has it.
 
 
-def side_by_side(
-    tasks: Mapping[str, Task], places: Sequence[str], keep_going: bool
-) -> Generator[Outcome, None, None]:
-    """Start tasks in order, one at a time in each place, and yield each by name as it ends.
+class _LogLine(NamedTuple):
+    level: int
+    text: str
 
-    After a failure, those under way still finish. Closing the iterator kills them.
+
+def run_in_processes(
+    tasks: Mapping[str, Task], devices: Sequence[str], keep_going: bool = False
+) -> Generator[tuple[str, Any], None, None]:
+    """Start the tasks in order, in one worker process for each entry of `devices`.
+
+    Yield a task's name with each value that it passes to `send_to_parent`. When a task ends,
+    yield its name with None, or with a `PipelineError` if it failed. After a failure, running
+    tasks still finish. Closing the generator kills them.
     """
     waiting = deque(tasks.items())
-    messages: queue.Queue[tuple[_Worker, int, str]] = queue.Queue()
-    busy: dict[_Worker, str] = {}
+    receiving: dict[Future[object], _Worker] = {}
+    with ThreadPoolExecutor(len(devices)) as threads, ExitStack() as stack:
 
-    def start(worker: _Worker) -> None:
-        busy[worker], task = waiting.popleft()
-        worker.give(task)
+        def start_next(device: str, idle: _Worker | None = None) -> None:
+            worker = idle or stack.enter_context(_Worker(device))
+            worker.start(*waiting.popleft())
+            receiving[threads.submit(worker.receive)] = worker
 
-    try:
-        for place in places[: len(waiting)]:
-            start(_Worker(place, messages))
-        while busy:
-            try:
-                worker, level, text = messages.get(timeout=0.5)  # Else Windows ignores Ctrl-C.
-            except queue.Empty:
-                continue
-            if worker not in busy:
-                continue
-            if level >= 0:
-                log.log(level, "%s: %s", busy[worker], text)
-                continue
-            name, is_done = busy.pop(worker), level == _DONE
-            if not (is_done or keep_going):
-                waiting.clear()
-            if not (is_done and waiting):
-                worker.stop()  # One that failed may have left its GPU unusable.
-            if waiting:
-                start(worker if is_done else _Worker(worker.place, messages))
-            yield name, None if is_done else PipelineError(text)
-    finally:
-        for worker in busy:
-            worker.stop()
+        for device in devices[: len(waiting)]:
+            start_next(device)
+        while receiving:
+            for future in wait(receiving, _SECONDS_TO_WAIT, FIRST_COMPLETED).done:
+                worker, message = receiving.pop(future), future.result()
+                name, has_failed = worker.task_name, isinstance(message, PipelineError)
+                if has_failed and not keep_going:
+                    waiting.clear()
+                if message is not None and not has_failed:
+                    receiving[threads.submit(worker.receive)] = worker
+                elif waiting and not has_failed:
+                    start_next(worker.device, worker)
+                else:
+                    worker.stop()  # A failure may have left its GPU context unusable.
+                    if waiting:
+                        start_next(worker.device)
+                yield name, message
 
 
 class _Worker:
-    def __init__(self, place: str, messages: "queue.Queue[tuple[_Worker, int, str]]") -> None:
-        self.place, self._messages = place, messages
-        inherited = {
+    """The parent's handle on one process."""
+
+    def __init__(self, device: str) -> None:
+        self.device, self.task_name = device, ""
+        variables = {
             "PYTHONPATH": os.pathsep.join(_search_path()),
             "PYTHONIOENCODING": "utf-8:backslashreplace",
-            "OMP_WAIT_POLICY": "PASSIVE",  # Idle threads must not spin on a neighbour's core.
+            "OMP_WAIT_POLICY": "PASSIVE",  # Idle threads must not spin on another worker's core.
         }
         self._process = subprocess.Popen(
-            # -P: a teammate's project folder must not be searched for modules.
+            # With -P, a teammate's project folder is not searched for modules.
             [sys.executable, "-P", "-u", "-c", f"import {__name__} as m; m.serve()"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env=os.environ | inherited,
+            stderr=subprocess.PIPE,
+            env=os.environ | variables,
         )
-        self._input = cast(IO[bytes], self._process.stdin)
-        threading.Thread(target=self._listen, daemon=True).start()
+        self._tasks = cast(IO[bytes], self._process.stdin)
+        self._messages = cast(IO[bytes], self._process.stdout)
+        self._printing = threading.Thread(target=self._log_printed_lines, daemon=True)
+        self._printing.start()
 
-    def give(self, task: Task) -> None:
-        with suppress(OSError):  # `_listen` reports its death.
-            pickle.dump(pickle.dumps((task, self.place)), self._input)
-            self._input.flush()
+    def __enter__(self) -> "_Worker":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def start(self, name: str, task: Task) -> None:
+        self.task_name = name
+        with suppress(OSError):  # `receive` reports a process that has died.
+            pickle.dump(pickle.dumps((task, self.device)), self._tasks)
+            self._tasks.flush()
+
+    def receive(self) -> object:
+        """Wait for the next message. The process blocks until what it sent has been read."""
+        with suppress(EOFError, pickle.UnpicklingError):
+            while isinstance(message := pickle.load(self._messages), _LogLine):
+                log.log(message.level, "%s: %s", self.task_name, message.text)
+            return message
+        status = self._process.wait()
+        self._printing.join(_SECONDS_TO_WAIT)  # Its traceback is shown first.
+        if status == -9:
+            return PipelineError(f"Its process was killed, perhaps for lack of memory. {_FEWER}")
+        return PipelineError(f"Its process ended with status {status}.")
 
     def stop(self) -> None:
         self._process.kill()
         self._process.wait()
+        self._messages.close()
         with suppress(OSError):
-            self._input.close()
+            self._tasks.close()
 
-    def _listen(self) -> None:
-        with cast(IO[bytes], self._process.stdout) as output:
-            for line in output:
-                printed, _, message = line.decode(errors="replace").rstrip().partition(_MARK)
-                if printed:
-                    self._messages.put((self, logging.WARNING, printed))
-                with suppress(ValueError):
-                    level, text = json.loads(message)
-                    self._messages.put((self, level, text))
-        cause = f"Its process ended with status {(status := self._process.wait())}."
-        if status == -9:
-            cause = "Its process was killed, perhaps for lack of memory. Try a lower --jobs."
-        self._messages.put((self, _DIED, cause))
+    def _log_printed_lines(self) -> None:
+        with cast(IO[bytes], self._process.stderr) as printed:
+            for line in filter(bytes.strip, printed):
+                log.warning("%s: %s", self.task_name, line.decode(errors="replace").rstrip())
 
 
 def _search_path() -> list[str]:
@@ -121,37 +139,43 @@ def _search_path() -> list[str]:
     return paths if root in paths else [root, *paths]
 
 
-class _Forwarding(logging.Handler):
+def send_to_parent(message: object) -> None:
+    """Pass a value from a task to the caller of `run_in_processes`."""
+    with _sending:
+        pickle.dump(message, _to_parent, pickle.HIGHEST_PROTOCOL)
+        _to_parent.flush()
+
+
+class _LogForwarder(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        _send(record.levelno, record.getMessage())
-
-
-def _send(level: int, text: str) -> None:
-    sys.stdout.write(f"{_MARK}{json.dumps([level, text])}\n")
+        send_to_parent(_LogLine(record.levelno, record.getMessage()))
 
 
 def serve() -> None:
-    """A worker's life. It ends when its parent does, however that ends."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides.
-    log.handlers, log.propagate = [_Forwarding()], False
+    """Run tasks in a worker. It exits when its input closes, so it never outlives its parent."""
+    global _to_parent
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent handles Ctrl-C.
+    log.handlers, log.propagate = [_LogForwarder()], False
     log.setLevel(logging.INFO)
-    given: queue.Queue[bytes] = queue.Queue()
-    # Windows cannot load some libraries while a thread waits on the standard input itself.
-    pipe = os.fdopen(os.dup(0), "rb")
+    # The pipes leave the standard streams, because a task may print, and because Windows cannot
+    # load some libraries while a thread waits on the standard input.
+    from_parent, _to_parent = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    tasks: queue.Queue[bytes] = queue.Queue()
 
-    def receive() -> None:
+    def receive_tasks() -> None:
         try:
             while True:
-                given.put(pickle.load(pipe))
+                tasks.put(pickle.load(from_parent))
         finally:
             os._exit(1)
 
-    threading.Thread(target=receive, daemon=True).start()
+    threading.Thread(target=receive_tasks, daemon=True).start()
     while True:
-        task, place = pickle.loads(given.get())
+        task, device = pickle.loads(tasks.get())
         try:
-            task(place)
-            _send(_DONE, "")
+            task(device)
+            send_to_parent(None)
         except (PipelineError, OSError, MemoryError) as error:
-            _send(_FAILED, str(error) or "It ran out of memory. Try a lower --jobs.")
+            send_to_parent(PipelineError(str(error) or f"It ran out of memory. {_FEWER}"))

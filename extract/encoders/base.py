@@ -32,7 +32,7 @@ class Encoder(ABC):
     revision = ""  # The commit of the hub's repository that the weights came from.
 
     batch = 8  # How many of its own tokens the network takes at once on a CPU.
-    halves = False  # Whether 16 bits are known to be exact enough for `--precision auto`.
+    supports_16_bits = False  # Whether 16 bits are known to be exact enough for `--precision auto`.
     takes_model = False  # Whether it is named as `family:model`.
     named_weights: tuple[str, ...] = ()
     engines: tuple[str, ...] = defaults.ENGINES[:1]

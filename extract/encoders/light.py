@@ -59,7 +59,7 @@ class Light(Encoder):
     dense_rate = 60
     revision = REVISION
     batch = 16
-    halves = True
+    supports_16_bits = True
 
     def __init__(self, choice: Choice) -> None:
         super().__init__(choice)

@@ -51,10 +51,10 @@ class LazyEncoder:
         self, jobs: list[Job], advance: Callable[[int], None]
     ) -> Generator[JobResult, None, None]:
         from extract.engine.batching import encode
-        from extract.engine.multi_gpu import encode_apart, threads_would_contend
+        from extract.engine.multi_gpu import encode_in_processes, gpus_for_processes
 
-        if threads_would_contend(jobs) and len((runner := self.runner()).devices) > 1:
-            return encode_apart(self.encoder, runner.devices, runner.precision, jobs, advance)
+        if gpus := gpus_for_processes(len(jobs), self.device):
+            return encode_in_processes(self.encoder, gpus, self.precision, jobs, advance)
         return encode(self.spec, self.runner, jobs, advance)
 
     def close(self) -> None:

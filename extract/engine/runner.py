@@ -41,6 +41,14 @@ def fastest_precision(device: torch.device) -> str:
     return "bf16" if cpu_has_bf16(torch.cpu.get_capabilities()) else "fp32"
 
 
+def choose_precision(precision: str, encoder: Encoder, devices: Sequence[str]) -> str:
+    """Resolve `auto` to one precision for all of the devices."""
+    if precision != "auto":
+        return precision
+    fastest = {fastest_precision(torch.device(device)) for device in devices}
+    return fastest.pop() if encoder.supports_16_bits and len(fastest) == 1 else "fp32"
+
+
 class EncoderRunner:
     def __init__(
         self, encoder: Encoder, device: str | None = None, precision: str = "auto"
@@ -48,10 +56,8 @@ class EncoderRunner:
         self.devices = choose_devices(device, torch)
         devices = [*map(torch.device, self.devices)]
         self.spec, self.on_gpu = encoder.spec, devices[0].type == "cuda"
-        if precision == "auto":
-            fastest = {fastest_precision(device) for device in devices}
-            precision = fastest.pop() if encoder.halves and len(fastest) == 1 else "fp32"
-        self.precision, engine = precision, encoder.choice.engine
+        self.precision = precision = choose_precision(precision, encoder, self.devices)
+        engine = encoder.choice.engine
         self.made_by = {"device": devices[0].type, "engine": engine, "precision": precision}
         self.batch_tokens = encoder.batch * (_GPU_BATCHES if self.on_gpu else 1)
         networks = [encoder.network(device, DTYPES[precision]) for device in devices]

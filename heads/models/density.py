@@ -28,19 +28,26 @@ class Batch:
     def of(
         cls, samples: Sequence[Sample], device: torch.device, dtype: torch.dtype = torch.float32
     ) -> "Batch":
-        lengths = torch.tensor([sample.tokens for sample in samples], device=device)
+        """The batch is assembled on the host, so that a GPU receives it in one copy."""
+        lengths = torch.tensor([sample.tokens for sample in samples])
         longest, views = max(sample.tokens for sample in samples), samples[0].features
         shape = len(samples), len(views), longest, *views[0].shape[1:]
-        features = torch.empty(shape, dtype=dtype, device=device)
+        features = torch.empty(shape, dtype=dtype, pin_memory=device.type == "cuda")
         for slots, sample in zip(features, samples, strict=True):
             for slot, view in zip(slots, sample.features, strict=True):
                 slot[: sample.tokens], slot[sample.tokens :] = view, 0
-        return cls(samples, features, torch.arange(longest, device=device) < lengths[:, None])
+        mask = torch.arange(longest) < lengths[:, None]
+        return cls(samples, to_device(features, device), to_device(mask, device))
 
     def padded(self, rows: Sequence[np.ndarray]) -> Tensor:
         """A value for each token of each sample -> [videos, tokens]."""
         tensors = [torch.from_numpy(row).float() for row in rows]
-        return pad_sequence(tensors, batch_first=True).to(self.mask.device)
+        return to_device(pad_sequence(tensors, batch_first=True), self.mask.device)
+
+
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
+    """A copy from pinned memory does not wait for the GPU to finish its work."""
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
 
 class DensityHead(Head):
@@ -69,7 +76,8 @@ class DensityHead(Head):
         batch = Batch.of(samples, self.device, dtype)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
             density = self(batch).float()
-        counts = density.new_tensor([sample.count for sample in samples])
+        counts = torch.tensor([sample.count for sample in samples], dtype=torch.float32)
+        counts = to_device(counts, self.device)
         count_error = (density.sum(1) - counts).abs() / counts.clamp_min(1)
         density_error, has_target = self.density_error(density, batch)
         if weights.relative:

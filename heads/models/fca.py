@@ -18,7 +18,7 @@ from heads.base import Phase
 from heads.inputs.samples import Sample
 from heads.inputs.targets import cycles_done
 from heads.models.augment import paused
-from heads.models.density import Batch
+from heads.models.density import Batch, to_device
 from heads.models.first_cycle import FirstCycleHead
 from heads.recipes import FcaSettings, Tka
 
@@ -143,7 +143,7 @@ class FcaRac(FirstCycleHead):
         return torch.cat([context, motion(scaled, _in_units_of(first, first), batch.mask)], 2)
 
     def retrieve(self, scaled: Tensor, first: Tensor, batch: Batch) -> Retrieved:
-        owners = owner_numbers(batch.samples).to(self.device)
+        owners = to_device(owner_numbers(batch.samples), self.device)
         distances, places = self.bank(first, owners, self.settings.tka.neighbours)
         cycles = torch.cat([first[:, None], self.bank.cycles[places]], 1)
         maps = granularity_convolution(scaled, cycles, self.settings.kernels)

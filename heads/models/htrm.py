@@ -16,7 +16,7 @@ from heads.models.blocks import (
     by_lag,
     embed_scales,
 )
-from heads.models.density import Batch
+from heads.models.density import Batch, to_device
 from heads.models.stems import build_stem
 from heads.recipes import HtrmSettings
 
@@ -57,7 +57,7 @@ class RandomMatrixDropping(nn.Module):
         dropped = F.one_hot(torch.randint(heads, (videos,)), heads) * (
             torch.rand(videos, 1) < self.p
         )
-        return matrices * (1 - dropped).to(matrices)[..., None, None]
+        return matrices * to_device(1 - dropped, matrices.device).to(matrices)[..., None, None]
 
 
 class LocalTemporalContext(nn.Module):

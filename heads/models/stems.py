@@ -112,5 +112,5 @@ def fast_dtype(settings: DensitySettings, device: torch.device) -> torch.dtype:
 
 def _has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.cuda.get_device_capability(device) >= (8, 0)
     return cpu_has_bf16(torch.cpu.get_capabilities())

@@ -159,7 +159,9 @@ class Trainer:
         devices = [self.device] if self.device.type == "cuda" else []
         with (
             torch.random.fork_rng(devices),
-            torch.backends.cudnn.flags(torch.backends.cudnn.enabled, deterministic=True),
+            torch.backends.cudnn.flags(
+                torch.backends.cudnn.enabled, deterministic=True, allow_tf32=False
+            ),
         ):
             torch.manual_seed(int(rng.integers(2**63)))
             yield rng

@@ -1,5 +1,6 @@
 """Which devices and cores are taken, with a stand-in for what torch does on other machines."""
 
+import importlib
 import os
 import shutil
 from types import SimpleNamespace
@@ -9,9 +10,9 @@ import pytest
 
 from data.errors import PipelineError, UsageError
 from data.support import devices, parallel
-from data.support.devices import choose_devices
+from data.support.devices import choose_devices, devices_for_workers
 
-OLD_CARD = "CUDA error: no kernel image is available for execution on the device\nSearch for it."
+OLD_GPU = "CUDA error: no kernel image is available for execution on the device\nSearch for it."
 OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 12020). Please update."
 
 
@@ -27,6 +28,7 @@ def machine(*faults, built=True):
 
     cuda = SimpleNamespace(device_count=lambda: len(faults), DeferredCudaCallError=ImportError)
     backends = SimpleNamespace(cuda=SimpleNamespace(is_built=lambda: built))
+    backends.cudnn = SimpleNamespace(allow_tf32=True)
     return SimpleNamespace(ones=ones, cuda=cuda, backends=backends, tried=tried)
 
 
@@ -51,7 +53,7 @@ def test_devices_are_every_gpu_or_this_ranks(monkeypatch, warnings):
 
 @pytest.mark.parametrize(
     ("fault", "remedy"),
-    [(OLD_CARD, "CUDA 12.6"), (OLD_DRIVER, "Update NVIDIA's"), ("out of memory", "nvidia-smi")],
+    [(OLD_GPU, "CUDA 12.6"), (OLD_DRIVER, "Update NVIDIA's"), ("out of memory", "nvidia-smi")],
 )
 def test_a_gpu_that_runs_no_kernel_is_left_out_aloud_unless_it_was_named(fault, remedy, warnings):
     assert choose_devices(None, machine(fault, None)) == ["cuda:1"]
@@ -79,6 +81,44 @@ def test_what_cannot_be_used_is_refused_by_both_stages(names, reason):
     for most in (None, 1):
         with pytest.raises(UsageError, match=reason):
             choose_devices(names, machine(None), most)
+
+
+def test_opening_a_gpu_turns_tf32_off_and_using_the_cpu_changes_nothing():
+    for names, stays_on in (("cpu", True), (None, False), ("cuda:0", False)):
+        choose_devices(names, torch := machine(None))
+        assert torch.backends.cudnn.allow_tf32 == stays_on
+
+
+EXCLUSIVE_GPUS = """
+import os, psutil, numpy
+from pathlib import Path
+from types import SimpleNamespace as Namespace
+
+def owner(device):
+    return int(Path(device).read_text()) if Path(device).exists() else None
+
+def ones(size, device):
+    if owner(device) not in {None, os.getpid()} and psutil.pid_exists(owner(device)):
+        raise RuntimeError("CUDA-capable device(s) is/are busy or unavailable")
+    Path(device).write_text(str(os.getpid()))
+    return numpy.ones(size)
+
+cuda = Namespace(device_count=lambda: 2, DeferredCudaCallError=ImportError)
+cuda.is_initialized = lambda: owner("cuda:0") == os.getpid()
+backends = Namespace(cuda=Namespace(is_built=lambda: True), cudnn=Namespace())
+"""
+
+
+def test_gpus_that_admit_one_process_are_left_free_for_workers(here, monkeypatch):
+    (here / "exclusive_gpus.py").write_text(EXCLUSIVE_GPUS)
+    monkeypatch.syspath_prepend(here)
+    torch, both = importlib.import_module("exclusive_gpus"), ["cuda:0", "cuda:1"]
+    for names in (None, "cuda:0,cuda:1"):
+        assert devices_for_workers(names, torch) == both
+    with pytest.raises(PipelineError, match="cuda:2 is not there"):
+        devices_for_workers("cuda:2", torch)
+    assert choose_devices(None, torch) == both  # Now this process holds them, and must do the work.
+    assert devices_for_workers(None, torch) == devices_for_workers("cuda:1", torch) == []
 
 
 def test_cores_follow_the_scheduler_the_container_and_the_ranks(monkeypatch, tmp_path):

@@ -1,5 +1,6 @@
 """What several GPUs and their streams ask of the engine, as far as a CPU can show it."""
 
+import os
 import subprocess
 from collections import deque
 from contextlib import contextmanager
@@ -69,16 +70,17 @@ def started(here, monkeypatch):
     """The processes of a machine that has many cores and two devices."""
     for i in range(3):
         write_video(f"set/{i}.mp4", 4 + i, seed=i)
-    monkeypatch.setattr(runner, "choose_devices", lambda names, torch: names.split(","))
-    monkeypatch.setattr(multi_gpu, "_CORES_FOR_A_PROCESS", 0)
-    monkeypatch.setattr(multi_gpu, "_JOBS_WORTH_A_START", 0)
-    found = []
+    monkeypatch.setattr(multi_gpu, "listed_gpus", lambda names, torch: names.split(","))
+    monkeypatch.setattr(multi_gpu, "devices_for_workers", lambda names, torch: ["cpu", "cpu:0"])
+    monkeypatch.setattr(multi_gpu, "_MOST_CORES_PER_PROCESS", 0)
+    monkeypatch.setattr(multi_gpu, "_FEWEST_VIDEOS", 0)
+    found, popen = [], subprocess.Popen
 
     def start(*arguments, **options):
-        found.append(subprocess.Popen(*arguments, **options))
+        found.append(popen(*arguments, **options))
         return found[-1]
 
-    monkeypatch.setattr(multi_gpu, "Popen", start)
+    monkeypatch.setattr(subprocess, "Popen", start)
     return found
 
 
@@ -86,14 +88,22 @@ def extract(*options, status=0):
     return ask("extract", "set", "--plan", "dense", "--encoder", "light", *options, status=status)
 
 
-def test_a_process_for_each_device_gives_the_store_of_one(started):
+def test_a_process_for_each_device_gives_the_store_of_one(started, monkeypatch):
     extract("--device", "cpu", "--store", "one.zarr")
+    monkeypatch.setattr(runner, "choose_devices", None)  # The parent must open no device.
     assert not started and extract("--device", "cpu,cpu")["extracted"] == 3
     assert contents("features.zarr") == contents("one.zarr")
     assert len(started) == 2 and all(process.poll() is not None for process in started)
 
 
+class ExitsWhenLoaded:
+    def __call__(self): ...
+
+    def __reduce__(self):
+        return os._exit, (9,)
+
+
 def test_a_process_that_dies_is_named_and_ends_the_others(started, monkeypatch):
-    monkeypatch.setattr(multi_gpu, "_PROGRAM", "raise SystemExit(9)")
-    assert "for cpu ended with status 9" in extract("--device", "cpu,cpu", status=1)["error"]
+    monkeypatch.setattr(multi_gpu, "_encode_share", ExitsWhenLoaded())
+    assert "process ended with status 9" in extract("--device", "cpu,cpu", status=1)["error"]
     assert all(process.poll() is not None for process in started)

@@ -16,6 +16,7 @@ from data.grids import pool
 from data.support import memory
 from heads.catalog import PAPER_HEADS, plan_of
 from heads.inputs.samples import _pooled, _widened
+from heads.models.stems import fast_dtype
 from heads.training import train
 from heads.training.feeding import Feeder
 from heads.training.optimisation import Optimisation
@@ -120,11 +121,17 @@ def test_running_out_of_memory_is_explained_and_the_training_resumes(project, mo
 class AsOnAGpu(TorchDispatchMode):
     """Refuses on the meta device what a GPU would: float64, and operands left on the CPU."""
 
+    def __init__(self):
+        super().__init__()
+        self.copies_block = []  # for each copy from the host
+
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
         tensors = [leaf for leaf in tree_leaves((args, kwargs)) if torch.is_tensor(leaf)]
         if not any(name in str(operator) for name in ("copy", "aten.index.", "index_put")):
             assert len({tensor.device for tensor in tensors if tensor.ndim}) <= 1, operator
         result = operator(*args, **kwargs or {})
+        if "copy" in str(operator) and result.is_meta and any(t.is_cpu and t.ndim for t in tensors):
+            self.copies_block.append(not (kwargs or {}).get("non_blocking"))
         made = [leaf for leaf in tree_leaves(result) if torch.is_tensor(leaf) and leaf.is_meta]
         assert torch.float64 not in {tensor.dtype for tensor in made}, operator
         return result
@@ -133,15 +140,24 @@ class AsOnAGpu(TorchDispatchMode):
 @pytest.mark.parametrize(
     ("name", "stem"), [*((name, "light") for name in PAPER_HEADS), ("fca", "paper")]
 )
-def test_a_training_step_keeps_to_its_device_and_to_32_bits(name, stem, monkeypatch):
+def test_a_training_step_keeps_to_its_device_in_32_bits_without_waiting(name, stem, monkeypatch):
     autocast = torch.autocast  # It knows no meta device.
     monkeypatch.setattr(torch, "autocast", lambda _, *rest, **more: autocast("cpu", *rest, **more))
     head = make_head(name, stem=stem).to("meta")
     views = 3 if plan_of(name) == "htrm" else 1
     cycles = np.array([[2.0, 6], [6, 10], [10, 14]])
     samples = [make_sample(64, views, seed, cycles=cycles) for seed in range(2)]
-    with AsOnAGpu():
+    with AsOnAGpu() as gpu:
         with torch.no_grad():
             head.refresh(head.phases()[-1], samples)
+        gpu.copies_block.clear()
         head.train().loss(samples, np.random.default_rng(0)).backward()
+    assert gpu.copies_block and not any(gpu.copies_block)
     assert any(weight.grad is not None and weight.grad.is_meta for weight in head.parameters())
+
+
+def test_each_gpu_is_asked_for_its_own_bf16(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda gpu: (7 + gpu.index, 0))
+    settings = make_head("htrm", precision="auto").settings
+    found = [fast_dtype(settings, torch.device("cuda", number)) for number in (0, 1)]
+    assert found == [torch.float32, torch.bfloat16]

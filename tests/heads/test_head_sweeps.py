@@ -56,7 +56,7 @@ def test_members_side_by_side_equal_those_trained_alone_whatever_one_of_them_doe
 )
 def test_how_many_train_at_once(devices, gigabytes, jobs, settings, places, here, monkeypatch):
     monkeypatch.setattr("workflows.project.sweep.cores", lambda: 4)
-    monkeypatch.setattr("workflows.project.sweep.choose_devices", lambda *_: devices)
+    monkeypatch.setattr("workflows.project.sweep.devices_for_workers", lambda *_: devices)
     monkeypatch.setattr("data.support.memory.available_bytes", lambda: gigabytes << 30)
     Path("pipeline.yaml").write_text(CONFIG)
     trainings = Trainings(Project(Path("pipeline.yaml")), TrainingOptions(jobs=jobs))

@@ -10,10 +10,9 @@ from data.errors import PipelineError
 from data.support.console import lines, log, table
 from data.support.freshness import Freshness, LabelsOnly
 from data.support.needs import Needs, total_of
-from data.support.processes import Outcome
 
 # Given the names of stages that are due, and `keep_going`, it does any of them side by side.
-Together = Callable[[Sequence[str], bool], Generator[Outcome, None, None]]
+Together = Callable[[Sequence[str], bool], Generator[tuple[str, PipelineError | None], None, None]]
 
 _GUESSED = "* From the pace of another CPU: such work has not been timed on this machine yet."
 

@@ -11,10 +11,10 @@ from data.sources.rows import Row
 from data.store.store import open_store
 from data.support import memory, timings
 from data.support.console import log, progress
-from data.support.devices import choose_devices
+from data.support.devices import devices_for_workers
 from data.support.needs import Needs
 from data.support.parallel import cores
-from data.support.processes import Outcome, side_by_side
+from data.support.processes import run_in_processes
 from data.support.words import counted
 from heads.request import TrainRequest
 from heads.runs.folder import UNFINISHED
@@ -83,7 +83,9 @@ class Trainings:
             plan_training(self._request(planned), store)
         return workload.needs(store, grid, neighbours)
 
-    def together(self, stages: Sequence[str], keep_going: bool) -> Generator[Outcome, None, None]:
+    def together(
+        self, stages: Sequence[str], keep_going: bool
+    ) -> Generator[tuple[str, PipelineError | None], None, None]:
         """Do those of the stages that gain from running side by side."""
         members = {}
         for stage in stages:
@@ -105,7 +107,7 @@ class Trainings:
         log.info("Training %s, %d at a time, on %s.", runs, len(places), devices)
         with (
             progress("Runs", len(tasks)) as advance,
-            closing(side_by_side(tasks, places, keep_going)) as outcomes,
+            closing(run_in_processes(tasks, places, keep_going)) as outcomes,
         ):
             for stage, error in outcomes:
                 advance()
@@ -121,7 +123,9 @@ class Trainings:
             return []
         import torch
 
-        devices = choose_devices(self.options.device, torch, len(workloads))
+        devices = devices_for_workers(self.options.device, torch, len(workloads))
+        if not devices:
+            return []
         if not jobs and devices != ["cpu"]:
             jobs = len(devices)
         elif not jobs:

@@ -28,7 +28,7 @@ class Swin(Encoder):
         super().__init__(replace(choice, weights=weights))
         self.tensors = load_weights(choice.path or weights)
         self.fingerprint = fingerprint(self.tensors)
-        self.halves = choice.engine == "tuned"
+        self.supports_16_bits = choice.engine == "tuned"
         self.channels = len(self.tensors["norm.weight"])
 
     def network(self, device: torch.device, dtype: torch.dtype) -> Network:
