@@ -10,7 +10,7 @@ from support import ask, invoke
 from torch import nn
 
 from data.store.store import Store
-from heads import catalog, prediction
+from heads import catalog, counting
 from heads.base import Count, Head
 from heads.evaluation import evaluate
 from heads.evaluation.metrics import is_clearly_better
@@ -104,13 +104,13 @@ def test_builtin_stands_beside_a_runs_score_and_is_counted_once(project, monkeyp
     expected = {name: own[name] for name in ("mae", "obo", "videos")}
     assert ask("compare", "runs")["rows"][0]["builtin"] == expected and own["builtin"] is None
 
-    predict = prediction.predict
+    predict = counting.count_store
 
     def only_trained(run, *given):
         assert run.name != "builtin"
         return predict(run, *given)
 
-    monkeypatch.setattr(prediction, "predict", only_trained)
+    monkeypatch.setattr(counting, "count_store", only_trained)
     shown = f"{own['mae']:.3f} / {own['obo']:.2f}"
     assert ask("evaluate")["builtin"] == expected and "\nbuiltin " in invoke("evaluate").stdout
     assert shown in invoke("compare", "runs").stdout
