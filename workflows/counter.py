@@ -8,6 +8,7 @@ import functools
 import statistics
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any
 
@@ -100,6 +101,11 @@ class Counter:
         from workflows.streaming.stream import Stream
 
         return Stream(self.model, self._extractor.encoder, fps, crop)
+
+    def close(self) -> None:
+        """End the encoder's threads. They start again if the counter is used again."""
+        if "_extractor" in vars(self):
+            self._extractor.encoder.close()
 
     @functools.cached_property
     def _extractor(self) -> FeatureExtractor:
@@ -219,12 +225,14 @@ class Counter:
 
 def count(video: Any, run: AnyPath = defaults.BUILTIN, **options: Any) -> Prediction:
     """Count one video or signal. It takes the options of `Counter` and of `Counter.count`."""
-    return _counter(run, options).count(video, **options)
+    with closing(_counter(run, options)) as counter:
+        return counter.count(video, **options)
 
 
 def predict(sources: Any = (), run: AnyPath = defaults.BUILTIN, **options: Any) -> Predictions:
     """Count videos or a store. It takes the options of `Counter` and of `Counter.predict`."""
-    return _counter(run, options).predict(sources, **options)
+    with closing(_counter(run, options)) as counter:
+        return counter.predict(sources, **options)
 
 
 def propose_first_cycles(

@@ -1,6 +1,7 @@
 """An encoder on this machine's devices, which is loaded when it first has work."""
 
 import threading
+import weakref
 from collections.abc import Callable, Generator
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -43,6 +44,8 @@ class LazyEncoder:
                 from extract.engine.runner import EncoderRunner
 
                 self._runner = EncoderRunner(encoder, self.device, self.precision)
+                # Its threads refer to it, so it would never be collected.
+                weakref.finalize(self, self._runner.__exit__).atexit = False
                 if self._announce:
                     log.info("Encoding on %s.", self._runner.describe())
             return self._runner

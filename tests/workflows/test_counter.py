@@ -205,7 +205,8 @@ def test_an_accepted_draft_keeps_its_sets(counter, here):
 def test_a_count_imports_nothing_that_it_does_not_use(video):
     unused = "mmengine zarr h5py matplotlib jinja2 flask openpyxl lxml bs4 numba requests"
     script = (
-        f"import sys, pipeline; pipeline.count({str(video)!r}); list(pipeline.live({str(video)!r}))\n"
+        f"import sys, pipeline; pipeline.count({str(video)!r})\n"
+        f"list(pipeline.live({str(video)!r}))\n"
         f"print(*sorted(sys.modules.keys() & set({unused!r}.split())))"
     )
     ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

@@ -50,7 +50,7 @@ def test_a_part_is_counted_in_the_whole_files_times_and_pixels(two_sets):
         ("--first-cycle 0-9 --first-cycle 9", 2, "--first-cycle"),
         ("--crop 100,0,100,50", 1, "not inside"),
         ("--start 4 --end 2", 1, "reversed"),
-        ("--csv a.csv --manifest a.csv", 2, "of their own"),
+        ("--csv a.csv --manifest a.csv", 2, "its own file"),
         ("--manifest a.json", 2, ".csv"),
     ],
 )

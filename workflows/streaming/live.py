@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Generator
+from contextlib import closing
 
 from data import defaults
 from data.errors import UsageError, VideoError
@@ -34,7 +35,7 @@ def live(
     counter = Counter(run, weights=weights, device=device, precision=precision)
     opened = source_named(str(source))
     # The source is opened first: it fails sooner, and nothing is missed while torch loads.
-    with Backlog(opened, timeout, stop or threading.Event()) as backlog:
+    with closing(counter), Backlog(opened, timeout, stop or threading.Event()) as backlog:
         stream = counter.stream(1, crop=region)  # Each frame brings its own time.
         frames, has_frames = Frames(backlog), False
         for frame in frames:

@@ -36,8 +36,8 @@ class Stream:
                 f"{model.name} counts only whole videos. To count live, use builtin or a run of "
                 "the dense head."
             )
-        self._runner, self._fps = encoder.runner(), float(fps)
-        self._grid = choose_grid(DENSE, self._runner.spec, None)
+        self._encoder, self._fps = encoder, float(fps)
+        self._grid = choose_grid(DENSE, encoder.runner().spec, None)
         self._announcer = Announcer(head.network)
         self._pictures: list[Picture] = []
         self._times: list[float] = []
@@ -70,7 +70,7 @@ class Stream:
         """
         if self._is_closed:
             raise UsageError("This stream is closed. Start another with Counter.stream.")
-        spec = self._runner.spec
+        spec = self._encoder.spec
         shortest = _RATE_SLACK / spec.dense_rate if spec.dense_rate else 0
         if time - self._latest < shortest:
             return []
@@ -91,8 +91,8 @@ class Stream:
         return events + self._announcer.finish(frames, dropped, reason, lag)
 
     def _count_batch(self, lag: float) -> list[Event]:
-        windows = [[picture] * self._runner.spec.frames_per_token for picture in self._pictures]
-        features = self._runner.submit(windows, [self._grid]).result()[self._grid][:, 0]
+        windows = [[picture] * self._encoder.spec.frames_per_token for picture in self._pictures]
+        features = self._encoder.runner().submit(windows, [self._grid]).result()[self._grid][:, 0]
         edges = np.append(self._times, self._latest + self._step)
         self._pictures, self._times = [], []
         return self._announcer.add(features, edges, lag)
