@@ -1,25 +1,26 @@
 PYTHON ?= python3
 BIN := .venv/bin
-COMMA := ,
-# The release that the tests run on. `make demo TORCH=torch` takes the newest instead.
+# The release that `make test` runs on. `make demo TORCH=torch` takes the newest instead.
 TORCH ?= torch==2.13.0
+NEWEST_PYTHON ?= python3.14
 
-# torchvision, which timm needs, does not import beside a CPU-only torch. Its tests get their own.
-VISION ?= torch==2.14.1 torchvision==0.29.1
-VISION_TESTS := tests/extract/test_torchvision.py
-
-.PHONY: demo test
+.PHONY: demo test test-newest
 
 demo: .venv/installed
 	$(BIN)/pipeline demo
 
-test: .venv/installed-dev .venv-vision/installed
+test: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n 2 --ignore $(VISION_TESTS)
-	.venv-vision/bin/pytest $(VISION_TESTS)
+	$(BIN)/pytest -n 2
+
+# What a new user gets today: nothing is pinned. Only this environment has torchvision and timm.
+test-newest:
+	$(NEWEST_PYTHON) -m venv --clear .venv-newest
+	.venv-newest/bin/pip install --quiet --no-compile --editable '.[dev,hf,ray,timm]'
+	.venv-newest/bin/pytest -n 2
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -28,11 +29,11 @@ test: .venv/installed-dev .venv-vision/installed
 	touch $@
 
 # mmaction2 needs decord, which is built for x86-64 only. Elsewhere its parity tests skip.
+# It also overwrites the headless OpenCV with one that needs libGL, so that is installed again.
 .venv/installed-dev: .venv/installed
-	$(BIN)/pip install --quiet --editable '.[dev,hf,ray,s3$(if $(filter x86_64,$(shell uname -m)),$(COMMA)mmaction)]'
-	touch $@
-
-.venv-vision/installed: pyproject.toml
-	$(PYTHON) -m venv .venv-vision
-	.venv-vision/bin/pip install --quiet --no-compile $(VISION) --editable '.[timm]' pytest hypothesis
+	$(BIN)/pip install --quiet --editable '.[dev,hf,ray]'
+ifeq ($(shell uname -m),x86_64)
+	$(BIN)/pip install --quiet --editable '.[mmaction]'
+	$(BIN)/pip install --quiet --force-reinstall --no-deps opencv-python-headless
+endif
 	touch $@

@@ -78,7 +78,8 @@ def main() -> None:
 
 
 for _command in (
-    *(cli.predict, cli.extract, live_cli.live, review, extract_cli.dataset, data_cli.store),
+    *(cli.predict, cli.extract, live_cli.live, review),
+    *(extract_cli.download, extract_cli.dataset, data_cli.store),
     *(heads_cli.train, heads_cli.evaluate, heads_cli.compare, heads_cli.report, heads_cli.cost),
     *(project_cli.init, project_cli.status, project_cli.run, demo_cli.demo),
 ):

@@ -1,4 +1,4 @@
-"""The commands that open videos."""
+"""The commands `extract`, `download` and `dataset`, and the options that choose an encoder."""
 
 import click
 
@@ -38,6 +38,26 @@ encoder_options = stacked(
     device_options,
 )
 ray_option = click.option("--ray", metavar="ADDRESS", help="Encode on this Ray cluster.")
+
+
+@click.command()
+@click.argument("encoders", metavar="[ENCODER]...", nargs=-1)
+@click.option(
+    "--weights",
+    type=click.Choice(defaults.NAMED_WEIGHTS),
+    help="Which of swin's weights. By default both.",
+)
+@json_option
+def download(encoders: tuple[str, ...], weights: str | None, as_json: bool) -> None:
+    """Fetch encoders' weights, for later use offline.
+
+    ENCODER is light, swin, hf:REPO or timm:NAME. The default is light, which predict, live and
+    review use.
+    """
+    from extract.encoders.download import download
+
+    result = download(encoders, weights)
+    emit(result, result.describe(), as_json, failed=bool(result.failed))
 
 
 @click.group()

@@ -95,8 +95,8 @@ def _start(
                 local.runner()  # A wrong --device is refused before a new store is made.
             yield local.spec, local.encode
             return
-        from extract.engine.cluster import connected, encode_on
+        from extract.engine.cluster import connected, encode_on_cluster
 
         encoder, options = local.encoder, (request.device, request.precision)
         with connected(request.ray) as ray:
-            yield encoder.spec, functools.partial(encode_on, ray, encoder, *options)
+            yield encoder.spec, functools.partial(encode_on_cluster, ray, encoder, *options)

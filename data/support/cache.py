@@ -1,4 +1,4 @@
-"""The user's cache: what can be worked out again, kept within a size limit."""
+"""The user's cache of results that can be computed again, kept within a size limit."""
 
 import functools
 import os
@@ -22,7 +22,7 @@ T = TypeVar("T")
 _MEGABYTES = 4096
 _PART_BYTES = 16 << 20
 _VALUE_FILE = re.compile(r"(?:[0-9a-f]{2}[/\\]){2}[0-9a-f]+\.val")  # as diskcache names them
-# Without a cache, as on a full or read-only disk, things are only worked out again.
+# Without a cache, as on a full or read-only disk, results are just computed again.
 _UNAVAILABLE = (OSError, sqlite3.Error, diskcache.Timeout)
 
 
@@ -34,7 +34,7 @@ def recall(section: str, key: str, schema: type[T]) -> T | None:
 
 
 def remember(section: str, key: str, value: object) -> None:
-    """Keep what msgspec can encode. What was used longest ago makes room for it."""
+    """Store a value that msgspec can encode, evicting the least recently used ones."""
     with suppress(*_UNAVAILABLE):
         cache, content = _cache(), msgspec.msgpack.encode(value)
         if len(content) <= _largest():
@@ -55,7 +55,7 @@ def recall_array(section: str, key: str) -> NDArray[np.float16] | None:
 
 
 def remember_array(section: str, key: str, array: NDArray[np.float16]) -> None:
-    """In parts, since an hour's features should not be held twice."""
+    """Store an array in parts, so that an hour's features are never in memory twice."""
     array = np.ascontiguousarray(array, np.float16)
     if array.nbytes <= _largest():
         for number, part in enumerate(_parts(array)):
@@ -96,7 +96,7 @@ def _opened(folder: Path, size_limit: int) -> Any:
 
 
 class _BytesOnly(diskcache.Disk):
-    """Distrusts the rows. diskcache would unpickle one, and read or delete any file it names."""
+    """Reads only bytes. diskcache would unpickle a row, and read or delete any file it names."""
 
     def get(self, key: object, raw: bool) -> object:
         return key

@@ -14,12 +14,12 @@ _CGROUPS = {
 
 
 def available_bytes(root: Path = Path("/")) -> int:
-    """What the machine has to spare, or less where a container or a scheduler sets a limit."""
+    """The machine's free memory, or less where a container or a scheduler sets a limit."""
     return max(0, min([psutil.virtual_memory().available, *_room_under_limits(root)]))
 
 
 def cache_megabytes() -> int:
-    """What all caches of features may take together. The rest is for the work itself."""
+    """The size that all caches of features may have together. The rest is for the work itself."""
     return available_bytes() // 2 >> 20
 
 
@@ -35,6 +35,6 @@ def _room_under_limits(root: Path) -> Iterator[int]:
             folder = root / "sys/fs/cgroup" / mount / level
             with suppress(OSError, ValueError):  # It is hidden from a container, or has no limit.
                 stat = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-                # Files that were read count as used, but give way.
+                # The page cache counts as used, but the kernel frees it on demand.
                 cached = sum(int(stat.get(f"{prefix}{s}_file", 0)) for s in ("active", "inactive"))
                 yield int((folder / limit).read_text()) - int((folder / used).read_text()) + cached

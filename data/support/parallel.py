@@ -16,9 +16,9 @@ _QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
 def allotted_cores() -> int:
-    """The cores that are really there for this process, whatever OMP_NUM_THREADS says.
+    """The number of cores that this process may use, regardless of OMP_NUM_THREADS.
 
-    A scheduler or a container can narrow them, and torchrun's ranks share a machine.
+    A scheduler or a container can lower it, and torchrun's ranks share a machine.
     """
     machine, affinity = os.cpu_count() or 1, getattr(os, "sched_getaffinity", None)
     bounds = [len(affinity(0)) if affinity else machine, machine / _count("LOCAL_WORLD_SIZE", 1)]
@@ -29,7 +29,7 @@ def allotted_cores() -> int:
 
 
 def cores() -> int:
-    """The cores to compute on, which OMP_NUM_THREADS can narrow further."""
+    """The cores to compute on, which OMP_NUM_THREADS can lower further."""
     allotted = allotted_cores()
     return min(allotted, _count("OMP_NUM_THREADS", allotted))
 

@@ -1,4 +1,4 @@
-"""What other packages register through entry points. A name is looked up, and never imported."""
+"""Plug-ins that other packages register as entry points. A name is looked up, never imported."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class PluginError(PipelineError):
-    """What another package should provide is missing or broken. The rest can still be used."""
+    """A plug-in is missing or broken. Other plug-ins can still be used."""
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ def parse_yaml(text: str | bytes, where: str) -> Any:
     try:
         loader = _Loader(text)
         node = loader.get_single_node()
-        # Aliases can make a small file stand for billions of values.
+        # Aliases can expand a small file into billions of values.
         pending, budget = [node] if node else [], _MOST_VALUES
         while pending and (budget := budget - 1):
             if not isinstance(item := pending.pop(), yaml.ScalarNode):

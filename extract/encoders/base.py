@@ -1,4 +1,4 @@
-"""What extraction asks of an encoder."""
+"""The base class of encoders."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -17,14 +17,14 @@ IMAGENET_SCALING = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)  # mean, d
 
 
 class Encoder(ABC):
-    """Frozen weights, and what they make of frames. Ray pickles it, so it holds no device.
+    """A frozen network's weights and settings. It is pickled for workers, so it holds no device.
 
-    A subclass sets these on the class, or in its constructor, which finds the weights.
+    A subclass sets the attributes on the class, or in its constructor, which loads the weights.
     """
 
     fingerprint: str  # A hash of the weights: see `checkpoints.fingerprint`.
     picture: int  # Frames arrive upright, as uint8 RGB, resized whole to a square of this side.
-    preprocessing: str  # What happens to them, in words. Stores compare it.
+    preprocessing: str  # How the frames are prepared, in words. Stores compare it.
     grid: int
     channels: int
     frames_per_token = 1  # 1 for an image network, and 2 for a video network
@@ -32,13 +32,14 @@ class Encoder(ABC):
     revision = ""  # The commit of the hub's repository that the weights came from.
 
     batch = 8  # How many of its own tokens the network takes at once on a CPU.
-    supports_16_bits = False  # Whether 16 bits are known to be exact enough for `--precision auto`.
+    supports_16_bits = False  # Whether `--precision auto` may choose fp16 or bf16.
     takes_model = False  # Whether it is named as `family:model`.
     named_weights: tuple[str, ...] = ()
     engines: tuple[str, ...] = defaults.ENGINES[:1]
 
     def __init__(self, choice: Choice) -> None:
         self.choice = choice
+        self.weights_path = choice.path  # A subclass that downloads its weights sets it too.
 
     @abstractmethod
     def network(self, device: torch.device, dtype: torch.dtype) -> Network:
@@ -54,7 +55,7 @@ class Encoder(ABC):
         path, weights = self.choice.path, self.choice.weights or ""
         if path:  # Stores never hold a path.
             weights = f"./{path.name}" if path.name in defaults.NAMED_WEIGHTS else path.name
-        # Whoever is given the store can download what was passed here as a file.
+        # A file with published weights is recorded by their name, so teammates can download them.
         published = {spec.encoder: spec.weights for spec in PUBLISHED_SPECS}
         weights = published.get(self.fingerprint, weights)
         return FeatureSpec(
@@ -72,10 +73,10 @@ class Encoder(ABC):
 
 
 def avoid_cudnn_attention(device: torch.device) -> None:
-    """On an H100, torch would hand attention to cuDNN, which plans each shape in each thread.
+    """On an H100, torch would run attention in cuDNN, which plans each shape in each thread.
 
-    The switch is the whole process's, so it is thrown once: `sdpa_kernel` around each call would
-    let one thread restore it under another. The flash and memory-efficient kernels plan nothing.
+    The setting is global, so it is changed once: with `sdpa_kernel` around each call, one thread
+    would restore it while another runs. The flash and memory-efficient kernels need no plan.
     """
     if device.type == "cuda":
         torch.backends.cuda.enable_cudnn_sdp(False)

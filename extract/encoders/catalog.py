@@ -22,7 +22,7 @@ _FAMILIES = {
 
 
 def build(choice: Choice) -> Encoder:
-    """A name only ever picks from what is installed, so a store or a run can import no path."""
+    """A name only selects an installed family, so a store or a run cannot import a module."""
     family = _family(choice.family)
     if choice.model and not family.takes_model:
         raise UsageError(f"{choice.family} is one model, so leave out ':{choice.model}'.")
@@ -34,7 +34,7 @@ def build(choice: Choice) -> Encoder:
         )
     with nullcontext() if choice.family in _FAMILIES else _PLUGINS.blaming(choice.family):
         encoder = family(choice)
-        # What a store could not read back is refused before one is written.
+        # A spec that a store could not read back is refused before the store is written.
         msgspec.json.decode(msgspec.json.encode(encoder.spec), type=FeatureSpec)
     return encoder
 

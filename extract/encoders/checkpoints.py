@@ -29,8 +29,10 @@ def hub_file(repository: str, revision: str, name: str = HUB_WEIGHTS) -> Path:
     except Exception as error:  # The hub's errors have no common base.
         cause = str(error).strip().partition("\n")[0]
         raise PipelineError(
-            f"Could not download {name} of {repository} on Hugging Face ({cause}). Check the "
-            "name and connect once, or fetch it elsewhere and pass it with --weights."
+            f"Could not download {name} of {repository} from Hugging Face ({cause}). Check the "
+            "name, and run 'pipeline download ENCODER' while online. Or fetch "
+            f"https://huggingface.co/{repository}/resolve/{revision or 'main'}/{name} on "
+            "another machine, and pass it with --weights."
         ) from error
 
 
@@ -39,7 +41,7 @@ def read_tensors(path: Path, pickled: bool = True) -> dict[str, Tensor]:
     if not path.is_file():
         raise PipelineError(f"{path}: no such file. Name a file of weights.")
     try:
-        # A hub's cache keeps its files under their hashes, so a suffix tells nothing.
+        # A hub's cache keeps its files under their hashes, so the format is read from the contents.
         with path.open("rb") as stream:
             if not pickled or stream.read(9)[8:] == b"{":
                 return load_file(path)
@@ -56,7 +58,7 @@ def read_tensors(path: Path, pickled: bool = True) -> dict[str, Tensor]:
     return saved
 
 
-def first_misfit(tensors: Tensors, shapes: Mapping[str, Sequence[int]]) -> str | None:
+def first_mismatch(tensors: Tensors, shapes: Mapping[str, Sequence[int]]) -> str | None:
     """Name a tensor that is unexpected, missing or of another shape."""
     if unexpected := tensors.keys() - shapes.keys():
         return f"{min(unexpected)} is unexpected"

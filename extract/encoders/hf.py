@@ -2,7 +2,7 @@
 
 import logging
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import torch
@@ -14,14 +14,19 @@ from extract.encoders.checkpoints import HUB_WEIGHTS, fingerprint, hub_file, rea
 from extract.encoders.choice import Choice
 from extract.encoders.modules import ModuleEncoder, as_map
 
-T = TypeVar("T")
-
 # Only types whose outputs are known to lie in the picture's order. ViT-MAE's, say, are shuffled.
 IMAGE_TYPES = (
     *("resnet", "regnet", "convnext", "convnextv2", "swin", "swinv2", "vit", "deit", "beit"),
     *("dinov2", "dinov2_with_registers", "dinov3_vit", "ijepa", "clip", "siglip"),
 )
 VIDEO_TYPES = ("videomae", "timesformer")
+
+# A processor of transformers 5 nests its image settings in the first. The others are not nested.
+_PROCESSOR_FILES = (
+    "processor_config.json",
+    "video_preprocessor_config.json",
+    "preprocessor_config.json",
+)
 
 Size = int | dict[str, int | None] | None
 
@@ -62,15 +67,16 @@ class HubModel(ModuleEncoder):
         import_extra("transformers", "hf")
         self.revision = choice.revision
         if not choice.path:  # Every other file then comes from the same commit.
-            self.revision = self._file("config.json").parent.name
-        self.settings = self._read("config.json", dict[str, Any])
+            self.weights_path = self._file("config.json").parent
+            self.revision = self.weights_path.name
+        self.settings = self._read(self._file("config.json"))
         self.type = self.settings.get("model_type")
         if self.type not in IMAGE_TYPES + VIDEO_TYPES:
             raise PipelineError(
                 f"{choice.path or choice.model} is of the type '{self.type}'. hf: takes "
                 f"{', '.join(IMAGE_TYPES + VIDEO_TYPES)}. Try timm:NAME, or write a plug-in."
             )
-        processor = self._read("preprocessor_config.json", _Processor)
+        processor = self._processor()
         self.tensors = read_tensors(self._file(HUB_WEIGHTS), pickled=False)
         architecture = msgspec.json.encode(self.settings, order="sorted").decode()
         self.fingerprint = fingerprint(self.tensors, architecture)
@@ -131,11 +137,35 @@ class HubModel(ModuleEncoder):
         return config(**{key: settings[key] for key in own & settings.keys() if key[0] != "_"})
 
     def _file(self, name: str) -> Path:
-        folder = self.choice.path
-        return folder / name if folder else hub_file(self.choice.model, self.revision, name)
+        if not (folder := self.choice.path):
+            return hub_file(self.choice.model, self.revision, name)
+        if not (folder / name).is_file():
+            raise PipelineError(f"{folder} has no {name}. Name a folder from save_pretrained.")
+        return folder / name
 
-    def _read(self, name: str, schema: type[T]) -> T:
+    def _processor(self) -> _Processor:
+        """A folder's files are tried in transformers' order. On the hub, each try is a request,
+        so the commonest file comes first."""
+        for name in _PROCESSOR_FILES if self.choice.path else reversed(_PROCESSOR_FILES):
+            try:
+                path = self._file(name)
+            except PipelineError:
+                continue
+            saved = self._read(path)
+            if name == _PROCESSOR_FILES[0]:
+                saved = saved.get("image_processor") or saved.get("video_processor") or {}
+            if saved:
+                try:
+                    return msgspec.convert(saved, _Processor)
+                except msgspec.ValidationError as error:
+                    raise PipelineError(f"{path} is not usable: {error}.") from error
+        raise PipelineError(
+            f"{self.choice.path or self.choice.model} has no image settings that can be read, in "
+            f"{' or '.join(_PROCESSOR_FILES)}. Save its processor with save_pretrained."
+        )
+
+    def _read(self, path: Path) -> dict[str, Any]:
         try:
-            return msgspec.json.decode(self._file(name).read_bytes(), type=schema)
+            return msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
         except msgspec.DecodeError as error:
-            raise PipelineError(f"{name} of {self.choice.name} is not usable: {error}.") from error
+            raise PipelineError(f"{path} is not usable: {error}.") from error

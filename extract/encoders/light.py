@@ -12,7 +12,13 @@ from torch import Tensor
 
 from data.errors import PipelineError
 from extract.encoders.base import IMAGENET_SCALING, Encoder, Network
-from extract.encoders.checkpoints import Tensors, fingerprint, first_misfit, hub_file, read_tensors
+from extract.encoders.checkpoints import (
+    Tensors,
+    fingerprint,
+    first_mismatch,
+    hub_file,
+    read_tensors,
+)
 from extract.encoders.choice import Choice
 from extract.encoders.onednn import Layer, convolution
 
@@ -64,12 +70,13 @@ class Light(Encoder):
     def __init__(self, choice: Choice) -> None:
         super().__init__(choice)
         path, shapes = choice.path or hub_file(REPOSITORY, REVISION), dict(_shapes())
+        self.weights_path = path
         self.tensors = {
             name: tensor.float() for name, tensor in read_tensors(path).items() if name in shapes
         }
-        if misfit := first_misfit(self.tensors, shapes):
+        if mismatch := first_mismatch(self.tensors, shapes):
             raise PipelineError(
-                f"{path} is not a MobileNetV3-Large: {misfit}. Name that of {REPOSITORY}."
+                f"{path} is not a MobileNetV3-Large: {mismatch}. Name that of {REPOSITORY}."
             )
         self.fingerprint = fingerprint(self.tensors)
 

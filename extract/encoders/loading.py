@@ -1,4 +1,4 @@
-"""From a choice to its encoder or its spec, without loading weights wherever that is possible."""
+"""Loads the chosen encoder, and remembers where its weights file is and which features it gives."""
 
 import os
 from contextlib import suppress
@@ -28,11 +28,11 @@ def load_encoder(choice: Choice) -> "Encoder":
     encoder = build(choice)
     if expected and (difference := expected.difference(encoder.spec)):
         raise PipelineError(
-            f"{choice.name} does not give here what these features were made with ({difference}). "
+            f"{choice.name} differs from the encoder that made these features ({difference}). "
             "Pass their own --weights, or extract them again into a new store."
         )
     if choice.path:  # Stores never hold the path, so this machine remembers it.
-        cache.remember("kinds", _contents(choice.name, choice.path), encoder.spec)
+        cache.remember("kinds", _cache_key(choice.name, choice.path), encoder.spec)
         cache.remember("weights", encoder.fingerprint, os.fsencode(choice.path.absolute()))
     return encoder
 
@@ -68,13 +68,13 @@ def _weights_of(spec: FeatureSpec) -> str | None:
 
 def _is_known_to_give(name: str, path: Path, spec: FeatureSpec) -> bool:
     with suppress(OSError, PipelineError):
-        noted = cache.recall("kinds", _contents(name, path), FeatureSpec)
-        return noted is not None and not noted.difference(spec)
+        remembered = cache.recall("kinds", _cache_key(name, path), FeatureSpec)
+        return remembered is not None and not remembered.difference(spec)
     return False
 
 
-def _contents(name: str, path: Path) -> str:
-    """Name an encoder and what its file, or each file of its folder, now holds."""
+def _cache_key(name: str, path: Path) -> str:
+    """Make a cache key of the encoder's name and the hashes of its weights files."""
     path = path.absolute()
     hashes, files = Hashes(path), sorted(path.iterdir()) if path.is_dir() else [path]
     contents = [f"{file.name}={hashes.of(file, stamp(file))}" for file in files if file.is_file()]

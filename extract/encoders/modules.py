@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from data import limits
 from data.errors import PipelineError
 from extract.encoders.base import Encoder, Network, avoid_cudnn_attention
-from extract.encoders.checkpoints import Tensors, first_misfit
+from extract.encoders.checkpoints import Tensors, first_mismatch
 
 _LARGEST_PICTURE = 2048
 _LONGEST_CLIP = 128
@@ -96,10 +96,10 @@ class ModuleEncoder(Encoder):
         derived |= {name for name, tensor in state.items() if not tensor.is_floating_point()}
         shapes = {name: tensor.shape for name, tensor in state.items() if name not in derived}
         tensors = {name: tensor for name, tensor in tensors.items() if name not in derived}
-        if misfit := first_misfit(tensors, shapes):
+        if mismatch := first_mismatch(tensors, shapes):
             raise PipelineError(
                 f"{self.choice.weights or 'The download'} does not fit {self.choice.name}: "
-                f"{misfit}. Name that model's own checkpoint."
+                f"{mismatch}. Name that model's own checkpoint."
             )
         module.load_state_dict({**state, **tensors})
         return module

@@ -24,7 +24,7 @@ class TimmModel(ModuleEncoder):
         if not (path := choice.path):
             if not published.hf_hub_id:
                 raise UsageError(f"timm's hub has no weights for {choice.model}. Pass --weights.")
-            path = hub_file(published.hf_hub_id, choice.revision)
+            path = self.weights_path = hub_file(published.hf_hub_id, choice.revision)
             self.revision = path.parent.name
         # A fine-tuned classifier may have any number of classes, and is not used.
         classifiers = published.classifier or ()

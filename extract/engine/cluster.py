@@ -22,7 +22,7 @@ _SECONDS_FOR_A_WORKER = 600
 
 
 class Worker:
-    """One device, which is opened by the first call."""
+    """A Ray actor with one device, which its first call opens."""
 
     def __init__(self, cores: int, device: str, precision: str) -> None:
         os.environ["OMP_NUM_THREADS"] = str(cores)
@@ -53,7 +53,7 @@ def connected(address: str) -> Iterator[Any]:
         yield ray
 
 
-def encode_on(
+def encode_on_cluster(
     ray: Any,
     encoder: Encoder,
     device: str | None,
@@ -61,7 +61,7 @@ def encode_on(
     jobs: list[Job],
     advance: Callable[[int], None],
 ) -> Generator[JobResult, None, None]:
-    """Hand the longest videos out first, each to whichever worker is free."""
+    """Send the longest videos first, each to whichever worker is free."""
     if jobs:
         with closing(_Workers(ray, encoder, device, precision, jobs)) as workers:
             for outcome in workers.outcomes():
@@ -82,7 +82,7 @@ class _Workers:
         self, ray: Any, encoder: Encoder, device: str | None, precision: str, jobs: list[Job]
     ) -> None:
         self._ray, self._cause = ray, "none could be placed"
-        self._places, cores, gpus = _capacity(ray, device)
+        self._worker_limit, cores, gpus = _capacity(ray, device)
         self._actor = ray.remote(num_cpus=cores, num_gpus=gpus)(Worker)
         self._options = max(cores, 1), "cuda:0" if gpus else "cpu", precision
         self._shared = [ray.put(encoder)]  # Ray fetches no reference that is inside a list.
@@ -91,16 +91,16 @@ class _Workers:
 
     def outcomes(self) -> Iterator[JobResult]:
         while self._waiting or self._busy():
-            while len(self._running) < min(self._places, self._busy() + len(self._waiting)):
+            while len(self._running) < min(self._worker_limit, self._busy() + len(self._waiting)):
                 self._send(self._actor.remote(*self._options), _Call([]))
-            answers = [*self._running]
-            answers = answers and self._ray.wait(answers, timeout=_SECONDS_FOR_A_WORKER)[0]
-            if not answers and not self._busy():
+            futures = [*self._running]
+            futures = futures and self._ray.wait(futures, timeout=_SECONDS_FOR_A_WORKER)[0]
+            if not futures and not self._busy():
                 raise PipelineError(
                     f"No Ray worker started ({self._cause}). Every node needs this package."
                 )
-            for answer in answers:
-                yield from self._receive(answer)
+            for future in futures:
+                yield from self._receive(future)
 
     def close(self) -> None:
         for worker, _ in self._running.values():
@@ -112,10 +112,10 @@ class _Workers:
     def _send(self, worker: Any, call: _Call) -> None:
         self._running[worker.encode.remote(self._shared, call.jobs)] = worker, call
 
-    def _receive(self, answer: Any) -> list[JobResult]:
-        worker, call = self._running.pop(answer)
+    def _receive(self, future: Any) -> list[JobResult]:
+        worker, call = self._running.pop(future)
         try:
-            outcomes = self._ray.get(answer)
+            outcomes = self._ray.get(future)
         except self._ray.exceptions.RayError as error:
             self._ray.kill(worker)
             self._cause = str(error).strip().splitlines()[-1]
@@ -129,8 +129,8 @@ class _Workers:
     def _failed(self, call: _Call) -> list[JobResult]:
         if not call.jobs:
             log.warning("A Ray worker did not start: %s", self._cause)
-            self._places -= 1
-        if call.tries < _TRIES:  # One by one, so that a fatal video takes no others along.
+            self._worker_limit -= 1
+        if call.tries < _TRIES:  # One by one, so that one bad video fails no others.
             self._waiting.extendleft(_Call([job], call.tries + 1) for job in call.jobs)
             return []
         failure = VideoError(f"its Ray worker failed ({self._cause}); run again")

@@ -1,4 +1,4 @@
-"""Keeping a GPU fed: one batch is computed while the next is copied in and the last copied out."""
+"""Keeps a GPU busy: one batch is computed while the next is copied in and the last copied out."""
 
 import threading
 from collections.abc import Callable
@@ -15,21 +15,21 @@ class CudaStreams:
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
-        self._turn, self._thread = threading.Lock(), threading.local()
+        self._compute_lock, self._thread = threading.Lock(), threading.local()
 
     def run(self, compute: Compute, frames: Tensor) -> dict[int, Tensor]:
-        """From pinned memory to pinned memory, in a thread that has been attached."""
+        """Compute on pinned frames, and return pinned results. Call `attach_thread` first."""
         copying, computing = self._thread.copying, torch.cuda.default_stream(self._device)
         with torch.cuda.stream(copying):
             frames = frames.to(self._device, non_blocking=True)
-        with self._turn:
+        with self._compute_lock:
             computing.wait_stream(copying)
             results = compute(frames)
             copying.wait_stream(computing)
         with torch.cuda.stream(copying):
             copies = {key: result.to("cpu", non_blocking=True) for key, result in results.items()}
         # `frames` and `results` cross streams, so they must stay allocated until here.
-        copied = torch.cuda.Event(blocking=True)  # Else it would spin, on a decoder's core.
+        copied = torch.cuda.Event(blocking=True)  # Spinning would take a decoder's core.
         copied.record(copying)
         copied.synchronize()
         return copies

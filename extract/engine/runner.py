@@ -27,11 +27,11 @@ from extract.encoders.base import Encoder
 from extract.engine.cuda_streams import CudaStreams
 from extract.video.pictures import Picture
 
-Window = Sequence[Picture]  # What a network sees at once. An image network's is one frame.
+Window = Sequence[Picture]  # The frames of one input. For an image network, it is one frame.
 ByGrid = dict[int, Features]  # [windows, tokens, grid, grid, channels]
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-_GPU_BATCHES = 32  # A GPU's batch, in batches of a CPU.
+_GPU_BATCH_FACTOR = 32  # A GPU's batch is this many times a CPU's.
 _MOST_CPU_THREADS, _THREADS_PER_GPU = 8, 2
 
 
@@ -59,7 +59,7 @@ class EncoderRunner:
         self.precision = precision = choose_precision(precision, encoder, self.devices)
         engine = encoder.choice.engine
         self.made_by = {"device": devices[0].type, "engine": engine, "precision": precision}
-        self.batch_tokens = encoder.batch * (_GPU_BATCHES if self.on_gpu else 1)
+        self.batch_tokens = encoder.batch * (_GPU_BATCH_FACTOR if self.on_gpu else 1)
         networks = [encoder.network(device, DTYPES[precision]) for device in devices]
         streams = [CudaStreams(device) if self.on_gpu else None for device in devices]
         self._networks = itertools.cycle(zip(networks, streams, strict=True))
@@ -149,7 +149,7 @@ def _pooled(features: Tensor, grid: int) -> Tensor:
     return (weights @ features.flatten(2, 3).float()).half().unflatten(2, (grid, grid))
 
 
-@functools.cache  # A copy to a GPU from unpinned memory waits for all that it has to do.
+@functools.cache  # A copy to a GPU from unpinned memory waits until the GPU is idle.
 def _pooling_weights(side: int, grid: int, device: torch.device) -> Tensor:
     return torch.from_numpy(pooling_weights(side, grid)).to(device)
 

@@ -12,7 +12,7 @@ from support import ROOT, contents, invoke, write_video
 
 from data.errors import PipelineError
 from data.sync.jobs import JobResult
-from extract.engine.cluster import encode_on
+from extract.engine.cluster import encode_on_cluster
 
 # Ray probes outside addresses as it starts, so it gets a network with nothing but loopback.
 ISOLATED = [
@@ -88,7 +88,7 @@ class Cluster:
 
     def encode(self):
         jobs = [SimpleNamespace(name=name, tokens=700) for name in "abcdefghij"]
-        return encode_on(self, None, None, "auto", jobs, lambda tokens: None)
+        return encode_on_cluster(self, None, None, "auto", jobs, lambda tokens: None)
 
 
 def test_a_worker_that_raises_gives_up_its_gpu_and_costs_only_its_video():

@@ -130,6 +130,24 @@ def test_weights_that_are_incomplete_misshapen_or_pickled_are_refused(tmp_path):
         load(f"hf:{tmp_path}")
 
 
+@pytest.mark.parametrize("has_older_file", [False, True])
+def test_a_processor_saved_by_transformers_5_is_read(has_older_file, tmp_path):
+    save(tmp_path, "clip", TOWERS)
+    expected, older = load(f"hf:{tmp_path}").spec, tmp_path / "preprocessor_config.json"
+    settings = {"size": {"shortest_edge": 64}, "crop_size": {"height": 64, "width": 64}}
+    images = transformers.CLIPImageProcessorPil(
+        image_mean=SCALING[0], image_std=SCALING[1], **settings
+    )
+    older.unlink()
+    with pytest.raises(PipelineError, match="no image settings"):
+        load(f"hf:{tmp_path}")
+    transformers.CLIPProcessor(images, transformers.CLIPTokenizer()).save_pretrained(tmp_path)
+    assert not older.exists()
+    if has_older_file:
+        older.write_text(json.dumps({"image_mean": [0] * 3, "image_std": [1] * 3, "size": 64}))
+    assert load(f"hf:{tmp_path}").spec == expected
+
+
 def test_a_store_gets_its_own_commit_after_the_repository_has_moved_on(here, monkeypatch):
     commits, newest = ["a" * 40, "b" * 40], [0]
     for seed, commit in enumerate(commits):

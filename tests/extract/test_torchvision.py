@@ -1,4 +1,4 @@
-"""What needs torchvision, as timm does. `make test` runs it in an environment of its own."""
+"""What needs torchvision, as timm does. `make test-newest` runs it."""
 
 import pytest
 import torch

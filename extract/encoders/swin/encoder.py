@@ -11,7 +11,7 @@ from extract.encoders.checkpoints import fingerprint
 from extract.encoders.choice import Choice
 from extract.encoders.swin.model import PICTURE, VideoSwin
 from extract.encoders.swin.reference import ReferenceSwin
-from extract.encoders.swin.weights import load_weights
+from extract.encoders.swin.weights import download_weights, load_weights
 from extract.encoders.swin.windows import SIDE
 
 _ENGINES: dict[str, Callable[..., Network]] = {"tuned": VideoSwin, "mmaction2": ReferenceSwin}
@@ -26,7 +26,8 @@ class Swin(Encoder):
     def __init__(self, choice: Choice) -> None:
         weights = choice.weights or "kinetics400"
         super().__init__(replace(choice, weights=weights))
-        self.tensors = load_weights(choice.path or weights)
+        self.weights_path = path = choice.path or download_weights(weights)
+        self.tensors = load_weights(path)
         self.fingerprint = fingerprint(self.tensors)
         self.supports_16_bits = choice.engine == "tuned"
         self.channels = len(self.tensors["norm.weight"])

@@ -11,8 +11,9 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from data.defaults import NAMED_WEIGHTS
 from data.errors import PipelineError
-from extract.encoders.checkpoints import Tensors, first_misfit, hub_file, read_tensors
+from extract.encoders.checkpoints import Tensors, first_mismatch, hub_file, read_tensors
 from extract.encoders.swin.windows import DEPTH, SIDE
 
 KINETICS_URL = "https://download.pytorch.org/models/swin3d_t-7615ae03.pth"
@@ -65,23 +66,28 @@ class Architecture:
         return shapes
 
 
+def download_weights(name: str) -> Path:
+    """Return the file of `kinetics400` or `imagenet`, fetching it once."""
+    if name == "imagenet":
+        return hub_file(IMAGENET_REPOSITORY, IMAGENET_REVISION)
+    return _download_kinetics()
+
+
 def load_weights(weights: str | Path) -> dict[str, Tensor]:
     """Load `kinetics400`, `imagenet` or a file, refusing any tensor that does not fit."""
-    if weights == "imagenet":
-        path = hub_file(IMAGENET_REPOSITORY, IMAGENET_REVISION)
-    else:
-        path = _download_kinetics() if weights == "kinetics400" else Path(weights)
+    path = download_weights(str(weights)) if weights in NAMED_WEIGHTS else Path(weights)
     tensors = {name.removeprefix("backbone."): t for name, t in read_tensors(path).items()}
     tensors = {_original_key(k): t.float() for k, t in tensors.items() if not _UNUSED.search(k)}
     if _PATCHES not in tensors:
-        misfit: str | None = f"{_PATCHES} is missing"
+        mismatch: str | None = f"{_PATCHES} is missing"
     else:
         tensors = _inflate(tensors) if tensors[_PATCHES].ndim == 4 else tensors
-        misfit = first_misfit(tensors, Architecture.of(tensors).shapes())
-    if misfit:
+        mismatch = first_mismatch(tensors, Architecture.of(tensors).shapes())
+    if mismatch:
         raise PipelineError(
-            f"{weights} is not a Video Swin checkpoint with a window of 8x7x7: {misfit}. "
-            "Name a file in the original's, mmaction2's, torchvision's or timm's key layout."
+            f"{weights} is not a Video Swin checkpoint with a window of 8x7x7: {mismatch}. "
+            "Name a file in the original's, mmaction2's, torchvision's or timm's key layout. "
+            "For another encoder's weights, also pass --encoder."
         )
     return tensors
 
