@@ -17,7 +17,7 @@ class VideoError(PipelineError):
 
 
 class MiscountError(VideoError):
-    """Decoding a video presents other frames than its packets promised."""
+    """Decoding a video gives other frames than its timeline describes."""
 
 
 class ReadOnlyError(PipelineError):

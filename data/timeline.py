@@ -6,23 +6,26 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+Levels = tuple[float, float]  # The pixel values that are stretched to black and to white.
+
 # Matroska rounds timestamps to a millisecond, which is not a change of rate.
 _TOLERANCE = 0.0015
 
 
-class Timeline(msgspec.Struct, frozen=True):
+class Timeline(msgspec.Struct, frozen=True, omit_defaults=True):
     """A piecewise linear map from frames to seconds, from (0, 0) to (n_frames, duration)."""
 
     frames: tuple[int, ...]
     seconds: tuple[float, ...]
+    levels: Levels | None = None  # Only a dim source of more than 8 bits has them.
 
     def __post_init__(self) -> None:
         if not (len(self.frames) == len(self.seconds) > 1 and self.n_frames > 0 < self.duration):
             raise ValueError("a timeline needs frames and a duration")
 
     @classmethod
-    def constant(cls, n_frames: int, fps: float) -> Self:
-        return cls((0, n_frames), (0.0, n_frames / fps))
+    def constant(cls, n_frames: int, fps: float, levels: Levels | None = None) -> Self:
+        return cls((0, n_frames), (0.0, n_frames / fps), levels)
 
     @classmethod
     def from_times(cls, times: NDArray[np.float64]) -> Self:

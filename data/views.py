@@ -53,6 +53,8 @@ class View(ABC):
     def key(self, video: Video) -> str:
         """Name a video's features after everything that they depend on, and nothing else."""
         key = f"{video.content[:24]}-{video.start}-{video.end}"
+        if levels := video.timeline.levels:
+            key += f"-levels{levels[0]:g}_{levels[1]:g}"
         return f"{key}-crop{'_'.join(map(str, video.crop))}" if video.crop else key
 
     @abstractmethod

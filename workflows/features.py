@@ -122,7 +122,7 @@ class FeatureExtractor:
         for entry in job.entries if job.content else []:
             video, clips = entry.video, entry.cut.clips
             facts = self.encoder.spec, self.encoder.precision, video.content_key, entry.grid
-            recipe = msgspec.json.encode([*facts, clips.shape])
+            recipe = msgspec.json.encode([*facts, video.timeline.levels, clips.shape])
             keys.append(xxhash.xxh3_128_hexdigest(recipe + clips.tobytes()))
         return keys
 

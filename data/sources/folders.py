@@ -1,14 +1,19 @@
-"""Finding videos, and folders of frames, on the disk."""
+"""Finding videos, folders of frames and TIFF stacks on the disk."""
 
 import os
 import re
 from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
 
 from data.errors import PipelineError, VideoError
 from data.support.words import first_few
+
+if TYPE_CHECKING:
+    from tifffile import TiffFile
 
 VIDEO_SUFFIXES = frozenset(
     """.264 .265 .3g2 .3gp .asf .avi .dav .divx .dv .f4v .flv .gif .h264 .h265 .hevc .ivf .m1v
@@ -18,6 +23,7 @@ VIDEO_SUFFIXES = frozenset(
 IMAGE_SUFFIXES = frozenset(
     {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 )
+_TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
 OVERLAY_ENDING = ".counted.mp4"
 # Hidden files, a Mac's companions, an office suite's locks, and what Windows and a NAS keep.
 _HIDDEN = (".", "__MACOSX", "~$", "$RECYCLE", "System Volume Information", "@eaDir")
@@ -48,6 +54,9 @@ def find_videos(root: Path, suffixes: Collection[str]) -> Found:
                 found.videos.append(path)
             else:
                 rest.append(path)
+        if suffixes is VIDEO_SUFFIXES and (stacks := _stacks_among(rest)):
+            found.videos += stacks
+            rest = [path for path in rest if path not in stacks]
         images = sum(path.suffix.lower() in IMAGE_SUFFIXES for path in rest)
         if images > 1 and len(found.videos) == before and suffixes is VIDEO_SUFFIXES:
             found.videos.append(folder)
@@ -60,6 +69,36 @@ def find_videos(root: Path, suffixes: Collection[str]) -> Found:
 
 def names_a_video(name: str) -> bool:
     return PurePosixPath(name).suffix.lower() in VIDEO_SUFFIXES
+
+
+def is_image_sequence(path: Path) -> bool:
+    """Whether it is a folder of frames or a TIFF stack. Neither states a frame rate."""
+    return path.suffix.lower() in _TIFF_SUFFIXES or path.is_dir()
+
+
+def open_tiff(path: Path) -> "TiffFile":
+    import tifffile
+
+    return tifffile.TiffFile(path, _multifile=False)  # OME metadata may name other files.
+
+
+def pages_in(tiff: "TiffFile") -> list[int]:
+    """The numbers of the pages that are frames: all but thumbnails."""
+    return [number for number, page in enumerate(tiff.pages) if not page.aspage().is_reduced]
+
+
+def _stacks_among(paths: list[Path]) -> list[Path]:
+    """A folder of frames may hold thousands of TIFFs, so the largest is opened first."""
+    tiffs = [path for path in paths if path.suffix.lower() in _TIFF_SUFFIXES and path.is_file()]
+    if not tiffs or not _is_stack(max(tiffs, key=lambda path: path.stat().st_size)):
+        return []
+    return [path for path in tiffs if _is_stack(path, if_unreadable=True)]
+
+
+def _is_stack(path: Path, if_unreadable: bool = False) -> bool:
+    with suppress(Exception), open_tiff(path) as tiff:  # Reading the frames names the fault.
+        return len(pages_in(tiff)) > 1 or (tiff.imagej_metadata or {}).get("images", 1) > 1
+    return if_unreadable
 
 
 def frames_in(folder: Path) -> list[Path]:

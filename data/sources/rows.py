@@ -12,6 +12,7 @@ from typing import Any
 from data import defaults
 from data.errors import UsageError, VideoError
 from data.records import Crop, FrameRange, LabelledSet, Labels, Video
+from data.sources.folders import is_image_sequence
 from data.sources.positions import NamedRange, Position, Range, Seconds, to_frame
 from data.support.words import counted
 from data.timeline import Timeline
@@ -97,7 +98,7 @@ class Dataset:
         if not fps:
             return self
         reached = (row.path for row in self.rows if not (row.fps or row.fault))
-        shared = any(path.suffix.lower() == ".npy" or path.is_dir() for path in reached)
+        shared = any(path.suffix.lower() == ".npy" or is_image_sequence(path) for path in reached)
         rows = [row if row.fps else replace(row, fps=fps, shares_fps=shared) for row in self.rows]
         return replace(self, rows=rows, options=(*self.options, "--fps", str(fps)))
 

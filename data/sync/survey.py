@@ -8,6 +8,7 @@ from data import limits
 from data.errors import VideoError
 from data.records import Problem, Video
 from data.sources.content import Hashes, Stamp, stamp
+from data.sources.folders import is_image_sequence
 from data.sources.rows import Dataset, Row, resolve
 from data.support.console import progress
 from data.support.parallel import allotted_cores, in_parallel
@@ -96,13 +97,14 @@ def check_length(frames: int, seconds: float) -> None:
 
 def timeline_of(row: Row, length: Length) -> Timeline:
     imported = row.path.suffix.lower() == ".npy"
+    levels = None
     if isinstance(length, Timeline):
         # A frame rate that was given before holds until another is.
-        if not (row.fps and (imported or row.path.is_dir())):
+        if not (row.fps and (imported or is_image_sequence(row.path))):
             return length
-        length = length.n_frames
+        length, levels = length.n_frames, length.levels
     if imported and not row.fps:
         raise VideoError("its frame rate is unknown; pass --fps, or add an fps column")
-    timeline = Timeline.constant(length, row.fps or FRAME_FOLDER_FPS)
+    timeline = Timeline.constant(length, row.fps or FRAME_FOLDER_FPS, levels)
     check_length(timeline.n_frames, timeline.duration)
     return timeline

@@ -10,6 +10,7 @@ from data.grids import Pooling, choose_grid
 from data.labels.changes import Change, Tally
 from data.labels.history import revise
 from data.records import FeatureSpec, Problem, Video
+from data.sources.folders import is_image_sequence
 from data.sources.reading import read_source
 from data.sources.rows import Dataset
 from data.store.store import Store
@@ -263,7 +264,7 @@ class Sync:
         untimed = [
             row.id
             for row in placing.selected
-            if row.id in made and not row.fps and row.path.is_dir()
+            if row.id in made and not row.fps and is_image_sequence(row.path)
         ]
         if untimed:
             rate = placing.videos[untimed[0]].fps

@@ -4,15 +4,16 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from data.errors import MiscountError
 from data.records import FeatureSpec
 from data.store.formats.base import Features
 from data.sync.jobs import Job, JobResult
-from extract.video.arrays import ArrayReading
-from extract.video.decode import Reading, reading_of
+from extract.video.decode import FrameReader
 from extract.video.pictures import Converter, Picture
 
 _MOST_CODEC_THREADS = 8
@@ -44,7 +45,7 @@ class WindowReader:
     def __init__(self, job: Job, spec: FeatureSpec) -> None:
         self.outcome, self._spec = PendingOutcome(job), spec
         self._lock = threading.Lock()
-        self._reading: Reading | ArrayReading | None = None
+        self._reader: FrameReader | None = None
         self._destinations: dict[FrameNumbers, list[Destination]] = {}
         self._windows_of: defaultdict[int, list[FrameNumbers]] = defaultdict(list)
         self._pictures: dict[int, Picture] = {}
@@ -52,21 +53,24 @@ class WindowReader:
     def decoded(self, cores: int) -> Iterator[DecodedWindow]:
         """Several threads may call this, and share the work. The job has `cores` in all."""
         with self._lock:
-            reading = self._reading = self._reading or self._plan()
+            reader = self._reader = self._reader or self._plan()
         # Separate decoders cost less than the codec's own threads, which only use spare cores.
-        threads = min(max(cores // reading.parts, 1), _MOST_CODEC_THREADS)
+        threads = min(max(cores // reader.max_threads, 1), _MOST_CODEC_THREADS)
         convert, side = Converter(self.outcome.job.crop), self._spec.picture
-        for number, frame in reading.frames(threads, convert.is_sideways):
+        for number, frame in reader.frames(threads, convert.is_sideways):
             yield from self._completed_by(number, convert(frame, side, side))
 
-    def _plan(self) -> Reading | ArrayReading:
+    def _plan(self) -> FrameReader:
         job, self._destinations = self.outcome.job, _destinations(self.outcome, self._spec)
         for window in self._destinations:
             for number in set(window):
                 self._windows_of[number].append(window)
-        return reading_of(
-            job.source, job.entries[0].video.timeline.n_frames, sorted(self._windows_of)
-        )
+        timeline = job.entries[0].video.timeline
+        reader = FrameReader(job.source, timeline.n_frames, sorted(self._windows_of))
+        # An earlier release may have measured the file, and recorded no levels.
+        if isinstance(job.source, Path) and reader.levels != timeline.levels:
+            raise MiscountError("its levels differ from those that were recorded; run again")
+        return reader
 
     def _completed_by(self, number: int, picture: Picture) -> list[DecodedWindow]:
         pictures, completed = self._pictures, []

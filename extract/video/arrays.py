@@ -1,7 +1,7 @@
 """Frames that are in memory, offered as a decoder would give them."""
 
-from collections import deque
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import av
@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from data.errors import VideoError
-from data.support.parallel import taken_from
+from data.timeline import Levels
+from extract.video import depth
 from extract.video.container import check_picture
 
 
@@ -23,25 +24,22 @@ class ArrayFrames:
     def __len__(self) -> int:
         return len(self._frames)
 
-    def __getitem__(self, number: int) -> av.VideoFrame:
-        frame = video_frame(checked_frame(self._frames[number], self._first))
+    @functools.cached_property
+    def levels(self) -> Levels | None:
+        return depth.find_levels(map(self._read, depth.sample_numbers(len(self))))
+
+    def frame(self, number: int) -> av.VideoFrame:
+        frame = video_frame(self._read(number), self.levels)
         return frame.reformat(self.size[0], self.size[1], threads=1)
 
-
-class ArrayReading:
-    """The wanted frames, which any number of threads may take between them."""
-
-    def __init__(self, frames: ArrayFrames, wanted: Sequence[int]) -> None:
-        self._frames, self._wanted, self.parts = frames, deque(wanted), len(wanted)
-
-    def frames(self, *_: object) -> Iterator[tuple[int, av.VideoFrame]]:
-        return ((number, self._frames[number]) for number in taken_from(self._wanted))
+    def _read(self, number: int) -> NDArray[Any]:
+        return checked_frame(self._frames[number], self._first)
 
 
 def checked_frame(frame: Any, first: NDArray[Any] | None = None) -> NDArray[Any]:
     """Return a frame as an array, or refuse it. It must be like the `first` of its video."""
     array = np.asarray(frame)
-    if array.ndim == 3 and array.shape[2] in (1, 4):  # Alpha says nothing about movement.
+    if array.ndim == 3 and array.shape[2] in (1, 4):  # Alpha is dropped.
         array = array[..., 0] if array.shape[2] == 1 else array[..., :3]
     has_shape = array.ndim in (2, 3) and array.shape[2:] in {(), (3,)} and array.size
     if not has_shape or array.dtype not in (np.uint8, np.uint16):
@@ -57,8 +55,7 @@ def checked_frame(frame: Any, first: NDArray[Any] | None = None) -> NDArray[Any]
     return array
 
 
-def video_frame(array: NDArray[Any]) -> av.VideoFrame:
-    if array.dtype == np.uint16:
-        array = (array >> 8).astype(np.uint8)
+def video_frame(array: NDArray[Any], levels: Levels | None = None) -> av.VideoFrame:
+    array = depth.apply_levels(array, levels)
     layout = "rgb24" if array.ndim == 3 else "gray"
     return av.VideoFrame.from_ndarray(np.ascontiguousarray(array), format=layout)

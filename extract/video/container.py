@@ -1,13 +1,16 @@
 """Opening a video file so that it can reach nothing else."""
 
+import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import av
 from av.container import InputContainer
+from av.format import Flags
 from av.stream import Disposition
+from PIL.JpegImagePlugin import JpegImageFile
 
 from data import limits
 from data.errors import VideoError
@@ -18,6 +21,27 @@ DEMUXERS = (
     "mpegvideo,mxf,nut,obu,ogg,rm,wtv,yuv4mpegpipe"
 )
 _PICTURE_LIMIT = {"max_pixels": str(limits.PICTURE_PIXELS)}
+LONGEST_GAP_IN_A_STREAM = 10  # seconds; a longer one is a jump of the timestamps
+# What else people pass in place of a video: its first bytes, what it is, and what to do.
+_OTHER_FILES = {
+    (b"\x93numpy",): (
+        "a NumPy array",
+        "`predict` counts a file whose name ends in .npy, and `store import` stores it",
+    ),
+    (b"ii*\0", b"mm\0*", b"ii+\0", b"mm\0+"): (
+        "a TIFF file",
+        "`predict` and `extract` read a stack whose name ends in .tif",
+    ),
+    (b"<!doctype html", b"<html"): ("a web page", "download the video itself"),
+    (b"<?xml", b"<annotations"): (
+        "an XML file",
+        "name the video, or labels in a format that docs/datasets.md lists",
+    ),
+    (b"pk\3\4",): ("a zip archive", "unpack it, and name what it holds"),
+    (b"\x89hdf",): ("an HDF5 file", "give a store to --store, or save an array as .npy"),
+    (b"%pdf",): ("a PDF document", "name the video"),
+    (b"\x89png",): ("a PNG image", "name the folder of frames"),
+}
 # PyAV 18 fails on metadata that is not UTF-8 unless it has this argument. PyAV 19 removed it.
 _ANY_METADATA = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
 
@@ -37,16 +61,25 @@ def open_video(path: Path, threads: int = 1) -> Iterator[tuple[InputContainer, a
             str(path.absolute()), {"format_whitelist": DEMUXERS, "protocol_whitelist": "file"}
         )
     except av.FFmpegError as error:
-        raise VideoError(
-            "it is not a video, or its header is lost or incomplete (web pages, playlists and "
-            "unfinished downloads look like this); copy or download it again"
-        ) from error
+        raise VideoError(_why_not_a_video(path)) from error
     with container:
         stream = video_stream(container, threads)
         try:
             yield container, stream
         except av.FFmpegError as error:
             raise VideoError(f"it is damaged ({error.strerror}); copy it again") from error
+
+
+def _why_not_a_video(path: Path) -> str:
+    with path.open("rb") as file:
+        start = file.read(256).removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    for signatures, (kind, remedy) in _OTHER_FILES.items():
+        if start.startswith(signatures):
+            return f"it is {kind}, not a video; {remedy}"
+    return (
+        "it is not a video, or its header is lost or incomplete (playlists and unfinished "
+        "downloads look like this); copy or download it again"
+    )
 
 
 def video_stream(container: InputContainer, threads: int = 1) -> av.VideoStream:
@@ -62,6 +95,23 @@ def video_stream(container: InputContainer, threads: int = 1) -> av.VideoStream:
     codec.options = dict(_PICTURE_LIMIT)
     codec.thread_type, codec.thread_count = "AUTO", threads
     return stream
+
+
+def frame_interval(stream: av.VideoStream) -> float:
+    """The usual seconds between frames, as FFmpeg guesses them."""
+    return 1 / float(stream.guessed_rate or 25)
+
+
+def may_jump(container: InputContainer) -> bool:
+    """Whether timestamps may start afresh, as where a camcorder's recordings were joined."""
+    return bool(container.format.flags & Flags.ts_discont.value)  # type: ignore[operator]
+
+
+def check_jpeg(codec: av.VideoCodecContext, packet: av.Packet) -> None:
+    """Motion JPEG states its size only in each picture. FFmpeg calls one past the limit damaged."""
+    if codec.name == "mjpeg":
+        with suppress(SyntaxError, OSError):
+            check_picture(*JpegImageFile(io.BytesIO(packet)).size)
 
 
 def check_picture(width: int, height: int) -> None:

@@ -1,35 +1,52 @@
-"""Streaming the frames that are wanted, and decoding as few others as exactness allows."""
+"""Decoding the frames that are wanted, and as few others as possible."""
 
+import functools
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import av
+import numpy as np
 
 from data.errors import MiscountError
-from data.sources.folders import frames_in
+from data.sources.folders import is_image_sequence
+from data.support.console import log
 from data.support.parallel import taken_from
-from extract.video.arrays import ArrayFrames, ArrayReading
+from data.support.words import first_few
+from data.timeline import Levels
+from extract.video import depth
+from extract.video.arrays import ArrayFrames
 from extract.video.container import open_video
-from extract.video.pictures import Converter, read_image
-from extract.video.probe import Index, every_frame, read_index
-from extract.video.runs import IrregularError, RunDecoder, runs_for
+from extract.video.images import ImageSequence
+from extract.video.index import (
+    Index,
+    decode_packets,
+    decoded_index,
+    is_too_damaged,
+    packet_index,
+    packets_in,
+    per_file,
+    stream_info,
+)
+from extract.video.pictures import Converter
+from extract.video.seeking import Chunk, ChunkDecoder, IrregularError, chunks_for
 
 # Below this many pixels in all, skipping saves too little to give up checking every frame.
 WORTH_SKIPPING = 100_000_000
+_FRAMES_ALWAYS_CHECKED = 16
 
 Source = Path | ArrayFrames
-Numbered = Iterator[tuple[int, av.VideoFrame]]
-Look = Callable[[av.VideoFrame], object]
+NumberedFrames = Iterator[tuple[int, av.VideoFrame]]
+FrameCallback = Callable[[av.VideoFrame], object]
 
 
 def decode(
     source: Source, n_frames: int, wanted: Sequence[int], threads: int = 1
 ) -> Iterator[av.VideoFrame]:
     """Yield the frames numbered in `wanted`, which rises. Trust them only if this ends cleanly."""
-    for _, frame in reading_of(source, n_frames, wanted).frames(threads):
+    for _, frame in FrameReader(source, n_frames, wanted).frames(threads):
         yield frame
 
 
@@ -38,78 +55,167 @@ def picture_size(source: Source, n_frames: int) -> tuple[int, int]:
     return Converter().size(next(decode(source, n_frames, [0])), 1)
 
 
-def reading_of(source: Source, n_frames: int, wanted: Sequence[int]) -> "Reading | ArrayReading":
-    if isinstance(source, ArrayFrames):
-        return ArrayReading(source, wanted)
-    return Reading(source, n_frames, wanted)
+def pixel_aspect(source: Source) -> float:
+    if not isinstance(source, Path) or is_image_sequence(source):
+        return 1
+    with open_video(source) as (_, stream):
+        return min(max(float(stream.sample_aspect_ratio or 1), 0.25), 4)
 
 
-class Reading:
-    """A video's wanted frames, which any number of threads may decode between them."""
+class FrameReader:
+    """A video's wanted frames. Any number of threads may share the work of decoding them.
 
-    def __init__(self, path: Path, n_frames: int, wanted: Sequence[int]) -> None:
-        self._path, self._n_frames = path, n_frames
-        self._lacking, self._full_decode = dict.fromkeys(wanted, True), threading.Lock()
-        self._is_folder = path.is_dir()
-        self._index = None if self._is_folder else _index_for_skipping(path, n_frames)
-        self._runs = deque(runs_for(self._index, wanted) if self._index else ())
-        self._images = deque(_images(path, n_frames, wanted) if self._is_folder else ())
-        self.parts = max(len(self._runs), len(self._images), 1)  # More threads would find no work.
+    An `index` that is passed in is trusted: no frames are decoded only to check it.
+    """
 
-    def frames(self, threads: int = 1, look: Look = lambda frame: None) -> Numbered:
+    def __init__(
+        self, source: Source, n_frames: int, wanted: Sequence[int], index: Index | None = None
+    ) -> None:
+        self._n_frames, self._index = n_frames, index
+        self._remaining, self._full_decode = dict.fromkeys(wanted, True), threading.Lock()
+        self._images: ArrayFrames | ImageSequence | None = None
+        if isinstance(source, ArrayFrames):
+            self._images = source
+        elif is_image_sequence(source):
+            self._images = ImageSequence(source)
+        else:
+            self._path = source
+        if self._images and len(self._images) != n_frames:
+            raise MiscountError("its images changed while it was being read; run again")
+        self._image_numbers = deque(wanted if self._images else ())
+        self._chunks = deque(() if self._images else self._plan(wanted))
+        self.max_threads = max(len(self._chunks), len(self._image_numbers), 1)
+
+    @functools.cached_property
+    def levels(self) -> Levels | None:
+        """The values that are stretched to black and white, if the frames are dim."""
+        return self._images.levels if self._images else video_levels(self._path)
+
+    def frames(
+        self, threads: int = 1, on_first_frame: FrameCallback = lambda frame: None
+    ) -> NumberedFrames:
         """Yield rising frames that no other call yields. Trust them only if all calls end cleanly.
 
-        `look` is first shown the video's first frame, wanted or not.
+        `on_first_frame` is called with the video's first frame, wanted or not, before any yield.
         """
-        for number, frame in self._decoded(threads, look):
+        if self._images:
+            yield from ((n, self._images.frame(n)) for n in taken_from(self._image_numbers))
+            return
+        stretched = None
+        for number, frame in self._decode(threads, on_first_frame):
             if number == 0:
-                look(frame)
-            if self._lacking.pop(number, False):
+                on_first_frame(frame)
+            if self._remaining.pop(number, False):
+                if depth.is_adjustable(frame.format) and frame is not stretched and self.levels:
+                    depth.stretch(stretched := frame, self.levels)
                 yield number, frame
 
-    def _decoded(self, threads: int, look: Look) -> Numbered:
-        if self._is_folder:
-            yield from ((number, read_image(image)) for number, image in taken_from(self._images))
-            return
+    def _plan(self, wanted: Sequence[int]) -> list[Chunk]:
         if self._index:
-            with suppress(IrregularError):
-                yield from self._by_runs(self._index, threads, look)
+            return chunks_for(self._index, list(wanted))
+        n_frames, index = self._n_frames, packet_index(self._path)
+        if not index or len(index) != n_frames:
+            return []
+        self._index = index
+        if stream_info(self._path).pixels * n_frames <= WORTH_SKIPPING:
+            return [Chunk(0, len(index.packets) - 1, list(range(n_frames)))]
+        # The first frames show whether each packet is a frame, and the last that the end is there.
+        checked = [*range(min(_FRAMES_ALWAYS_CHECKED, n_frames)), n_frames - 1]
+        return chunks_for(index, sorted({*wanted, *checked}))
+
+    def _decode(self, threads: int, on_first_frame: FrameCallback) -> NumberedFrames:
+        """Try the fast way. If that meets anything irregular, one caller decodes all the rest."""
+        if self._index:
+            with suppress(IrregularError, av.FFmpegError):
+                yield from self._decode_chunks(self._index, threads, on_first_frame)
                 return
-            self._runs.clear()
-        if self._full_decode.acquire(blocking=False):
-            yield from self._in_full(threads)
-
-    def _by_runs(self, index: Index, threads: int, look: Look) -> Numbered:
-        if not self._runs:
+            self._chunks.clear()
+        if not self._full_decode.acquire(blocking=False):
             return
-        with open_video(self._path, threads) as (container, stream):
-            decoder = RunDecoder(container, stream, index)
-            try:
-                for done, run in enumerate(taken_from(self._runs)):
-                    for frame in decoder.opening() if run.first and not done else ():
-                        look(frame)
-                    yield from decoder.frames(run)
-            except av.FFmpegError as error:
-                raise IrregularError from error
+        if not self._index:
+            with suppress(IrregularError):
+                yield from _decode_in_order(self._path, self._n_frames, threads)
+                return
+        index = self._index or decoded_index(self._path)
+        _require_length(len(index), self._n_frames)
+        yield from _decode_damaged(self._path, index)
 
-    def _in_full(self, threads: int) -> Numbered:
-        with open_video(self._path, threads) as (container, stream):
-            seen = 0
-            for seen, frame in enumerate(every_frame(container, stream), start=1):
-                yield seen - 1, frame
-        if seen != self._n_frames:
-            raise MiscountError(
-                f"it presents {seen} frames, not {self._n_frames}; convert it to H.264"
-            )
-
-
-def _index_for_skipping(path: Path, n_frames: int) -> Index | None:
-    index = read_index(path)
-    is_worth_it = index and index.pixels * n_frames > WORTH_SKIPPING
-    return index if index and is_worth_it and len(index.shown) == n_frames else None
+    def _decode_chunks(
+        self, index: Index, threads: int, on_first_frame: FrameCallback
+    ) -> NumberedFrames:
+        if not self._chunks:
+            return
+        with closing(ChunkDecoder(self._path, index, threads)) as decoder:
+            for done, chunk in enumerate(taken_from(self._chunks)):
+                for frame in decoder.first_frames() if chunk.first and not done else ():
+                    on_first_frame(frame)
+                yield from decoder.frames(chunk)
 
 
-def _images(path: Path, n_frames: int, wanted: Sequence[int]) -> list[tuple[int, Path]]:
-    if len(images := frames_in(path)) != n_frames:
-        raise MiscountError("its images changed while it was being read; run again")
-    return [(number, images[number]) for number in wanted]
+@per_file
+def video_levels(path: Path) -> Levels | None:
+    """`depth.find_levels` for a video file."""
+    pixel_format = stream_info(path).pixel_format
+    if not (pixel_format and depth.is_adjustable(pixel_format)):
+        return None
+    index = packet_index(path) or decoded_index(path)
+    reader = FrameReader(path, len(index), depth.sample_numbers(len(index)), index)
+    reader.levels = None  # The samples must not be stretched.
+    samples = (depth.values_of(frame) for _, frame in reader.frames())
+    return depth.find_levels(samples, pixel_format.components[0].bits)
+
+
+def _decode_in_order(path: Path, n_frames: int, threads: int) -> NumberedFrames:
+    """Number the frames as they come out of the decoder, which is right unless one is lost."""
+    is_cut = not stream_info(path).packets["is_key"][0]  # Errors before its first frame are normal.
+    with open_video(path, threads) as (container, stream):
+        count, packets = 0, enumerate(packets_in(container, stream))
+        for _, frame in decode_packets(stream.codec_context, packets):
+            if frame is None and is_cut and not count:
+                continue
+            if frame is None or frame.is_corrupt:
+                raise IrregularError
+            yield count, frame
+            count += 1
+    _require_length(count, n_frames)
+
+
+def _decode_damaged(path: Path, index: Index) -> NumberedFrames:
+    """Yield every frame. In place of a lost one, repeat the one before it, as a player does.
+
+    It uses one thread, because FFmpeg's threads do not always conceal damage in the same way.
+    """
+    number_of = np.full(len(index.packets), -1)
+    number_of[index.packet_of] = np.arange(len(index))
+    lost: list[int] = []
+    flawed, previous, due, decoded = [], None, 0, 0
+    with open_video(path) as (container, stream):
+        packets = enumerate(packets_in(container, stream))
+        for packet, frame in decode_packets(stream.codec_context, packets):
+            decoded += frame is not None
+            if frame is None or (number := int(number_of[packet])) < due:
+                continue
+            lost += range(due, number)
+            flawed += [number] if frame.is_corrupt else []
+            yield from ((missing, previous or frame) for missing in range(due, number))
+            yield number, frame
+            previous, due = frame, number + 1
+    lost += range(due, len(index))
+    if previous is None or decoded > len(index) or is_too_damaged(lost, len(index)):
+        # Either the damage is too great, or this file does not have one frame in each packet.
+        _require_length(len(decoded_index(path)), len(index))
+    if lost or flawed:
+        _warn_of_damage(path, tuple(lost), tuple(flawed))
+    yield from ((missing, previous) for missing in range(due, len(index)) if previous)
+
+
+@functools.lru_cache(16)  # One command may decode a video several times, and warns once.
+def _warn_of_damage(path: Path, lost: tuple[int, ...], flawed: tuple[int, ...]) -> None:
+    faults = {"Lost frames, which repeat a neighbour": lost, "Frames with errors": flawed}
+    named = [f"{fault}: {first_few([*map(str, ns)])}." for fault, ns in faults.items() if ns]
+    log.warning("%s is damaged. %s Copy it again if you can.", path.name, " ".join(named))
+
+
+def _require_length(found: int, expected: int) -> None:
+    if found != expected:
+        raise MiscountError(f"it has {found} frames, not {expected}; convert it to H.264")

@@ -1,47 +1,17 @@
-"""From a decoded frame or an image file to upright RGB of a given size."""
+"""From a decoded frame to upright RGB of a given size."""
 
-import warnings
 from functools import partial
-from pathlib import Path
 
 import av
 import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
 
 from data.errors import VideoError
 from data.records import Crop
 from extract.video.colours import RESERVED_MATRIX, SCALER_MATRICES, to_rgb
-from extract.video.container import check_picture
 
 Picture = NDArray[np.uint8]  # [height, width, 3]
-
-_IMAGE_FORMATS = ["JPEG", "PNG", "BMP", "PPM", "TIFF", "WEBP"]
-
-
-def read_image(path: Path) -> av.VideoFrame:
-    with open_image(path) as image:
-        try:
-            upright = ImageOps.exif_transpose(image)
-        except (OSError, SyntaxError, ValueError) as error:
-            raise VideoError(f"{path.name} is damaged ({error}); copy it again") from error
-    if upright.mode.startswith("I"):  # Converting 16 bits would clip them, not scale them.
-        upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
-    return av.VideoFrame.from_ndarray(np.asarray(upright.convert("RGB")), format="rgb24")
-
-
-def open_image(path: Path) -> Image.Image:
-    try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            image = Image.open(path, formats=_IMAGE_FORMATS)
-    except (OSError, Image.DecompressionBombError) as error:
-        cause = (
-            "is past the limit on pixels" if not isinstance(error, OSError) else "is not an image"
-        )
-        raise VideoError(f"{path.name} {cause}; remove or replace it") from error
-    check_picture(*image.size)
-    return image
 
 
 class Converter:

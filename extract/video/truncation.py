@@ -1,4 +1,4 @@
-"""Telling from a file's own framing whether all of it is there. Demuxers read a part in silence."""
+"""Checking from a file's structure that all of it is there. Demuxers do not report a lost end."""
 
 import os
 from pathlib import Path
@@ -6,12 +6,12 @@ from typing import BinaryIO
 
 _MATROSKA_SEGMENT = bytes.fromhex("18538067")
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
-# How far from the end the last sync byte, "G", stands, and the length of a packet.
+# The distance of the last sync byte, "G", from the end, and the length of a packet.
 _TRANSPORT_PACKETS = ((188, 188), (188, 192), (204, 204))
 
 
 def is_whole(path: Path, demuxer: str) -> bool | None:
-    """Return None where the framing does not settle it."""
+    """Return None where the structure does not show it."""
     with path.open("rb") as stream:
         size, head = os.fstat(stream.fileno()).st_size, stream.read(1 << 16)
         stream.seek(max(size - (1 << 16), 0))

@@ -13,8 +13,8 @@ from support import DATASETS, SHARED, needs_shared, number_in, numbered, write_v
 from data import limits
 from data.errors import MiscountError, VideoError
 from extract.video import decode as decoding
-from extract.video import runs
-from extract.video.decode import Reading, decode
+from extract.video import seeking
+from extract.video.decode import FrameReader, decode
 from extract.video.pictures import Converter
 from extract.video.probe import probe
 
@@ -59,11 +59,11 @@ def pictures(path, n_frames, wanted):
 
 def shared_out(path, n_frames, wanted, readers=3):
     """The pictures that several readers get by taking turns, and how many of them got any."""
-    reading = Reading(path, n_frames, wanted)
+    reader = FrameReader(path, n_frames, wanted)
 
     def read():
         convert = Converter()
-        return ((n, convert(f, 160, 96)) for n, f in reading.frames(1, convert.is_sideways))
+        return ((n, convert(f, 160, 96)) for n, f in reader.frames(1, convert.is_sideways))
 
     turns = list(itertools.zip_longest(*(read() for _ in range(readers))))
     found = sorted(filter(None, itertools.chain(*turns)), key=lambda pair: pair[0])
@@ -72,11 +72,11 @@ def shared_out(path, n_frames, wanted, readers=3):
 
 
 @pytest.fixture
-def short_runs(monkeypatch):
+def short_chunks(monkeypatch):
     """Treat a small video as a large one is treated."""
     monkeypatch.setattr(decoding, "WORTH_SKIPPING", 0)
-    monkeypatch.setattr(runs, "_PACKETS_IN_A_RUN", 8)
-    monkeypatch.setattr(runs, "_PACKETS_READ_OVER", 8)
+    monkeypatch.setattr(seeking, "_PACKETS_IN_A_CHUNK", 8)
+    monkeypatch.setattr(seeking, "_PACKETS_READ_OVER", 8)
 
 
 def in_full(path):
@@ -95,9 +95,9 @@ def test_any_frames_of_any_form_are_those_of_a_full_decode(name, tmp_path, monke
     for size in (1, 3, 8, 40):
         wanted = sorted(random.choice(100, size, replace=False).tolist())
         np.testing.assert_array_equal(pictures(path, 100, wanted), [whole[i] for i in wanted])
-    request.getfixturevalue("short_runs")
+    request.getfixturevalue("short_chunks")
     if name in SPLITTING:
-        monkeypatch.setattr(decoding, "every_frame", None)
+        monkeypatch.setattr(decoding, "decode_packets", None)
     for wanted in (range(100), range(5, 100, 31)):
         found, readers = shared_out(path, 100, wanted)
         np.testing.assert_array_equal(found, [whole[i] for i in wanted])
@@ -114,11 +114,11 @@ def test_readers_of_a_damaged_video_get_what_a_full_decode_gives(tmp_path, reque
     path.write_bytes(content)
     whole = pictures(path, 60, range(60))
     assert not np.array_equal(whole, sound)
-    request.getfixturevalue("short_runs")
+    request.getfixturevalue("short_chunks")
     np.testing.assert_array_equal(shared_out(path, 60, range(60))[0], whole)
 
 
-def test_a_turn_that_only_keyframes_declare_holds_for_every_reader(tmp_path, short_runs):
+def test_a_turn_that_only_keyframes_declare_holds_for_every_reader(tmp_path, short_chunks):
     write_video(
         tmp_path / "a.mp4", [np.rot90(numbered(i), 2) for i in range(48)], options={"g": "12"}
     )
@@ -138,7 +138,7 @@ def test_a_turn_that_only_keyframes_declare_holds_for_every_reader(tmp_path, sho
 def test_a_large_file_is_not_decoded_in_full_for_a_few_frames(tmp_path, monkeypatch):
     path = write_video(tmp_path / "a.mkv", 100, **FORMS["open-gop.mkv"])
     monkeypatch.setattr(decoding, "WORTH_SKIPPING", 0)
-    monkeypatch.setattr(decoding, "every_frame", None)
+    monkeypatch.setattr(decoding, "decode_packets", None)
     assert [number_in(p) for p in pictures(path, 100, [47, 48, 71])] == [47, 48, 71]
 
 
@@ -312,6 +312,33 @@ def test_a_video_past_the_limit_on_time_is_refused(tmp_path):
     path = write_video(tmp_path / "a.mkv", 3, times=[0, 1, limits.VIDEO_SECONDS + 5])
     with pytest.raises(VideoError, match="limit of 6 hours"):
         probe(path)
+
+
+@pytest.mark.parametrize("name", ["a.mjpeg", "a.avi", "a.mov"])
+def test_a_motion_jpeg_past_the_limit_names_the_limit(name, tmp_path):
+    path = write_video(tmp_path / name, 3, codec="mjpeg")
+    size, content = struct.pack(">BHH", 8, 96, 160), path.read_bytes()
+    assert content.count(size) == 3
+    path.write_bytes(content.replace(size, struct.pack(">BHH", 8, 9000, 9000)))
+    with pytest.raises(VideoError, match="9000x9000, is past the limit"):
+        probe(path)
+
+
+@pytest.mark.parametrize(
+    ("write", "named"),
+    [
+        (lambda file: np.save(file, np.ones((40, 3))), "NumPy array.*`predict`.*`store import`"),
+        (lambda file: Image.new("L", (9, 9)).save(file, "TIFF"), "TIFF file.*ends in .tif"),
+        (lambda file: file.write('<?xml version="1.0"?><a/>'.encode("utf-8-sig")), "XML file"),
+        (lambda file: file.write(b"\n<!DOCTYPE html><p>Sign in"), "web page"),
+    ],
+)
+def test_a_sound_file_of_another_kind_is_named(write, named, tmp_path):
+    with (tmp_path / "a.dat").open("wb") as file:
+        write(file)
+    with pytest.raises(VideoError, match=named) as caught:
+        probe(tmp_path / "a.dat")
+    assert "again" not in str(caught.value)
 
 
 def test_an_image_past_the_limit_is_refused_from_its_header(tmp_path):

@@ -29,7 +29,7 @@ from extract.encoders.swin.weights import load_weights
 from extract.video import probe
 from extract.video.decode import decode
 from extract.video.pictures import Converter
-from extract.video.runs import RunDecoder
+from extract.video.seeking import ChunkDecoder
 
 HEADER = "video,split,count,first_cycle\n"
 
@@ -243,14 +243,14 @@ def test_videos_that_many_threads_share_give_the_store_of_one(here, monkeypatch)
     monkeypatch.setattr("extract.engine.batching.allotted_cores", lambda: 1)
     assert "Device: cpu." in invoke(*command, "--store", "one.zarr", "--device", "cpu").stdout
 
-    together, opening = threading.Barrier(2, timeout=60), RunDecoder.__init__
+    together, opening = threading.Barrier(2, timeout=60), ChunkDecoder.__init__
     first = iter([together.wait] * 2)
     monkeypatch.setattr("extract.engine.batching.allotted_cores", lambda: 4)
     monkeypatch.setattr("extract.engine.decoding._BYTES_OF_A_LARGE_JOB", 0)
     monkeypatch.setattr("extract.video.decode.WORTH_SKIPPING", 0)
-    monkeypatch.setattr("extract.video.runs._PACKETS_IN_A_RUN", 4)
+    monkeypatch.setattr("extract.video.seeking._PACKETS_IN_A_CHUNK", 4)
     # No thread gets past the first video until a second has joined it.
-    monkeypatch.setattr(RunDecoder, "__init__", lambda *a: (next(first, int)(), opening(*a))[1])
+    monkeypatch.setattr(ChunkDecoder, "__init__", lambda *a: (next(first, int)(), opening(*a))[1])
     assert ask(*command, "--device", "cpu")["device"] == "cpu"
     assert contents("features.zarr") == contents("one.zarr")
     assert ask(*command)["device"] is None

@@ -1,17 +1,19 @@
 """What `live` reads, what it refuses, and which frames it drops."""
 
 import base64
+import errno
 import os
 import shutil
 import socket
 import ssl
+import struct
 import subprocess
 import sys
 import threading
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from subprocess import PIPE
 from types import SimpleNamespace
 
@@ -21,13 +23,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from streams import FPS, encoded, http, play, rtsp, serving
-from support import number_in, write_video
+from support import SHARED, needs_shared, number_in, write_video
 
 from data.errors import PipelineError, UsageError, VideoError
 from extract.video.streams.backlog import Backlog
-from extract.video.streams.clock import Clock
 from extract.video.streams.frames import Frames
-from extract.video.streams.sources import source_named
+from extract.video.streams.sources import Source, source_named
+from extract.video.streams.timestamps import StreamTimes
 
 # PyAV 19 warns of options that were not used, and a user would see that.
 pytestmark = pytest.mark.filterwarnings("error:The demuxer did not use")
@@ -41,6 +43,22 @@ with av.open("pipe:0") as video, av.open(sys.argv[1], "w", "flv", {"listen": "1"
         packet.stream = stream
         output.mux(packet)
     time.sleep(0.5)
+"""
+WATCH_CAMERA = """
+import gc, sys, threading, time
+from extract.video.streams.backlog import Backlog
+from extract.video.streams.frames import Frames
+from extract.video.streams.sources import source_named
+stop, seen = threading.Event(), []
+with Backlog(source_named("0"), 2, stop) as backlog:
+    time.sleep(0.7)  # The camera fails while its packets are still waiting.
+    for frame in Frames(backlog):
+        seen.append(frame.picture.to_ndarray(format="gray").max())
+        if len(seen) == int(sys.argv[1]):
+            stop.set()
+print(len(seen), min(seen) > 200, backlog.ending)
+del backlog, frame
+gc.collect()
 """
 LOW_DELAY = {"tune": "zerolatency", "g": "10"}
 
@@ -116,10 +134,10 @@ def test_time_goes_on_where_a_stream_starts_afresh(pipe):
 
 
 @given(st.lists(st.none() | st.integers(-(10**6), 10**6) | st.integers(0, 50), min_size=1))
-def test_a_broadcast_s_clock_rises_by_small_steps_whatever_it_is_told(stamps):
+def test_a_broadcast_s_time_rises_by_small_steps_whatever_its_timestamps(stamps):
     container = SimpleNamespace(format=av.ContainerFormat("mpegts"))
-    clock = Clock(container, SimpleNamespace(guessed_rate=30, time_base=1 / 30))
-    times = [clock.time_of(stamp) for stamp in stamps]
+    stream_times = StreamTimes(container, SimpleNamespace(guessed_rate=30, time_base=1 / 30))
+    times = [stream_times.time_of(stamp) for stamp in stamps]
     assert times[0] == 0 and all(0 < step <= 10 for step in np.diff(times))
 
 
@@ -296,10 +314,58 @@ def test_a_number_is_a_camera(system, opened, here, monkeypatch):
     assert asked == [opened]
 
 
+@needs_shared
+@pytest.mark.skipif(sys.platform != "linux" or not shutil.which("cc"), reason="needs Linux and cc")
+@pytest.mark.parametrize(
+    ("fault", "stop_after", "outcome"),
+    [
+        ({"UNPLUG": "10"}, 0, "10 True broken"),
+        ({"UNPLUG": "10", "AGAIN": "1"}, 0, "10 True stalled"),
+        ({}, 3, "3 True stopped"),
+    ],
+)
+def test_a_camera_s_frames_outlive_the_camera(fault, stop_after, outcome, tmp_path):
+    source, library = SHARED / "cases/mock_camera.c", tmp_path / "camera.so"
+    subprocess.run(["cc", "-w", "-shared", "-fPIC", source, "-o", library, "-lm"], check=True)
+    environment = os.environ | fault | {"LD_PRELOAD": str(library), "TELL": "1"}
+    command = [sys.executable, "-c", WATCH_CAMERA, str(stop_after)]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stdout.strip()) == (0, outcome)
+    assert "after close" not in done.stderr
+
+
+def test_a_source_with_no_frame_ready_is_asked_again(here):
+    class SlowCamera:
+        """It fails as AVFoundation does under PyAV 18, between any two packets."""
+
+        def __init__(self, container):
+            self.format, self.packets = container.format, container.demux()
+
+        def demux(self, stream):
+            if (packet := next(self.packets)).size:
+                yield packet
+                raise av.BlockingIOError(errno.EAGAIN, "Resource temporarily unavailable")
+
+    @contextmanager
+    def open_camera(*_):
+        with av.open(str(write_video("a.mkv", 20))) as container:
+            yield SlowCamera(container), container.streams.video[0]
+
+    with Backlog(Source("camera 0", open_camera, is_camera=True), 10, threading.Event()) as backlog:
+        pictures = [frame.picture.to_ndarray(format="rgb24") for frame in Frames(backlog)]
+        assert ([*map(number_in, pictures)], backlog.ending) == (list(range(20)), "ended")
+
+
+def test_a_motion_jpeg_past_the_limit_names_the_limit(pipe):
+    size, too_large = struct.pack(">BHH", 8, 96, 160), struct.pack(">BHH", 8, 9000, 9000)
+    whole = b"".join(encoded(5, "mpjpeg", "mjpeg")).replace(size, too_large)
+    assert "9000x9000, is past the limit" in refusal(pipe(lambda write: write(whole)))
+
+
 @pytest.fixture
 def impatient(monkeypatch):
     """The same rules in a fraction of the time."""
-    for name, seconds in {"_LATE": 0.2, "_THINNING": 0.1, "_HOPELESS": 1.0}.items():
+    for name, seconds in {"_LATE": 0.2, "_THINNING": 0.1, "_VERY_LATE": 1.0}.items():
         monkeypatch.setattr(f"extract.video.streams.frames.{name}", seconds)
 
 
@@ -307,7 +373,7 @@ def impatient(monkeypatch):
 def test_a_slow_machine_drops_a_live_source_s_frames(strain, pipe, impatient, monkeypatch, caplog):
     pieces = encoded(60, "nut", options=LOW_DELAY)
     if strain == "not decoded":
-        monkeypatch.setattr("extract.video.streams.frames._HOPELESS", 0.15)
+        monkeypatch.setattr("extract.video.streams.frames._VERY_LATE", 0.15)
     if strain == "overflowing":
         monkeypatch.setattr("extract.video.streams.backlog._MOST_SECONDS", 0.15)
         pieces = encoded(60, "yuv4mpegpipe", "wrapped_avframe")

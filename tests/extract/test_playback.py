@@ -31,8 +31,7 @@ def test_every_form_plays_from_anywhere(name, tmp_path):
 @pytest.mark.parametrize("name", ["open-gop.mkv", "b-frames.mp4", "xvid.avi", "dvd.mpg"])
 def test_going_back_does_not_decode_from_the_start(name, tmp_path, monkeypatch):
     playback = Playback(write_video(tmp_path / name, 300, **FORMS[name]))
-    playback.pictures(range(299, 300))
-    monkeypatch.setattr(playback, "_from_the_start", None)
+    monkeypatch.setattr("extract.video.decode.decode_packets", None)
     assert [number_in(shown(playback, [n])[0]) for n in (251, 203, 290)] == [251, 203, 290]
 
 
@@ -60,11 +59,12 @@ def test_a_turned_video_with_a_varying_rate_is_upright(tmp_path):
     assert_any_order(playback, 40)
 
 
-def test_a_packet_that_holds_no_frame_is_not_numbered(tmp_path):
+def test_a_packet_that_holds_no_frame_keeps_its_number(tmp_path):
     path = write_video(tmp_path / "a.mov", 30, codec="mjpeg")
     with av.open(str(path)) as container:
         start, size = [(packet.pos, packet.size) for packet in container.demux()][20]
     content = path.read_bytes()
     path.write_bytes(content[:start] + bytes(size) + content[start + size :])
     playback = Playback(path)
-    assert playback.length.n_frames == 29 and number_in(shown(playback, [25])[0]) == 26
+    assert playback.length.n_frames == 30
+    assert [*map(number_in, shown(playback, [25, 20, 21]))] == [25, 19, 21]

@@ -15,13 +15,13 @@ from PIL import Image
 from data.errors import UsageError, VideoError
 from data.prediction import Subject
 from data.records import Video
-from data.sources.folders import OVERLAY_ENDING
+from data.sources.folders import OVERLAY_ENDING, is_image_sequence
 from data.sources.rows import Row
 from data.support import outputs
 from data.support.console import log, progress
 from data.support.parallel import cores
 from extract.video.container import open_video
-from extract.video.decode import Source, decode
+from extract.video.decode import Source, decode, pixel_aspect
 from extract.video.pictures import Converter
 from workflows.outputs.captions import Captions
 
@@ -89,17 +89,10 @@ def _is_overlay(path: Path) -> bool:
     return False
 
 
-def pixel_aspect(path: Source) -> float:
-    if not isinstance(path, Path) or path.is_dir():
-        return 1
-    with open_video(path) as (_, stream):
-        return float(np.clip(float(stream.sample_aspect_ratio or 1), 0.25, 4))
-
-
 def _copy_sound(
     path: Source, output: av.container.OutputContainer, start: float, end: float
 ) -> None:
-    if not isinstance(path, Path) or path.is_dir():
+    if not isinstance(path, Path) or is_image_sequence(path):
         return
     with open_video(path) as (container, picture):
         sounds = [sound for sound in container.streams.audio if _fits(sound, output.format.name)]

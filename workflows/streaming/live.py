@@ -39,7 +39,7 @@ def live(
         stream = counter.stream(1, crop=region)  # Each frame brings its own time.
         frames, has_frames = Frames(backlog), False
         for frame in frames:
-            has_frames, timing = True, (frame.time, backlog.clock.usual, frame.stride)
+            has_frames, timing = True, (frame.time, backlog.frame_interval, frame.stride)
             try:
                 yield from stream.add(frame.picture, *timing, backlog.behind)
             except VideoError as error:

@@ -12,6 +12,7 @@ from data.records import Crop
 from data.views import DENSE
 from extract.engine.lazy_encoder import LazyEncoder
 from extract.video.arrays import checked_frame, video_frame
+from extract.video.depth import find_levels
 from extract.video.pictures import Converter, Picture
 from heads.dense.head import DenseHead
 from heads.runs.model import Model
@@ -51,7 +52,10 @@ class Stream:
 
     def push(self, frame: Any) -> list[Event]:
         """Take the next frame: unsigned integers, [height, width] or RGB [height, width, 3]."""
-        picture = video_frame(checked_frame(frame))
+        frame = checked_frame(frame)
+        if not self._pushed:
+            self._levels = find_levels([frame])
+        picture = video_frame(frame, self._levels)
         events = self.add(picture, self._pushed / self._fps, 1 / self._fps)
         self._pushed += 1
         return events

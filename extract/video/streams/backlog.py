@@ -1,45 +1,50 @@
-"""A thread that takes packets as they come, and tells a live source from a recorded one.
+"""A queue of packets, which a thread fills as they arrive.
 
-A live source keeps its reader waiting for as long as it plays, and goes on whether or not anyone
-keeps up. One that arrives faster than it plays is recorded, and can be made to wait.
+A live source delivers packets at the pace at which they play, and cannot be paused, so a full queue
+drops its oldest. A source that delivers them faster is a recording, so a full queue pauses it.
 """
 
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
-from typing import NamedTuple, Self
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from operator import attrgetter
+from typing import NamedTuple, Self, cast
 
 import av
+from av.container import InputContainer
 
 from data.errors import VideoError
-from extract.video.streams.clock import Clock, Stamper
+from extract.video.container import check_jpeg, frame_interval
 from extract.video.streams.sources import Source
+from extract.video.streams.timestamps import UNTIMED_FORMATS, ArrivalTimestamps, StreamTimes
 
 ENDED, STALLED, BROKEN, STOPPED = "ended", "stalled", "broken", "stopped"
 
 _MOST_SECONDS, _MOST_BYTES = 30, 256 << 20
-_PACED = 0.8  # of its playing time spent waiting makes a source live
-_POLL = 0.1  # seconds
+_LIVE_SHARE = 0.8  # A source is live if the reader waits for this share of its playing time.
+_POLL, _RETRY = 0.1, 0.005  # seconds
 
 
 class Arrival(NamedTuple):
     packet: av.Packet
     number: int
     played: float  # seconds of the stream before it
-    waited: float  # seconds that the source had kept the reader waiting by then
+    waited: float  # seconds that the reader had spent waiting by then
 
 
 class Backlog:
     """Entering waits for the first packet. Iterating ends with `ending` set."""
 
     decoder: av.VideoCodecContext
-    clock: Clock  # for the decoded frames
+    times: StreamTimes  # for the decoded frames
+    frame_interval: float  # seconds
 
     def __init__(self, source: Source, timeout: float, stop: threading.Event) -> None:
         self._source, self._timeout, self._stop = source, timeout, stop
         self._arrivals: deque[Arrival] = deque()
-        self._bytes, self._heard = 0, time.monotonic()
+        self._bytes, self._last_activity = 0, time.monotonic()
         self._changed = threading.Condition()
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._error: Exception | None = None
@@ -64,17 +69,17 @@ class Backlog:
 
     @property
     def behind(self) -> float:
-        """How many seconds of a live source are waiting. A recorded one is never ahead."""
+        """How many seconds of a live source are waiting. For a recording, this is 0."""
         with self._changed:
             if self._source.can_wait or self.ending or not self._arrivals:
                 return 0.0
             first, last = self._arrivals[0], self._arrivals[-1]
         played = last.played - first.played
-        return played if last.waited - first.waited >= _PACED * played else 0.0
+        return played if last.waited - first.waited >= _LIVE_SHARE * played else 0.0
 
     @property
     def fault(self) -> str | None:
-        """What ended it early, in words that hold no address."""
+        """Why the source ended early. The text never includes its address."""
         if self.ending == STALLED:
             return f"nothing arrived for {self._timeout:g} s; --timeout waits longer"
         error = self._error
@@ -85,11 +90,11 @@ class Backlog:
         return (getattr(error, "strerror", None) or str(error)) if error else None
 
     def _wait(self) -> bool:
-        """Wait for a packet, and say whether there is one."""
+        """Wait for a packet, and return whether there is one."""
         with self._changed:
             while not (self._arrivals or self.ending or self._stop.is_set()):
                 self._changed.wait(_POLL)
-                if not self._arrivals and time.monotonic() - self._heard > self._timeout:
+                if not self._arrivals and time.monotonic() - self._last_activity > self._timeout:
                     self._end(STALLED)
             if self._stop.is_set():
                 self.ending, self._error = STOPPED, None
@@ -100,9 +105,13 @@ class Backlog:
 
     def _read(self) -> None:
         try:
-            with self._source.open(self._timeout, self._hear) as (container, stream):
-                self.decoder, self.clock = stream.codec_context, Clock(container, stream)
-                for arrival in _arrivals(container, stream):
+            with (
+                self._source.open(self._timeout, self._note_activity) as (container, stream),
+                closing(self._packets(container, stream)) as packets,
+            ):
+                self.decoder, self.times = stream.codec_context, StreamTimes(container, stream)
+                self.frame_interval = frame_interval(stream)
+                for arrival in _arrivals(container, stream, packets):
                     if not self._add(arrival):
                         break
             self._end(ENDED)
@@ -110,6 +119,20 @@ class Backlog:
             self._end(STALLED)
         except Exception as error:
             self._end(BROKEN, error)
+
+    def _packets(
+        self, container: InputContainer, stream: av.VideoStream
+    ) -> Generator[av.Packet, None, None]:
+        """Close this before the container, so that a camera's last packet is freed first."""
+        while not self.ending:
+            try:
+                with closing(cast(Generator, container.demux(stream))) as demuxed:
+                    # No variable may hold a camera's own packet: a traceback would keep it.
+                    packets = filter(attrgetter("size"), demuxed)
+                    yield from map(_copied, packets) if self._source.is_camera else packets
+                return
+            except BlockingIOError:  # AVFoundation raises EAGAIN whenever no frame is ready.
+                time.sleep(_RETRY)
 
     def _add(self, arrival: Arrival) -> bool:
         with self._changed:
@@ -122,7 +145,7 @@ class Backlog:
                 return False
             self._arrivals.append(arrival)
             self._bytes += arrival.packet.size
-            self._hear()
+            self._note_activity()
             self._changed.notify_all()
             return True
 
@@ -136,8 +159,8 @@ class Backlog:
         self._bytes -= arrival.packet.size
         return arrival
 
-    def _hear(self) -> None:
-        self._heard = time.monotonic()
+    def _note_activity(self) -> None:
+        self._last_activity = time.monotonic()
 
     def _end(self, ending: str, error: Exception | None = None) -> None:
         with self._changed:
@@ -146,14 +169,27 @@ class Backlog:
             self._changed.notify_all()
 
 
-def _arrivals(container: av.container.InputContainer, stream: av.VideoStream) -> Iterator[Arrival]:
-    clock = Clock(container, stream)
-    stamper = Stamper(stream) if Stamper.is_needed_by(container) else None
+def _arrivals(
+    container: InputContainer, stream: av.VideoStream, packets: Iterator[av.Packet]
+) -> Iterator[Arrival]:
+    times, by_arrival = StreamTimes(container, stream), ArrivalTimestamps(stream)
+    is_untimed = container.format.name in UNTIMED_FORMATS
     waited, asked = 0.0, time.monotonic()
-    for number, packet in enumerate(packet for packet in container.demux(stream) if packet.size):
+    for number, packet in enumerate(packets):
         wait = time.monotonic() - asked
         waited += wait
-        if stamper:
-            packet.pts = packet.dts = stamper.stamp_after(wait)
-        yield Arrival(packet, number, clock.time_of(packet.dts), waited)
+        if not number:
+            check_jpeg(stream.codec_context, packet)
+        if is_untimed:
+            packet.pts = packet.dts = by_arrival.after(wait)
+        yield Arrival(packet, number, times.time_of(packet.dts), waited)
         asked = time.monotonic()
+
+
+def _copied(packet: av.Packet) -> av.Packet:
+    """A camera's packet points into the driver's memory, which is freed when the camera closes."""
+    copy = av.Packet(packet.size)
+    copy.update(cast(bytes, packet))
+    for field in ("pts", "dts", "duration", "time_base", "is_keyframe"):
+        setattr(copy, field, getattr(packet, field))
+    return copy

@@ -1,4 +1,4 @@
-"""Decoding a backlog, and dropping frames where a live source would otherwise run away."""
+"""Decoding a backlog, and dropping frames when it falls behind a live source."""
 
 import math
 import time
@@ -8,12 +8,13 @@ from typing import NamedTuple
 import av
 
 from data.support.console import log
+from extract.video import depth
 from extract.video.streams.backlog import Backlog
 
 _LATE = 1.5  # seconds behind, from which frames are thinned out
-_THINNING = 0.5  # Each so many seconds more, one more frame is dropped for each that is kept.
-_HOPELESS = 5.0  # seconds behind, from which packets are not even decoded
-_CATCHING_UP = 0.25  # seconds that are to be gained each second on what came while starting
+_THINNING = 0.5  # Each further delay of this many seconds drops one more frame for each one kept.
+_VERY_LATE = 5.0  # seconds behind, from which packets are not even decoded
+_CATCHING_UP = 0.25  # The backlog from start-up must shrink by this many seconds each second.
 _SECONDS_BETWEEN_NOTICES = 60
 
 
@@ -27,27 +28,32 @@ class Frames:
     def __init__(self, backlog: Backlog) -> None:
         self._backlog = backlog
         self._started, self._head_start = time.monotonic(), backlog.behind
-        self._told = -math.inf
+        self._last_notice = -math.inf
         self.arrived = self.dropped = self.damaged = 0
 
     def __iter__(self) -> Iterator[Frame]:
-        passed = 0
-        for picture, seconds in self._decoded():
+        passed, levels = 0, None
+        for number, (picture, seconds) in enumerate(self._decoded()):
+            if not number and depth.is_adjustable(picture.format):
+                bits = picture.format.components[0].bits
+                levels = depth.find_levels([depth.values_of(picture)], bits)
             passed += 1
             stride = 1 + max(0, math.ceil((self._lateness() - _LATE) / _THINNING))
             if passed < stride:
                 self._drop(1)
             else:
                 passed = 0
+                if levels and depth.is_adjustable(picture.format):
+                    depth.stretch(picture, levels)
                 yield Frame(picture, seconds, stride)
 
     def _decoded(self) -> Iterator[tuple[av.VideoFrame, float]]:
         skipped, is_skipping = 0, False
         for packet, number, *_ in self._backlog:
             overflowed, self.arrived = number - self.arrived, number + 1
-            # Frames rest on those before, so a gap lasts until the next keyframe.
+            # Frames depend on earlier ones, so a gap lasts until the next keyframe.
             is_skipping = (is_skipping or overflowed > 0) and not packet.is_keyframe
-            is_skipping = is_skipping or self._lateness() > _HOPELESS
+            is_skipping = is_skipping or self._lateness() > _VERY_LATE
             self._drop(overflowed + is_skipping)
             skipped += overflowed + is_skipping
             if not is_skipping:
@@ -65,7 +71,7 @@ class Frames:
             self.damaged += 1
             return
         for picture in pictures:
-            yield picture, self._backlog.clock.time_of(picture.best_effort_timestamp, 1 + skipped)
+            yield picture, self._backlog.times.time_of(picture.best_effort_timestamp, 1 + skipped)
             skipped = 0
 
     def _lateness(self) -> float:
@@ -74,8 +80,8 @@ class Frames:
 
     def _drop(self, frames: int) -> None:
         self.dropped += frames
-        if frames and time.monotonic() - self._told > _SECONDS_BETWEEN_NOTICES:
-            self._told = time.monotonic()
+        if frames and time.monotonic() - self._last_notice > _SECONDS_BETWEEN_NOTICES:
+            self._last_notice = time.monotonic()
             log.warning(
                 "This machine is not keeping up, so it is dropping frames (%d so far), and fast "
                 "repetitions may be missed. Send a smaller picture, or close other programs.",

@@ -11,7 +11,7 @@ from typing import IO
 from data.errors import VideoError
 from data.support.console import log
 
-_BOX = struct.Struct(">I4s")  # An MP4 is a row of boxes, each led by its size and its name.
+_BOX = struct.Struct(">I4s")  # Each box of an MP4 starts with its size and its name.
 _LEADING_BOXES = b"ftyp", b"free", b"wide", b"skip"
 _LONGEST_LEAD = 1 << 20
 _CHUNK = 1 << 20
@@ -28,7 +28,7 @@ class _Resumed:
 
 
 @contextmanager
-def piped(pipe: Path | int, alive: Callable[[], None]) -> Iterator[IO[bytes] | _Resumed]:
+def piped(pipe: Path | int, on_data: Callable[[], None]) -> Iterator[IO[bytes] | _Resumed]:
     """An MP4 whose index comes last cannot be played as it arrives, so it is saved first."""
     # Unbuffered, so that a read returns whatever has arrived.
     with open(pipe, "rb", buffering=0, closefd=isinstance(pipe, Path)) as file:
@@ -45,7 +45,7 @@ def piped(pipe: Path | int, alive: Callable[[], None]) -> Iterator[IO[bytes] | _
             saved.write(start)
             while chunk := file.read(_CHUNK):
                 saved.write(chunk)
-                alive()
+                on_data()
             saved.seek(0)
             yield saved
 
@@ -54,8 +54,8 @@ def _first_box(file: IO[bytes]) -> tuple[bytes, bytes]:
     """The bytes read, and the name of the first box that holds more than a label or padding."""
     start, position = b"", 0
     while position < _LONGEST_LEAD:
-        while (lacking := position + _BOX.size - len(start)) > 0:
-            if not (more := file.read(lacking)):
+        while (missing := position + _BOX.size - len(start)) > 0:
+            if not (more := file.read(missing)):
                 return start, b""
             start += more
         size, name = _BOX.unpack_from(start, position)

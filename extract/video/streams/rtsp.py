@@ -1,4 +1,4 @@
-"""FFmpeg follows any RTSP redirect, and has no option against it. A relay keeps them from it."""
+"""FFmpeg follows any RTSP redirect, and has no option against it. A relay blocks redirects."""
 
 import re
 import select
@@ -21,16 +21,16 @@ _NO_REDIRECT = re.compile(rb"[1245]\d\d")
 
 @contextmanager
 def relayed(address: SplitResult, timeout: float) -> Iterator[SplitResult]:
-    """Yield an address on loopback, good for one connection, that stands for the camera's."""
+    """Yield an address on loopback, good for one connection, that leads to the camera."""
     with (
         socket.create_connection((address.hostname, address.port or _PORT), timeout) as camera,
-        socket.create_server(("127.0.0.1", 0)) as door,
+        socket.create_server(("127.0.0.1", 0)) as listener,
     ):
-        door.settimeout(timeout)
+        listener.settimeout(timeout)
         user, at, _ = address.netloc.rpartition("@")
-        local = address._replace(netloc=f"{user}{at}127.0.0.1:{door.getsockname()[1]}")
+        local = address._replace(netloc=f"{user}{at}127.0.0.1:{listener.getsockname()[1]}")
         redirected = threading.Event()
-        threading.Thread(target=_relay, args=(door, camera, redirected), daemon=True).start()
+        threading.Thread(target=_relay, args=(listener, camera, redirected), daemon=True).start()
         try:
             yield local
         except av.FFmpegError:
@@ -39,22 +39,22 @@ def relayed(address: SplitResult, timeout: float) -> Iterator[SplitResult]:
             raise
 
 
-def _relay(door: socket.socket, camera: socket.socket, redirected: threading.Event) -> None:
+def _relay(listener: socket.socket, camera: socket.socket, redirected: threading.Event) -> None:
     # Either side's closing, even in the middle of `select`, is the end.
-    with suppress(OSError, ValueError), door.accept()[0] as player:
-        door.close()
+    with suppress(OSError, ValueError), listener.accept()[0] as player:
+        listener.close()
         replies, is_playing = b"", False
         while len(replies) < _LONGEST_SETUP:
-            speaker = select.select([player, camera], [], [])[0][0]
-            if not (said := speaker.recv(_CHUNK)):
+            sender = select.select([player, camera], [], [])[0][0]
+            if not (data := sender.recv(_CHUNK)):
                 return
-            if speaker is player:
-                is_playing = is_playing or said.startswith(b"PLAY ")
-                camera.sendall(said)
+            if sender is player:
+                is_playing = is_playing or data.startswith(b"PLAY ")
+                camera.sendall(data)
                 continue
-            if not is_playing:  # From then on, FFmpeg follows none.
-                replies += said.replace(b"\r", b"")  # It ignores these, wherever they stand.
+            if not is_playing:  # Once it plays, FFmpeg follows no redirect.
+                replies += data.replace(b"\r", b"")  # FFmpeg ignores carriage returns anywhere.
                 if not all(map(_NO_REDIRECT.fullmatch, _STATUS.findall(replies))):
                     redirected.set()
                     return
-            player.sendall(said)
+            player.sendall(data)

@@ -17,7 +17,7 @@ from av.container import InputContainer
 
 from data.errors import UsageError, VideoError
 from extract.video.container import DEMUXERS, open_input, open_video, video_stream
-from extract.video.probe import read_index
+from extract.video.index import stream_info
 from extract.video.streams.pipes import piped
 from extract.video.streams.rtsp import relayed
 
@@ -43,10 +43,11 @@ _THREADS = 2  # Each more holds back one more frame.
 
 
 class Source(NamedTuple):
-    name: str  # holds no password
-    # Takes the seconds to wait, and a function to call at any sign of life but a frame.
+    name: str  # It never includes a password.
+    # Takes a timeout in seconds, and a function to call when data arrives before any frame.
     open: Callable[[float, Callable[[], None]], AbstractContextManager[Opened]]
     can_wait: bool = False  # for a slow reader, whatever its pace
+    is_camera: bool = False
 
 
 def source_named(typed: str) -> Source:
@@ -64,7 +65,7 @@ def source_named(typed: str) -> Source:
     if camera := re.fullmatch(
         r"(?:/dev/video)?([0-9]{1,3})", str(path.resolve() if path.exists() else path)
     ):
-        return Source(f"camera {camera[1]}", partial(_open_camera, int(camera[1])))
+        return Source(f"camera {camera[1]}", partial(_open_camera, int(camera[1])), is_camera=True)
     if path.exists() and not path.is_dir():
         return Source(typed, partial(_open_pipe, path))
     # It may be a mistyped address.
@@ -95,14 +96,14 @@ def _read_address(typed: str) -> SplitResult:
 
 @contextmanager
 def _open_file(path: Path) -> Iterator[Opened]:
-    read_index(path)  # An unfinished download is refused, as by `predict`.
+    stream_info(path)  # An unfinished download is refused, as by `predict`.
     with open_video(path, _THREADS) as opened:
         yield opened
 
 
 @contextmanager
-def _open_pipe(pipe: Path | int, _: float, alive: Callable[[], None]) -> Iterator[Opened]:
-    with piped(pipe, alive) as file, _open(file, {}) as opened:
+def _open_pipe(pipe: Path | int, _: float, on_data: Callable[[], None]) -> Iterator[Opened]:
+    with piped(pipe, on_data) as file, _open(file, {}) as opened:
         yield opened
 
 

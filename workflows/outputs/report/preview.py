@@ -10,9 +10,8 @@ from PIL import Image
 
 from data.records import Crop, Video
 from data.support.parallel import cores
-from extract.video.decode import Source, decode
+from extract.video.decode import Source, decode, pixel_aspect
 from extract.video.pictures import Converter
-from workflows.outputs.overlay import pixel_aspect
 from workflows.review.playback import as_jpeg
 
 _CLIP_SIDE, _STILL_SIDE = 360, 160  # the longer one, in pixels
