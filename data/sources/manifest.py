@@ -63,8 +63,8 @@ def manifest_table(file: LabelFile) -> Table | None:
     return file.table(["video"], known) or file.table(["name", "L1", "L2"], known)
 
 
-def read_manifest(file: LabelFile, videos: Path | None = None) -> Dataset | None:
-    """Return None if the file has no such table."""
+def read_manifest(file: LabelFile, folder: Path) -> Dataset | None:
+    """Return None if the file has no such table. Its paths start from `folder`."""
     if not (table := manifest_table(file)):
         return None
     name, columns = file.path.name, columns_of(table)
@@ -74,7 +74,7 @@ def read_manifest(file: LabelFile, videos: Path | None = None) -> Dataset | None
     if extra:
         log.info("%s: columns that are not used as labels: %s.", name, ", ".join(extra))
     lines = table.lines(columns, extra)
-    rows = _rows(lines, (videos or file.path.parent).absolute(), columns)
+    rows = _rows(lines, folder, columns)
     fields = (FIELDS | {PROPOSED, "sets"}) & columns.keys()
     if "L1" in columns or repetitions.lists_repetitions(name, columns, lines, rows):
         fields |= {"cycles"}

@@ -82,7 +82,7 @@ class VideoFinder:
         self.source, self.root, self.suffixes = source, videos or source, suffixes
 
     @functools.cached_property
-    def _by_stem(self) -> dict[str, list[Path]]:
+    def by_stem(self) -> dict[str, list[Path]]:
         found = defaultdict(list)
         for path in find_videos(self.root, self.suffixes).videos:
             if path.parent.name != "annotations":
@@ -92,10 +92,10 @@ class VideoFinder:
     def in_layout(self, expected: str, *other_stems: str) -> tuple[str, Path]:
         """A benchmark's video, with its id. For a missing one, these say where it belongs."""
         path = self.root / expected
-        stem = next((s for s in (path.stem, *other_stems) if s in self._by_stem), None)
+        stem = next((s for s in (path.stem, *other_stems) if s in self.by_stem), None)
         if stem is None:
             return expected, path
-        namesakes = self._by_stem[stem]
+        namesakes = self.by_stem[stem]
         path = max(
             namesakes, key=lambda p: (p.parent.name == path.parent.name, p.name == path.name)
         )
@@ -115,11 +115,9 @@ class VideoFinder:
         if ending.startswith("../"):
             return self.by_ending(written, ending.removeprefix("../"))
         name = PurePosixPath(ending)
-        found = [path for path in self._by_stem.get(name.stem, []) if _ends_with(path, name)]
+        found = [path for path in self.by_stem.get(name.stem, []) if _ends_with(path, name)]
         found = found or [
-            path
-            for path in self._by_stem.get(name.name, [])
-            if _ends_with(path.parent, name.parent)
+            path for path in self.by_stem.get(name.name, []) if _ends_with(path.parent, name.parent)
         ]
         return [(path.relative_to(self.root).as_posix(), path) for path in found]
 

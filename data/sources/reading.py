@@ -6,17 +6,30 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
+
 from data.errors import PipelineError
-from data.sources import exports
+from data.sources import tables
+from data.sources.annotations import Annotation, dataset_of
 from data.sources.benchmarks import read_benchmark
 from data.sources.first_cycles import with_first_cycles
 from data.sources.folders import VIDEO_SUFFIXES, find_videos
-from data.sources.names import home_folders, without_home
+from data.sources.manifest import read_manifest
+from data.sources.names import VideoFinder, home_folders, without_home
 from data.sources.rows import REPAIRABLE, Dataset, Row, with_final_ids
+from data.sources.tools import boris, cvat, elan, label_studio, ovr, via
 from data.support.console import log
 from data.support.words import counted
 
 AnyPath = str | os.PathLike[str]
+
+_LABEL_SUFFIXES = {*tables.SUFFIXES, ".json", ".eaf", ".xml"}
+_UNREAD = {
+    ".boris": "is a BORIS project. Export its aggregated events.",
+    ".zip": "is an archive. Unpack it, and name the folder or the file of labels in it.",
+} | dict.fromkeys(
+    [".xls", ".ods", ".numbers"], "cannot be read as labels. Save it as .xlsx or .csv."
+)
 
 
 def read_source(
@@ -34,12 +47,13 @@ def read_source(
         raise PipelineError(f"{videos}: no such folder. --videos names the folder of the videos.")
     if path.is_dir():
         dataset = read_benchmark(path, folder, suffixes) or _read_folder(path, suffixes)
-    elif path.suffix.lower() in exports.SUFFIXES:
-        dataset = exports.read_labels(path, folder, suffixes)
-    elif path.suffix.lower() == ".boris":
-        raise PipelineError(f"{source} is a BORIS project. Export its aggregated events.")
-    elif path.suffix.lower() in {".xls", ".ods", ".numbers"}:
-        raise PipelineError(f"{source} cannot be read as labels. Save it as .xlsx or .csv.")
+    elif path.suffix.lower() in _LABEL_SUFFIXES:
+        try:
+            dataset = _read_labels(path, VideoFinder(path.parent, folder, suffixes))
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise PipelineError(f"{path} cannot be read ({error}). Export it again.") from error
+    elif advice := _UNREAD.get(path.suffix.lower()):
+        raise PipelineError(f"{source} {advice}")
     else:
         dataset = Dataset(path.name, [Row(path.name, path)])
     if not dataset.rows:
@@ -97,11 +111,43 @@ def _named(rows: list[Row]) -> list[Row]:
     return with_final_ids(private)
 
 
+def _read_labels(path: Path, finder: VideoFinder) -> Dataset:
+    """Tell which program wrote a file of labels, and read it."""
+    file, suffix = tables.LabelFile(path), path.suffix.lower()
+    found: list[Annotation] | None
+    if suffix in (".eaf", ".xml"):
+        found = elan.read_document(file) if suffix == ".eaf" else cvat.read_document(file)
+    elif suffix == ".json":
+        document = msgspec.json.decode(file.text)
+        if clips := ovr.read_clips(path, document, finder):
+            return clips
+        found = via.read_project(path.name, document) or label_studio.read_tasks(
+            path.name, document
+        )
+        if found is None:
+            raise PipelineError(
+                f"{path} is not a VIA 3 project or a Label Studio export, nor one of OVR's files. "
+                "Write other labels as a table with a 'video' column."
+            )
+    else:
+        exports = (tool.read_table(file) for tool in (via, boris, label_studio))
+        found = next((export for export in exports if export is not None), None)
+        if found is None and (manifest := read_manifest(file, finder.root)):
+            return manifest
+    # ELAN's text may have no header, so it is what remains.
+    if found is None and (found := elan.read_table(file)) is None:
+        raise PipelineError(
+            f"{path} has no 'video' column, and is not a whole export of VIA, BORIS, Label Studio "
+            "or ELAN. Add a header row that names it."
+        )
+    return dataset_of(path, found, finder)
+
+
 def _read_folder(folder: Path, suffixes: Collection[str]) -> Dataset:
     found = find_videos(folder, suffixes)
     if found.others:
         kinds = sorted({path.suffix.lower() or "no suffix" for path in found.others})
-        labels = exports.SUFFIXES.intersection(kinds) - {".txt"}
+        labels = _LABEL_SUFFIXES.intersection(kinds) - {".txt"}
         hint = " For labels, name their file as SOURCE." if labels else ""
         others = counted(len(found.others), "other file")
         log.info("Passed over %s (%s).%s", others, ", ".join(kinds), hint)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from data.errors import PipelineError, VideoError
-from data.sources.marks import Mark, with_marks
+from data.sources.annotations import Annotation, with_annotations
 from data.sources.positions import parse_whole
 from data.sources.rows import Row
 from data.sources.tables import Line, Table
@@ -91,7 +91,7 @@ def gathered(columns: Mapping[str, str], lines: list[Line], rows: list[Row]) -> 
         for header in video[0][1].extra:  # A value that varies describes one repetition.
             values = {row.extra[header] for _, row in video} - {""}
             fields["extra"][header] = values.pop() if len(values) == 1 else ""
-        whole = with_marks(replace(video[0][1], **fields), list(_marks(video)))
+        whole = with_annotations(replace(video[0][1], **fields), list(_annotations(video)))
         try:
             last = _check_numbers(video, last)
         except VideoError as error:
@@ -109,15 +109,15 @@ def _by_video(lines: list[Line], rows: list[Row]) -> list[_Listed]:
     return list(videos.values())
 
 
-def _marks(video: _Listed) -> Iterator[Mark]:
+def _annotations(video: _Listed) -> Iterator[Annotation]:
     for line, row in video:
-        mark = Mark(row.id, row.origin, label=row.action, fault=row.fault)
+        entry = Annotation(row.id, row.origin, label=row.action, fault=row.fault)
         if row.start is not None and row.end is not None:
-            yield replace(mark, span=(row.start, row.end))
+            yield replace(entry, span=(row.start, row.end))
         elif row.start is not None or row.end is not None or line.cells.get("number", "0") != "0":
-            yield replace(mark, fault=row.fault or "a repetition needs a start and an end")
+            yield replace(entry, fault=row.fault or "a repetition needs a start and an end")
         else:
-            yield mark
+            yield entry
 
 
 def _check_numbers(video: _Listed, last: int) -> int:

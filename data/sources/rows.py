@@ -171,7 +171,7 @@ def fitted_to(row: Row, timeline: Timeline) -> Row:
             f"{timeline.fps:g} frames a second. State each rate in a manifest's fps column, or "
             "give the folders and the videos separately."
         )
-    if row.tool_fps and row.cycles:
+    if row.tool_fps:
         return replace(row, cycles=_cycles_from_tool(row.cycles, row.tool_fps, timeline))
     if not (excerpt := row.excerpt) or not excerpt.is_all_of(timeline.duration):
         return row
@@ -192,19 +192,19 @@ def fitted_to(row: Row, timeline: Timeline) -> Row:
 def _cycles_from_tool(cycles: Sequence[Any], rate: float, timeline: Timeline) -> tuple[Range, ...]:
     """Read frames as the video's own or as counted at `rate`, if only one reading is possible."""
     written = [end for cycle in cycles for end in cycle if isinstance(end, int)]
-    at_rate = {end: to_frame(Seconds(end / rate), timeline) for end in written}
-    # A tool's last frame may end a little after the video does.
-    if max(written) > rate * timeline.duration + 1:
+    last, length = max(written, default=timeline.n_frames), timeline.n_frames
+    # A span that ends exactly with the video was counted at its rate. The tool's own last frame
+    # may end a little after the video does.
+    if last == length or last > rate * timeline.duration + 1:
         return tuple(cycles)
-    differ = any(abs(frame - end) > 1 for end, frame in at_rate.items())
-    if differ and max(written) <= timeline.n_frames + 1:
+    at_rate = {end: min(to_frame(Seconds(end / rate), timeline), length) for end in written}
+    if last <= length + 1 and any(abs(frame - end) > 1 for end, frame in at_rate.items()):
         raise VideoError(
             f"its frames could be the video's own, at {timeline.fps:g} a second, or counted at "
             f"Label Studio's default of {rate:g}; give each task the frameRate of the Video tag "
             "as 'fps', in its data or in a column of the CSV export"
         )
-    at_rate = {end: min(frame, timeline.n_frames) for end, frame in at_rate.items()}
-    return tuple((at_rate.get(first, first), at_rate.get(last, last)) for first, last in cycles)
+    return tuple((at_rate.get(start, start), at_rate.get(end, end)) for start, end in cycles)
 
 
 def resolve(

@@ -10,6 +10,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
 
 from data import limits
 from data.errors import PipelineError
@@ -114,6 +116,21 @@ class LabelFile:
         from bs4 import UnicodeDammit
 
         return UnicodeDammit(self.content, user_encodings=["utf-8", "cp1252"])
+
+    def xml(self, kind: str) -> Element:
+        """Parse it as XML. A DOCTYPE is refused, so no entity is expanded or fetched."""
+
+        def refuse(*_: object) -> None:
+            raise ValueError("it has a DOCTYPE")
+
+        parser, tree = expat.ParserCreate(), TreeBuilder()
+        parser.StartElementHandler, parser.EndElementHandler = tree.start, tree.end
+        parser.CharacterDataHandler, parser.StartDoctypeDeclHandler = tree.data, refuse
+        try:
+            parser.Parse(self.content, True)
+        except (expat.ExpatError, ValueError, LookupError) as error:
+            raise PipelineError(f"{self.path} is not {kind} ({error}).") from error
+        return tree.close()
 
     def tables(self, required: Collection[str], optional: Collection[str] = ()) -> list[Table]:
         """The tables, one for each sheet, whose header names every required column."""

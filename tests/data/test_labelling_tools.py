@@ -106,13 +106,23 @@ def annotation(values, **more):
 
 def tasks(*annotations, video="/data/upload/3/0a1b2c3d-gym 1.mp4", **data):
     guess = annotation(timeline_values([(0, 9)]))
-    task = {"id": 1, "data": {"video": video, **data}, "predictions": [guess], "drafts": [guess]}
+    task = {
+        "id": 1,
+        "data": {"video": video, "fps": 10, **data},
+        "predictions": [guess],
+        "drafts": [guess],
+    }
     return json.dumps([task | {"annotations": annotations or [annotation(timeline_values())]}])
 
 
 ON_AUDIO = [{"start": a, "end": b, "channel": 0, "labels": ["lunge"]} for a, b in TIMES]
 OTHER = annotation(timeline_values(CYCLES[:2]))
-FLAT = {"video_url": "/data/local-files/?d=films/gym%201.mp4", "annotator": 1, "annotation_id": 5}
+FLAT = {
+    "fps": 10,
+    "video_url": "/data/local-files/?d=films/gym%201.mp4",
+    "annotator": 1,
+    "annotation_id": 5,
+}
 PRESIGNED = base64.urlsafe_b64encode(b"s3://bucket/gym 1.mp4").decode()
 
 
@@ -158,7 +168,38 @@ ELAN_HEADER = [f"{name} - msec" for name in ("Anfangszeit", "Endzeit", "Dauer")]
     "notes",
 ]
 
+
+def cvat_task(id=1, source="gym 1.mp4", start=0, size=80, step=1, subset="default", tag="task"):
+    stop, steps = start + (size - 1) * step, f"step={step}" if step > 1 else ""
+    named = source and f"<source>{source}</source>"
+    return (
+        f"<{tag}><id>{id}</id><size>{size}</size><subset>{subset}</subset>"
+        f"<start_frame>{start}</start_frame><stop_frame>{stop}</stop_frame>"
+        f"<frame_filter>{steps}</frame_filter><labels><label><name>lunge</name></label></labels>"
+        f"{named}</{tag}>"
+    )
+
+
+def cvat_track(*spans, offset=0, step=1, more="", closed=True):
+    shapes = [
+        f'<box frame="{frame + offset}" outside="{int(frame == last)}"/>'
+        for first, last in spans
+        for frame in range(first, last + closed, step)
+    ]
+    return f'<track id="0" label="lunge" {more}>{"".join(shapes)}</track>'
+
+
+def cvat(meta, *tracks):
+    return f"<annotations><version>1.1</version><meta>{meta}</meta>{''.join(tracks)}</annotations>"
+
+
+CVAT_TRACKS = [cvat_track(cycle) for cycle in CYCLES]
+
 EXPORTS = {
+    "cvat.xml": cvat(cvat_task(), *CVAT_TRACKS),
+    "cvat returning.xml": cvat(cvat_task(), CVAT_TRACKS[0], cvat_track(*CYCLES[1:])),
+    "cvat open.xml": cvat(cvat_task(size=60), *CVAT_TRACKS[:2], cvat_track((40, 60), closed=False)),
+    "gym 1.xml": cvat(cvat_task(source="", tag="job"), *CVAT_TRACKS),
     "via segments.csv": via_segments(),
     "via sloppy.csv": via_segments([(0.5, 2.08), *TIMES[1:]]),
     "via typed.csv": via_segments(labels=["lunge", "Lunge", "lunge\u00a0"]),
@@ -247,6 +288,14 @@ def test_every_layout_gives_the_same_labels(name, here, monkeypatch):
         ("a.json", tasks()[:-9], "Export it again"),
         ("a.json", '[{"data": {}, "annotations": 3}]', "Export it again"),
         ("a.eaf", "<ANNOTATION_DOCUMENT>", "not an ELAN document"),
+        ("a.xml", "<annotations><meta/><image/></annotations>", "'CVAT for video'"),
+        ("a.xml", cvat(cvat_task(), *CVAT_TRACKS)[:-9], "not a CVAT export"),
+        ("a.xml", cvat(cvat_task(), "<track><box/></track>"), "not as CVAT writes it"),
+        ("a.xml", cvat(cvat_task(), cvat_track((5, 9), more='task_id="7"')), "to no task"),
+        ("a.xml", cvat(cvat_task(), cvat_track((5, 80), closed=False), CVAT_TRACKS[1]), "overlap"),
+        ("a.xml", f'<!DOCTYPE a [<!ENTITY b "c">]>{cvat(cvat_task(source="&b;"))}', "DOCTYPE"),
+        ("a.eaf", f'<!DOCTYPE a SYSTEM "other.dtd">{eaf({})}', "DOCTYPE"),
+        ("a.json", '[{"video_id": "a", "ovr_annotations": [{"count": 2.5}]}]', "count"),
         ("a.txt", "a.mp4\t0\t20\t20\n", "no 'video' column"),
     ],
     ids=lambda value: value[:30],
@@ -274,6 +323,101 @@ def test_what_is_ambiguous_gets_a_message(name, content, cause, here):
 def test_marks_that_give_a_count_alone_or_nothing(name, content, count, here):
     [row] = read(name, content).rows
     assert (row.id, row.count, row.cycles, row.fault) == ("gym 1.mp4", count, (), None)
+
+
+@pytest.mark.parametrize(
+    ("fps", "marked", "cycles"),
+    [
+        (24, [(24, 48)], ((24, 48),)),
+        (24000 / 1001, [(24, 48)], ((24, 48),)),
+        (12, [(24, 192)], ((12, 96),)),
+        (12, [(24, 241)], ((12, 120),)),
+        (30, [(24, 280)], ((24, 280),)),
+        (12, [(24, 120)], ((24, 120),)),
+        (12, [(24, 48)], None),
+        (30, [(24, 240)], None),
+        (25, [(24, 120)], None),
+    ],
+)
+def test_label_studios_frames_are_read_at_the_only_rate_that_fits(fps, marked, cycles, here):
+    def placed(**data):
+        dataset = read("a.json", tasks(annotation(timeline_values(marked)), **data))
+        timeline = Timeline.constant(round(10 * fps), fps)
+        return resolve(dataset.rows[0], dataset, "", timeline)[0].labels.cycles
+
+    if cycles:
+        assert placed(fps=None) == cycles
+    else:
+        with pytest.raises(PipelineError, match=r"default of 24.* as 'fps'"):
+            placed(fps=None)
+        assert placed(fps=24) == ((fps, marked[0][1] * fps // 24),)
+        assert placed(fps=fps) == tuple(marked)
+
+
+@pytest.mark.parametrize(
+    ("rows", "lacks"),
+    [(BORIS_7, True), (BORIS_TABULAR, True), (BORIS_7_TABULAR, False), (boris_aggregated(), False)],
+)
+def test_a_boris_export_without_its_time_offset_says_so(rows, lacks, here, caplog):
+    read("a.csv", as_text(rows))
+    assert ("does not state its time offset" in caplog.text) == lacks
+
+
+def test_a_cvat_project_numbers_frames_on_through_each_subset(here):
+    meta = [
+        cvat_task(1, "a.mp4", start=10, size=20, step=2, subset="Test"),
+        cvat_task(2, "b.mp4", subset="Test"),
+        cvat_task(3, "c.mp4", subset="Train"),
+    ]
+    tracks = [
+        cvat_track((12, 20), step=2, more='task_id="1"'),
+        cvat_track((5, 20), offset=50, more='task_id="2"'),
+        cvat_track((5, 6), (9, 10), more='task_id="3"'),
+    ]
+    rows = read("a.xml", cvat(f"<project><tasks>{''.join(meta)}</tasks></project>", *tracks)).rows
+    assert [(r.id, r.split, r.start, r.end, r.count, r.cycles) for r in rows] == [
+        ("a.mp4", "test", 10, 49, 1, ((12, 20),)),
+        ("b.mp4", "test", 0, 80, 1, ((5, 20),)),
+        ("c.mp4", "train", 0, 80, 2, ()),
+    ]
+
+
+def test_ovr_gives_a_segment_for_each_annotation(here):
+    def clip(id, *counts, **more):
+        about = {"start_time": 1.0, "end_time": 4.5, "description": "a dog digs", "split": "test"}
+        return {"video_id": id, "ovr_annotations": [about | {"count": n} for n in counts], **more}
+
+    def placed(row, seconds):
+        video = resolve(row, dataset, "", Timeline.constant(30 * seconds, 30))[0]
+        return video.start, video.end, video.labels.count
+
+    for name in ("-abc_000017_000027.mp4", "ego.mp4"):
+        (here / name).touch()
+    clips = [
+        clip("-abc", 3, 4.0),
+        clip("ego", 5, timestamp_sec=100),
+        clip("ego", 2, timestamp_sec=2),
+    ]
+    dataset = read("ovr.json", json.dumps(clips))
+    one, other, late, early = dataset.rows
+    assert (one.path.exists(), one.split, one.action, one.group) == (
+        True,
+        "test",
+        "a dog digs",
+        "-abc",
+    )
+    assert (placed(one, 10), placed(other, 10)) == ((30, 135, 3), (30, 135, 4))
+    assert (placed(late, 200), placed(early, 200)) == ((2879, 2984, 5), (30, 135, 2))
+    with pytest.raises(PipelineError, match="a clip of 10 s, and the file lasts 200 s"):
+        placed(one, 200)
+
+
+@needs_shared
+def test_the_reported_cvat_export_gives_five_cycles():
+    source = SHARED / "cases" / "cvat_tracks.xml"
+    assert not ask("dataset", "check", source)["problems"]
+    [row] = read_source(source).rows
+    assert (row.id, len(row.cycles), row.cycles[1]) == ("five_squats.mp4", 5, (22, 45))
 
 
 def test_videos_are_found_by_their_endings_and_never_by_a_guess(here):

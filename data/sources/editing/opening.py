@@ -75,7 +75,7 @@ def _to_copy(row: Row, dataset: Dataset, timeline_of: Callable[[Row], Timeline])
         try:
             row = fitted_to(row, timeline_of(row))
         except (VideoError, OSError) as error:
-            if row.tool_fps or (row.excerpt and row.path.exists()):
+            if (row.tool_fps and row.cycles) or (row.excerpt and row.path.exists()):
                 fault = fault or str(error)
     if fault:
         log.warning("%s: its labels are left out. %s", row.id, row.explain(fault))

@@ -1,1 +1,1 @@
-"""One reader for each labelling tool. Each gives marks, or None for a file that is not its own."""
+"""One reader for each labelling tool. Each returns None for a file that another wrote."""

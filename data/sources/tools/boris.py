@@ -8,17 +8,19 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from data.errors import VideoError
-from data.sources.marks import Mark
+from data.sources.annotations import Annotation
 from data.sources.names import from_address
 from data.sources.positions import Seconds, parse_number, parse_seconds
 from data.sources.tables import LabelFile, Line, Table
+from data.support.console import log
 
+_OFFSET = "Time offset (s)"
 _COLUMNS = {
     "observation": ["Observation id"],
     "media": ["Media file name", "Media file path", "Media file"],
     "playlist": ["Source"],
     "durations": ["Media duration (s)"],
-    "offset": ["Time offset (s)"],
+    "offset": [_OFFSET],
     "subject": ["Subject"],
     "behavior": ["Behavior"],
     "status": ["Status", "Behavior type"],
@@ -28,19 +30,30 @@ _COLUMNS = {
 _NO_MEDIA = {"", "NA", "LIVE", "Not found"}
 
 
-def read_table(file: LabelFile) -> list[Mark] | None:
+def read_table(file: LabelFile) -> list[Annotation] | None:
     headers = [header for spellings in _COLUMNS.values() for header in spellings]
     tables = [
         table
         for table in file.tables(["Behavior"], headers)
         if table.first(*_COLUMNS["start"]) and table.first(*_COLUMNS["media"], "Media duration (s)")
     ]
-    return [mark for table in tables for mark in _read_events(table)] if tables else None
+    if any(not table.first(_OFFSET) and _OFFSET not in dict(_title(table)) for table in tables):
+        log.warning(
+            "%s does not state its time offset, so none is subtracted. BORIS before 8.22.16 adds "
+            "the observation's offset to these times. If that is not 0, add a column '%s'.",
+            file.path.name,
+            _OFFSET,
+        )
+    return [entry for table in tables for entry in _read_events(table)] if tables else None
 
 
-def _read_events(table: Table) -> Iterator[Mark]:
-    # Version 7's tabular export describes its one observation above the header.
-    title = [(cells[0].strip(), cells[1].strip()) for cells in table.title if len(cells) > 1]
+def _title(table: Table) -> list[tuple[str, str]]:
+    """Version 7's tabular export describes its one observation above the header."""
+    return [(cells[0].strip(), cells[1].strip()) for cells in table.title if len(cells) > 1]
+
+
+def _read_events(table: Table) -> Iterator[Annotation]:
+    title = _title(table)
     above = {name: dict(title).get(_COLUMNS[name][0], "") for name in ("observation", "offset")}
     lines = table.lines({name: table.first(*headers) for name, headers in _COLUMNS.items()})
     lines = [replace(line, cells=above | line.cells) for line in lines]
@@ -67,9 +80,9 @@ def _read_events(table: Table) -> Iterator[Mark]:
             if start < begins:
                 raise VideoError(f"it starts at {start:g} s, before its video")
             span = Seconds(start - begins), Seconds(stop - begins)
-            yield Mark(from_address(name), line.origin, span, cells.get("behavior"), layer)
+            yield Annotation(from_address(name), line.origin, span, cells.get("behavior"), layer)
         except VideoError as error:
-            yield Mark(from_address(name), line.origin, fault=str(error))
+            yield Annotation(from_address(name), line.origin, fault=str(error))
 
 
 def _paired(lines: list[Line]) -> Iterator[Line]:

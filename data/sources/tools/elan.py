@@ -5,11 +5,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from xml.etree import ElementTree
 
 from data.errors import PipelineError, VideoError
+from data.sources.annotations import Annotation
 from data.sources.folders import names_a_video
-from data.sources.marks import Mark
 from data.sources.names import as_posix, from_address
 from data.sources.positions import Seconds, parse_seconds
 from data.sources.tables import LabelFile
@@ -26,10 +25,9 @@ _TIME_HEADER = re.compile(r".+ - (hh:mm:ss\.ms|ss\.msec|msec|PAL|PAL-50|NTSC|hh:
 _MEDIA_LINE = re.compile(r"#(.+) -- offset: (-?\d+)")
 
 
-def read_document(file: LabelFile) -> list[Mark]:
-    name = file.path.name
+def read_document(file: LabelFile) -> list[Annotation]:
+    name, root = file.path.name, file.xml("an ELAN document")
     try:
-        root = ElementTree.fromstring(file.path.read_bytes())
         media = [m.attrib for m in root.iterfind("HEADER/MEDIA_DESCRIPTOR")]
         video = next((m for m in media if names_a_video(from_address(m.get("MEDIA_URL", "")))), {})
         # The document's time 0 lies this far into the video.
@@ -39,35 +37,35 @@ def read_document(file: LabelFile) -> list[Mark]:
             for slot in root.iterfind("TIME_ORDER/TIME_SLOT")
             if (time := slot.get("TIME_VALUE"))
         }
-    except (ElementTree.ParseError, ValueError, LookupError) as error:
+    except ValueError as error:
         raise PipelineError(f"{file.path} is not an ELAN document ({error}).") from error
     path = from_address(video.get("MEDIA_URL", file.path.stem))
     relative = from_address(video.get("RELATIVE_MEDIA_URL", "").removeprefix("file:/"))
-    marks = [Mark(path, name, alias=relative)]
+    entries = [Annotation(path, name, alias=relative)]
     for tier in root.iterfind("TIER"):
         # Annotations that only refer to another have no times of their own.
         for annotation in tier.iterfind("ANNOTATION/ALIGNABLE_ANNOTATION"):
             first, last = (times.get(annotation.get(f"TIME_SLOT_REF{i}")) for i in (1, 2))
-            mark = Mark(
+            entry = Annotation(
                 path, f"{name}, {annotation.get('ANNOTATION_ID')}", layer=tier.get("TIER_ID")
             )
             if first and last:
                 label = annotation.findtext("ANNOTATION_VALUE", "").strip()
-                marks.append(replace(mark, span=(first, last), label=label))
+                entries.append(replace(entry, span=(first, last), label=label))
             else:
-                marks.append(replace(mark, fault="it is not aligned to a time"))
-    return _without_numbering(marks)
+                entries.append(replace(entry, fault="it is not aligned to a time"))
+    return _without_numbering(entries)
 
 
-def read_table(file: LabelFile) -> list[Mark] | None:
+def read_table(file: LabelFile) -> list[Annotation] | None:
     for grid in file.grids():
-        if marks := _read_grid(file, grid):
-            return _without_numbering(marks)
+        if entries := _read_grid(file, grid):
+            return _without_numbering(entries)
     return None
 
 
-def _read_grid(file: LabelFile, grid: Grid) -> list[Mark] | None:
-    marks: list[Mark] = []
+def _read_grid(file: LabelFile, grid: Grid) -> list[Annotation] | None:
+    entries: list[Annotation] = []
     header: list[str] = []
     media: list[re.Match[str]] = []
     document, fresh, certain = file.path.stem, True, False
@@ -86,26 +84,28 @@ def _read_grid(file: LabelFile, grid: Grid) -> list[Mark] | None:
             named = [cell for cell in cells[-2:] if cell.lower().endswith(".eaf")]
             videos = [m for m in media if names_a_video(from_address(m[1]))]
             video = _stem(named[0]) if named else document
-            mark = Mark(from_address(videos[0][1]) if videos else video, origin)
+            entry = Annotation(from_address(videos[0][1]) if videos else video, origin)
             try:
                 if videos and int(videos[0][2]):
                     raise VideoError(
                         "its video has an offset, which the times may lack; use the .eaf"
                     )
                 cells = cells[: len(cells) - len(named)]
-                marks += (
-                    _in_columns(mark, header, cells) if header else [_in_row(mark, cells, certain)]
+                entries += (
+                    _in_columns(entry, header, cells)
+                    if header
+                    else [_in_row(entry, cells, certain)]
                 )
                 certain = True
             except VideoError as error:
                 if certain:
-                    marks.append(replace(mark, fault=str(error)))
+                    entries.append(replace(entry, fault=str(error)))
                 elif number > 5:  # Past any title.
                     return None
-    return marks
+    return entries
 
 
-def _in_columns(mark: Mark, header: list[str], cells: list[str]) -> Iterator[Mark]:
+def _in_columns(entry: Annotation, header: list[str], cells: list[str]) -> Iterator[Annotation]:
     times = defaultdict(list)
     tiers = {}
     for name, cell in zip(header, [*cells, *[""] * len(header)], strict=False):
@@ -118,10 +118,10 @@ def _in_columns(mark: Mark, header: list[str], cells: list[str]) -> Iterator[Mar
         raise VideoError("export its begin and end times in seconds or milliseconds")
     first, last = (_time(text, unit == "msec") for text in times[unit][:2])
     for tier, label in (tiers or {"": ""}).items():
-        yield replace(mark, span=(first, last), label=label, layer=tier)
+        yield replace(entry, span=(first, last), label=label, layer=tier)
 
 
-def _in_row(mark: Mark, cells: list[str], certain: bool) -> Mark:
+def _in_row(entry: Annotation, cells: list[str], certain: bool) -> Annotation:
     """Read tier, participant, begin, end, duration and value. Any but the ends may be absent."""
     formats = [next((i for i, f in enumerate(_FORMATS) if f.fullmatch(c)), None) for c in cells]
     for at in range(3):
@@ -142,25 +142,25 @@ def _in_row(mark: Mark, cells: list[str], certain: bool) -> Mark:
                     break
                 label = "".join(cells[at + (3 if adds_up else 2) * width :][:1])
                 return replace(
-                    mark, span=(times[0], times[1]), label=label, layer=cells[0] if at else ""
+                    entry, span=(times[0], times[1]), label=label, layer=cells[0] if at else ""
                 )
     raise VideoError("its times cannot be told; export begin, end and duration as hh:mm:ss.ms")
 
 
-def _without_numbering(marks: list[Mark]) -> list[Mark]:
+def _without_numbering(entries: list[Annotation]) -> list[Annotation]:
     """Annotations that read `squat 1`, `squat 2`, or only `1`, `2`, are of one kind."""
-    labels = (re.sub(r"\s*\[a\d+\]$", "", mark.label or "") for mark in marks)  # ELAN's own ids
-    marks = [replace(mark, label=label) for mark, label in zip(marks, labels, strict=True)]
+    labels = (re.sub(r"\s*\[a\d+\]$", "", entry.label or "") for entry in entries)  # ELAN's own ids
+    entries = [replace(entry, label=label) for entry, label in zip(entries, labels, strict=True)]
     tiers = defaultdict(list)
-    for mark in marks:
-        if mark.label:
-            tiers[mark.video, mark.layer].append(mark.label)
+    for entry in entries:
+        if entry.label:
+            tiers[entry.video, entry.layer].append(entry.label)
     numbered = {tier for tier, labels in tiers.items() if len(set(labels)) == len(labels)}
     return [
-        replace(mark, label=(mark.label or "").rstrip("0123456789").rstrip("_-#").strip())
-        if (mark.video, mark.layer) in numbered
-        else mark
-        for mark in marks
+        replace(entry, label=(entry.label or "").rstrip("0123456789").rstrip("_-#").strip())
+        if (entry.video, entry.layer) in numbered
+        else entry
+        for entry in entries
     ]
 
 

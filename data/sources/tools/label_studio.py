@@ -12,17 +12,17 @@ from urllib.parse import unquote
 import msgspec
 
 from data.errors import VideoError
+from data.sources.annotations import Annotation
 from data.sources.folders import names_a_video
-from data.sources.marks import Mark
 from data.sources.names import from_address
 from data.sources.positions import Range, Seconds, parse_count, parse_fps, parse_seconds
 from data.sources.tables import LabelFile, spelling
-from data.support.console import log
 
 # The server puts eight random digits before the name of a file that is uploaded to it.
 _UPLOAD = re.compile(r"(?:^|.*/)upload/(?:\d+/)?((?:[0-9a-f]{8}-)?([^/]+))")
 _COUNTS = ("count", "reps", "repetitions")
 _RATES = ("fps", "framerate")
+_DEFAULT_RATE = 24  # It counts frames at this rate, unless its Video tag has a frameRate.
 
 
 class _Frames(msgspec.Struct):
@@ -44,7 +44,7 @@ class _Result(msgspec.Struct):
     value: dict[str, Any] = {}
 
 
-class _Annotation(msgspec.Struct):
+class _Submission(msgspec.Struct):
     result: list[_Result] = []
     id: Any = None
     was_cancelled: bool | None = None
@@ -57,10 +57,10 @@ class _Task(msgspec.Struct):
 
     data: dict[str, Any]
     id: Any = None
-    annotations: list[_Annotation] = []
+    annotations: list[_Submission] = []
 
 
-def read_tasks(name: str, document: Any) -> list[Mark] | None:
+def read_tasks(name: str, document: Any) -> list[Annotation] | None:
     records = document if isinstance(document, list) else [document]
     if not all(isinstance(record, dict) for record in records):
         return None
@@ -71,10 +71,10 @@ def read_tasks(name: str, document: Any) -> list[Mark] | None:
     else:
         return None
     origins = (f"{name}, task {task.id or i}" for i, task in enumerate(tasks, start=1))
-    return _read(name, list(zip(origins, tasks, strict=True)))
+    return _read(list(zip(origins, tasks, strict=True)))
 
 
-def read_table(file: LabelFile) -> list[Mark] | None:
+def read_table(file: LabelFile) -> list[Annotation] | None:
     if not (table := file.table(["annotation_id", "annotator", "lead_time"])):
         return None
     tasks = []
@@ -86,7 +86,7 @@ def read_table(file: LabelFile) -> list[Mark] | None:
         tasks.append((line.origin, _unflattened(record)))
     # An export of other things, to which someone added columns, is a manifest.
     results = any(annotation.result for _, task in tasks for annotation in task.annotations)
-    return _read(file.path.name, tasks) if results else None
+    return _read(tasks) if results else None
 
 
 def _unflattened(record: dict[str, Any]) -> _Task:
@@ -99,33 +99,27 @@ def _unflattened(record: dict[str, Any]) -> _Task:
         if isinstance(value, dict)
     ]
     id = record.get("annotation_id")
-    return _Task(record, record.get("id"), [_Annotation(results, id)] if id or results else [])
+    return _Task(record, record.get("id"), [_Submission(results, id)] if id or results else [])
 
 
-def _read(name: str, tasks: list[tuple[str, _Task]]) -> list[Mark]:
-    marks = [mark for origin, task in tasks for mark in _read_task(origin, task)]
-    if any(mark.span and isinstance(mark.span[0], int) for mark in marks):
-        log.warning(
-            "%s: its frames are taken as the videos' own. Label Studio counts them at the Video "
-            "tag's frameRate, 24 unless set. If that differs, give each task that rate as 'fps'.",
-            name,
-        )
-    uploads = {m.video: match for m in marks if (match := _UPLOAD.fullmatch(m.video))}
+def _read(tasks: list[tuple[str, _Task]]) -> list[Annotation]:
+    entries = [entry for origin, task in tasks for entry in _read_task(origin, task)]
+    uploads = {m.video: match for m in entries if (match := _UPLOAD.fullmatch(m.video))}
     uses = Counter(match[2] for match in uploads.values())
     names = {video: match[2 if uses[match[2]] == 1 else 1] for video, match in uploads.items()}
     return [
-        replace(mark, video=names[mark.video], alias=uploads[mark.video][1])
-        if mark.video in names
-        else mark
-        for mark in marks
+        replace(entry, video=names[entry.video], alias=uploads[entry.video][1])
+        if entry.video in names
+        else entry
+        for entry in entries
     ]
 
 
-def _read_task(origin: str, task: _Task) -> Iterator[Mark]:
+def _read_task(origin: str, task: _Task) -> Iterator[Annotation]:
     names = {key: _path(value) for key, value in task.data.items() if isinstance(value, str)}
     videos = set(filter(names_a_video, names.values()))
     video = names["video"] if names.get("video") in videos else min(videos, default="")
-    yield Mark(video, origin)
+    yield Annotation(video, origin)
     done = [a for a in task.annotations if not (a.was_cancelled or a.skipped)]
     try:
         if len(videos) > 1 and names.get("video") not in videos:
@@ -133,15 +127,16 @@ def _read_task(origin: str, task: _Task) -> Iterator[Mark]:
         rates = [value for key, value in task.data.items() if spelling(key) in _RATES and value]
         rate = parse_fps(str(rates[0])) if rates else None
         for i, annotation in enumerate([a for a in done if a.ground_truth] or done, start=1):
-            blank = Mark(video, origin, layer=f"annotation {annotation.id or i} of task {task.id}")
+            layer = f"annotation {annotation.id or i} of task {task.id}"
+            blank = Annotation(video, origin, layer=layer, row_fields={"tool_fps": _DEFAULT_RATE})
             yield blank
             for result in annotation.result:
                 yield from _read_result(result, blank, rate)
     except (VideoError, msgspec.ValidationError) as error:
-        yield Mark(video, origin, fault=str(error))
+        yield Annotation(video, origin, fault=str(error))
 
 
-def _read_result(result: _Result, blank: Mark, rate: float | None) -> Iterator[Mark]:
+def _read_result(result: _Result, blank: Annotation, rate: float | None) -> Iterator[Annotation]:
     value = msgspec.convert(result.value, _Value, strict=False)
     if value.number is not None and spelling(result.from_name) in _COUNTS:
         yield replace(blank, count=parse_count(str(value.number)))

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from data.errors import PipelineError, VideoError
-from data.sources.marks import Mark
+from data.sources.annotations import Annotation
 from data.sources.names import from_address
 from data.sources.positions import parse_seconds
 from data.sources.tables import LabelFile, Line
@@ -51,7 +51,7 @@ class _Project(msgspec.Struct):
     attribute: dict[str, _Attribute] = {}
 
 
-def read_project(name: str, document: Any) -> list[Mark] | None:
+def read_project(name: str, document: Any) -> list[Annotation] | None:
     if not (isinstance(document, dict) and {"file", "view", "metadata"} <= document.keys()):
         return None
     project = msgspec.convert(document, _Project, strict=False)
@@ -61,16 +61,16 @@ def read_project(name: str, document: Any) -> list[Mark] | None:
     }
     views = {id: [names.get(str(f), "") for f in v.fid_list] for id, v in project.view.items()}
     return [
-        *(_mark(name, files, [], None) for files in views.values()),
+        *(_annotation(name, files, [], None) for files in views.values()),
         *(
-            _mark(f"{name}, {id}", views[str(m.vid)], m.z, _label(m.av, project.attribute))
+            _annotation(f"{name}, {id}", views[str(m.vid)], m.z, _label(m.av, project.attribute))
             for id, m in project.metadata.items()
             if str(m.vid) in views  # A removed video leaves its segments behind.
         ),
     ]
 
 
-def read_table(file: LabelFile) -> list[Mark] | None:
+def read_table(file: LabelFile) -> list[Annotation] | None:
     if not (table := file.table(_COLUMNS[:2], _COLUMNS)):
         return None
     # Only the full export has this line. Without it, an option is known by its id.
@@ -81,7 +81,7 @@ def read_table(file: LabelFile) -> list[Mark] | None:
     return [_read_line(line, attributes) for line in table.lines({c: c for c in _COLUMNS})]
 
 
-def _read_line(line: Line, attributes: dict[str, _Attribute]) -> Mark:
+def _read_line(line: Line, attributes: dict[str, _Attribute]) -> Annotation:
     cells = line.cells
     try:
         files = msgspec.json.decode(cells.get("file_list", "[]"), type=list[str])
@@ -95,22 +95,22 @@ def _read_line(line: Line, attributes: dict[str, _Attribute]) -> Mark:
     if "temporal_segment_start" in cells or "temporal_segment_end" in cells:
         # The export of segments also holds the marks that lack one time or both.
         ends = [text for column in _COLUMNS[3:] if (text := cells.get(column, "")) != "undefined"]
-        return _mark(line.origin, files, ends, _label(values, attributes))
-    return _mark(line.origin, files, times, _label(values, attributes))
+        return _annotation(line.origin, files, ends, _label(values, attributes))
+    return _annotation(line.origin, files, times, _label(values, attributes))
 
 
-def _mark(origin: str, files: list[str], times: list[Any], label: str | None) -> Mark:
+def _annotation(origin: str, files: list[str], times: list[Any], label: str | None) -> Annotation:
     video = from_address(files[0]) if files else ""
     if len(times) < 2:  # It describes the whole file, or a region of one frame.
-        return Mark(video, origin)
+        return Annotation(video, origin)
     try:
         if len(files) > 1 or len(times) > 2:
             raise VideoError("it is not one segment of one video")
-        return Mark(
+        return Annotation(
             video, origin, (parse_seconds(str(times[0])), parse_seconds(str(times[1]))), label
         )
     except VideoError as error:
-        return Mark(video, origin, fault=str(error))
+        return Annotation(video, origin, fault=str(error))
 
 
 def _label(values: dict[str, Any], attributes: dict[str, _Attribute]) -> str | None:

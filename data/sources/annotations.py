@@ -1,10 +1,11 @@
-"""The one way from spans that were marked on a video to its labels."""
+"""Turning the spans that a labelling tool or a table marks on a video into its row."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from data.errors import VideoError
 from data.sources.names import VideoFinder, ids_of
@@ -14,14 +15,14 @@ from data.sources.tables import spelling
 from data.support.words import counted, first_few
 
 # Spans drawn by hand may overlap by this share of the shorter one, or by one frame.
-_SLOPPINESS = 0.1
+_ALLOWED_OVERLAP = 0.1
 # Among a video's layers, one of this name is meant to be counted.
 _REPETITIONS = re.compile(r"reps?|repetitions?|cycles?", re.I)
 
 
 @dataclass(frozen=True)
-class Mark:
-    """A repetition: a span, or a point if its ends are equal. Without one, it lists a video."""
+class Annotation:
+    """One repetition: a span, or a point if its ends are equal. With no span, it lists a video."""
 
     video: str  # as the file of labels names it
     origin: str
@@ -31,51 +32,54 @@ class Mark:
     count: int | None = None  # A number that was given for the whole video.
     alias: str = ""  # Another name that its file may have.
     fault: str | None = None
+    row_fields: Mapping[str, Any] = field(default_factory=dict)  # Other values for its video's row.
 
 
-def dataset_of(path: Path, marks: Iterable[Mark], finder: VideoFinder) -> Dataset:
+def dataset_of(path: Path, annotations: Iterable[Annotation], finder: VideoFinder) -> Dataset:
     """One row for each video of a labelling tool's export."""
     by_name = defaultdict(list)
-    for mark in marks:
-        by_name[mark.video].append(mark)
+    for one in annotations:
+        by_name[one.video].append(one)
     endings = ids_of(by_name, finder.root)
     rows: dict[Path, Row] = {}
-    by_file: defaultdict[Path, list[Mark]] = defaultdict(list)
-    for name, its in by_name.items():
-        found = finder.by_ending(its[0].alias, its[0].alias) if its[0].alias else []
+    by_file: defaultdict[Path, list[Annotation]] = defaultdict(list)
+    for name, named in by_name.items():
+        first = named[0]
+        found = finder.by_ending(first.alias, first.alias) if first.alias else []
         found = found or (finder.by_ending(name, endings[name]) if name else [])
         id, file = found[0] if found else (endings[name], finder.root / endings[name])
-        row = Row(id or its[0].origin, file, its[0].origin)
+        row = Row(id or first.origin, file, first.origin)
         if not name or len(found) > 1:
             fits = f"it fits {first_few([id for id, _ in found])}; give --videos the right folder"
-            row = replace(row, fault=fits if name else its[0].fault or "it names no video")
-        if rows.setdefault(file, row) is not row:
-            # Under another name, it was marked anew.
-            again = f"again at {its[0].origin}"
-            its = [
-                replace(m, layer=f"{m.layer or ''} {again}".strip()) if m.span else m for m in its
+            row = replace(row, fault=fits if name else first.fault or "it names no video")
+        if rows.setdefault(file, row) is not row:  # The file was labelled under two names.
+            again = f"again at {first.origin}"
+            named = [
+                replace(a, layer=f"{a.layer or ''} {again}".strip()) if a.span else a for a in named
             ]
-        by_file[file] += its
-    labelled = [with_marks(row, by_file[row.path]) for row in rows.values()]
+        by_file[file] += named
+    labelled = [with_annotations(row, by_file[row.path]) for row in rows.values()]
     fields = {"count", "cycles"} if any(row.count is not None for row in labelled) else set()
-    fields |= {"action"} if any(row.action for row in labelled) else set()
+    fields |= {name for name in ("action", "split") if any(getattr(r, name) for r in labelled)}
     return Dataset(path.name, labelled, fields=frozenset(fields))
 
 
-def with_marks(row: Row, marks: Sequence[Mark]) -> Row:
-    """Give a video's row the labels that its marks amount to, or the reason why they do not."""
+def with_annotations(row: Row, annotations: Sequence[Annotation]) -> Row:
+    """Give a video's row the labels that its annotations amount to, or else a fault."""
     if row.fault:
         return row
     layers = defaultdict(list)
-    for mark in _spelled_alike(marks):
-        if mark.span or mark.layer or mark.count is not None:
-            layers[mark.layer or ""].append(mark)
+    for one in annotations:
+        if one.span or one.layer or one.count is not None:
+            layers[one.layer or ""].append(one)
     meant = [layer for layer in layers if _REPETITIONS.fullmatch(layer)]
-    for mark in marks:
-        if mark.fault and (not meant or mark.layer in (None, *meant)):
-            return replace(row, origin=mark.origin, fault=mark.fault)
+    for one in annotations:
+        if one.fault and (not meant or one.layer in (None, *meant)):
+            return replace(row, origin=one.origin, fault=one.fault)
+    # `Push-up` and `push up` are one label, spelled as it first was.
+    labels = {spelling(one.label): one.label for one in reversed(annotations) if one.label}
     try:
-        readings = {layer: _read_layer(row, layers[layer]) for layer in meant or layers}
+        readings = {layer: _read_layer(row, layers[layer], labels) for layer in meant or layers}
     except VideoError as error:
         return replace(row, fault=str(error))
     if len(set(readings.values())) > 1:
@@ -84,17 +88,9 @@ def with_marks(row: Row, marks: Sequence[Mark]) -> Row:
     return next(iter(readings.values()), row)
 
 
-def _spelled_alike(marks: Sequence[Mark]) -> Iterator[Mark]:
-    """`Push-up` and `push up` are one label, spelled as it first was."""
-    first: dict[str, str] = {}
-    for mark in marks:
-        label = mark.label and first.setdefault(spelling(mark.label), mark.label)
-        yield mark if label == mark.label else replace(mark, label=label)
-
-
-def _read_layer(row: Row, marks: list[Mark]) -> Row:
-    spans = [mark.span for mark in marks if mark.span]
-    labels = Counter(mark.label for mark in marks if mark.span and mark.label)
+def _read_layer(row: Row, layer: list[Annotation], spelled: Mapping[str, str]) -> Row:
+    spans = [one.span for one in layer if one.span]
+    labels = Counter(spelled[spelling(one.label)] for one in layer if one.span and one.label)
     if len(labels) > 1:
         kinds = first_few([f"{label} ({number})" for label, number in labels.items()])
         raise VideoError(f"it has marks of several kinds: {kinds}; keep the one to count")
@@ -102,16 +98,15 @@ def _read_layer(row: Row, marks: list[Mark]) -> Row:
     if 0 < points < len(spans):
         both = f"{counted(points, 'point')} and {counted(len(spans) - points, 'span')}"
         raise VideoError(f"it has {both}; mark every repetition in the same way")
-    counts = {mark.count for mark in marks if mark.count is not None}
+    counts = {one.count for one in layer if one.count is not None}
     if spans:
         counts.add(len(spans))
     if len(counts) > 1:
         stated = " and ".join(map(str, sorted(counts)))
         raise VideoError(f"its count and its marks disagree: {stated}")
     cycles = () if points else _tidied(spans)
-    return replace(
-        row, count=min(counts, default=None), cycles=cycles, action=min(labels, default=None)
-    )
+    row = replace(row, count=min(counts, default=None), action=min(labels, default=None))
+    return replace(row, cycles=cycles, **layer[0].row_fields)
 
 
 def _tidied(spans: list[Range]) -> tuple[Range, ...]:
@@ -121,7 +116,7 @@ def _tidied(spans: list[Range]) -> tuple[Range, ...]:
     spans = sorted(spans, key=lambda span: _value(span[0]))
     for i in range(len(spans) - 1):
         first, end, start, last = map(_value, (*spans[i], *spans[i + 1]))
-        slack = _SLOPPINESS * min(end - first, last - start)
+        slack = _ALLOWED_OVERLAP * min(end - first, last - start)
         if first < start < end <= start + max(slack, 0 if isinstance(spans[i][0], Seconds) else 1):
             spans[i] = spans[i][0], spans[i + 1][0]
     return tuple(spans)
