@@ -43,10 +43,10 @@ def truth(*sets):
 
 def events_of(see, seconds):
     def read(network, features, edges, *_):
-        return SimpleNamespace(bouts=list(see(edges[0], edges[-1])))
+        return SimpleNamespace(segments=list(see(edges[0], edges[-1])))
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("workflows.streaming.looks.read_video", read)
+        patch.setattr("workflows.streaming.looks.best_hypothesis", read)
         patch.setattr("workflows.streaming.looks._SMALLEST", 0)
         announcer = Announcer(network=object())
         for half in range(round(2 * seconds)):  # The features say nothing: `see` is the counter.
