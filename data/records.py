@@ -105,6 +105,11 @@ class Video(Listed, frozen=True, omit_defaults=True, kw_only=True):
         return file_fps / self.filmed_fps if self.filmed_fps else 1.0
 
     @property
+    def counting_scale(self) -> float:
+        """`time_scale`, but a time-lapse recording is counted at 10 frames a second or more."""
+        return min(self.time_scale, max(1, self.timeline.fps / 10))
+
+    @property
     def span(self) -> TimeRange:
         """The segment, in seconds of the file."""
         start, end = self.timeline.time_of([self.start, self.end]).tolist()

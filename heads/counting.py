@@ -25,8 +25,9 @@ from heads.inputs.features import VideoFeatures
 from heads.inputs.samples import Sample, sample_of
 from heads.inputs.splits import NO_FEATURES, why_uncountable
 from heads.runs.model import Model
-from heads.scenes.clips import Clip, Cue
+from heads.scenes.clips import Clip, Counter, Cue
 from heads.scenes.regions import Box
+from heads.scenes.slow_motion import EncodeBurst, find_slowdown, is_high_speed, slowdown_for
 from heads.scenes.stretches import Stretch, joined, sets_of
 from heads.scenes.subjects import Found, Scene
 
@@ -46,24 +47,49 @@ def count_features(
     video is at hand, `encode_region` gives the `dense` view of a part of its picture.
     """
     video, head, area = features.video, model.head, features.area
-    cycles = [tuple(video.timeline.time_of(hint).tolist()) for hint in hints]
+    slowdown = features.slowdown or slowdown_of(model, features, hints)
+    cycles = [tuple(video.timeline.time_of(hint) * slowdown) for hint in hints]
     pooling = model.pooling(features.spec)
     if isinstance(head, DenseHead):
-        found = find_subjects(head, features, pooling, cycles, repeats, encode_region)
+        found = find_subjects(
+            head, replace(features, slowdown=slowdown), pooling, cycles, repeats, encode_region
+        )
     elif cycles[1:]:
         raise VideoError(f"{model.name} takes one first cycle; only the dense head takes several")
     else:
         sample = replace(sample_of(features, model.views, *pooling), repeats=repeats)
         with blaming_plugin(model.head_name):
-            count = _retimed(_checked(count_sample(head, sample, bool(hints))), video.time_scale)
+            count = _retimed(_checked(count_sample(head, sample, bool(hints))), slowdown)
         found = [Found(Box(), [Stretch(replace(count, repetitions=Stretch(count).spans))])]
-    subjects = [_describe(one, video, area) for one in found]
+    subjects = [_describe(one, video, area, slowdown) for one in found]
     if video.n_frames < _FEWEST_FRAMES:
         subjects[0] = replace(subjects[0], doubt="it has too few frames to show repetitions")
     proposed = bool(hints) and video.labels.is_proposed
     return Prediction.of(
         subjects, id=video.id, span=video.span, hinted=bool(hints), proposed=proposed
     )
+
+
+def slowdown_of(
+    model: Model,
+    features: VideoFeatures,
+    hints: Sequence[FrameRange] = (),
+    encode_burst: EncodeBurst | None = None,
+) -> float:
+    """The head's seconds for each second of the file: more than real time for a fast action."""
+    video, head = features.video, model.head
+    if not (isinstance(head, DenseHead) and is_high_speed(video)):
+        return video.counting_scale
+    if hints:
+        return slowdown_for(video, min(last - first for first, last in hints))
+    entry = features.entries[DENSE]
+
+    def stored_burst(frames: FrameRange, stride: int) -> Features:
+        tokens = np.searchsorted(entry.edges[1:-1], np.arange(*frames, stride), "right")
+        return entry.features[tokens]
+
+    count, encode = _clip_counter(head, video), encode_burst or stored_burst
+    return find_slowdown(count, video, entry.features, entry.edges, encode)
 
 
 def count_store(
@@ -122,28 +148,29 @@ def find_subjects(
     repeats: bool,
     encode_region: Callable[[Crop], Features] | None,
 ) -> list[Found]:
-    """The dense head can count any part of a video, in time and in the picture.
-
-    Its rules are in real seconds, and so is the result.
-    """
+    """Count the parts of a video, in time and in the picture. Times are the head's seconds."""
     video, area = features.video, features.area
     clips = {
-        view: Clip(entry.features, video.timeline.time_of(entry.edges) * video.time_scale)
+        view: Clip(entry.features, video.timeline.time_of(entry.edges) * features.slowdown)
         for view, entry in features.entries.items()
     }
     clip = clips[DENSE]
 
-    def count(part: Clip, cue: Cue) -> Count:
-        tokens = torch.from_numpy(np.require(part.features, requirements=["C", "W"]))
-        middles = (part.edges[:-1] + part.edges[1:]) / 2
-        sample = Sample((tokens,), part.edges, (middles,), video.content, **cue._asdict())
-        return _checked(count_sample(head, sample, first_cycle=True))
-
     def zoom(box: Box) -> Clip | None:
         return Clip(encode_region(box.within(area)), clip.edges) if encode_region and area else None
 
-    scene = Scene(count, clip, clips.get(CELLS, clip), pooling, repeats, zoom)
-    return scene.subjects([(a * video.time_scale, b * video.time_scale) for a, b in hints])
+    count = _clip_counter(head, video)
+    return Scene(count, clip, clips.get(CELLS, clip), pooling, repeats, zoom).subjects(hints)
+
+
+def _clip_counter(head: DenseHead, video: Video) -> Counter:
+    def count(clip: Clip, cue: Cue) -> Count:
+        tokens = torch.from_numpy(np.require(clip.features, requirements=["C", "W"]))
+        middles = (clip.edges[:-1] + clip.edges[1:]) / 2
+        sample = Sample((tokens,), clip.edges, (middles,), video.content, **cue._asdict())
+        return _checked(count_sample(head, sample, first_cycle=True))
+
+    return count
 
 
 def _checked(count: Count) -> Count:
@@ -157,16 +184,16 @@ def _retimed(count: Count, factor: float) -> Count:
     return replace(count, edges=count.edges * factor, repetitions=spans)
 
 
-def _describe(found: Found, video: Video, area: Crop | None) -> Subject:
-    """Turn a subject's counts, in real seconds, into its record, in seconds of the file."""
-    scale, count = video.time_scale, joined(found.stretches, video.time_scale)
-    sets = [one._replace(spans=one.spans / scale) for one in sets_of(found.stretches)]
+def _describe(found: Found, video: Video, area: Crop | None, slowdown: float) -> Subject:
+    """Turn a subject's counts, in the head's seconds, into its record, in seconds of the file."""
+    count = joined(found.stretches, slowdown)
+    sets = [one._replace(spans=one.spans / slowdown) for one in sets_of(found.stretches)]
     return replace(
-        subject_of(sets, scale),
+        subject_of(sets, video.time_scale),
         region=area and found.box.within(area),
         estimate=round(count.estimate, 3),
         confidence=count.confidence,
         doubt=count.doubt,
         alternatives=list(count.alternatives),
-        density=Density(count.density, count.edges / scale),
+        density=Density(count.density, count.edges / slowdown),
     )

@@ -29,6 +29,7 @@ from data.sync.request import require_choice
 from heads.inputs.features import VideoFeatures
 from heads.runs.model import Model
 from heads.runs.run import open_run
+from workflows.arrays import Signal
 from workflows.features import FeatureExtractor
 from workflows.inputs import CountOptions, Input, Inputs, open_inputs
 from workflows.outputs.files import Counted, Outputs
@@ -200,12 +201,18 @@ class Counter:
         if options.corrected and (checked := checked_prediction(video)):
             return Counted(checked, features, one)
         with self._loading:  # Two threads that import torch at once may each see half of it.
-            from heads.counting import count_features, labelled_hints
+            from heads.counting import count_features, labelled_hints, slowdown_of
 
             _ = self.model.head
         hints = labelled_hints(self.model, video, True if options.first_cycles else None)
-        encode_region = functools.partial(self._extractor.of_region, one) if one else None
-        hints = list(one.hints) if one and one.hints else hints
+        hints, encode_region = list(one.hints) if one and one.hints else hints, None
+        if one and not isinstance(one.source, Signal):
+            encode_burst = functools.partial(self._extractor.of_burst, one)
+            slowdown = slowdown_of(self.model, features, hints, encode_burst)
+            if slowdown > video.counting_scale:
+                features = self._extractor.slowed(one, slowdown)
+            features = replace(features, slowdown=slowdown)
+            encode_region = functools.partial(self._extractor.of_region, one, slowdown)
         prediction = count_features(self.model, features, hints, options.repeats, encode_region)
         return Counted(prediction, features, one)
 

@@ -2,22 +2,24 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import cached_property
 
 import msgspec
+import numpy as np
 import xxhash
 
 from data import limits
 from data.arrays import tokens_of
 from data.errors import VideoError
 from data.grids import choose_grid
-from data.records import Crop, FeatureSpec, Video
+from data.records import Crop, FeatureSpec, FrameRange, Video
 from data.store.formats.base import Features
 from data.store.store import Entry
 from data.support import cache
 from data.support.console import progress
 from data.sync.jobs import Job, JobResult, PlannedEntry, jobs_for
-from data.views import CELLS, DENSE, DENSE_GRID, View
+from data.views import CELLS, DENSE, DENSE_GRID, Cut, View
 from extract.encoders.choice import LIGHT, choose, counting_encoder
 from extract.encoders.loading import spec_to_compare
 from extract.engine.lazy_encoder import LazyEncoder
@@ -77,18 +79,38 @@ class FeatureExtractor:
                 for name in dict.fromkeys(entry.video.id for entry in result.job.entries):
                     yield by_id[name], result.error or self._of_result(by_id[name], result)
 
-    def of_region(self, whole: Input, region: Crop) -> Features:
+    def slowed(self, one: Input, slowdown: float) -> VideoFeatures:
+        """A video's features again, sampled so many times as often in each second of the file."""
+        planned = [self._planned(one.video, view, slowdown) for view in self.grids]
+        features = self._of_result(one, self._result(one, planned))
+        if isinstance(features, VideoError):
+            raise features
+        return replace(features, slowdown=slowdown)
+
+    def of_region(self, whole: Input, slowdown: float | None, region: Crop) -> Features:
         """The `dense` view of a part of a video's picture."""
         video = msgspec.structs.replace(whole.video, crop=region)
-        jobs = _jobs([self._planned(video, DENSE)], {video.id: whole})
-        [result] = self._results(jobs, lambda _: None)
+        return self._result(whole, [self._planned(video, DENSE, slowdown)]).features[0]
+
+    def of_burst(self, whole: Input, frames: FrameRange, stride: int) -> Features:
+        """The features of every so-manyth frame of a range."""
+        edges = np.append(np.arange(*frames, stride), frames[1])
+        cut = Cut(edges[:-1, None].repeat(2, axis=1), edges.astype(float))
+        entry = PlannedEntry(whole.video, DENSE, cut, self.grids[DENSE])
+        return self._result(whole, [entry]).features[0]
+
+    def _result(self, one: Input, planned: list[PlannedEntry]) -> JobResult:
+        [result] = self._results(_jobs(planned, {one.video.id: one}), lambda _: None)
         if result.error:
             raise result.error
-        return result.features[0]
+        return result
 
-    def _planned(self, video: Video, view: View) -> PlannedEntry:
-        spec = self.encoder.spec
-        entry = PlannedEntry(video, view, view.cut(video, spec.dense_rate), self.grids[view])
+    def _planned(self, video: Video, view: View, slowdown: float | None = None) -> PlannedEntry:
+        spec, timeline = self.encoder.spec, video.timeline
+        seconds = np.multiply(timeline.seconds, slowdown or video.counting_scale).tolist()
+        timeline = msgspec.structs.replace(timeline, seconds=tuple(seconds))
+        cut = view.cut(msgspec.structs.replace(video, timeline=timeline), spec.dense_rate)
+        entry = PlannedEntry(video, view, cut, self.grids[view])
         if 2 * spec.channels * entry.cells > limits.ENTRY_BYTES:
             raise VideoError(
                 f"its features would pass the limit of {limits.ENTRY_BYTES >> 30} GiB for one "

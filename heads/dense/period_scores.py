@@ -18,7 +18,7 @@ from heads.inputs.targets import Floats
 STRIDE = 3  # samples in a step, at the lowest sample rate
 WINDOW = 600  # samples that the network sees at once
 _HOP = 0.7  # the largest offset between two neighbouring windows, as a share of their length
-_FASTEST_RATE, _SLOWEST_RATE = 60, 9.5  # samples a second
+HIGHEST_RATE, _SLOWEST_RATE = 60, 9.5  # samples a second
 # The weight of one sample rate's scores is lowest for the periods at either end of its range.
 _TRUST = np.interp(PERIODS, [3, 6, 90, 181], [0.1, 1, 1, 0.1])
 
@@ -39,7 +39,7 @@ class PeriodScores:
 
 def resample_at_rates(features: NDArray[np.floating], edges: Floats) -> list[ResampledFeatures]:
     """Resample at the tokens' own rate (at most 60 Hz), at half of that, and so on to 10 Hz."""
-    versions = [ResampledFeatures(features, edges, len(features)).at_most(_FASTEST_RATE)]
+    versions = [ResampledFeatures(features, edges, len(features)).at_most(HIGHEST_RATE)]
     while (rate := 0.5 / versions[-1].interval) >= _SLOWEST_RATE and len(versions[-1]) > 2 * STRIDE:
         versions.append(versions[-1].at_most(rate))
     return versions

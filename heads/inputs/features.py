@@ -15,6 +15,8 @@ class VideoFeatures:
     spec: FeatureSpec
     entries: Mapping[View, Entry]
     area: Crop | None = None  # The part of the picture that they show. A store does not know it.
+    # The head's seconds for each second of the file, once known. See `heads.scenes.slow_motion`.
+    slowdown: float | None = None
 
     @classmethod
     def read(cls, store: Store, video: Video, views: Sequence[View]) -> Self:

@@ -156,4 +156,4 @@ def test_a_report_replaces_only_a_report_and_never_costs_the_counts(here):
     assert result["predictions"] and "cannot be written" in result["failed"][0]["reason"]
     invoke("predict", "a.mp4", "--report")
     invoke("predict", "gone.mp4", "--report", status=1)
-    assert "gone.mp4" in Path("counts.html").read_text()
+    assert "<h3>a.mp4" in Path("counts.html").read_text()
