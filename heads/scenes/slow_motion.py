@@ -18,7 +18,8 @@ from heads.scenes.clips import Clip, Counter, Cue
 _SAMPLES_PER_CYCLE = 6  # Fewer than this at the head's rate call for slow motion.
 _BURST_SAMPLES, _BURSTS = 96, 2
 _STRIDE_STEP = 8  # A burst shows cycles of 3 to about 30 samples, so this leaves no gap.
-_LARGE = 0.2  # of all the movement nearby. Less is flickering light, or a codec's pattern.
+# A fast action needs this share of the busiest cell's movement. Less is flicker, or a codec's pulse.
+_LARGE = 0.2
 _NEARBY = 120  # tokens
 _TOKENS_AT_ONCE = 1024
 
@@ -79,5 +80,6 @@ def _period_of(count: Counter, burst: Features, nearby: Features) -> float | Non
     period = float(np.median(np.diff(found.repetitions))) * HIGHEST_RATE
     samples = burst.astype(np.float32)
     fast = samples - uniform_filter1d(samples, round(period), axis=0)
-    is_large = np.square(fast).mean() >= _LARGE * nearby.astype(np.float32).var(axis=0).mean()
-    return period if is_large else None
+    in_burst = np.square(fast).mean(axis=(0, 3)).max()  # Flicker is spread over all the cells.
+    in_all = nearby.astype(np.float32).var(axis=0).mean(axis=-1).max()
+    return period if in_burst >= _LARGE * in_all else None
