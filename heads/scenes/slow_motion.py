@@ -18,7 +18,7 @@ from heads.scenes.clips import Clip, Counter, Cue
 _SAMPLES_PER_CYCLE = 6  # Fewer than this at the head's rate call for slow motion.
 _BURST_SAMPLES, _BURSTS = 96, 2
 _STRIDE_STEP = 8  # A burst shows cycles of 3 to about 30 samples, so this leaves no gap.
-# A fast action needs this share of the busiest cell's movement. Less is flicker, or a codec's pulse.
+# A fast action needs this share of the busiest cell's movement. Flicker and codecs give less.
 _LARGE = 0.2
 _NEARBY = 120  # tokens
 _TOKENS_AT_ONCE = 1024
