@@ -1,119 +1,121 @@
-"""Cross-validate the training of `builtin`: the accuracy figures in docs/counting.md.
+"""Cross-validate `pipeline predict`: the accuracy figures in docs/counting.md.
 
-    python benchmarks/counting.py DATASETS WORK
+    python benchmarks/counting.py DATASETS NETWORKS
 
-Each clip is counted by a network that saw neither its group nor any footage made from it, and
-its confidence is calibrated on the other folds. WORK is shared with rebuild.py, and keeps the
-footage, the features and the networks, so only the first run makes them.
+NETWORKS is a folder that `python -m recipes train` wrote. Each clip is counted by
+`pipeline.Counter`, with sets and subjects, and with a network that saw neither the clip's group
+nor any footage made from it. Features are kept in the user's cache, as they are for `predict`.
 """
 
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import click
 import numpy as np
 
+from data.errors import PipelineError
+from data.prediction import Prediction
+from data.sources.rows import Dataset
 from data.support.console import show_notices, table
-from heads.base import Count
-from heads.dense.head import count_of, count_repetitions
-from heads.dense.network import PeriodNetwork
+from data.support.outputs import as_csv
 from heads.evaluation.metrics import best_constant, intervals, score
 from heads.evaluation.summary import interval, pair
-from recipes.datasets import (
-    FITNESS_POSES,
-    FOLDS,
-    NOTHING,
-    REPCOUNT_POSES,
-    ROPE,
-    SEALED_FOLD,
-    VIDEOS,
-)
-from recipes.features import ENCODINGS, LIGHT, POSES, Real, made_features, real_features
-from recipes.networks import UPDATES, calibration_from, read, trained_networks
+from pipeline import Counter
+from recipes.datasets import FOLDS, ROPE, SEALED_FOLD, SOURCES, Clip, real_clips
+from recipes.footage.making import make_footage
+from recipes.networks import Candidate, require_trained_on, weights_file
 
 BANDS = 0, 0.5, 0.7, 0.8, 0.9, 1.001  # of confidence
 CONFIDENT = 0.8
 NEAR = 0.08  # of the label
 
-Networks = dict[int | str, PeriodNetwork]
+Counters = dict[int | None, Counter]  # by the fold that each did not see
 Rows = Iterator[Sequence[object]]
 
 
 class Result(NamedTuple):
-    item: Real
-    count: Count
-
-    @property
-    def truth(self) -> int:
-        return int(self.item.sample.count)
+    clip: Clip
+    prediction: Prediction
 
     @property
     def is_right(self) -> bool:
-        return abs(self.count.whole - self.truth) <= 1
+        return abs(self.prediction.count - self.clip.count) <= 1
 
 
-def cross_validated(networks: Networks, items: Sequence[Real]) -> list[Result]:
-    hypotheses = [read(networks[item.clip.fold], item) for item in items]
-    calibrations = []
-    for fold in range(FOLDS):
-        others = [
-            (item, hypothesis)
-            for item, hypothesis in zip(items, hypotheses, strict=True)
-            if item.clip.fold != fold and item.encoding in (LIGHT, POSES)
-        ]
-        calibrations.append(calibration_from(*zip(*others, strict=True)))
-    return [
-        Result(item, count_of(hypothesis, item.sample.edges, calibrations[item.clip.fold]))
-        for item, hypothesis in zip(items, hypotheses, strict=True)
-    ]
+def count_clips(
+    counters: Counters, clips: Sequence[Clip], hinted: bool = False, repeats: bool = False
+) -> list[Result]:
+    """The counter is shown no label, except the first cycle if `hinted` is set."""
+    results = {}
+    for fold, counter in counters.items():
+        rows = []
+        for number, clip in enumerate(clips):
+            if fold != (None if clip.is_test else clip.fold):
+                continue
+            hint = first_cycle(clip) if hinted else None
+            if clip.source.is_poses:
+                poses = np.load(clip.row.path).astype(float)
+                poses[~poses.any(1)] = np.nan  # A row of zeros means that nobody was detected.
+                options = {"first_cycle": hint, "repeats": repeats}
+                results[number] = counter.count(poses, clip.row.fps, **options)
+            else:
+                labels = {"count": None, "cycles": (), "sets": (), "first_cycle": hint}
+                rows.append(replace(clip.row, id=str(number), **labels))
+        if rows:
+            counted = counter.predict(Dataset("clips", rows), repeats=repeats)
+            for problem in counted.failed:
+                raise PipelineError(f"{clips[int(problem.id)].row.id}: {problem.reason}")
+            results |= {int(one.id): one for one in counted.predictions}
+    return [Result(clip, results[number]) for number, clip in enumerate(clips)]
 
 
-def of(results: Sequence[Result], *datasets: str) -> list[Result]:
-    return [result for result in results if result.item.clip.dataset in datasets]
+def first_cycle(clip: Clip) -> Any:
+    return clip.row.first_cycle or next((c for c in clip.row.cycles if c[0] != c[1]), None)
 
 
 def counted_videos(results: Sequence[Result]) -> list[Result]:
-    return [result for result in of(results, *VIDEOS) if result.truth]
+    """The videos in which something repeats, without the test clips."""
+    return [r for r in results if r.clip.count and not (r.clip.source.is_poses or r.clip.is_test)]
 
 
 def scored(results: Sequence[Result]) -> str:
-    return pair(score([r.truth for r in results], [r.count.whole for r in results]))
+    truths, counts = [r.clip.count for r in results], [r.prediction.count for r in results]
+    return pair(score(truths, counts)) if results else "-"
 
 
 def tally(flags: Sequence[bool]) -> str:
     return f"{sum(flags)} of {len(flags)}"
 
 
-def falsely_counted(results: Sequence[Result]) -> str:
-    return tally([result.count.whole > 0 for result in of(results, NOTHING)])
-
-
 def accuracy(results: Sequence[Result]) -> Rows:
-    yield "Clips", "Number", "MAE / OBO", "95%: MAE", "95%: OBO", "Best constant"
-    pooled = counted_videos(results)
-    groups = {name: of(results, name) for name in VIDEOS if name != NOTHING} | {
-        "All counted videos": pooled,
-        "  in the design folds": [r for r in pooled if r.item.clip.fold != SEALED_FOLD],
-        "  in the sealed fold": [r for r in pooled if r.item.clip.fold == SEALED_FOLD],
-        REPCOUNT_POSES: of(results, REPCOUNT_POSES),
-        FITNESS_POSES: of(results, FITNESS_POSES),
+    yield "Clips", "Number", "MAE / OBO", "Exact", "95%: MAE", "95%: OBO", "Best constant"
+    repeating, pooled = [r for r in results if r.clip.count], counted_videos(results)
+    groups = {
+        source.name: [r for r in repeating if r.clip.source == source and not r.clip.is_test]
+        for source in SOURCES
+    } | {
+        "All of those videos": pooled,
+        "  in the design folds": [r for r in pooled if r.clip.fold != SEALED_FOLD],
+        "  in the sealed fold": [r for r in pooled if r.clip.fold == SEALED_FOLD],
+        "Test clips": [r for r in repeating if r.clip.is_test],
     }
     for name, group in groups.items():
-        truths = [result.truth for result in group]
-        bounds = map(interval, intervals(truths, [result.count.whole for result in group]))
-        constant = pair(score(truths, [best_constant(truths)] * len(truths)))
-        yield name, len(group), scored(group), *bounds, constant
+        if group:
+            truths, counts = [r.clip.count for r in group], [r.prediction.count for r in group]
+            exact = f"{np.mean(np.equal(truths, counts)):.0%}"
+            bounds = map(interval, intervals(truths, counts))
+            constant = pair(score(truths, [best_constant(truths)] * len(truths)))
+            yield name, len(group), scored(group), exact, *bounds, constant
 
 
-def with_help(networks: Networks, results: Sequence[Result]) -> Rows:
-    yield "Given", "Videos", "Without", "With"
-    videos = counted_videos(results)
-    marked = [result for result in videos if result.item.sample.first_cycle]
-    for name, group, hinted in (("--repeats", videos, False), ("--first-cycle", marked, True)):
-        answers = [read(networks[r.item.clip.fold], r.item, hinted, True).count for r in group]
-        yield name, len(group), scored(group), pair(score([r.truth for r in group], answers))
+def false_counts(results: Sequence[Result]) -> Rows:
+    yield "Clips", "Counted"
+    idle = [result for result in results if not result.clip.count]
+    for name, group in itertools.groupby(idle, lambda result: result.clip.source.name):
+        yield name, tally([result.prediction.count > 0 for result in group])
 
 
 def alternatives(results: Sequence[Result]) -> Rows:
@@ -122,109 +124,114 @@ def alternatives(results: Sequence[Result]) -> Rows:
     groups = {
         "Within one": [result for result in videos if result.is_right],
         "Further off": [result for result in videos if not result.is_right],
-        ROPE: of(results, ROPE),
+        ROPE.name: [result for result in videos if result.clip.source == ROPE],
     }
     for name, group in groups.items():
-        offered = [[r.count.whole, *(one.count for one in r.count.alternatives)] for r in group]
+        offered = [[one.count for one in (found, *found.alternatives)] for _, found in group]
         near = [
-            min(abs(count - result.truth) for count in counts) <= max(1, NEAR * result.truth)
-            for result, counts in zip(group, offered, strict=True)
+            min(abs(count - clip.count) for count in counts) <= max(1, NEAR * clip.count)
+            for (clip, _), counts in zip(group, offered, strict=True)
         ]
         yield name, tally([len(counts) > 1 for counts in offered]), tally(near)
-
-
-def speed_rope(results: Sequence[Result]) -> Rows:
-    yield "Clip", "Label", "Count", "Alternatives"
-    for result in of(results, ROPE):
-        others = " ".join(str(one.count) for one in result.count.alternatives)
-        yield result.item.clip.row.path.stem, result.truth, result.count.whole, others
 
 
 def reliability(results: Sequence[Result]) -> Rows:
     yield "Confidence", "Mean", "Within one", "Share", "Videos alone"
     for low, high in [*itertools.pairwise(BANDS), (CONFIDENT, BANDS[-1])]:
-        if band := [result for result in results if low <= result.count.confidence < high]:
+        if band := [result for result in results if low <= result.prediction.confidence < high]:
             right = [result.is_right for result in band]
-            mean = np.mean([result.count.confidence for result in band])
-            videos = tally([result.is_right for result in of(band, *VIDEOS)])
-            yield (
-                f"{low:.1f} to {high:.1f}",
-                f"{mean:.2f}",
-                tally(right),
-                f"{np.mean(right):.2f}",
-                videos,
-            )
-
-
-def encoders(results: Sequence[Result]) -> Rows:
-    yield (
-        "Encoder",
-        "Trained on",
-        "Videos",
-        "MAE / OBO",
-        "Counted, of nothing",
-        "light, the same",
-        "",
-    )
-    for encoding in ENCODINGS:
-        own = [result for result in results if result.item.encoding == encoding.name]
-        rows = {result.item.clip.row.id for result in own}
-        light = [r for r in results if r.item.encoding == LIGHT and r.item.clip.row.id in rows]
-        figures = (
-            (scored(counted_videos(group)), falsely_counted(group)) for group in (own, light)
-        )
-        trained = "yes" if encoding.made_step else "no"
-        yield encoding.encoder, trained, len(counted_videos(own)), *itertools.chain(*figures)
+            mean = np.mean([result.prediction.confidence for result in band])
+            videos = tally([r.is_right for r in band if not r.clip.source.is_poses])
+            figures = f"{mean:.2f}", tally(right), f"{np.mean(right):.2f}", videos
+            yield f"{low:.1f} to {high:.1f}", *figures
 
 
 def boundaries(results: Sequence[Result]) -> Rows:
-    """From each labelled start and end to the nearest that was found."""
+    """The distance from each labelled start and end to the nearest that was found."""
     yield "Clips", "Boundaries", "Median, s", "Median, cycles", "Within a quarter cycle"
-    for name in ("UCFRep", "QUVA", REPCOUNT_POSES):
+    labelled = [result for result in results if result.clip.row.cycles]
+    for name, group in itertools.groupby(labelled, lambda result: result.clip.source.name):
         gaps, lengths = [], []
-        for item, count in of(results, name):
-            if item.sample.cycles is not None:
-                apart = np.abs(item.sample.cycles.reshape(-1, 1) - count.repetitions.ravel())
-                gaps.append(apart.min(1, initial=np.inf))
-                lengths.append(np.diff(item.sample.cycles).repeat(2))
+        for clip, prediction in group:
+            found = np.ravel([(one.start, one.end) for one in prediction.repetitions])
+            gaps.append(np.abs(clip.cycles().reshape(-1, 1) - found).min(1, initial=np.inf))
+            lengths.append(np.diff(clip.cycles()).repeat(2))
         seconds = np.concatenate(gaps)
         cycles = seconds / np.maximum(np.concatenate(lengths), 1e-6)
         figures = *np.median([seconds, cycles], 1), np.mean(cycles <= 0.25)
         yield name, len(seconds), *(f"{figure:.2f}" for figure in figures)
 
 
-def idle_footage(networks: Networks, datasets: Path, work: Path) -> Rows:
+def with_help(counters: Counters, results: Sequence[Result]) -> Rows:
+    yield "Given", "Videos", "Without", "With"
+    videos = counted_videos(results)
+    marked = [result for result in videos if first_cycle(result.clip)]
+    for name, group, hinted in (("--repeats", videos, False), ("--first-cycle", marked, True)):
+        helped = count_clips(counters, [result.clip for result in group], hinted, repeats=True)
+        yield name, len(group), scored(group), scored(helped)
+
+
+def idle_footage(counters: Counters, clips: Sequence[Clip], work: Path) -> Rows:
     """Stills, pans, zooms and single movements, made from the real clips."""
-    yield "Encoder", "Counted"
-    footage = made_features(datasets, work, ENCODINGS)
-    for name, group in itertools.groupby(footage, lambda item: item.encoding):
-        counts = [
-            count_repetitions(networks[made.fold], sample.features[0].numpy(), sample.edges).whole
-            for made, _, sample in group
-            if made.path.stem == "idle"
-        ]
-        yield name, tally([count > 0 for count in counts])
+    yield ("Counted",)
+    idle = [made for made in make_footage(clips, work / "footage", 0) if made.path.stem == "idle"]
+    yield (tally([counters[made.fold].count(made.path).count > 0 for made in idle]),)
+
+
+def write_counts(path: Path, results: Sequence[Result]) -> None:
+    rows = [("source", "video", "fold", "label", "count", "confidence", "alternatives")]
+    for clip, found in results:
+        others = " ".join(str(one.count) for one in found.alternatives)
+        names = clip.source.name, clip.row.id, "test" if clip.is_test else clip.fold
+        rows.append((*names, clip.count, found.count, found.confidence, others))
+    path.write_text(as_csv(rows))
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.argument("datasets", type=click.Path(exists=True, path_type=Path))
-@click.argument("work", type=click.Path(path_type=Path))
-@click.option("--updates", type=click.IntRange(1), default=UPDATES)
-def main(datasets: Path, work: Path, updates: int) -> None:
+@click.argument("networks", type=click.Path(exists=True, path_type=Path))
+@click.option("--source", "sources", type=click.Choice([s.name for s in SOURCES]), multiple=True)
+@click.option("--fold", "folds", type=click.IntRange(0, FOLDS - 1), multiple=True)
+@click.option("--test", is_flag=True, help="Also count the test clips. Choose nothing by them.")
+@click.option("--encoder", help="As for predict.")
+@click.option("--with-help", "helped", is_flag=True, help="Also try --repeats and --first-cycle.")
+@click.option("--footage", type=click.Path(path_type=Path), help="Also count WORK's idle footage.")
+@click.option("--csv", type=click.Path(path_type=Path), help="Write each clip's count here.")
+def main(
+    datasets: Path,
+    networks: Path,
+    sources: tuple[str, ...],
+    folds: tuple[int, ...],
+    test: bool,
+    encoder: str | None,
+    helped: bool,
+    footage: Path | None,
+    csv: Path | None,
+) -> None:
     show_notices()
-    networks = trained_networks(datasets, work, updates)
-    everything = cross_validated(networks, real_features(datasets, work, ENCODINGS))
-    results = [result for result in everything if result.item.encoding in (LIGHT, POSES)]
-    for title, rows in {
+    clips = real_clips(datasets)
+    require_trained_on(networks, clips)
+    counters = {
+        fold: Counter(Candidate(weights_file(networks, fold)), encoder=encoder)
+        for fold in (*range(FOLDS), None)
+    }
+    chosen = [clip for clip in clips if clip.source.name in sources or not sources]
+    chosen = [c for c in chosen if (test if c.is_test else c.fold in folds or not folds)]
+    results = count_clips(counters, chosen)
+    if csv:
+        write_counts(csv, results)
+    tables = {
         "Accuracy": accuracy(results),
-        "Encoders": encoders(everything),
-        "Speed rope": speed_rope(results),
+        "Clips in which nothing repeats": false_counts(results),
         "Alternatives": alternatives(results),
         "Reliability": reliability(results),
-        "With help": with_help(networks, results),
         "Boundaries": boundaries(results),
-        "Made footage in which nothing repeats": idle_footage(networks, datasets, work),
-    }.items():
+    }
+    if helped:
+        tables["With help"] = with_help(counters, results)
+    if footage:
+        tables["Made footage in which nothing repeats"] = idle_footage(counters, clips, footage)
+    for title, rows in tables.items():
         click.echo(f"\n{title}\n{table(list(map(str, next(rows))), rows)}")
 
 

@@ -107,10 +107,14 @@ class Timed:
     ) -> None:
         request = TrainRequest(store.location, settings={"epochs": 20, "device": "cpu", **settings})
         resolved, roles, recipe = plan_training(request, store)
-        share = min(1, most / (len(roles.fit) + len(roles.choose)))
-        fit, choose = (part[: round(share * len(part))] for part in (roles.fit, roles.choose))
-        trainer = kind(recipe, resolved, store, replace(roles, fit=fit, choose=choose), scratch)
-        self.state, self.videos = Checkpoint(recipe), len(fit + choose)
+        share = min(1, most / (len(roles.train) + len(roles.validation)))
+        train, validation = (
+            part[: round(share * len(part))] for part in (roles.train, roles.validation)
+        )
+        trainer = kind(
+            recipe, resolved, store, replace(roles, train=train, validation=validation), scratch
+        )
+        self.state, self.videos = Checkpoint(recipe), len(train + validation)
         self.epochs, self.times = trainer.epochs(self.state), []
 
     def advance(self, checkpoint: Path) -> None:

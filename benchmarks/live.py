@@ -25,7 +25,7 @@ import psutil
 import pipeline
 from data.support.console import table
 from extract.video.pictures import Converter
-from recipes.datasets import NOTHING, VIDEOS, Clip, real_clips
+from recipes.datasets import NOTHING, Clip, real_clips
 
 WIDTH, HEIGHT, FPS = 1280, 720, 30
 EXERCISES = 2  # in a workout, each after a rest
@@ -121,7 +121,7 @@ def count_workout(clips: Sequence[Clip], path: Path) -> tuple[Result, float, flo
 
 def workout_from(clips: Sequence[Clip], rng: random.Random) -> list[Clip]:
     short = [clip for clip in clips if 4 <= seconds_of(clip) <= LONGEST_PART]
-    rests = rng.sample([clip for clip in short if clip.dataset == NOTHING], EXERCISES)
+    rests = rng.sample([clip for clip in short if clip.source == NOTHING], EXERCISES)
     exercises = rng.sample([clip for clip in short if clip.row.count >= FEW], EXERCISES)
     return [clip for pair in zip(rests, exercises, strict=True) for clip in pair]
 
@@ -149,12 +149,12 @@ def main() -> None:
     clips = [
         clip
         for clip in real_clips(options.datasets)
-        if clip.dataset in VIDEOS and clip.row.start is None and clip.row.end is None
+        if clip.source.is_augmented and clip.row.start is None and clip.row.end is None
     ]
-    idle = [clip for clip in clips if clip.dataset == NOTHING]
-    repeating = [clip for clip in clips if clip.dataset != NOTHING]
+    idle = [clip for clip in clips if clip.source == NOTHING]
+    repeating = [clip for clip in clips if clip.source != NOTHING]
     sample = rng.sample(repeating, min(options.clips, len(repeating)))
-    groups = {"Clips": [*map(count_clip, sample)], NOTHING: [*map(count_clip, idle)]}
+    groups = {"Clips": [*map(count_clip, sample)], NOTHING.name: [*map(count_clip, idle)]}
     rows = [summary(name, results) for name, results in groups.items() if results]
     costs, groups["Workouts"] = [], []
     with tempfile.TemporaryDirectory() as folder:

@@ -63,8 +63,7 @@ def main(datasets: Path, folds: int) -> None:
     show_notices()
     rows = [
         replace(row, split=None, group=re.sub(r"^(stu\d+)_\d+", r"\1", row.path.stem))  # a person
-        for dataset, row, _ in real_clips(datasets)
-        if dataset == REPCOUNT_POSES
+        for row in (clip.row for clip in real_clips(datasets) if clip.source == REPCOUNT_POSES)
     ]
     with tempfile.TemporaryDirectory() as temporary:
         location = f"{temporary}/poses.zarr"

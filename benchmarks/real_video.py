@@ -4,7 +4,7 @@
 
 The shipped weights were trained on these clips. So the study takes the UCFRep and QUVA clips of
 one of the corpus's folds, and runs a copy of the package in which `builtin` is the network that
-was kept from that fold. NETWORKS is where benchmarks/rebuild.py left those, as work/networks-1200.
+was kept from that fold. NETWORKS is the folder that `python -m recipes train` wrote.
 Whatever is finished in WORK is not done again.
 """
 
@@ -16,7 +16,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import click
-from safetensors.torch import load_file, save
 
 from data.sources.content import content_hash
 from data.sources.positions import format_ranges
@@ -25,6 +24,7 @@ from data.support.outputs import as_csv
 from heads.dense.network import SHIPPED_WEIGHTS
 from heads.evaluation.builtin import BUILTIN_VIDEOS, list_videos
 from recipes.datasets import FOLDS, Clip, group_of, real_clips
+from recipes.networks import require_trained_on, weights_file
 
 ROOT = Path(__file__).resolve().parents[1]
 CONFIG = ROOT / "configs/results/real-video.yaml"
@@ -43,13 +43,12 @@ def write_manifest(path: Path, clips: Sequence[Clip]) -> None:
 def copy_package(work: Path, network: Path, trained_on: Sequence[Clip]) -> Path:
     copy = work / "package"
     weights, listed = (copy / path.relative_to(ROOT) for path in (SHIPPED_WEIGHTS, BUILTIN_VIDEOS))
-    # A fold's network has no calibration of its own, and the search for subjects needs one.
-    content = save(load_file(network) | {"calibration": load_file(SHIPPED_WEIGHTS)["calibration"]})
+    content = network.read_bytes()
     if not weights.exists() or weights.read_bytes() != content:
         for run in work.glob("runs/dense-*"):  # They started from other weights.
             shutil.rmtree(run)
     shutil.rmtree(copy, ignore_errors=True)
-    for package in ("data", "extract", "heads"):
+    for package in ("data", "extract", "heads", "workflows"):
         shutil.copytree(ROOT / package, copy / package)
     weights.write_bytes(content)
     list_videos(listed, (content_hash(clip.row.path) for clip in trained_on))
@@ -70,11 +69,14 @@ def main(
     show_notices()
     work.mkdir(parents=True, exist_ok=True)
     clips = real_clips(datasets)
-    chosen = [clip for clip in clips if clip.fold == fold and clip.dataset in {"UCFRep", "QUVA"}]
+    require_trained_on(networks, clips)
+    chosen = [
+        clip for clip in clips if clip.fold == fold and clip.source.name in {"UCFRep", "QUVA"}
+    ]
     write_manifest(work / "clips.csv", chosen[:limit])
     shutil.copy(config, work / CONFIG.name)
-    others = [clip for clip in clips if clip.fold != fold]
-    copy = copy_package(work.resolve(), networks / f"{fold}.safetensors", others)
+    others = [clip for clip in clips if clip.fold != fold and clip.is_trained_on]
+    copy = copy_package(work.resolve(), weights_file(networks, fold), others)
     command = [sys.executable, str(copy / "pipeline.py"), "run", CONFIG.name, "--keep-going"]
     # Any process that it starts must import the copy too.
     sys.exit(subprocess.call(command, cwd=work, env=os.environ | {"PYTHONPATH": str(copy)}))

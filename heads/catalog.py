@@ -20,7 +20,7 @@ class HeadSpec(NamedTuple):
     head: str
     settings: str
     any_features: bool = False  # It sees only distances between tokens.
-    pretrained: bool = False  # It counts before it is trained, so training has that to beat.
+    pretrained: bool = False  # It counts before it is trained, so training must improve on that.
 
 
 class UnknownHeadError(UsageError):
@@ -66,7 +66,7 @@ def spec_of(head: str) -> HeadSpec:
 
 
 def package_of(head: str) -> str:
-    """The installed package behind a head that is not ours."""
+    """The package that a plug-in's head comes from. It is blank for our own heads."""
     return "" if head in HEADS else _PLUGINS.package_of(head)
 
 

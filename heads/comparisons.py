@@ -30,7 +30,7 @@ def comparison_text(result: Comparison, form: str = "text") -> str:
 
 
 def _columns(result: Comparison) -> tuple[list[str], list[list[object]]]:
-    """The header and the rows, without the columns that would say nothing."""
+    """The header and the rows, without the columns that would be empty or all the same."""
     rows = result.rows
     references = {row.difference.against for row in rows if row.difference}
     is_needed = {

@@ -19,7 +19,7 @@ class TrainRequest:
     labels: str | None = None
     preset: str | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)  # nested or dotted keys
-    curves: Sequence[str] = ()  # Not a setting, so that no one else's file can ask for it.
+    curves: Sequence[str] = ()  # This is not a setting, so a config cannot send data anywhere.
 
     def __post_init__(self) -> None:
         for name in set(self.curves) - set(CURVES):

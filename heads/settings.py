@@ -21,7 +21,7 @@ Weight = Annotated[float, Meta(ge=0, le=1e6)]
 Length = Annotated[int, Meta(ge=0, le=10_000_000)]
 Grid = Annotated[int, Meta(ge=1, le=limits.GRID)]
 
-MACHINE_SETTINGS = ("device", "cache_mb")  # They say where a run is made, not what it is.
+MACHINE_SETTINGS = ("device", "cache_mb")  # These do not affect a run's weights.
 
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -127,8 +127,8 @@ def validate(request: TrainRequest) -> Settings:
     return resolve(request.head, request.settings, request.preset)
 
 
-def guards_start(head: str, settings: Settings) -> bool:
-    """Whether the starting weights are kept unless held-out videos show an epoch to be better."""
+def may_keep_start(head: str, settings: Settings) -> bool:
+    """Whether the starting weights are kept unless validation shows an epoch to be better."""
     return spec_of(head).pretrained and settings.holdout > 0
 
 

@@ -1,81 +1,131 @@
-"""Training on the corpus: the shipped network, and one kept from each fold."""
+"""A folder of trained networks: one for each fold, and the one that is shipped."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
+import msgspec
 import torch
-from safetensors.torch import save_file
-from scipy.optimize import minimize
-from scipy.special import log_expit
+from safetensors.torch import save
 
-from heads.dense.confidence import predictors_of
-from heads.dense.hypotheses import Hypothesis, best_hypothesis
-from heads.dense.network import PREDICTORS, PeriodNetwork, load_network
-from heads.inputs.targets import Floats
-from recipes.datasets import FOLDS
-from recipes.features import ENCODINGS, Real, made_features, real_features
-from recipes.training.loop import train_networks
+from data.errors import PipelineError
+from data.sources.content import content_hash
+from data.support import files
+from heads.dense.head import DenseHead
+from heads.dense.network import SHIPPED_WEIGHTS, PeriodNetwork, load_network
+from heads.evaluation.builtin import BUILTIN_VIDEOS, list_videos
+from heads.runs.model import Builtin
+from recipes.datasets import FOLDS, Clip, training_fingerprint
+from recipes.features import POSES, made_features, real_features
+from recipes.training.calibration import calibrate
+from recipes.training.loop import FINE_TUNING, train_networks
 from recipes.training.recordings import recordings_of
 
-START = Path(__file__).with_name("start.safetensors")  # trained on generated clips alone
-UPDATES = 1200  # More fit the few real clips, and count unseen ones worse.
-SEED = 0
-_RIDGE = 0.3  # keeps the calibration's weights small, since there are few misses to fit
-ALL_FOLDS = "all"
+START = Path(__file__).with_name("start.safetensors")  # trained on generated trajectories alone
+_RECORD, _CHECKPOINT = "record.json", "checkpoint.safetensors"
 
 
-def trained_networks(datasets: Path, work: Path, updates: int) -> dict[int | str, PeriodNetwork]:
-    """By the fold that each has not seen, and ALL_FOLDS. `work` keeps them for the next call."""
-    held_out = {fold: [fold] for fold in range(FOLDS)} | {ALL_FOLDS: []}
-    files = {name: work / f"networks-{updates}" / f"{name}.safetensors" for name in held_out}
-    if lacking := [name for name, file in files.items() if not file.exists()]:
-        encodings = [encoding for encoding in ENCODINGS if encoding.made_step]
-        real, made = (load(datasets, work, encodings) for load in (real_features, made_features))
-        torch.set_num_threads(1)  # Sums then come out the same whatever the number of cores.
-        torch.manual_seed(SEED)
-        start = load_network(START)
-        recordings = recordings_of(real, made, start)
-        folds = [held_out[name] for name in lacking]
-        networks = train_networks(start, recordings, folds, updates, SEED)
-        for name, network in zip(lacking, networks, strict=True):
-            files[name].parent.mkdir(exist_ok=True)
-            save_file(network.state_dict(), files[name])
-    return {name: load_network(file) for name, file in files.items()}
+class Record(msgspec.Struct, frozen=True):
+    """How a folder's networks were trained."""
+
+    start_sha256: str
+    seed: int
+    updates: int
+    torch: str
+    features: list[str]
+    drawn: int
+    clips: dict[str, int]  # the number of training clips from each source
+    labels: str  # see `training_fingerprint`
 
 
-@torch.no_grad()
-def read(
-    network: PeriodNetwork, item: Real, hinted: bool = False, repeats: bool = False
-) -> Hypothesis:
-    sample = item.sample
-    hint = sample.first_cycle if hinted else None
-    return best_hypothesis(network, sample.features[0].numpy(), sample.edges, hint, repeats)
+class Candidate(Builtin):
+    """`builtin` with other weights. `pipeline.Counter` takes it as its run."""
+
+    def __init__(self, weights: Path) -> None:
+        super().__init__("cpu")
+        self.weights = weights
+
+    def _load_head(self) -> DenseHead:
+        head = DenseHead(self.settings)
+        head.network = load_network(self.weights)
+        return head
 
 
-def calibration_from(items: Sequence[Real], hypotheses: Sequence[Hypothesis]) -> Floats:
-    """Each hypothesis must be by a network that has not seen its clip."""
-    errors = [
-        hypothesis.count - item.sample.count
-        for item, hypothesis in zip(items, hypotheses, strict=True)
-    ]
-    return fit_calibration(
-        np.stack([predictors_of(hypothesis) for hypothesis in hypotheses]), np.abs(errors) <= 1
+def weights_file(folder: Path, fold: int | None) -> Path:
+    """The network that did not see a fold. For None, the one that saw all folds."""
+    return folder / ("all.safetensors" if fold is None else f"fold-{fold}.safetensors")
+
+
+def train(
+    clips: Sequence[Clip],
+    work: Path,
+    out: Path,
+    *,
+    encoders: Sequence[str],
+    drawn: int,
+    updates: int,
+    seed: int,
+    start: Path = START,
+) -> None:
+    """Train and calibrate the networks in `out`, or resume doing so."""
+    sizes = dict(Counter(clip.source.name for clip in clips if clip.is_trained_on))
+    facts = seed, updates, str(torch.__version__), [*encoders, POSES], drawn, sizes
+    record = Record(digest(start), *facts, training_fingerprint(clips))
+    if weights_file(out, None).exists():
+        raise PipelineError(f"{out} holds finished networks. Name a new folder.")
+    if (out / _RECORD).exists() and _read_record(out) != record:
+        raise PipelineError(f"{out} was begun with other labels or options. Name a new folder.")
+    out.mkdir(parents=True, exist_ok=True)
+    _write_json(out / _RECORD, record)
+
+    real, made = real_features(clips, work, encoders), made_features(clips, work, encoders, drawn)
+    torch.set_num_threads(1)  # Sums then come out the same whatever the number of cores.
+    network, folds = load_network(start), [*range(FOLDS), None]
+    recordings = recordings_of(real, made, network)
+    networks = train_networks(
+        network, recordings, folds, FINE_TUNING, updates, seed, out / _CHECKPOINT
     )
+    calibrate(networks, real)
+    for fold in folds:  # The last file marks the folder as finished.
+        save_network(networks[fold], weights_file(out, fold))
+    (out / _CHECKPOINT).unlink(missing_ok=True)
 
 
-def fit_calibration(predictors: Floats, within_one: Floats) -> Floats:
-    """From counts [n, PREDICTORS] that were made by networks that had not seen their videos."""
-    outcomes = np.where(within_one, 1, -1)
+def require_trained_on(folder: Path, clips: Sequence[Clip]) -> None:
+    """With other clips or folds, a network might be tested on a clip that it was trained on."""
+    if not weights_file(folder, None).exists():
+        raise PipelineError(f"{folder} holds no finished networks. Run 'python -m recipes train'.")
+    if _read_record(folder).labels != training_fingerprint(clips):
+        raise PipelineError(f"The clips or their labels have changed since {folder} was trained.")
 
-    def cost(weights: Floats) -> float:
-        return float(
-            _RIDGE * weights @ weights / 2 - log_expit(outcomes * (predictors @ weights)).sum()
-        )
 
-    return minimize(cost, np.zeros(PREDICTORS)).x
+def ship(
+    folder: Path,
+    clips: Sequence[Clip],
+    weights: Path = SHIPPED_WEIGHTS,
+    videos: Path = BUILTIN_VIDEOS,
+) -> None:
+    """Put the network that saw all folds in the package, with its record and its list of videos."""
+    require_trained_on(folder, clips)
+    hashes = [content_hash(clip.row.path) for clip in clips if clip.is_trained_on]
+    files.write_whole(weights, weights_file(folder, None).read_bytes())
+    record = {"sha256": digest(weights), **msgspec.structs.asdict(_read_record(folder))}
+    _write_json(weights.with_suffix(".json"), record)
+    list_videos(videos, hashes)
+
+
+def save_network(network: PeriodNetwork, path: Path) -> None:
+    files.write_whole(path, save(network.state_dict()))
 
 
 def digest(file: Path) -> str:
     return hashlib.sha256(file.read_bytes()).hexdigest()
+
+
+def _read_record(folder: Path) -> Record:
+    return msgspec.json.decode((folder / _RECORD).read_bytes(), type=Record)
+
+
+def _write_json(path: Path, value: object) -> None:
+    files.write_whole(path, msgspec.json.format(msgspec.json.encode(value)) + b"\n")

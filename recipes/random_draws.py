@@ -14,7 +14,7 @@ def log_uniform(rng: Generator, low: float, high: float) -> float:
 
 
 def wander(rng: Generator, tokens: int, size: int, memory: float, smooth: bool) -> np.ndarray:
-    """[tokens, size] of norm about one, which forgets itself in `memory` tokens."""
+    """[tokens, size] of norm about one: a random walk that decorrelates in `memory` tokens."""
     keep = np.exp(-(2 if smooth else 1) / memory)
     start, steps = rng.normal(size=(1, size)), normal(rng, tokens, size)
     path = lfilter([np.sqrt(1 - keep**2)], [1, -keep], steps, axis=0, zi=keep * start)[0]
@@ -24,7 +24,7 @@ def wander(rng: Generator, tokens: int, size: int, memory: float, smooth: bool) 
 
 
 def fitful_wander(rng: Generator, tokens: int, size: int, memory: float) -> np.ndarray:
-    """A wander, rough or smooth, that hurries at some times and lingers at others."""
+    """A random walk, rough or smooth, whose speed varies."""
     pace = np.exp(rng.uniform(0, 1.1) * wander(rng, tokens, 1, log_uniform(rng, 3, 60), False))
     position = 2 * pace.cumsum() / pace.mean()
     path = wander(rng, 2 * tokens + 2, size, 2 * memory, rng.random() < 0.5)

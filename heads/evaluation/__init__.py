@@ -68,7 +68,7 @@ def compare(
 def builtin_beside(tasks: Iterable[Task]) -> list[Task]:
     """`builtin` on each distinct set of videos that some tasks score."""
     distinct = {
-        (task.store.location, task.store.labels, *(v.id for v in task.selection.videos)): task
+        (task.store.location, task.store.labels, *(v.id for v in task.test.videos)): task
         for task in tasks
     }
     return [task.for_builtin() for task in distinct.values()]

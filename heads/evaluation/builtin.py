@@ -15,7 +15,7 @@ from heads.evaluation.results import Answer
 from heads.runs.model import Builtin
 from heads.runs.records import fingerprint
 
-BUILTIN_VIDEOS = Path(__file__).with_name("builtin_videos.txt")  # benchmarks/rebuild.py writes it.
+BUILTIN_VIDEOS = Path(__file__).with_name("builtin_videos.txt")  # `recipes/` writes it.
 
 _HASH_DIGITS = 16
 _SECTION = "builtin-counts"
@@ -27,15 +27,17 @@ def builtin_pooling(store: Store, videos: Sequence[Video]) -> tuple[int, ...] | 
 
 
 def list_videos(path: Path, contents: Iterable[str]) -> None:
-    """Note, by their hashes, the files that `builtin` was trained on."""
+    """Write the hashes of the files that `builtin` was trained on."""
     path.write_text("".join(sorted({f"{content[:_HASH_DIGITS]}\n" for content in contents})))
 
 
-def builtin_saw(family: Mapping[str, str], videos: Sequence[Video]) -> int:
-    """How many of the videos are in a family that `builtin` was trained on."""
+def builtin_saw(group_of: Mapping[str, str], videos: Sequence[Video]) -> int:
+    """How many of the videos are in a group that `builtin` was trained on."""
     trained_on = set(BUILTIN_VIDEOS.read_text().split())
-    met = {name for content, name in family.items() if content[:_HASH_DIGITS] in trained_on}
-    return sum(family[video.content] in met for video in videos)
+    seen_groups = {
+        name for content, name in group_of.items() if content[:_HASH_DIGITS] in trained_on
+    }
+    return sum(group_of[video.content] in seen_groups for video in videos)
 
 
 def builtin_score(store: Store, videos: Sequence[Video], hints: bool) -> metrics.Score | None:

@@ -11,9 +11,9 @@ import numpy as np
 from data.records import Problem
 from heads.catalog import BUILTIN
 from heads.evaluation.metrics import Interval, Score, paired_difference, per_video
-from heads.evaluation.results import Constant, Evaluation, Scored
+from heads.evaluation.results import Constant, Evaluation, VideoScore
 
-_ByVideo = dict[tuple[str, int], tuple[Scored, ...]]  # by footage and truth, each seed's row
+_ByVideo = dict[tuple[str, int], tuple[VideoScore, ...]]  # by footage and truth, each seed's row
 
 
 class Spread(msgspec.Struct, frozen=True):
@@ -22,7 +22,7 @@ class Spread(msgspec.Struct, frozen=True):
 
 
 class Difference(msgspec.Struct, frozen=True):
-    """A row's figures less an earlier row's, on the videos that both scored."""
+    """A row's figures minus an earlier row's, on the videos that both scored."""
 
     against: int  # that row's index
     videos: int
@@ -44,7 +44,7 @@ class ComparedRuns(msgspec.Struct, frozen=True):
     listed: int
     seen: int
     builtin_saw: int
-    folds: int  # that counted its videos
+    folds: int  # the number of folds that counted its videos
     mae: Spread | None
     obo: Spread | None
     f1: Spread | None  # of localisation
@@ -68,12 +68,12 @@ def tabulate(evaluations: Sequence[Evaluation]) -> list[ComparedRuns]:
     groups: dict[tuple[str, ...], dict[str, Evaluation]] = defaultdict(dict)
     for one in evaluations:
         key = one.head, one.inputs, one.trained_on, repr(_varied(one, evaluations))
-        groups[key][one.weights] = one  # The same run, named twice, is no more evidence.
+        groups[key][one.weights] = one  # A run that is named twice counts once.
     seeds = [list(group.values()) for group in groups.values()]
     counts = [_by_video(group) for group in seeds]
-    counters = [(group[0].run, group[0].store) for group in seeds]
+    origins = [(group[0].run, group[0].store) for group in seeds]
     return [
-        _row(group, evaluations, _difference(counts[place], counts[:place], counters))
+        _row(group, evaluations, _difference(counts[place], counts[:place], origins))
         for place, group in enumerate(seeds)
     ]
 
@@ -84,13 +84,13 @@ def _by_video(group: list[Evaluation]) -> _ByVideo:
 
 
 def _difference(
-    ours: _ByVideo, earlier: Sequence[_ByVideo], counters: Sequence[tuple[str, str]]
+    ours: _ByVideo, earlier: Sequence[_ByVideo], origins: Sequence[tuple[str, str]]
 ) -> Difference | None:
-    """`counters` has each row's run and store. `builtin` has a row for each set of videos there."""
+    """`origins` has each row's run and store. `builtin` has a row for each set of videos there."""
     in_common = [len(other.keys() & ours.keys()) for other in earlier]
     if not (sharing := [place for place, videos in enumerate(in_common) if videos]):
         return None
-    alike = (place for place in sharing if counters[place] == counters[sharing[0]])
+    alike = (place for place in sharing if origins[place] == origins[sharing[0]])
     against = max(alike, key=in_common.__getitem__)
     shared = [video for video in ours if video in earlier[against]]
     (errors, hits), (their_errors, their_hits) = (
@@ -105,7 +105,7 @@ def _difference(
     return Difference(against, len(shared), mae, mae_interval, *obo)
 
 
-def _over_seeds(videos: list[tuple[Scored, ...]]) -> list[np.ndarray]:
+def _over_seeds(videos: list[tuple[VideoScore, ...]]) -> list[np.ndarray]:
     """The videos' errors and hits, each as the mean over the seeds."""
     truths = [rows[0].truth for rows in videos]
     seeds = [per_video(truths, [row.count for row in rows]) for rows in zip(*videos, strict=True)]

@@ -48,7 +48,7 @@ def localise(videos: Sequence[Video], found: Sequence[Sequence[TimeRange]]) -> L
 def match(
     labelled: Sequence[TimeRange], found: Sequence[TimeRange]
 ) -> list[tuple[TimeRange, TimeRange]]:
-    """Pair them one to one, those that overlap most first."""
+    """Pair labelled and found repetitions one to one, starting with the largest overlap."""
     found = sorted(found, key=sum)
     middles, candidates = [sum(span) / 2 for span in found], []
     for i, cycle in enumerate(labelled):
@@ -68,6 +68,6 @@ def _overlap(one: TimeRange, other: TimeRange) -> float:
 
 
 def _cycles(video: Video) -> list[TimeRange]:
-    """A benchmark's empty cycles could match nothing."""
+    """The labelled cycles in seconds, without the empty ones that some benchmarks have."""
     spans = [cycle for cycle in video.labels.cycles if cycle[0] < cycle[1]]
     return [*map(tuple, video.timeline.time_of(spans).tolist())] if spans else []

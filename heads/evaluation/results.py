@@ -11,7 +11,7 @@ from data.records import Problem
 from data.support import files, outputs
 from heads.evaluation.localisation import Localisation
 from heads.evaluation.metrics import Interval, Score
-from heads.runs.folder import EVALUATIONS, inside, read_bounded, remembered
+from heads.runs.folder import EVALUATIONS, inside, portable_location, read_bounded
 from heads.runs.records import fingerprint
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Answer(msgspec.Struct, frozen=True):
-    """What is scored of a prediction."""
+    """The part of a prediction that is scored. It is small enough to cache."""
 
     count: int
     estimate: float
@@ -32,17 +32,17 @@ class Answer(msgspec.Struct, frozen=True):
         return cls(prediction.count, prediction.estimate, prediction.confidence, spans)
 
 
-class Scored(msgspec.Struct, frozen=True):
+class VideoScore(msgspec.Struct, frozen=True):
     id: str
     truth: int
     count: int
     estimate: float
     confidence: float | None
     action: str | None
-    seen: bool  # It, or its group, fitted the run or chose its checkpoint.
-    fold: int | None = None  # whose weights counted it
+    seen: bool  # It, or its group, was among the run's training or validation videos.
+    fold: int | None = None  # the fold whose weights counted it
     family: str = ""  # its group, or else its file's hash
-    footage: str = ""  # the fingerprint of what it shows, by which runs are paired
+    footage: str = ""  # the fingerprint of its content, range and crop, by which runs are paired
     proposed: bool = False  # It was counted with a first cycle that builtin proposed.
 
 
@@ -78,7 +78,7 @@ class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
     by_fold: dict[str, Score] = {}
     left_out: list[Problem]
     notes: list[str] = []
-    predictions: list[Scored]
+    predictions: list[VideoScore]
     settings: dict[str, object]
     weights: str  # the fingerprint of the run's weights
     trained_on: str  # the fingerprint of the features and labels that it was trained on
@@ -89,16 +89,16 @@ class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
 def evaluation_path(folder: Path, store: str, labels: str, split: str, hints: bool) -> Path:
     """Each store, label set and split has its own file."""
     name = re.sub(r"[^\w-]+", "_", f"{Path(store).stem[:40]}-{split[:40]}", flags=re.ASCII)
-    tag = fingerprint([remembered(store, folder), labels, split, hints])[:6]
+    tag = fingerprint([portable_location(store, folder), labels, split, hints])[:6]
     return folder / EVALUATIONS / f"{name}-{tag}.json"
 
 
 def save_evaluation(evaluation: Evaluation, path: Path) -> None:
     folder = path.parent.parent
     inside(folder, EVALUATIONS)
-    store = remembered(evaluation.store, folder)
+    store = portable_location(evaluation.store, folder)
     portable = msgspec.structs.replace(evaluation, run=".", store=store)
-    rows = [Scored.__struct_fields__, *map(msgspec.structs.astuple, evaluation.predictions)]
+    rows = [VideoScore.__struct_fields__, *map(msgspec.structs.astuple, evaluation.predictions)]
     files.write_whole(path.with_suffix(".csv"), outputs.as_csv(rows).encode())
     files.write_whole(path, msgspec.json.format(msgspec.json.encode(portable), indent=1) + b"\n")
 

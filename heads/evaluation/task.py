@@ -1,4 +1,4 @@
-"""One run on one store's videos. Torch is imported only when videos are counted."""
+"""Evaluate one model on one store's test videos. Torch is imported only when videos are counted."""
 
 import bisect
 from collections import defaultdict
@@ -29,15 +29,15 @@ from heads.evaluation.results import (
     Answer,
     Constant,
     Evaluation,
-    Scored,
+    VideoScore,
     evaluation_path,
     read_evaluation,
     save_evaluation,
 )
 from heads.inputs.folds import select_by_fold
-from heads.inputs.splits import Selection, families, select_scored
+from heads.inputs.splits import TestVideos, groups_by_content, select_test_videos
 from heads.runs.model import Builtin, Model
-from heads.runs.records import Used, features_fingerprint, fingerprint
+from heads.runs.records import TrainingVideo, features_fingerprint, fingerprint
 from heads.runs.run import Run, open_run, open_store_for
 from heads.settings import recorded
 
@@ -49,11 +49,11 @@ _COUNT_RANGES = {0: "0", 1: "1-5", 6: "6-10", 11: "11-20", 21: "21-50", 51: "51+
 
 @dataclass(frozen=True)
 class Task:
-    """A run, and the videos that it is to be scored on."""
+    """A model, and the videos that it is to be tested on."""
 
     run: Model
     store: Store
-    selection: Selection
+    test: TestVideos
     hints: bool
 
     @classmethod
@@ -72,18 +72,18 @@ class Task:
         used = _training_videos(run)
         seen = frozenset(video.content for video in used)
         fold_of = {video.content: video.fold for video in used if video.fold}
-        selection = select_by_fold(*asked, fold_of) if fold_of else select_scored(*asked, seen)
-        return cls(run, store, selection, hints or run.needs_first_cycle)
+        test = select_by_fold(*asked, fold_of) if fold_of else select_test_videos(*asked, seen)
+        return cls(run, store, test, hints or run.needs_first_cycle)
 
     def for_builtin(self) -> "Task":
-        """`builtin` on the very same videos."""
-        if not builtin_pooling(self.store, self.selection.videos):
+        """The task of testing `builtin` on the same videos."""
+        if not builtin_pooling(self.store, self.test.videos):
             raise PipelineError(
                 f"builtin needs the dense view of the videos that {self.run.name} is scored on. "
                 f"Run {extract_command(self.store, 'dense')}."
             )
-        selection = replace(self.selection, seen=frozenset(), folds={}, notices=[])
-        return Task(Builtin(), self.store, selection, hints=False)
+        test = replace(self.test, seen=frozenset(), folds={}, notices=[])
+        return Task(Builtin(), self.store, test, hints=False)
 
     @property
     def folder(self) -> Path | None:
@@ -94,31 +94,31 @@ class Task:
     def path(self) -> Path | None:
         if not self.folder:
             return None
-        names = self.store.location, self.store.labels, self.selection.split
+        names = self.store.location, self.store.labels, self.test.split
         return evaluation_path(self.folder, *names, self.hints)
 
     @cached_property
     def inputs(self) -> str:
         """A fingerprint of all that the score takes from the store."""
-        chosen, store = self.selection, self.store
-        videos = [(v.id, v.labels, features_fingerprint(v, self.run.views)) for v in chosen.videos]
+        test, store = self.test, self.store
+        videos = [(v.id, v.labels, features_fingerprint(v, self.run.views)) for v in test.videos]
         kind = msgspec.structs.replace(store.kind, weights="")
-        features = [kind, self.run.poolings_of(store), builtin_pooling(store, chosen.videos)]
-        coverage = [chosen.listed, chosen.left_out, sorted(chosen.seen), self.notes]
-        ties = [chosen.folds, [self._family[video.content] for video in chosen.videos]]
+        features = [kind, self.run.poolings_of(store), builtin_pooling(store, test.videos)]
+        coverage = [test.listed, test.left_out, sorted(test.seen), self.notes]
+        ties = [test.folds, [self._group_of[video.content] for video in test.videos]]
         return fingerprint([videos, features, coverage, ties, self.constant()])
 
     @cached_property
-    def _family(self) -> dict[str, str]:
-        return families(self.store.videos())
+    def _group_of(self) -> dict[str, str]:
+        return groups_by_content(self.store.videos())
 
     @cached_property
     def _builtin_saw(self) -> int:
-        return builtin_saw(self._family, self.selection.videos)
+        return builtin_saw(self._group_of, self.test.videos)
 
     @cached_property
-    def counter(self) -> dict[str, Any]:
-        """The fields of a result that say what counted."""
+    def provenance(self) -> dict[str, Any]:
+        """The fields of an `Evaluation` that identify the weights, settings and code."""
         run = self.run
         weights = code = code_fingerprint(run.head_name)  # It covers the shipped weights.
         if isinstance(run, Run):
@@ -133,23 +133,21 @@ class Task:
 
     @cached_property
     def notes(self) -> list[str]:
-        chosen = self.selection
-        notes = [*self.run.caveats(self.store), *chosen.notices]
-        if proposed := sum(self.hints and video.labels.is_proposed for video in chosen.videos):
+        test = self.test
+        notes = [*self.run.caveats(self.store), *test.notices]
+        if proposed := sum(self.hints and video.labels.is_proposed for video in test.videos):
             saw = f" It was trained on {self._builtin_saw} of the videos or their groups."
             notes.append(
-                f"builtin proposed {proposed} of these {len(chosen.videos)} first cycles, so this "
+                f"builtin proposed {proposed} of these {len(test.videos)} first cycles, so this "
                 f"score and the rule's partly measure builtin.{saw if self._builtin_saw else ''}"
             )
-        if self._builtin_saw and builtin_pooling(self.store, chosen.videos):
+        if self._builtin_saw and builtin_pooling(self.store, test.videos):
             notes.append(
                 f"builtin was trained on {self._builtin_saw} of these videos, or on their groups. "
                 "Its score is not held out, and nor is the dense head's, which starts from it."
             )
-        # Only a video in common shows that two stores mean the same by a group's name.
-        held_out = [
-            v for v in chosen.videos if v.id not in chosen.seen and v.id not in chosen.folds
-        ]
+        # Two stores may use one name for different groups, so a shared name only gets a note.
+        held_out = [v for v in test.videos if v.id not in test.seen and v.id not in test.folds]
         trained = {group_key(video.group) for video in _training_videos(self.run) if video.group}
         groups = {video.labels.group for video in held_out if video.labels.group}
         if common := sorted(group for group in groups if group_key(group) in trained):
@@ -161,8 +159,8 @@ class Task:
 
     def constant(self) -> tuple[int, str]:
         """The best constant answer, and which videos it was chosen on."""
-        counted = [video for video in self.selection.training if video.labels.truth is not None]
-        counts = [video.labels.truth or 0 for video in counted or self.selection.videos]
+        counted = [video for video in self.test.training if video.labels.truth is not None]
+        counts = [video.labels.truth or 0 for video in counted or self.test.videos]
         return metrics.best_constant(counts), "training videos" if counted else "scored videos"
 
     def saved(self) -> Evaluation | None:
@@ -172,12 +170,14 @@ class Task:
         return msgspec.structs.replace(saved, **names) if saved else None
 
     def why_stale(self, saved: Evaluation) -> str | None:
-        if changed := {name for name, now in self.counter.items() if getattr(saved, name) != now}:
+        if changed := {
+            name for name, now in self.provenance.items() if getattr(saved, name) != now
+        }:
             return "the code that counts changed" if changed == {"code"} else "the run changed"
         if saved.inputs == self.inputs:
             return None
         before = {row.id: row.truth for row in saved.predictions}
-        for video in self.selection.videos:
+        for video in self.test.videos:
             if video.id not in before:
                 return f"{video.id} is new"
             if (count := before.pop(video.id)) != video.labels.truth:
@@ -186,14 +186,14 @@ class Task:
 
     def result(self) -> Evaluation:
         if not isinstance(self.run, Run):
-            return self._score(builtin_answers(self.store, self.selection.videos, self.hints))
+            return self._score(builtin_answers(self.store, self.test.videos, self.hints))
         saved = self.saved()
         return saved if saved and not self.why_stale(saved) else self.perform()[0]
 
     def perform(self) -> tuple[Evaluation, "Predictions"]:
         """Count and score the videos, and save the result with the run if that can be written."""
         counted = self._count()
-        if counted.failed:  # A score that quietly drops its failures would flatter.
+        if counted.failed:  # Leaving failures out would make the score look better than it is.
             problem = counted.failed[0]
             raise PipelineError(f"{problem.id} cannot be scored: {problem.reason}")
         evaluation = self._score([Answer.of(one) for one in counted.predictions])
@@ -210,33 +210,33 @@ class Task:
         from heads.counting import count_store
 
         by_fold, counted = defaultdict(list), Predictions([], [])
-        for video in self.selection.videos:
-            by_fold[self.selection.folds.get(video.id)].append(video)
+        for video in self.test.videos:
+            by_fold[self.test.folds.get(video.id)].append(video)
         for fold, videos in by_fold.items():
             model = self.run.for_fold(fold) if isinstance(self.run, Run) else self.run
             part = count_store(model, self.store, videos, self.hints)
             counted.predictions.extend(part.predictions)
             counted.failed.extend(part.failed)
-        counted.predictions.sort(key=lambda one: one.id)  # as the videos are
+        counted.predictions.sort(key=lambda one: one.id)  # the order of the test videos
         return counted
 
-    def _row(self, video: Video, answer: Answer) -> Scored:
-        return Scored(
+    def _row(self, video: Video, answer: Answer) -> VideoScore:
+        return VideoScore(
             video.id,
             video.labels.truth or 0,
             answer.count,
             answer.estimate,
             answer.confidence,
             video.labels.action,
-            seen=video.id in self.selection.seen,
-            fold=self.selection.folds.get(video.id),
-            family=self._family[video.content],
+            seen=video.id in self.test.seen,
+            fold=self.test.folds.get(video.id),
+            family=self._group_of[video.content],
             footage=fingerprint(video.content_key),
             proposed=self.hints and video.labels.is_proposed,
         )
 
     def _score(self, answers: list[Answer]) -> Evaluation:
-        run, videos = self.run, self.selection.videos
+        run, videos = self.run, self.test.videos
         truths = [video.labels.truth or 0 for video in videos]
         rows = [self._row(*pair) for pair in zip(videos, answers, strict=True)]
         is_hinted = self.hints and not run.needs_first_cycle
@@ -250,13 +250,13 @@ class Task:
             encoder=self.store.kind.describe(),
             store=self.store.location,
             labels=self.store.labels,
-            split=self.selection.split,
+            split=self.test.split,
             hints=self.hints,
             mae=overall.mae,
             obo=overall.obo,
             videos=len(rows),
-            listed=self.selection.listed,
-            seen=len(self.selection.seen),
+            listed=self.test.listed,
+            seen=len(self.test.seen),
             zero_counts=truths.count(0),
             mae_interval=mae_interval,
             obo_interval=obo_interval,
@@ -269,15 +269,15 @@ class Task:
             by_action=_grouped(sorted(rows, key=lambda r: r.action or ""), lambda r: r.action),
             by_count=_grouped(sorted(rows, key=lambda r: r.truth), _count_range),
             by_fold=_grouped(sorted(rows, key=lambda r: r.fold or 0), lambda r: str(r.fold or "")),
-            left_out=self.selection.left_out,
+            left_out=self.test.left_out,
             notes=self.notes,
             predictions=rows,
             inputs=self.inputs,
-            **self.counter,
+            **self.provenance,
         )
 
 
-def _training_videos(model: Model) -> list[Used]:
+def _training_videos(model: Model) -> list[TrainingVideo]:
     """The videos that trained a run or chose its checkpoint. `builtin_saw` covers builtin's."""
     return model.record.recipe.videos if isinstance(model, Run) else []
 
@@ -290,11 +290,13 @@ def first_cycle_rule(videos: Sequence[Video]) -> metrics.Score | None:
     return metrics.score(truths, answers) if marked else None
 
 
-def _count_range(row: Scored) -> str:
+def _count_range(row: VideoScore) -> str:
     return list(_COUNT_RANGES.values())[bisect.bisect(list(_COUNT_RANGES), row.truth) - 1]
 
 
-def _grouped(rows: list[Scored], key: Callable[[Scored], str | None]) -> dict[str, metrics.Score]:
+def _grouped(
+    rows: list[VideoScore], key: Callable[[VideoScore], str | None]
+) -> dict[str, metrics.Score]:
     groups = defaultdict(list)
     for row in rows:
         groups[key(row)].append(row)

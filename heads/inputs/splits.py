@@ -1,4 +1,4 @@
-"""Which videos fit a head, which choose its checkpoint, and which are scored. No torch."""
+"""Split a store's videos into training, validation and test videos. No torch."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,29 +15,29 @@ from data.views import View
 
 ALL = "all"
 UNSEEN = "unseen"
-_SCORED_SHARE = 0.2  # of a dataset that has no split to score
-FEWEST_GROUPS_TO_CHOOSE = 5  # Fewer cannot spare one to choose the checkpoint.
-_TO_SCORE = ("test", "val")  # the first that a store has
+_TEST_SHARE = 0.2  # of a dataset that has no val or test split
+FEWEST_GROUPS_TO_VALIDATE = 5  # With fewer, no group can be spared for validation.
+_TEST_SPLITS = ("test", "val")  # The first of these that a store has is its test split.
 NO_FEATURES = "its features are not in the store"
 
 
 @dataclass(frozen=True)
 class Roles:
-    fit: list[Video]
-    choose: list[Video]  # They choose the checkpoint. With none, the last epoch is kept.
+    train: list[Video]
+    validation: list[Video]  # They choose the checkpoint. With none, the last epoch is kept.
     skipped: list[Problem]
     notices: list[str]
-    folds: Sequence["Roles"] = ()  # Each leaves out the videos that it will score.
+    folds: Sequence["Roles"] = ()  # Each fold leaves out its own test videos.
 
 
 @dataclass(frozen=True)
-class Selection:
+class TestVideos:
     split: str
     videos: list[Video]
     listed: int
     left_out: list[Problem]
     seen: frozenset[str]  # the ids of those videos that are not held out
-    training: list[Video]  # The constant answer is chosen on these. None of them is scored.
+    training: list[Video]  # The constant baseline is chosen on these. None is a test video.
     notices: list[str]
     folds: Mapping[str, int] = field(default_factory=dict)  # by id, the fold that counts a video
 
@@ -50,9 +50,12 @@ def why_uncountable(store: Store, row: Listed, views: Sequence[View]) -> str | N
     return None if all(store.has(row, view) for view in views) else NO_FEATURES
 
 
-def families(videos: Sequence[Video]) -> dict[str, str]:
-    """Name the family of each file's content: the videos that files and groups tie together."""
-    group_of: dict[str, str] = {}
+def groups_by_content(videos: Sequence[Video]) -> dict[str, str]:
+    """Map each file's content hash to its group.
+
+    Two labelled groups that share a file are one group. A file with no group is a group by itself.
+    """
+    first_group: dict[str, str] = {}
     joined_to: dict[str, str] = {}
 
     def root(group: str) -> str:
@@ -66,66 +69,73 @@ def families(videos: Sequence[Video]) -> dict[str, str]:
     for video in videos:
         if video.labels.group:
             group = spelling[group_key(video.labels.group)]
-            first, second = sorted([root(group), root(group_of.setdefault(video.content, group))])
+            first, second = sorted(
+                [root(group), root(first_group.setdefault(video.content, group))]
+            )
             if first != second:
                 joined_to[second] = first
-    return {video.content: root(group_of.get(video.content, video.content)) for video in videos}
+    return {video.content: root(first_group.get(video.content, video.content)) for video in videos}
 
 
 def assign_roles(store: Store, plan: str, views: Sequence[View], holdout: float) -> Roles:
-    """Neither the split that will be scored nor its families ever choose the checkpoint."""
+    """Pick the training and validation videos. No validation video is in a test video's group."""
     videos, rows = store.videos(), store.rows().values()
-    splits, family = {video.split for video in videos}, families(videos)
+    splits, group_of = {video.split for video in videos}, groups_by_content(videos)
     training_split = "train" if "train" in splits else None
     if training_split not in splits:
         raise PipelineError(
             f"{store.location} has no training videos. Give some of them the split 'train'."
         )
     training = [row for row in rows if row.split == training_split]
-    fit, skipped = usable_of(store, training, plan, views, "to train on")
-    notices = lack_notices(store, plan, skipped)
+    train, skipped = usable_videos(store, training, plan, views, "to train on")
+    notices = missing_feature_notices(store, plan, skipped)
     skipped += [Problem(video.id, "it has a count but no split") for video in _unsplit(videos)]
 
-    scored_split = next((split for split in _TO_SCORE if split in splits), None)
-    barred = {family[v.content] for v in videos if scored_split and v.split == scored_split}
-    listed = [row for row in rows if row.split in _TO_SCORE]
-    if not scored_split and any(row.deferred for row in listed):
+    test_split = next((split for split in _TEST_SPLITS if split in splits), None)
+    barred = {group_of[v.content] for v in videos if test_split and v.split == test_split}
+    listed = [row for row in rows if row.split in _TEST_SPLITS]
+    if not test_split and any(row.deferred for row in listed):
         notices.append(f"The videos to score are not stored yet: {extract_command(store, plan)}.")
-    elif not scored_split:
-        fit, scored = hold_out(fit, family, _SCORED_SHARE, "scored", fewest=2)
+    elif not test_split:
+        train, test = hold_out(train, group_of, _TEST_SHARE, "scored", fewest=2)
         lack = (
             "No val or test video is stored" if listed else "The dataset has no val or test split"
         )
         notices.append(
-            f"{lack}, so training leaves {counted(len(scored), 'video')}, picked repeatably by "
+            f"{lack}, so training leaves {counted(len(test), 'video')}, picked repeatably by "
             "content, for scoring."
         )
 
-    choose: list[Video] = []
+    validation: list[Video] = []
     if holdout and {"val", "test"} <= splits:
-        taken = barred | {family[video.content] for video in fit}
+        taken = barred | {group_of[video.content] for video in train}
         val = [v for v in videos if v.split == "val" and not _why_unusable(store, v, views)]
-        choose = [video for video in val if family[video.content] not in taken]
-        if tied := [video.id for video in val if family[video.content] in taken]:
+        validation = [video for video in val if group_of[video.content] not in taken]
+        if tied := [video.id for video in val if group_of[video.content] in taken]:
             notices.append(
                 f"A file or group in train or test cannot choose the checkpoint: {first_few(tied)}."
             )
-    if holdout and not choose:
-        fit, choose = hold_out(fit, family, holdout, "choose", FEWEST_GROUPS_TO_CHOOSE, barred)
-    return Roles(sorted(fit, key=by_content), sorted(choose, key=by_content), skipped, notices)
+    if holdout and not validation:
+        train, validation = hold_out(
+            train, group_of, holdout, "choose", FEWEST_GROUPS_TO_VALIDATE, barred
+        )
+    return Roles(
+        sorted(train, key=by_content), sorted(validation, key=by_content), skipped, notices
+    )
 
 
-def select_scored(
+def select_test_videos(
     store: Store, plan: str, views: Sequence[View], split: str | None, trained_on: Collection[str]
-) -> Selection:
+) -> TestVideos:
     """Take `split`, else test, else val, else every video whose content is not in `trained_on`.
 
-    Its families are scored only in the train split, or in a named split that holds no others.
+    Videos in a group that was trained on are left out, except in the train split, or in a named
+    split that has no other videos.
     """
     videos, rows = store.videos(), list(store.rows().values())
     used = {video.id for video in videos if video.content in trained_on}
     stored = {video.split for video in videos}
-    name = normalise_split(split) if split else next((s for s in _TO_SCORE if s in stored), "")
+    name = normalise_split(split) if split else next((s for s in _TEST_SPLITS if s in stored), "")
     name = name or (UNSEEN if used else ALL)
     splits = {row.split for row in rows if row.split}
     if name in splits:
@@ -135,40 +145,40 @@ def select_scored(
     elif name != ALL:
         hint = nearest_hint(name, [*splits, ALL])
         raise PipelineError(f"{store.location} has no split '{name}'. {hint}")
-    scored, left_out = usable_of(store, rows, plan, views, f"to score among the {name} videos")
+    test, left_out = usable_videos(store, rows, plan, views, f"to score among the {name} videos")
 
-    family = families(videos)
-    met = {family[content] for content in trained_on if content in family}
-    seen = {video.id for video in scored if family[video.content] in met}
-    if name != "train" and (len(seen) < len(scored) or not split):
+    group_of = groups_by_content(videos)
+    seen_groups = {group_of[content] for content in trained_on if content in group_of}
+    seen = {video.id for video in test if group_of[video.content] in seen_groups}
+    if name != "train" and (len(seen) < len(test) or not split):
         left_out += [
             Problem(id, f"the run was trained on {'it' if id in used else 'its group'}")
             for id in sorted(seen)
         ]
-        scored, seen = [video for video in scored if video.id not in seen], set()
-    if not scored:
+        test, seen = [video for video in test if video.id not in seen], set()
+    if not test:
         raise PipelineError(
             f"The run was trained on every {name} video of {store.location}, or on its group. "
             f"Score another store, or pass --split {name} for a figure that is not held out."
         )
 
-    scored_ids = {video.id for video in scored}
-    others = [video for video in videos if video.id not in scored_ids]
+    test_ids = {video.id for video in test}
+    others = [video for video in videos if video.id not in test_ids]
     training = [v for v in others if v.split == "train"] or [v for v in others if v.id in used]
-    unused = [v.id for v in _unsplit(videos) if v.id not in used and v.id not in scored_ids]
-    notice = f"Neither trained on nor scored, for want of a split: {first_few(unused)}."
+    unused = [v.id for v in _unsplit(videos) if v.id not in used and v.id not in test_ids]
+    notice = f"Neither trained on nor scored, because they have no split: {first_few(unused)}."
     notices = [notice] if unused else []
-    return Selection(name, scored, len(rows), left_out, frozenset(seen), training, notices)
+    return TestVideos(name, test, len(rows), left_out, frozenset(seen), training, notices)
 
 
-def lack_notices(store: Store, plan: str, skipped: Sequence[Problem]) -> list[str]:
+def missing_feature_notices(store: Store, plan: str, skipped: Sequence[Problem]) -> list[str]:
     if all(problem.reason != NO_FEATURES for problem in skipped):
         return []
     return [f"Some videos lack features. To add them: {extract_command(store, plan)}."]
 
 
 def _unsplit(videos: Sequence[Video]) -> list[Video]:
-    """Counted videos with a blank split beside a train split. Nothing says which side is meant."""
+    """The videos that have a count but no split, in a dataset that has a train split."""
     if all(video.split != "train" for video in videos):
         return []
     return [video for video in videos if not video.split and video.labels.truth is not None]
@@ -180,7 +190,7 @@ def _why_unusable(store: Store, row: Listed, views: Sequence[View]) -> str | Non
     return why_uncountable(store, row, views)
 
 
-def usable_of(
+def usable_videos(
     store: Store, rows: Iterable[Listed], plan: str, views: Sequence[View], purpose: str
 ) -> tuple[list[Video], list[Problem]]:
     usable, skipped = [], []
@@ -206,23 +216,26 @@ def usable_of(
 
 def hold_out(
     videos: list[Video],
-    family: Mapping[str, str],
+    group_of: Mapping[str, str],
     share: float,
     salt: str,
     fewest: int,
     barred: Collection[str] = (),
 ) -> tuple[list[Video], list[Video]]:
-    """Split by family into the videos that are kept and those that are held out."""
-    names = shuffled({family[video.content] for video in videos}, salt)
+    """Split videos by group into those that are kept and those that are held out.
+
+    `salt` fixes the order of the groups, so changing one would change the splits of stored runs.
+    """
+    names = shuffled({group_of[video.content] for video in videos}, salt)
     if len(names) < fewest:
         return videos, []
     held = set([name for name in names if name not in barred][: max(1, round(share * len(names)))])
-    kept = [video for video in videos if family[video.content] not in held]
-    return kept, [video for video in videos if family[video.content] in held]
+    kept = [video for video in videos if group_of[video.content] not in held]
+    return kept, [video for video in videos if group_of[video.content] in held]
 
 
 def shuffled(names: Iterable[str], salt: str) -> list[str]:
-    """Families in an order that depends on neither the files' names nor the seed."""
+    """Put groups in an order that depends on neither the files' names nor the seed."""
     return sorted(names, key=lambda name: xxhash.xxh3_64_digest(f"{salt}{name}".encode()))
 
 

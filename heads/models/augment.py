@@ -1,4 +1,4 @@
-"""New training videos from cached features."""
+"""Data augmentation on cached features."""
 
 from dataclasses import replace
 

@@ -89,7 +89,6 @@ class FeatureFusion(nn.Module):
         self.score = nn.Parameter(torch.zeros(sizes))
         self.strength = nn.Parameter(torch.zeros(sizes))
         self.rank_bias = nn.Parameter(F.pad(torch.tensor([math.log(max(k, 1))]), (0, k)))
-        self.register_load_state_dict_pre_hook(_read_earlier_fusion)
 
     def forward(self, maps: Tensor, usable: Tensor, mask: Tensor) -> Tensor:
         return (self.attention(maps, usable, mask)[..., None] * maps).sum(1)
@@ -221,12 +220,3 @@ def _resize_bank(bank: KnowledgeBank, state: Mapping[str, Tensor], prefix: str, 
     size = state.get(f"{prefix}cycles", bank.cycles).numel() // bank.cycles.shape[1:].numel()
     bank.cycles = bank.cycles.new_zeros(size, *bank.cycles.shape[1:])
     bank.owners = bank.owners.new_zeros(size)
-
-
-def _read_earlier_fusion(
-    fusion: FeatureFusion, state: dict[str, Tensor], prefix: str, *_: Any
-) -> None:
-    """The runs of 0.1.0 have no `strength`, and with max pooling a bias for each of K ranks."""
-    if f"{prefix}strength" not in state and (bias := state.get(f"{prefix}rank_bias")) is not None:
-        state[f"{prefix}strength"] = torch.zeros_like(fusion.strength)
-        state[f"{prefix}rank_bias"] = bias[: len(fusion.rank_bias)]

@@ -14,10 +14,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from heads.evaluation.results import Scored
+from heads.evaluation.results import VideoScore
 from heads.runs.records import Epoch, RunRecord
 
-# Stand-ins, each of which is exchanged for a colour of theme.css.
+# These placeholders are replaced with the colours of theme.css.
 _BLUE, _WARN, _GREY, _FAINT = "#000001", "#000002", "#000003", "#000004"
 _COLOURS = {_BLUE: "blue", _WARN: "orange", _GREY: "grey", _FAINT: "faint"}
 _DOTS: dict[str, Any] = {"alpha": 0.7, "markersize": 5, "markeredgewidth": 0, "clip_on": False}
@@ -36,12 +36,12 @@ def phases(history: Sequence[Epoch], choose_after: float) -> Iterator[tuple[str,
 
 
 def learning_curves(record: RunRecord, choose_after: float) -> dict[str, Markup]:
-    """The loss, and the error on the videos that chose the checkpoint, by their titles."""
+    """The loss, and the error on the validation videos, by their titles."""
     epochs = [epoch for epoch in (record.start, *record.history) if epoch]
     losses = [(e.epoch, e.loss) for e in epochs if e.loss is not None]
     errors = [(e.epoch, e.mae) for e in epochs if e.mae is not None]
     stretches, charts = list(phases(record.history, choose_after)), {}
-    for title, points in {"Training loss": losses, "MAE that chose the checkpoint": errors}.items():
+    for title, points in {"Training loss": losses, "Validation MAE": errors}.items():
         if not points:
             continue
         with _style(title):
@@ -57,7 +57,7 @@ def learning_curves(record: RunRecord, choose_after: float) -> dict[str, Markup]
     return charts
 
 
-def predicted_against_true(rows: Sequence[Scored]) -> Markup:
+def predicted_against_true(rows: Sequence[VideoScore]) -> Markup:
     with _style("counts"):
         axes = _axes("labelled count", "predicted count")
         top = 1.2 * max(max(row.truth, row.estimate) for row in rows) + 1
@@ -104,8 +104,8 @@ def _svg(axes: Axes) -> Markup:
     content, figure = io.StringIO(), axes.get_figure(root=True)
     assert figure
     figure.legend(frameon=False, loc="outside lower center", ncols=2)
-    unsaid = dict.fromkeys(("Date", "Creator", "Format", "Type"))
-    figure.savefig(content, format="svg", transparent=True, metadata=unsaid)
+    no_metadata = dict.fromkeys(("Date", "Creator", "Format", "Type"))
+    figure.savefig(content, format="svg", transparent=True, metadata=no_metadata)
     svg = content.getvalue()[content.getvalue().index("<svg") :]
     for stand_in, name in _COLOURS.items():
         svg = svg.replace(f": {stand_in}", f": var(--{name})")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 
 from data.store.store import Store
-from heads.evaluation.results import Scored
+from heads.evaluation.results import VideoScore
 from heads.models.blocks import MatrixHead
 from heads.models.fca import FcaRac, owner_number
 from heads.report.cards import picture_of
@@ -30,7 +30,7 @@ class Inside:
     neighbours: list[Retrieved]
 
 
-def look_inside(run: Run, store: Store, rows: Sequence[Scored]) -> Iterator[tuple[str, Inside]]:
+def look_inside(run: Run, store: Store, rows: Sequence[VideoScore]) -> Iterator[tuple[str, Inside]]:
     """Each video is shown to the weights that counted it. Other heads have nothing to show."""
     actions = {video.content: video.labels.action for video in store.videos()}
     banked = {owner_number(used.content): used for used in run.record.recipe.videos}

@@ -10,7 +10,7 @@ from data.errors import PipelineError
 from data.store.store import Store, open_store
 from heads.evaluation import Task
 from heads.evaluation.results import Evaluation, saved_evaluations
-from heads.runs.folder import recalled
+from heads.runs.folder import resolve_location
 from heads.runs.records import fingerprint
 
 StoreOpener = Callable[[str, str], Store]  # from a location and a label set
@@ -32,7 +32,7 @@ def contents_for(task: Task, opener: StoreOpener = open_store) -> Contents:
     saved = saved_evaluations(task.folder) if task.folder else {}
     rest = {path: evaluation for path, evaluation in saved.items() if path != task.path}
     others = [other for other in rest.values() if _is_current(other, task, opener)]
-    shown = task.path and task.path.name, task.counter, task.inputs
+    shown = task.path and task.path.name, task.provenance, task.inputs
     stamp = fingerprint([shown, [other.inputs for other in others], len(rest)])
     return Contents(others, len(rest) - len(others), stamp)
 
@@ -50,7 +50,7 @@ def is_report(path: Path) -> bool:
 
 
 def _is_current(other: Evaluation, shown: Task, opener: StoreOpener) -> bool:
-    location = recalled(other.store, shown.folder or Path())
+    location = resolve_location(other.store, shown.folder or Path())
     if "://" in location and location != shown.store.location:
         return False  # A teammate's run must not send us to an address.
     try:

@@ -12,7 +12,7 @@ _RATIO_SLACK = 0.15  # of the larger count, within which one is taken for twice 
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Baseline:
     name: str
     meaning: str
     score: Score
@@ -35,7 +35,7 @@ class Comparison:
         return f"{'better' if self.is_beaten else 'worse'}{on}"
 
 
-def comparisons(result: Evaluation) -> list[Comparison]:
+def comparisons(result: Evaluation) -> list[Baseline]:
     constant = result.constant
     baselines = [
         ("builtin", "the shipped counter", result.builtin),
@@ -43,7 +43,7 @@ def comparisons(result: Evaluation) -> list[Comparison]:
         ("length ÷ first cycle", "a rule that sees no frame", result.first_cycle_rule),
     ]
     return [
-        Comparison(
+        Baseline(
             name,
             meaning,
             score,

@@ -45,7 +45,7 @@ def weights_name(fold: int | None) -> str:
 
 
 def inside(folder: Path, name: str) -> Path:
-    """A subfolder to write in. A teammate's run must not lead a write elsewhere."""
+    """Return a subfolder to write in. A link is refused, because it could lead anywhere."""
     if (folder / name).is_symlink():
         raise PipelineError(f"{folder / name} is a link that leads out of the run. Remove it.")
     return folder / name
@@ -95,7 +95,7 @@ def writing(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def training_in(folder: Path) -> Iterator[None]:
-    """Be the only trainer of a folder that is new or holds a run."""
+    """Lock a folder for training. It must be new, or hold a run."""
     from filelock import FileLock, Timeout
 
     if not _may_train_in(folder):
@@ -118,7 +118,7 @@ def _may_train_in(folder: Path) -> bool:
         return not os.path.lexists(folder)
     if (folder / RECORD).is_file() and FORMAT.encode() in read_bounded(folder / RECORD):
         return True
-    # Without a sound record, only the lock shows that files of our names are ours.
+    # Without a valid record, only the lock file shows that training wrote these files.
     ours = {RECORD, BEST, LAST, EVALUATIONS, REPORT, CURVES, UNFINISHED, _FINISHED}
     return all(
         ((path.name in ours or _FOLD.fullmatch(path.name)) and (folder / _LOCK).exists())
@@ -140,7 +140,7 @@ def runs_under(folder: Path) -> list[Path]:
 
 
 def publish(folder: Path, record: RunRecord, weights: Mapping[str, bytes]) -> None:
-    """`weights` are by their files' names."""
+    """Replace the folder's run with a new one. `weights` maps file names to their contents."""
     staging = inside(folder, UNFINISHED)
     document = msgspec.json.format(msgspec.json.encode(record), indent=1) + b"\n"
     for name, content in (*weights.items(), (RECORD, document)):
@@ -164,8 +164,8 @@ def _fold_files(folder: Path) -> list[str]:
     return [path.name for path in folder.iterdir() if _FOLD.fullmatch(path.name)]
 
 
-def remembered(location: str, folder: Path) -> str:
-    """Name a store from a run's folder, with no absolute path, user name or password."""
+def portable_location(location: str, folder: Path) -> str:
+    """A store's location as a run records it: with no absolute path, user name or password."""
     if "://" in location:
         address = urlsplit(location)
         return f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path}"
@@ -179,7 +179,7 @@ def remembered(location: str, folder: Path) -> str:
         return store.name
 
 
-def recalled(store: str, folder: Path) -> str:
+def resolve_location(store: str, folder: Path) -> str:
     if "://" in store:
         return store
     path = Path.home() / store[2:] if store.startswith("~/") else folder / store

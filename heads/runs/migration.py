@@ -1,4 +1,4 @@
-"""Reading runs of format version 1. No other module knows how they differ from today's."""
+"""Reading older runs. No other module knows how they differ from today's."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,9 +12,12 @@ if TYPE_CHECKING:
 
     from heads.base import Head
 
+Tensors = dict[str, "Tensor"]
+
 _PROJECT_MARK = ".made-by-pipeline-run"
-_NEW_DENSE_TENSORS = "network.embed_cues.", "network.calibration"
+_NEW_IN_DENSE = "network.embed_cues.", "network.calibration"
 _CUE_OUTPUT = "network.embed_cues.2."
+_RANK_BIAS, _STRENGTH = "fusion.rank_bias", "fusion.strength"
 
 
 def upgrade_record(record: RunRecord, folder: Path) -> RunRecord:
@@ -24,18 +27,17 @@ def upgrade_record(record: RunRecord, folder: Path) -> RunRecord:
     return replace(record, by_project=(folder / _PROJECT_MARK).is_dir())
 
 
-def upgrade_weights(
-    tensors: "dict[str, Tensor]", record: RunRecord, head: "Head"
-) -> "dict[str, Tensor]":
-    """A dense head of version 1 has no cues and no calibration.
-
-    It gets the shipped ones from the untrained `head`, with the cues' output set to zero.
-    """
-    if record.format_version > 1 or record.recipe.head != "dense":
-        return tensors
-    added = {
-        name: tensor.new_zeros(tensor.shape) if name.startswith(_CUE_OUTPUT) else tensor
-        for name, tensor in head.state_dict().items()
-        if name.startswith(_NEW_DENSE_TENSORS)
-    }
-    return added | tensors
+def upgrade_weights(tensors: Tensors, record: RunRecord, head: "Head") -> Tensors:
+    """Add the tensors that an older run lacks, without changing its counts. `head` is new."""
+    untrained = head.state_dict()
+    if record.recipe.head == "dense" and record.format_version == 1:
+        # It had no cues and no calibration. The shipped cues are added with their output at zero.
+        added = {name: untrained[name] for name in untrained if name.startswith(_NEW_IN_DENSE)}
+        zeros = {name: 0 * added[name] for name in added if name.startswith(_CUE_OUTPUT)}
+        return added | zeros | tensors
+    if record.recipe.head == "fca" and _RANK_BIAS in tensors and _STRENGTH not in tensors:
+        # Version 1 and early runs of version 2 had no `strength`, which starts at zero.
+        # With max pooling, they had K unused biases.
+        bias = tensors[_RANK_BIAS][: len(untrained[_RANK_BIAS])]
+        return {_STRENGTH: untrained[_STRENGTH]} | tensors | {_RANK_BIAS: bias}
+    return tensors

@@ -19,28 +19,28 @@ FORMAT = "repcount-run"
 FORMAT_VERSION = 2
 
 
-class Used(msgspec.Struct, frozen=True):
-    """A video that took part in training, with fingerprints of what was read of it."""
+class TrainingVideo(msgspec.Struct, frozen=True):
+    """A training or validation video, with fingerprints of its features and labels."""
 
     id: str
-    role: Literal["fit", "choose"]
+    role: Literal["fit", "choose"]  # the stored names of training and validation
     content: str
     features: str
     labels: str
     group: str | None = None
-    fold: int | None = None  # the one that did not see it, counted from 1
-    chooses: tuple[int, ...] = ()  # the folds whose checkpoint it chose; it fitted the others
+    fold: int | None = None  # the fold that did not see it, counted from 1
+    chooses: tuple[int, ...] = ()  # the folds in which it was a validation video
     proposed: bool = False  # Its first cycle was read, and was builtin's proposal.
 
 
 class Recipe(msgspec.Struct, frozen=True):
-    """Everything that a run's weights follow from."""
+    """Everything that determines a run's weights."""
 
     head: str
     settings: dict[str, Any]
     kind: FeatureSpec
     grid: Grid
-    videos: list[Used]
+    videos: list[TrainingVideo]
     # The grids that the encoder's features were pooled to, in turn. Empty if they are unknown.
     pooling: Annotated[tuple[Grid, ...], msgspec.Meta(max_length=limits.GRID)] = ()
 
@@ -53,7 +53,7 @@ class Epoch(msgspec.Struct, frozen=True):
     epoch: int
     phase: str
     loss: float | None  # None for epoch 0, the starting weights
-    mae: float | None  # unrounded, on the videos that choose the checkpoint
+    mae: float | None  # unrounded, on the validation videos
     obo: float | None
 
 
@@ -76,8 +76,8 @@ class RunRecord(msgspec.Struct, frozen=True, kw_only=True):
     recipe: Recipe
     skipped: list[Problem] = []
     history: list[Epoch] = []
-    start: Epoch | None = None  # how the starting weights did, if training had them to beat
-    package: str = ""  # that the head came from, if it is not ours: a reminder, never imported
+    start: Epoch | None = None  # the starting weights' score, if an epoch had to improve on it
+    package: str = ""  # the plug-in that the head came from. It is shown, and never imported.
     by_project: bool = False  # `pipeline run` made it, and so may replace it.
     folds: Annotated[list[Fold], msgspec.Meta(max_length=limits.FOLDS)] = []
 
@@ -99,24 +99,28 @@ def features_fingerprint(video: Video, views: Sequence[View]) -> str:
 def recipe_for(head: str, settings: Settings, store: Store, roles: Roles) -> Recipe:
     views = settings.views(plan_of(head))
     numbered = list(enumerate(roles.folds, start=1))
-    choosers = {number: {video.id for video in fold.choose} for number, fold in numbered}
-    seen = {number: {video.id for video in fold.fit + fold.choose} for number, fold in numbered}
+    validation = {number: {video.id for video in fold.validation} for number, fold in numbered}
+    seen = {
+        number: {video.id for video in fold.train + fold.validation} for number, fold in numbered
+    }
 
-    def used(video: Video, role: Literal["fit", "choose"]) -> Used:
+    def used(video: Video, role: Literal["fit", "choose"]) -> TrainingVideo:
         labels = fingerprint([video.labels.truth, video.labels.cycles])
         features = features_fingerprint(video, views)
         fold = next((number for number, ids in seen.items() if video.id not in ids), None)
-        chooses = tuple(number for number, ids in choosers.items() if video.id in ids)
+        chooses = tuple(number for number, ids in validation.items() if video.id in ids)
         group, proposed = video.labels.group, needs_first_cycle(head) and video.labels.is_proposed
-        return Used(video.id, role, video.content, features, labels, group, fold, chooses, proposed)
+        return TrainingVideo(
+            video.id, role, video.content, features, labels, group, fold, chooses, proposed
+        )
 
-    videos = [used(v, "fit") for v in roles.fit] + [used(v, "choose") for v in roles.choose]
+    videos = [used(v, "fit") for v in roles.train] + [used(v, "choose") for v in roles.validation]
     pooling = pooled_further(store.pooling(min(views, key=store.grid)), settings.grid, store.kind)
     return Recipe(head, recorded(settings), store.kind, pooling[-1], videos, pooling)
 
 
-def coarseness(recipe: Recipe) -> list[str]:
-    """Say so if a finer grid than the head's usual one was asked for, and was not there."""
+def coarse_grid_notes(recipe: Recipe) -> list[str]:
+    """Warn if the settings ask for a finer grid than usual, and the store did not have it."""
     asked, usual = recipe.settings.get("grid", 0), resolve(recipe.head, {}).grid
     if asked <= max(recipe.grid, usual):
         return []
@@ -131,7 +135,7 @@ def coarseness(recipe: Recipe) -> list[str]:
     ]
 
 
-def proposals_in(recipe: Recipe) -> list[str]:
+def proposed_cycle_notes(recipe: Recipe) -> list[str]:
     proposed, total = sum(video.proposed for video in recipe.videos), len(recipe.videos)
     note = f"{proposed} of the run's {total} training videos had a proposed first cycle."
     return [note] if proposed else []

@@ -19,13 +19,13 @@ from heads.runs.folder import (
     current,
     read_bounded,
     read_record,
-    recalled,
+    resolve_location,
     runs_under,
     weights_name,
 )
 from heads.runs.migration import upgrade_weights
 from heads.runs.model import Builtin, Model
-from heads.runs.records import RunRecord, coarseness, fingerprint, proposals_in
+from heads.runs.records import RunRecord, coarse_grid_notes, fingerprint, proposed_cycle_notes
 from heads.settings import as_trained
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ class Run(Model):
 
     def caveats(self, store: Store) -> list[str]:
         recipe = self.record.recipe
-        notes, trained = coarseness(recipe) + proposals_in(recipe), recipe.pooling
+        notes, trained = coarse_grid_notes(recipe) + proposed_cycle_notes(recipe), recipe.pooling
         if trained and not self.takes_any_features and set(self.poolings_of(store)) != {trained}:
             notes.append(
                 "This store was pooled by way of other grids than the run's own, so counts may "
@@ -143,7 +143,7 @@ def open_store_for(
     """Open a store for a model. A run's own store and label set are the defaults."""
     run = model if isinstance(model, Run) else None
     if store is None:
-        own = recalled(run.record.store, run.folder) if run else defaults.STORE
+        own = resolve_location(run.record.store, run.folder) if run else defaults.STORE
         try:
             store = open_store(own)
         except NoStoreError:
@@ -160,7 +160,7 @@ def open_store_for(
 
 
 def with_labels(store: Store, labels: str | None) -> Store:
-    """The store as one of its label sets sees it. What has been read of it is kept if possible."""
+    """Return the store with a label set selected. It is reopened only if that is needed."""
     if labels is None or store.label_sets() == [labels] == [store.labels]:
         return store
     return Store(store.location, labels)

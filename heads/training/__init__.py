@@ -1,4 +1,4 @@
-"""Bringing a run up to date."""
+"""Train a run, or resume its training."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -21,13 +21,13 @@ from heads.runs.records import (
     Fold,
     Recipe,
     RunRecord,
-    coarseness,
+    coarse_grid_notes,
     fingerprint,
-    proposals_in,
+    proposed_cycle_notes,
     recipe_for,
     what_changed,
 )
-from heads.settings import Settings, guards_start, validate
+from heads.settings import Settings, may_keep_start, validate
 from heads.training import curves
 
 _SKIPPED_SHOWN = 10
@@ -39,10 +39,10 @@ class Trained(msgspec.Struct, frozen=True):
     state: Literal["trained", "up to date"]
     epochs: int
     best: Epoch  # Epoch 0 is the starting weights.
-    fit: int  # videos
-    choose: int
+    train: int = msgspec.field(name="fit")  # the number of training videos
+    validation: int = msgspec.field(name="choose")
     skipped: list[Problem]
-    folds: list[Epoch] = []  # what each one kept
+    folds: list[Epoch] = []  # the best epoch of each fold
 
 
 def plan_training(request: TrainRequest, store: Store) -> tuple[Settings, Roles, Recipe]:
@@ -108,19 +108,19 @@ def _warn(recipe: Recipe, roles: Roles) -> None:
         log.warning("Skipping %s: %s.", problem.id, problem.reason)
     if len(roles.skipped) > _SKIPPED_SHOWN:
         log.warning("%d videos are skipped in all; run.json lists them.", len(roles.skipped))
-    for notice in (*roles.notices, *coarseness(recipe), *proposals_in(recipe)):
+    for notice in (*roles.notices, *coarse_grid_notes(recipe), *proposed_cycle_notes(recipe)):
         log.warning("%s", notice)
 
 
 def _announce(recipe: Recipe, settings: Settings, roles: Roles, fold: int) -> None:
-    if roles.choose:
-        choice = f"the checkpoint is chosen on {counted(len(roles.choose), 'other')}"
-    elif guards_start(recipe.head, settings):
+    if roles.validation:
+        choice = f"the checkpoint is chosen on {counted(len(roles.validation), 'other')}"
+    elif may_keep_start(recipe.head, settings):
         choice = "none can be held out, so the starting weights are kept"
     else:
         choice = "the last epoch is the checkpoint"
     part = f"fold {fold} of {settings.folds} " if fold else ""
-    log.info("Training %son %s; %s.", part, counted(len(roles.fit), "video"), choice)
+    log.info("Training %son %s; %s.", part, counted(len(roles.train), "video"), choice)
 
 
 def _train(
@@ -137,12 +137,14 @@ def _train(
     folds, weights = [], {}
     for number, part in enumerate(roles.folds, start=1):
         its_recipe = recipe_for(recipe.head, settings, store, part)
-        fold, best, _ = _fit(request, its_recipe, settings, store, part, after_epoch, number)
+        fold, best, _ = _train_weights(
+            request, its_recipe, settings, store, part, after_epoch, number
+        )
         weights[run_folder.weights_name(number)] = best
         folds.append(fold)
-    whole, best, last = _fit(request, recipe, settings, store, roles, after_epoch)
+    whole, best, last = _train_weights(request, recipe, settings, store, roles, after_epoch)
     record = RunRecord(
-        store=run_folder.remembered(store.location, folder),
+        store=run_folder.portable_location(store.location, folder),
         labels=store.labels,
         weights=whole.weights,
         best_epoch=whole.best_epoch,
@@ -158,7 +160,7 @@ def _train(
     return record
 
 
-def _fit(
+def _train_weights(
     request: TrainRequest,
     recipe: Recipe,
     settings: Settings,
@@ -167,7 +169,7 @@ def _fit(
     after_epoch: Callable[[], None],
     fold: int = 0,
 ) -> tuple[Fold, bytes, bytes]:
-    """Train or resume one set of weights. Return how it went, and the best and the last."""
+    """Train or resume one set of weights. Return how it training, and the best and the last."""
     from safetensors.torch import save
 
     from heads.training.checkpoint import resume
@@ -192,16 +194,18 @@ def _fit(
             advance()
             after_epoch()
     best = save(state.best)
-    went = Fold(fingerprint(best), state.best_epoch, state.history, trainer.start)
-    return went, best, save(state.last)
+    training = Fold(fingerprint(best), state.best_epoch, state.history, trainer.start)
+    return training, best, save(state.last)
 
 
 def _summary(folder: Path, record: RunRecord, state: Literal["trained", "up to date"]) -> Trained:
     roles = [video.role for video in record.recipe.videos]
     counts = roles.count("fit"), roles.count("choose")
-    head, epochs, folds = record.recipe.head, len(record.history), [*map(_kept, record.folds)]
-    return Trained(folder, head, state, epochs, _kept(record), *counts, record.skipped, folds)
+    head, epochs, folds = record.recipe.head, len(record.history), [*map(_best_epoch, record.folds)]
+    return Trained(folder, head, state, epochs, _best_epoch(record), *counts, record.skipped, folds)
 
 
-def _kept(went: RunRecord | Fold) -> Epoch:
-    return next(e for e in (went.start, *went.history) if e and e.epoch == went.best_epoch)
+def _best_epoch(training: RunRecord | Fold) -> Epoch:
+    return next(
+        e for e in (training.start, *training.history) if e and e.epoch == training.best_epoch
+    )

@@ -15,7 +15,7 @@ from heads.runs.records import Epoch, Recipe, what_changed
 Tensors = dict[str, Tensor]
 
 
-class _Notes(msgspec.Struct):
+class _Metadata(msgspec.Struct):
     recipe: Recipe
     history: list[Epoch]
     best_epoch: int
@@ -39,7 +39,7 @@ class Checkpoint:
             for group, members in groups.items()
             for name, tensor in members.items()
         }
-        notes = msgspec.json.encode(_Notes(self.recipe, self.history, self.best_epoch)).decode()
+        notes = msgspec.json.encode(_Metadata(self.recipe, self.history, self.best_epoch)).decode()
         files.write_whole(path, safetensors.torch.save(tensors, {"notes": notes}))
 
 
@@ -50,7 +50,7 @@ def resume(path: Path, recipe: Recipe) -> Checkpoint:
     groups: dict[str, Tensors] = {}
     try:
         with safetensors.safe_open(path, "pt") as file:
-            notes = msgspec.json.decode(file.metadata()["notes"], type=_Notes)
+            notes = msgspec.json.decode(file.metadata()["notes"], type=_Metadata)
             for key in file.keys():  # noqa: SIM118
                 group, _, name = key.partition("/")
                 groups.setdefault(group, {})[name] = file.get_tensor(key).clone()

@@ -1,4 +1,4 @@
-"""Getting samples to the training loop before it waits for them."""
+"""Load and cache samples ahead of the training loop."""
 
 import tempfile
 import threading

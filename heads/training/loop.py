@@ -11,22 +11,39 @@ import numpy as np
 import torch
 
 from data.errors import PipelineError
-from data.records import Video
+from data.grids import Pooling
+from data.records import FeatureSpec, Video
 from data.store.store import Store
 from data.support import memory
 from heads import catalog
-from heads.base import Count, Phase, build_head, pick_device
-from heads.counting import count_sample
+from heads.base import Head, Phase, build_head, pick_device
+from heads.counting import count_features, count_sample, stored_features
+from heads.dense.head import DenseHead
 from heads.evaluation import metrics
 from heads.inputs.samples import Sample, read_sample
 from heads.inputs.splits import Roles
+from heads.runs.model import Model
 from heads.runs.records import Epoch, Recipe
-from heads.settings import Settings, guards_start
+from heads.settings import Settings, may_keep_start
 from heads.training.checkpoint import Checkpoint, Tensors
 from heads.training.feeding import Feeder
 from heads.training.optimisation import Optimisation
 
 _OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|STATUS_ALLOC_FAILED")
+
+
+class _InTraining(Model):
+    """The head that is being trained, as a model that can count."""
+
+    def __init__(self, head: Head, recipe: Recipe, settings: Settings) -> None:
+        super().__init__(recipe.head, recipe.head, settings, str(head.device))
+        self._head, self._pooling = head, recipe.pooling
+
+    def _load_head(self) -> Head:
+        return self._head
+
+    def pooling(self, kind: FeatureSpec) -> Pooling:
+        return self._pooling
 
 
 class Trainer:
@@ -40,6 +57,7 @@ class Trainer:
     ) -> None:
         """`scratch` is a folder for the pooled features that do not fit in memory."""
         self.recipe, self.settings, self.roles = recipe, settings, roles
+        self._store = store
         self.device = pick_device(settings.device)
         with self._seeded(0):
             head = build_head(recipe.head, settings, recipe.kind.channels, recipe.grid)
@@ -52,20 +70,20 @@ class Trainer:
             memory.cache_megabytes() if settings.cache_mb is None else settings.cache_mb,
             scratch if is_pooled else None,
         )
-        self.batches = math.ceil(len(roles.fit) / settings.batch_size)
+        self.batches = math.ceil(len(roles.train) / settings.batch_size)
         epochs = max(settings.epochs, math.ceil(settings.steps / self.batches))
         self.phases = {phase: math.ceil(phase.length * epochs) for phase in head.phases()}
-        self.start: Epoch | None = None  # the starting weights, where an epoch has them to beat
+        self.start: Epoch | None = None  # the starting weights' score, if they may be kept
         self._start_counts: list[int] = []
-        self._truths = [video.labels.truth or 0 for video in roles.choose]
+        self._truths = [video.labels.truth or 0 for video in roles.validation]
 
     def epochs(self, state: Checkpoint) -> Iterator[Epoch]:
         """Go on from `state`, which is up to date whenever an epoch is yielded."""
-        if guards_start(self.recipe.head, self.settings):
+        if may_keep_start(self.recipe.head, self.settings):
             with self._explaining_memory():
-                held_out = self._count_held_out()
-            self.start = Epoch(0, "start", None, *self._score(held_out))
-            self._start_counts = [count.whole for count in held_out]
+                validation = self._count_validation()
+            self.start = Epoch(0, "start", None, *self._score(validation))
+            self._start_counts = [count for count, _ in validation]
             state.best = state.best or self._weights()
         start = 0
         for phase, length in self.phases.items():
@@ -86,25 +104,25 @@ class Trainer:
             self._refresh(phase)
         first_candidate = start + max(1, math.ceil(self.settings.choose_after * length))
         for number in range(start + done + 1, start + length + 1):
-            loss = self._fit(number, optimisation)
+            loss = self._train_epoch(number, optimisation)
             self._refresh(phase)
-            held_out = self._count_held_out()
-            epoch = Epoch(number, phase.name, loss, *self._score(held_out))
+            validation = self._count_validation()
+            epoch = Epoch(number, phase.name, loss, *self._score(validation))
             state.last, state.optimiser = self._weights(), optimisation.state()
-            has_rival = state.best_epoch and number > first_candidate
-            best = state.history[state.best_epoch - 1].mae if has_rival else None
+            has_candidate = state.best_epoch and number > first_candidate
+            best = state.history[state.best_epoch - 1].mae if has_candidate else None
             is_best = epoch.mae is None or best is None or epoch.mae <= best
-            if is_best and self._beats_start(held_out):
+            if is_best and self._is_better_than_start(validation):
                 state.best, state.best_epoch = state.last, number
             state.history.append(epoch)
             yield epoch
 
-    def _fit(self, number: int, optimisation: Optimisation) -> float:
+    def _train_epoch(self, number: int, optimisation: Optimisation) -> float:
         self.head.train()
         losses = []
         with self._seeded(number) as rng:
-            order = rng.permutation(len(self.roles.fit))
-            samples = self._samples(self.roles.fit[i] for i in order)
+            order = rng.permutation(len(self.roles.train))
+            samples = self._samples(self.roles.train[i] for i in order)
             for batch in np.array_split(order, self.batches):
                 loss = self.head.loss(list(itertools.islice(samples, len(batch))), rng)
                 optimisation.step(loss)
@@ -115,24 +133,32 @@ class Trainer:
 
     def _refresh(self, phase: Phase) -> None:
         with torch.no_grad():
-            self.head.eval().refresh(phase, self._samples(self.roles.fit))
+            self.head.eval().refresh(phase, self._samples(self.roles.train))
 
-    def _count_held_out(self) -> list[Count]:
-        shown = catalog.needs_first_cycle(self.recipe.head)
-        head = self.head.eval()
-        return [count_sample(head, sample, shown) for sample in self._samples(self.roles.choose)]
+    def _count_validation(self) -> list[tuple[int, float]]:
+        """Return the count and the estimate of each validation video, as `predict` gives them."""
+        head, videos = self.head.eval(), self.roles.validation
+        if not isinstance(head, DenseHead):
+            # `count_features` leaves these heads' counts as they are, so cached samples will do.
+            shown = catalog.needs_first_cycle(self.recipe.head)
+            counts = [count_sample(head, sample, shown) for sample in self._samples(videos)]
+            return [(count.whole, count.estimate) for count in counts]
+        model = _InTraining(head, self.recipe, self.settings)
+        features = (stored_features(model, self._store, video) for video in videos)
+        return [(p.count, p.estimate) for p in (count_features(model, one) for one in features)]
 
     def _samples(self, videos: Iterable[Video]) -> Iterator[Sample]:
         return self._feeder.stream(videos, ahead=self.settings.batch_size)
 
-    def _score(self, held_out: list[Count]) -> tuple[float | None, float | None]:
-        if not held_out:
+    def _score(self, validation: list[tuple[int, float]]) -> tuple[float | None, float | None]:
+        """The unrounded MAE, and OBO."""
+        if not validation:
             return None, None
-        unrounded = metrics.score(self._truths, [count.estimate for count in held_out])
-        return unrounded.mae, metrics.score(self._truths, [count.whole for count in held_out]).obo
+        counts, estimates = zip(*validation, strict=True)
+        return metrics.score(self._truths, estimates).mae, metrics.score(self._truths, counts).obo
 
-    def _beats_start(self, held_out: list[Count]) -> bool:
-        counts = [count.whole for count in held_out]
+    def _is_better_than_start(self, validation: list[tuple[int, float]]) -> bool:
+        counts = [count for count, _ in validation]
         return not self.start or metrics.is_clearly_better(self._truths, counts, self._start_counts)
 
     def _weights(self) -> Tensors:

@@ -11,22 +11,22 @@ from heads.training import Trained
 def training_text(result: Trained) -> str:
     if result.state == "up to date":
         return lines(f"{result.run} is up to date.")
-    held_out = counted(result.choose, "held-out video")
+    validation = counted(result.validation, "validation video")
     if result.best.epoch:
         kept = f"epoch {result.best.epoch} of {result.epochs}"
-        if not result.choose:
-            kept += ", which no held-out video has checked"
+        if not result.validation:
+            kept += ", which no validation video has checked"
         elif result.best.mae is not None:
-            kept += f" (MAE {figure(result.best.mae)} on the {held_out} that chose it)"
-    elif result.choose:
-        kept = f"its starting weights: no epoch was clearly better on the {held_out}"
+            kept += f" (MAE {figure(result.best.mae)} on the {validation})"
+    elif result.validation:
+        kept = f"its starting weights: no epoch was clearly better on the {validation}"
     else:
         kept = (
             "its starting weights: there are too few to hold any out and show a gain. "
             "--set holdout=0 keeps the last epoch, which may be worse"
         )
     return lines(
-        f"Trained {result.head} on {counted(result.fit, 'video')} and kept {kept}.",
+        f"Trained {result.head} on {counted(result.train, 'video')} and kept {kept}.",
         *_folds_kept(result),
         f"Score it with: pipeline evaluate {shlex.quote(str(result.run))}",
     )

@@ -1,4 +1,4 @@
-"""How much work a training is, told before its features exist."""
+"""Estimate the time and disk space of a training, before its features exist."""
 
 import functools
 import json
@@ -35,7 +35,7 @@ class Workload:
 
     @property
     def visits(self) -> int:
-        """How often a video is fitted. K folds and the whole come to K times the whole."""
+        """The passes over single videos. K folds and the final training cost K trainings in all."""
         settings = self.settings
         by_steps = settings.steps * min(settings.batch_size, self.videos)
         return max(settings.epochs * self.videos, by_steps) * max(settings.folds, 1)

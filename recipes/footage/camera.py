@@ -17,7 +17,7 @@ _MOVES = "tripod", "hand-held", "pan", "zoom", "turn"
 _CHANCES = {"calm": [0.5, 0.36, 0.08, 0.04, 0.02], "restless": [0.3, 0.2, 0.3, 0.1, 0.1]}
 
 
-def from_afar(rng: Generator, pictures: Iterable[Image.Image]) -> Iterator[Image.Image]:
+def at_a_distance(rng: Generator, pictures: Iterable[Image.Image]) -> Iterator[Image.Image]:
     """Make the subject small, before a backdrop cut from its own first picture."""
     size = (np.array(SCENE) * rng.uniform(0.35, 0.7)).astype(int)
     corner = ((SCENE - size) * rng.uniform(0.2, 0.8, 2)).astype(int).tolist()
@@ -32,9 +32,9 @@ def from_afar(rng: Generator, pictures: Iterable[Image.Image]) -> Iterator[Image
         yield scene
 
 
-def camera_path(rng: Generator, frames: int, temper: str) -> np.ndarray:
+def camera_path(rng: Generator, frames: int, style: str) -> np.ndarray:
     """[frames, 6]: the affine map from the film to the scene."""
-    move = rng.choice(_MOVES, p=_CHANCES[temper])
+    move = rng.choice(_MOVES, p=_CHANCES[style])
     time = np.linspace(-1, 1, frames)
     zoom, angle = np.full(frames, rng.uniform(1, 1.3)), np.full(frames, rng.normal(0, 0.04))
     offset = np.zeros((frames, 2))
@@ -46,7 +46,7 @@ def camera_path(rng: Generator, frames: int, temper: str) -> np.ndarray:
         zoom *= np.exp(reach * (1 + sway[:, 2]))
         angle += reach * sway[:, 3]
     if move == "pan":
-        zoom *= rng.uniform(1.15, 1.4 if temper == "calm" else 2.5)
+        zoom *= rng.uniform(1.15, 1.4 if style == "calm" else 2.5)
         heading = rng.choice([0, np.pi / 2, rng.uniform(0, np.pi)]) + rng.choice([0, np.pi])
         offset += np.outer(time * (1 - 1 / zoom) / 2, [np.cos(heading), np.sin(heading)])
     if move == "zoom":

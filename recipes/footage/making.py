@@ -12,44 +12,49 @@ from data.support.console import progress
 from extract.video.decode import decode
 from extract.video.pictures import Converter
 from heads.inputs.targets import cycles_done
-from recipes.datasets import COUNTIX, Clip
-from recipes.footage.camera import SCENE, camera_path, filmed, from_afar, record
+from recipes.datasets import Clip
+from recipes.footage.camera import SCENE, at_a_distance, camera_path, filmed, record
 from recipes.footage.figures import figure_pictures
 from recipes.footage.replays import Replay, any_schedule, as_it_was, there_and_back, with_pauses
 
-_DRAWN, _FROZEN = 330, 60  # videos
+DRAWN = 390  # videos, by default
+_FROZEN_SHARE = 60 / DRAWN  # of the drawn videos show one picture throughout
 _SOURCE_FRAMES = 600  # of a real clip are used
 _STRETCH = 20  # frames: the longest that is replayed where the labels give no cycles
 _DRAWN_SEED = 1 << 16  # Real clips are seeded by their numbers, which stay below this.
 
 
-class Made(NamedTuple):
-    """A made video. Its repetitions per frame lie beside it."""
+class MadeVideo(NamedTuple):
+    """A made video. Its repetitions per frame are in a file beside it."""
 
     path: Path
-    fold: int | None  # that of its source; a drawing has none
+    fold: int | None  # the fold of the clip that it was made from. A drawing has none.
 
     @property
     def rate(self) -> np.ndarray:
         return np.load(self.path.with_suffix(".rate.npy"))
 
 
-def make_footage(clips: Sequence[Clip], folder: Path) -> list[Made]:
-    """Make what the folder lacks. The same clips always give the same videos."""
-    made = []
-    with progress("Making footage", len(clips) + _DRAWN + _FROZEN) as advance:
+def make_footage(clips: Sequence[Clip], folder: Path, drawn: int) -> list[MadeVideo]:
+    """Make the videos that the folder lacks. The same clips always give the same videos."""
+    made, frozen = [], round(drawn * _FROZEN_SHARE)
+    clips = [clip for clip in clips if clip.source.is_augmented]
+    with progress("Making footage", len(clips) + drawn) as advance:
         for number, clip in enumerate(clips):
-            place = folder / f"{number:03}-{clip.row.path.stem}"
-            if not place.exists():
-                _fill(place, _takes_of(np.random.default_rng(number), clip))
-            made += [Made(path, clip.fold) for path in sorted(place.glob("*.mp4"))]
+            if clip.is_trained_on:
+                place = folder / f"{number:03}-{clip.row.path.stem}"
+                if not place.exists():
+                    _fill(place, _takes_of(np.random.default_rng(number), clip))
+                made += [MadeVideo(path, clip.fold) for path in sorted(place.glob("*.mp4"))]
             advance()
-        for number in range(_DRAWN + _FROZEN):
-            place = folder / f"drawn-{number:03}"
+        for number in range(drawn):
+            kind, take = (
+                ("drawn", _drawn_take) if number < drawn - frozen else ("frozen", _frozen_take)
+            )
+            place = folder / f"{kind}-{number:03}"
             if not place.exists():
-                take = _drawn_take if number < _DRAWN else _frozen_take
                 _fill(place, [take(np.random.default_rng(_DRAWN_SEED + number))])
-            made += [Made(path, None) for path in place.glob("*.mp4")]
+            made += [MadeVideo(path, None) for path in place.glob("*.mp4")]
             advance()
     return made
 
@@ -94,7 +99,7 @@ def _takes_of(rng: Generator, clip: Clip) -> Iterator[_Take]:
     for name, (track, rate) in _replays(rng, clip, len(source)).items():
         pictures = _shown(source, track)
         if rate.any() and rng.random() < 0.3:
-            pictures = from_afar(rng, pictures)
+            pictures = at_a_distance(rng, pictures)
         path = camera_path(rng, len(track), "restless" if name == "idle" else "calm")
         if rate.any() and rng.random() < 0.2:  # a change of view
             cut = rng.integers(len(track))
@@ -104,8 +109,8 @@ def _takes_of(rng: Generator, clip: Clip) -> Iterator[_Take]:
 
 def _replays(rng: Generator, clip: Clip, frames: int) -> dict[str, Replay]:
     start, end = clip.frames().start, clip.frames().stop
-    cycles, count = np.reshape(clip.row.cycles, (-1, 2)) - start, clip.row.count
-    if clip.dataset == COUNTIX:  # Its segments are trimmed to their repetitions.
+    cycles, count = np.reshape(np.array(clip.row.cycles, float), (-1, 2)) - start, clip.count
+    if clip.source.is_trimmed:
         bounds = np.linspace(0, end - start, count + 1)
         cycles = np.column_stack([bounds[:-1], bounds[1:]])
     rate = np.diff(cycles_done(cycles, np.arange(frames + 1)))

@@ -22,7 +22,7 @@ _LENGTHS = np.unique(np.geomspace(16, 600, 28).round().astype(int))  # in sample
 _GENERATED = 0.22  # of the examples
 _SAMPLE_RATES = 15, 30  # samples a second, at which recordings are read
 _GENERATED_INTERVALS = 1 / 60, 1 / 15, 1 / 15, 1 / 30, 1 / 2  # seconds
-_WHOLE, _TRIMMED, _RETIMED, _JOINED = 0.45, 0.5, 0.5, 0.12  # chances
+_WHOLE, _TRIMMED, _RETIMED, _JOINED = 0.45, 0.5, 0.5, 0.12  # probabilities
 _UNEVEN, _ALTERNATING, _CLUTTERED = 0.3, 0.08, 0.3  # likewise
 _SPEEDS = 0.65, 1.5
 _PERIODS = 2.4, 175  # samples: the network has no others
@@ -38,7 +38,7 @@ class Recording(NamedTuple):
     features: NDArray[np.floating]  # [tokens, grid, grid, channels]
     edges: Floats  # [tokens + 1], in seconds
     done: Floats  # [tokens + 1]: the repetitions that are done by each edge
-    fold: int | None  # that of the real clip that it comes from, if any
+    fold: int | None  # the fold of the real clip that it comes from, if any
     weight: float  # how often it is drawn
 
 
@@ -51,7 +51,7 @@ class Example(NamedTuple):
 def batches(rng: Generator, recordings: Sequence[Recording]) -> Iterator[list[Example]]:
     waiting: dict[int, list[Example]] = defaultdict(list)
     while True:
-        is_generated = rng.random() < _GENERATED
+        is_generated = rng.random() < _GENERATED or not recordings
         example = _generated(rng) if is_generated else _recorded(rng, recordings)
         if example:
             samples = len(example.rate)
@@ -66,16 +66,16 @@ def _generated(rng: Generator) -> Example:
 
 
 def _recorded(rng: Generator, recordings: Sequence[Recording]) -> Example | None:
-    """A cut of a recording, or of two joined. None if the draw is of no use."""
+    """A cut of a recording, or of two joined. None if the cut has no clear label."""
     recording = _draw(rng, recordings)
     channels = rng.permutation(recording.features.shape[-1])
     channels = channels[: min(round(len(channels) * rng.uniform(0.5, 1)), _MOST_CHANNELS)]
     features, rate, interval = _cut(rng, recording, channels)
     # Only its own fold's recordings are mixed in, so that a network can be kept from a fold.
     shape, fold = recording.features.shape[1:], recording.fold
-    kin = [one for one in recordings if one.fold == fold and one.features.shape[1:] == shape]
+    similar = [one for one in recordings if one.fold == fold and one.features.shape[1:] == shape]
     if rng.random() < _JOINED:
-        more_features, more_rate, _ = _cut(rng, _draw(rng, kin), channels)
+        more_features, more_rate, _ = _cut(rng, _draw(rng, similar), channels)
         features, rate = torch.cat([features, more_features]), np.append(rate, more_rate)
     if len(rate) < _LENGTHS[0]:
         return None
@@ -86,7 +86,7 @@ def _recorded(rng: Generator, recordings: Sequence[Recording]) -> Example | None
         rate = np.zeros(samples)
     elif rate.sum() < _TWICE or not _PERIODS[0] < 1 / np.median(rate[rate > 0]) < _PERIODS[1]:
         return None
-    if rng.random() < _CLUTTERED and (idle := [one for one in kin if not one.done[-1]]):
+    if rng.random() < _CLUTTERED and (idle := [one for one in similar if not one.done[-1]]):
         features = cluttered(
             rng, features, _stretch(rng, _draw(rng, idle), channels, samples, interval)
         )
@@ -133,7 +133,7 @@ def _cut(
 def _stretch(
     rng: Generator, recording: Recording, channels: np.ndarray, samples: int, interval: float
 ) -> Tensor:
-    """So many samples of a recording, which is slowed down if it is too short."""
+    """Take `samples` samples of a recording, which is slowed down if it is too short."""
     tokens = len(recording.features)
     length = min(tokens, round(samples * interval / np.diff(recording.edges).mean()) + 1)
     span = recording.features[rng.integers(tokens - length + 1) :][:length, ..., channels]
@@ -141,7 +141,7 @@ def _stretch(
 
 
 def _span(rng: Generator, done: Floats, most: int) -> tuple[int, int]:
-    """Tokens: all, some whole cycles, or any."""
+    """Pick a range of tokens: all of them, some whole cycles, or any stretch."""
     tokens = len(done) - 1
     if tokens <= most and rng.random() < _WHOLE:
         return 0, tokens

@@ -1,14 +1,17 @@
-"""Train the shipped network, and others kept from some folds, on one stream of examples."""
+"""Train several networks on one stream of examples, so that each input is computed only once."""
 
 import copy
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 import torch
+from safetensors.torch import load, save
 from torch import Tensor
 
-from data.support.console import progress
+from data.support import files
+from data.support.console import log, progress
 from heads.dense.cues import all_cues
 from heads.dense.network import NetworkInput, PeriodNetwork, period_loss
 from heads.dense.profiles import period_profiles
@@ -16,31 +19,48 @@ from heads.settings import Settings
 from heads.training.optimisation import Optimisation
 from recipes.training.examples import Example, Recording, batches
 
+PRETRAINING = Settings(lr=0.005, muon_lr=0.02, weight_decay=0.02)
+FINE_TUNING = Settings(lr=0.002, muon_lr=0.008, weight_decay=0.02)
+CHECKPOINT_EVERY = 200  # updates
+
 _BATCHES = 3  # in an update
-_SETTINGS = Settings(lr=0.002, muon_lr=0.008, weight_decay=0.02)
-_STEPS_SCALE = 2.0  # Long clips are scored at fewer places, which are less alike.
+_STEPS_SCALE = 2.0  # Long clips are scored at fewer steps, which are less alike.
+
+Fold = int | None
 
 
 def train_networks(
     start: PeriodNetwork,
     recordings: Sequence[Recording],
-    held_out: Sequence[Collection[int]],
+    folds: Sequence[Fold],
+    settings: Settings,
     updates: int,
     seed: int,
-) -> list[PeriodNetwork]:
-    """One network for each set of folds in `held_out`. None depends on which others are trained."""
-    networks = [copy.deepcopy(start) for _ in held_out]
-    optimisations = [Optimisation(network, _SETTINGS, 1.0, updates) for network in networks]
-    stream = batches(np.random.default_rng(seed), recordings)
-    with progress("Training", updates) as advance:
-        for _ in range(updates):
-            shown = [(batch, _network_input(batch)) for batch in itertools.islice(stream, _BATCHES)]
-            for network, optimisation, folds in zip(networks, optimisations, held_out, strict=True):
-                losses = [loss for batch in shown for loss in _losses(network, *batch, folds)]
-                if losses:
-                    optimisation.step(torch.stack(losses).mean())
-            advance()
-    return [network.eval() for network in networks]
+    checkpoint: Path,
+) -> dict[Fold, PeriodNetwork]:
+    """Train one network without each of `folds`. For None, the network sees every fold.
+
+    A network does not depend on which others are trained, nor on whether training was resumed.
+    """
+    networks = {fold: copy.deepcopy(start) for fold in folds}
+    optimisers = {fold: Optimisation(networks[fold], settings, 1.0, updates) for fold in folds}
+    done = _resume(checkpoint, networks, optimisers) if checkpoint.exists() else 0
+    with progress("Training", updates - done) as advance:
+        for first in range(done, updates, CHECKPOINT_EVERY):
+            last, losses = min(first + CHECKPOINT_EVERY, updates), []
+            stream = batches(np.random.default_rng([seed, first]), recordings)
+            for _ in range(first, last):
+                inputs = [(one, _network_input(one)) for one in itertools.islice(stream, _BATCHES)]
+                for fold, network in networks.items():
+                    own = [loss for batch in inputs for loss in _losses(network, *batch, fold)]
+                    # With no example to see, the step only keeps the schedule in time.
+                    loss = torch.stack(own).mean() if own else torch.zeros((), requires_grad=True)
+                    optimisers[fold].step(loss)
+                    losses.append(loss.item())
+                advance()
+            log.info("Update %d of %d: loss %.3f.", last, updates, np.mean(losses))
+            _save(checkpoint, networks, optimisers, last)
+    return {fold: network.eval() for fold, network in networks.items()}
 
 
 def _network_input(batch: Sequence[Example]) -> NetworkInput:
@@ -52,16 +72,43 @@ def _network_input(batch: Sequence[Example]) -> NetworkInput:
 
 
 def _losses(
-    network: PeriodNetwork,
-    batch: Sequence[Example],
-    inputs: NetworkInput,
-    held_out: Collection[int],
+    network: PeriodNetwork, batch: Sequence[Example], inputs: NetworkInput, held_out: Fold
 ) -> list[Tensor]:
-    """Those of the examples that this network may see."""
-    allowed = [i for i, example in enumerate(batch) if example.fold not in held_out]
+    """The loss of each example that is not from the held-out fold."""
+    allowed = [i for i, example in enumerate(batch) if held_out is None or example.fold != held_out]
     if not allowed:
         return []
     profiles, cues = inputs.profiles[:, :, allowed], inputs.cues[:, :, allowed]
     with torch.autocast("cpu", torch.bfloat16):
         scores = network(NetworkInput(profiles, cues, inputs.samples))
     return [period_loss(clip, batch[i].rate) for clip, i in zip(scores, allowed, strict=True)]
+
+
+def _save(
+    path: Path,
+    networks: Mapping[Fold, PeriodNetwork],
+    optimisers: Mapping[Fold, Optimisation],
+    done: int,
+) -> None:
+    tensors = {"done": torch.tensor(done)}
+    for fold, network in networks.items():
+        tensors |= network.state_dict(prefix=f"{fold}/network/")
+        tensors |= {f"{fold}/optimiser/{name}": t for name, t in optimisers[fold].state().items()}
+    files.write_whole(path, save(tensors))
+
+
+def _resume(
+    path: Path, networks: Mapping[Fold, PeriodNetwork], optimisers: Mapping[Fold, Optimisation]
+) -> int:
+    """Restore a checkpoint, and return the number of updates that it has had."""
+    tensors = load(path.read_bytes())
+
+    def under(prefix: str) -> dict[str, Tensor]:
+        return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
+
+    done = int(tensors["done"])
+    for fold, network in networks.items():
+        network.load_state_dict(under(f"{fold}/network/"))
+        optimisers[fold].restore(under(f"{fold}/optimiser/"), done)
+    log.info("Resuming after update %d.", done)
+    return done

@@ -1,18 +1,19 @@
-"""The corpus as training material: where each recording's repetitions lie, and its weight."""
+"""Turn features into recordings: place their repetitions in time, and weigh them for sampling."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
+from data.support.console import log
 from heads.dense.head import cycles_seen
 from heads.dense.network import PeriodNetwork
+from heads.inputs.samples import Sample
 from heads.inputs.targets import Floats, cycles_done
-from recipes.datasets import COUNTIX, NOTHING
-from recipes.features import LIGHT, POSES, Encoded, Real
+from recipes.features import LIGHT, POSES, MadeFeatures, RealFeatures
 from recipes.training.examples import Recording
 
-# The share of the recorded examples that each kind makes up.
+# How often each kind of recording is drawn. In an idle one, nothing repeats.
 _SHARES = {
     "real": 0.22,
     "real, idle": 0.08,
@@ -24,48 +25,53 @@ _SHARES = {
     "drawn": 0.13,
     "frozen": 0.03,
 }
-_OTHER_ENCODER = 0.7  # the weight of a recording that is not `light`'s
-_AGREES = 0.15  # of a count
+_OTHER_ENCODER = 0.7  # the weight of a recording whose features are not from `light`
+_AGREEMENT = (
+    0.15  # The network's cycles are used if their number is within this share of the count.
+)
 
 
 def recordings_of(
-    real: Sequence[Real], made: Sequence[Encoded], network: PeriodNetwork
+    real: Sequence[RealFeatures], made: Sequence[MadeFeatures], network: PeriodNetwork
 ) -> list[Recording]:
     """`network` places the counts that come with no cycles. It must have seen no real clip."""
-    kinds = defaultdict(list)
-    for item in real:
-        done, sample = _done(item, network), item.sample
-        if done is not None and sample.features[0].any():
-            kind = "real, idle" if item.clip.dataset == NOTHING else "real"
-            kinds[POSES if item.encoding == POSES else kind].append((item, done, item.clip.fold))
-    for item in made:
-        frames = np.append(0, item.made.rate.cumsum())
-        done = np.interp(
-            item.sample.edges, np.linspace(0, item.sample.edges[-1], len(frames)), frames
-        )
-        kind = item.made.path.stem
+    kinds, unplaced = defaultdict(list), 0
+    for clip, encoder, sample in real:
+        done = repetitions_done(sample, network, clip.source.is_trimmed)
+        if done is None or not sample.features[0].any():
+            unplaced += 1
+            continue
+        kind = POSES if encoder == POSES else "real" if clip.count else "real, idle"
+        kinds[kind].append(_recording(sample, done, clip.fold, encoder))
+    log.info("%d of %d real recordings are left out: no cycles were found.", unplaced, len(real))
+    for video, encoder, sample in made:
+        by_frame = np.append(0, video.rate.cumsum())
+        done = np.interp(sample.edges, np.linspace(0, sample.edges[-1], len(by_frame)), by_frame)
+        kind = video.path.stem
         if kind.startswith(("again", "paused")):
             kind = "again" if done.any() else "again, idle"
-        kinds[kind].append((item, done, item.made.fold))
-    recordings = []
-    for kind, members in kinds.items():
-        weights = [1 if item.encoding == LIGHT else _OTHER_ENCODER for item, _, _ in members]
-        for (item, done, fold), weight in zip(members, weights, strict=True):
-            features, share = item.sample.features[0].numpy(), _SHARES[kind] * weight / sum(weights)
-            recordings.append(Recording(features, item.sample.edges, done, fold, share))
-    return recordings
+        kinds[kind].append(_recording(sample, done, video.fold, encoder))
+    totals = {kind: sum(one.weight for one in members) for kind, members in kinds.items()}
+    return [
+        one._replace(weight=_SHARES[kind] * one.weight / totals[kind])
+        for kind, members in kinds.items()
+        for one in members
+    ]
 
 
-def _done(item: Real, network: PeriodNetwork) -> Floats | None:
-    """None where a count cannot be placed with any confidence."""
-    sample = item.sample
+def repetitions_done(sample: Sample, network: PeriodNetwork, is_trimmed: bool) -> Floats | None:
+    """The repetitions that are done by each token edge, or None if they cannot be placed."""
     if sample.cycles is not None:
         return cycles_done(sample.cycles, sample.edges)
     if not sample.count:
         return np.zeros(len(sample.edges))
     seen = cycles_seen(network, sample)
-    misses = np.abs(seen[-1] * np.array([1, 2]) - sample.count)  # The label may count strokes.
-    if seen[-1] > 1.5 and misses.min() <= max(1, _AGREES * sample.count):
+    errors = np.abs(seen[-1] * np.array([1, 2]) - sample.count)  # The label may count strokes.
+    if seen[-1] > 1.5 and errors.min() <= max(1, _AGREEMENT * sample.count):
         return seen * sample.count / seen[-1]
-    is_trimmed = item.clip.dataset == COUNTIX
     return np.linspace(0, sample.count, len(sample.edges)) if is_trimmed else None
+
+
+def _recording(sample: Sample, done: Floats, fold: int | None, encoder: str) -> Recording:
+    weight = 1 if encoder == LIGHT else _OTHER_ENCODER
+    return Recording(sample.features[0].numpy(), sample.edges, done, fold, weight)

@@ -9,7 +9,7 @@ from support import record
 from data.checking import check_dataset
 from data.records import group_key
 from data.sources.reading import read_source
-from heads.inputs.splits import families
+from heads.inputs.splits import groups_by_content
 
 ALIKE = [
     ("Ann", "ann"),
@@ -35,7 +35,7 @@ def test_a_group_cannot_be_in_two_splits_under_two_spellings(one, other, here):
 def test_stored_spellings_are_held_out_together(one, other):
     groups = {"a": one, "b": other, "c": "Bo"}
     videos = [replace(record(name, group=group), content=name) for name, group in groups.items()]
-    assert families(videos) == {"a": min(one, other), "b": min(one, other), "c": "Bo"}
+    assert groups_by_content(videos) == {"a": min(one, other), "b": min(one, other), "c": "Bo"}
 
 
 def test_different_names_stay_apart():

@@ -1,5 +1,6 @@
 """`builtin` as what training starts from, and as what a trained run is read against."""
 
+import dataclasses
 from pathlib import Path
 
 import pytest
@@ -115,3 +116,16 @@ def test_builtin_stands_beside_a_runs_score_and_is_counted_once(project, monkeyp
     assert ask("evaluate")["builtin"] == expected and "\nbuiltin " in invoke("evaluate").stdout
     assert shown in invoke("compare", "runs").stdout
     assert f'id="builtin">{shown}' in Path(ask("report")["report"]).read_text()
+
+
+def test_the_dense_head_is_validated_on_the_counts_of_predict(here, monkeypatch):
+    store = make_store(STORE, make_videos(train=2, val=3, test=1), ["dense"])
+    describe = counting._describe  # The bare head does not pass through it.
+    monkeypatch.setattr(counting, "_describe", lambda *given: with_more(describe(*given)))
+
+    def with_more(subject):
+        return dataclasses.replace(subject, estimate=subject.estimate + 100)
+
+    train(TrainRequest(str(STORE), "dense", RUN, settings={"steps": 1}))
+    predicted = evaluate("builtin", store, "val").unrounded.mae
+    assert open_run(RUN).record.start.mae == pytest.approx(predicted) and predicted > 5

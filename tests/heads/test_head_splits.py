@@ -16,7 +16,7 @@ from data.errors import PipelineError
 from data.records import Listed
 from data.views import UNIFORM
 from heads.evaluation import evaluate
-from heads.inputs.splits import assign_roles, select_scored
+from heads.inputs.splits import assign_roles, select_test_videos
 from heads.runs.run import open_run
 from heads.training import train
 
@@ -57,13 +57,14 @@ def test_fitting_choosing_and_scoring_share_no_group(sizes, chooser, scored):
     videos = [labelled(v, group=f"{i // 3}") for i, v in enumerate(make_videos(**sizes))]
     store = listing(videos + [make_video(100 + i, videos[0].split) for i in range(3)])
     roles = assign_roles(store, "htrm", VIEWS, 0.15)
-    seen = {video.content for video in roles.fit + roles.choose}
-    selection = select_scored(store, "htrm", VIEWS, None, seen)
+    seen = {video.content for video in roles.train + roles.validation}
+    selection = select_test_videos(store, "htrm", VIEWS, None, seen)
     parts = [
-        {v.labels.group or v.id for v in p} for p in (roles.fit, roles.choose, selection.videos)
+        {v.labels.group or v.id for v in p}
+        for p in (roles.train, roles.validation, selection.videos)
     ]
     assert all(parts) and sum(map(len, parts)) == len(set.union(*parts))
-    assert ({video.split for video in roles.choose}, selection.split) == ({chooser}, scored)
+    assert ({video.split for video in roles.validation}, selection.split) == ({chooser}, scored)
     assert bool(roles.notices) == (scored == "unseen")
 
 
@@ -88,14 +89,14 @@ def test_no_chain_of_files_and_groups_joins_two_roles(seed, others):
         return {component[int(video.id)] for video in chosen}
 
     roles = assign_roles(listing(videos), "htrm", VIEWS, 0.15)
-    seen = {video.content for video in roles.fit + roles.choose}
-    selection = select_scored(listing(videos), "htrm", VIEWS, None, seen)
+    seen = {video.content for video in roles.train + roles.validation}
+    selection = select_test_videos(listing(videos), "htrm", VIEWS, None, seen)
     whole_split = [video for video in videos if video.split == selection.split]
-    assert not of(roles.fit) & of(roles.choose + selection.videos)
-    assert not of(roles.choose) & of(selection.videos + whole_split)
+    assert not of(roles.train) & of(roles.validation + selection.videos)
+    assert not of(roles.validation) & of(selection.videos + whole_split)
     assert not {v.id for v in selection.training} & {v.id for v in selection.videos}
     if others:  # and nothing else is lost
-        assert of(selection.videos) == of(whole_split) - of(roles.fit)
+        assert of(selection.videos) == of(whole_split) - of(roles.train)
 
 
 def test_a_group_in_two_manifests_is_neither_scored_nor_chooses(here):
@@ -106,7 +107,7 @@ def test_a_group_in_two_manifests_is_neither_scored_nor_chooses(here):
         invoke("store", "import", manifest, "--plan", "htrm", "--fps", 25)
     trained = invoke("train", *QUICK)
     assert "cannot choose the checkpoint: v0.npy" in trained.stderr
-    assert "on the 1 held-out video that" in trained.stdout
+    assert "on the 1 validation video)" in trained.stdout
     result = ask("evaluate")
     assert [row["id"] for row in result["predictions"]] == ["t1.npy"]
     assert result["left_out"] == [{"id": "t0.npy", "reason": "the run was trained on its group"}]
@@ -122,9 +123,9 @@ def test_a_crop_of_a_training_video_is_not_held_out_and_names_do_not_order_crops
         crops = [replace(whole, id=id, crop=(x, 0, 9, 9)) for id, x in ((first, 0), (second, 9))]
         return assign_roles(listing([*crops, *rest]), "htrm", VIEWS, 0.15)
 
-    assert [v.crop for v in roles("a", "b").fit] == [v.crop for v in roles("b", "a").fit]
+    assert [v.crop for v in roles("a", "b").train] == [v.crop for v in roles("b", "a").train]
     store = listing([whole, *rest, replace(whole, id="crop", split="test", crop=(0, 0, 9, 9))])
-    assert select_scored(store, "htrm", VIEWS, None, {whole.content}).videos == rest[-1:]
+    assert select_test_videos(store, "htrm", VIEWS, None, {whole.content}).videos == rest[-1:]
 
 
 def test_a_count_with_a_blank_split_is_named_and_an_unlabelled_video_is_not(project):
@@ -132,7 +133,9 @@ def test_a_count_with_a_blank_split_is_named_and_an_unlabelled_video_is_not(proj
     make_store(STORE, [make_video(90, None, "blank.mp4"), bare])
     trained = invoke("train", "--out", "new", *QUICK).stderr
     assert "blank.mp4: it has a count but no split" in trained and "bare.mp4" not in trained
-    assert evaluate(RUN).notes == ["Neither trained on nor scored, for want of a split: blank.mp4."]
+    assert evaluate(RUN).notes == [
+        "Neither trained on nor scored, because they have no split: blank.mp4."
+    ]
 
 
 @pytest.mark.parametrize(("deferred", "fitted"), [(True, 10), (False, 8)])

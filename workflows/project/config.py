@@ -233,7 +233,7 @@ class Project:
                 )
 
     def require_inside(self) -> None:
-        """Refuse to write beyond the project's folder, where a teammate's file could aim us."""
+        """Refuse a config that would write outside the project's folder."""
         stores = [str(self.store(name).path) for name, spec in self.datasets.items() if spec.source]
         folders = [run.folder for run in self.runs] + [self.tables_folder] * bool(self.tables)
         for target in (*stores, *map(str, folders)):

@@ -40,7 +40,7 @@ def evaluation_freshness(
             return _UNTRAINED
         task = Task.of(run, store, split, labels)
         if not (saved := task.saved()):
-            return Freshness("missing", f"the split {task.selection.split} has not been scored")
+            return Freshness("missing", f"the split {task.test.split} has not been scored")
         reason = task.why_stale(saved)
     except PipelineError as error:
         reason = str(error)

@@ -1,4 +1,4 @@
-"""Stages, what each waits for, and doing only those that are stale."""
+"""Check which stages are stale, and run them in the order of their dependencies."""
 
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
@@ -11,7 +11,7 @@ from data.support.console import lines, log, table
 from data.support.freshness import Freshness, LabelsOnly
 from data.support.needs import Needs, total_of
 
-# Given the names of stages that are due, and `keep_going`, it does any of them side by side.
+# It takes the names of stale stages and `keep_going`, and runs some or all of them in parallel.
 Together = Callable[[Sequence[str], bool], Generator[tuple[str, PipelineError | None], None, None]]
 
 _GUESSED = "* From the pace of another CPU: such work has not been timed on this machine yet."
@@ -87,30 +87,30 @@ def check_all(stages: Sequence[Stage]) -> Stages:
 def bring_up_to_date(
     stages: Sequence[Stage], dry_run: bool = False, force: bool = False, keep_going: bool = False
 ) -> Stages:
-    """Each stage is judged when its turn comes, so one whose inputs came out the same is spared."""
+    """A stage is checked just before it would run, and skipped if its inputs are unchanged."""
     if dry_run:
         return _dry_run(stages, force)
     states: dict[str, StageState] = {}
-    broken: dict[str, str] = {}  # Stages that did not finish, and the failure behind each.
+    broken: dict[str, str] = {}  # For each stage that did not finish, the stage that failed.
     asked: list[Together] = []
 
-    def settle(name: str, found: Freshness, error: PipelineError | None) -> None:
+    def record(name: str, found: Freshness, error: PipelineError | None) -> None:
         states[name] = StageState(name, found.state, found.reason, "ran")
         if error:
             log.error("%s failed: %s", name, error)
             states[name].action, states[name].error, broken[name] = "failed", str(error), name
 
-    def do_together(together: Together) -> None:
-        """Stages of one kind whose inputs are ready, ahead of their turns."""
+    def run_in_parallel(together: Together) -> None:
+        """Run in parallel all the stages of one kind whose inputs are ready."""
         unfinished = {stage.name for stage in stages} - (states.keys() - broken.keys())
         ready = [s for s in stages if s.together == together and unfinished.isdisjoint(s.after)]
         found = {stage.name: _check(stage) for stage in ready if stage.name not in states}
         due = [name for name, one in found.items() if force or one.state != "fresh"]
         with closing(together(due, keep_going)) as outcomes:
             for name, error in outcomes:
-                settle(name, found[name], error)
+                record(name, found[name], error)
 
-    def take_turn(stage: Stage) -> None:
+    def run_stage(stage: Stage) -> None:
         causes = [broken[n] for n in (stage.after if keep_going else broken) if n in broken]
         if causes:
             broken[stage.name] = causes[0]
@@ -119,14 +119,14 @@ def bring_up_to_date(
             states[stage.name] = StageState(stage.name, found.state, found.reason, "none")
         elif stage.together and stage.together not in asked:
             asked.append(stage.together)
-            do_together(stage.together)
+            run_in_parallel(stage.together)
         else:
             log.info("%s: %s", stage.name, "forced" if force else found.reason)
-            settle(stage.name, found, _perform(stage))
+            record(stage.name, found, _perform(stage))
 
     for stage in stages:
         while stage.name not in states:
-            take_turn(stage)
+            run_stage(stage)
     return Stages([states[stage.name] for stage in stages])
 
 
