@@ -72,6 +72,7 @@ def clean(location: str, dry_run: bool, as_json: bool) -> None:
 @click.option("--out", metavar="MANIFEST", help="Write the labels to a .csv, .tsv or .xlsx file.")
 @click.option("--history", is_flag=True, help="List the revisions, and what each changed.")
 @click.option("--restore", type=int, metavar="REVISION", help="Go back to how they were after it.")
+@click.option("--keep-added", is_flag=True, help="With --restore, keep the rows added since.")
 @json_option
 def labels(as_json: bool, **options: Any) -> None:
     """Show, export, correct or restore a store's labels. No videos are needed."""

@@ -7,6 +7,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace as changed
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
 from data import defaults
 from data.arrays import SUFFIX, as_tokens, grid_and_channels, open_array, tokens_of
 from data.errors import PipelineError, UsageError, VideoError
@@ -14,7 +17,6 @@ from data.records import IMPORTED, FeatureSpec
 from data.sources.folders import VIDEO_SUFFIXES
 from data.sources.reading import AnyPath, read_source
 from data.sources.rows import Dataset, Row
-from data.store.store import Store
 from data.support.parallel import in_parallel
 from data.sync.jobs import Encode, Job, JobResult
 from data.sync.request import SyncRequest, SyncResult
@@ -54,8 +56,14 @@ def import_features(
         prune=prune,
     )
     sync = Sync(request)
-    start = functools.partial(_start, sync.store, encoder)
-    return sync.run(lambda path: len(as_tokens(open_array(path))), start)
+    stored = sync.store.kind if sync.store.exists() else None
+    stored = stored if stored and stored.encoder == IMPORTED else None
+
+    def probe(path: Path) -> int:
+        """An array that does not fit the store fails here, before the store takes its labels."""
+        return len(_fitted(open_array(path), stored) if stored else as_tokens(open_array(path)))
+
+    return sync.run(probe, functools.partial(_start, stored, encoder))
 
 
 def _with_arrays(rows: list[Row]) -> list[Row]:
@@ -87,13 +95,11 @@ def _array_of(path: Path) -> Path:
 
 @contextmanager
 def _start(
-    store: Store, maker: str | None, paths: list[Path]
+    stored: FeatureSpec | None, maker: str | None, paths: list[Path]
 ) -> Iterator[tuple[FeatureSpec, Encode]]:
     """A new store takes the commonest shape, so that an odd file fails alone."""
-    if store.exists() and store.kind.encoder == IMPORTED:
-        kind = FeatureSpec.imported(
-            maker or store.kind.preprocessing, store.kind.grid, store.kind.channels
-        )
+    if stored:
+        spec = FeatureSpec.imported(maker or stored.preprocessing, stored.grid, stored.channels)
     else:
         shapes: Counter[tuple[int, int]] = Counter()
         for path in paths:
@@ -101,35 +107,40 @@ def _start(
                 shapes[grid_and_channels(open_array(path).shape)] += 1
         if not shapes:
             raise PipelineError(f"{paths[0]} changed while it was being read. Run again.")
-        kind = FeatureSpec.imported(maker or "unnamed", *shapes.most_common(1)[0][0])
+        spec = FeatureSpec.imported(maker or "unnamed", *shapes.most_common(1)[0][0])
 
     def encode(jobs: list[Job], advance: Callable[[int], None]) -> Generator[JobResult, None, None]:
-        for outcome in in_parallel(functools.partial(_read, kind), jobs, _READERS):
+        for outcome in in_parallel(functools.partial(_read, spec), jobs, _READERS):
             advance(outcome.job.tokens)
             yield outcome
 
-    yield kind, encode
+    yield spec, encode
 
 
-def _read(kind: FeatureSpec, job: Job) -> JobResult:
+def _read(spec: FeatureSpec, job: Job) -> JobResult:
     try:
         if job.crop:
             raise VideoError("imported features cannot be cropped; leave its crop blank")
-        frames = open_array(job.source)
-        grid, channels = grid_and_channels(frames.shape)
-        if kind.grid == 1:
-            grid, channels = 1, grid * grid * channels
-        if (grid, channels) != (kind.grid, kind.channels):
-            raise VideoError(
-                f"it has {_size(grid, channels)} values a frame, and the store "
-                f"{_size(kind.grid, kind.channels)}"
-            )
-        frames = frames.reshape(len(frames), grid, grid, channels)
+        frames = _fitted(open_array(job.source), spec)
         return JobResult(
             job, [tokens_of(frames, entry) for entry in job.entries], {"engine": IMPORTED}
         )
     except VideoError as error:
         return JobResult(job, error=error)
+
+
+def _fitted(frames: NDArray[np.floating], spec: FeatureSpec) -> NDArray[np.floating]:
+    """Reshape an array to [frames, grid, grid, channels], if it has the store's width."""
+    grid, channels = grid_and_channels(frames.shape)
+    if spec.grid == 1:
+        grid, channels = 1, grid * grid * channels
+    if (grid, channels) != (spec.grid, spec.channels):
+        raise VideoError(
+            f"it has {_size(grid, channels)} values a frame, and the store "
+            f"{_size(spec.grid, spec.channels)}; a store holds one width, so import it into a new "
+            "store with --store"
+        )
+    return frames.reshape(len(frames), grid, grid, channels)
 
 
 def _size(grid: int, channels: int) -> str:

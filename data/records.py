@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 
@@ -126,10 +126,7 @@ class Problem(msgspec.Struct, frozen=True):
 
 
 class FeatureSpec(msgspec.Struct, frozen=True):
-    """What makes features comparable. One store holds one kind.
-
-    Format version 1 held the first four fields only, and the defaults describe its Video Swin.
-    """
+    """What makes features comparable. A store has one. The defaults describe Video Swin."""
 
     encoder: str  # SHA-256 of its tensors, or IMPORTED
     preprocessing: str
@@ -143,14 +140,10 @@ class FeatureSpec(msgspec.Struct, frozen=True):
     # The most tokens a second in the `dense` view. None keeps every frame.
     dense_rate: Annotated[float, msgspec.Meta(gt=0)] | None = 15
 
-    def __post_init__(self) -> None:
-        if self.encoder == IMPORTED and self.name != IMPORTED:  # from format version 1
-            for field, value in _imported(grid=1).items():
-                msgspec.structs.force_setattr(self, field, value)
-
     @classmethod
     def imported(cls, maker: str, grid: int, channels: int) -> "FeatureSpec":
-        return cls(IMPORTED, maker, channels, IMPORTED, **_imported(grid))
+        spec = cls(IMPORTED, maker, channels, IMPORTED, name=IMPORTED, grid=grid)
+        return msgspec.structs.replace(spec, picture=0, frames_per_token=1, dense_rate=None)
 
     def describe(self) -> str:
         if self.encoder == IMPORTED:
@@ -167,7 +160,3 @@ class FeatureSpec(msgspec.Struct, frozen=True):
             if getattr(self, field) != getattr(other, field):
                 return f"{field}: {getattr(self, field)} against {getattr(other, field)}"
         return None
-
-
-def _imported(grid: int) -> dict[str, Any]:
-    return {"name": IMPORTED, "picture": 0, "frames_per_token": 1, "grid": grid, "dense_rate": None}

@@ -9,13 +9,13 @@ import msgspec
 
 from data.errors import DamagedError, PipelineError, UsageError, nearest_hint
 from data.grids import Pooling, pool, pooled_further
-from data.labels.changes import Tally
+from data.labels.changes import ChangeCounts
+from data.labels.copies import StampedLabels, Update, combine
 from data.labels.history import revise
-from data.labels.lineage import Following, Lineage, OwnLabels, joined
 from data.records import Problem, Video
 from data.sources.reading import AnyPath
 from data.sources.rows import normalise_split
-from data.store.label_log import LabelSet, Revision
+from data.store.label_set import LabelSet, Revision
 from data.store.store import Store, entry_path, open_store
 from data.support.console import lines, log, progress
 from data.support.parallel import cores, in_parallel
@@ -33,7 +33,7 @@ class Transferred(msgspec.Struct):
     copied: int
     reused: int
     failed: list[Problem]
-    labels: Tally
+    labels: ChangeCounts
 
     def describe(self) -> str:
         copied = counted(self.copied, "entry", "entries")
@@ -55,6 +55,7 @@ def copy_store(
     keep_own: bool = False,
 ) -> Transferred:
     """Bring a copy up to date. Labels that were changed in it need `force` or `keep_own`."""
+    _check_options(force, keep_own)
     origin, copy = open_store(source), _open_target(target, [source])
     splits = [normalise_split(split) for split in splits]
     present = {
@@ -78,14 +79,15 @@ def copy_store(
                 view,
                 poolings[view][-1],
             )
-    lineages = {name: Lineage.of(origin, name) for name in origin.label_sets()}
-    return _transfer([origin], copy, lineages, poolings, splits, _policy(force, keep_own))
+    label_sets = {name: StampedLabels.read(origin.log(name)) for name in origin.label_sets()}
+    return _transfer([origin], copy, label_sets, poolings, splits, force, keep_own)
 
 
 def merge_stores(
     sources: Sequence[AnyPath], target: AnyPath, force: bool = False, keep_own: bool = False
 ) -> Transferred:
     """Join stores of one kind. Nothing is written if any two disagree."""
+    _check_options(force, keep_own)
     origins, merged = [open_store(source) for source in sources], _open_target(target, sources)
     poolings: dict[View, Pooling] = {}
     for store in origins:
@@ -103,9 +105,10 @@ def merge_stores(
                     f"{store.location} holds {view} on a grid of {ours}, and another store on "
                     f"{theirs}. Pool the finer one with 'pipeline store copy --grid'."
                 )
-    lineages, conflicts = {}, []
+    label_sets, conflicts = {}, []
     for name in sorted({name for store in origins for name in store.label_sets()}):
-        lineages[name], found = joined({one.location: Lineage.of(one, name) for one in origins})
+        stores = {one.location: StampedLabels.read(one.log(name)) for one in origins}
+        label_sets[name], found = combine(stores)
         conflicts += found
     if conflicts:
         more = " and more" if conflicts[_CONFLICTS_SHOWN:] else ""
@@ -114,13 +117,12 @@ def merge_stores(
             f"{'; '.join(conflicts[:_CONFLICTS_SHOWN])}{more}. Make them agree, or extract one "
             "with --labels NAME to keep both."
         )
-    return _transfer(origins, merged, lineages, poolings, (), _policy(force, keep_own))
+    return _transfer(origins, merged, label_sets, poolings, (), force, keep_own)
 
 
-def _policy(force: bool, keep_own: bool) -> OwnLabels:
+def _check_options(force: bool, keep_own: bool) -> None:
     if force and keep_own:
         raise UsageError("Pass --force or --keep-own, not both.")
-    return "replace" if force else "keep" if keep_own else "refuse"
 
 
 def _open_target(target: AnyPath, sources: Sequence[AnyPath]) -> Store:
@@ -133,39 +135,40 @@ def _open_target(target: AnyPath, sources: Sequence[AnyPath]) -> Store:
 def _transfer(
     origins: list[Store],
     target: Store,
-    lineages: Mapping[str, Lineage],
+    label_sets: Mapping[str, StampedLabels],
     poolings: Mapping[View, Pooling],
     splits: Collection[str],
-    policy: OwnLabels,
+    force: bool,
+    keep_own: bool,
 ) -> Transferred:
     if target.exists():
-        target.require_kind(origins[0].kind)
-        for name in sorted({path.split("/")[1] for path in target.format.lost("labels/")}):
+        target.require_spec(origins[0].kind)
+        for name in target.incomplete_label_sets():
             log.warning("%s has lost some labels, so it takes the origin's.", target.location)
-            target.mend(name)
+            target.log(name).repair()
     cause = f"copy of {first_few([Path(origin.location).name for origin in origins])}"
     videos: dict[str, list[Video]] = {}
 
-    def follow(name: str, _: LabelSet | None = None) -> Revision:
-        following = Following(Lineage.of(target, name), lineages[name], splits, policy)
-        if following.own and policy == "refuse":
-            own = first_few([f"{id} ({what})" for id, what in following.own.items()])
+    def decide(name: str, _: LabelSet | None = None) -> Revision:
+        update = Update(StampedLabels.read(target.log(name)), label_sets[name], splits, force)
+        if update.conflicts and not (force or keep_own):
+            own = first_few([f"{id} ({what})" for id, what in update.conflicts.items()])
             raise PipelineError(
                 f"{target.location} has labels of its own for {own}, so nothing was copied. Pass "
                 "--keep-own to keep them, or --force to replace them."
             )
-        videos[name] = following.videos
-        return following.revision(cause)
+        videos[name] = update.videos
+        return update.revision(cause)
 
-    for name in lineages.keys() & target.label_sets():
-        follow(name)  # A refusal comes before anything is written.
+    for name in label_sets.keys() & target.label_sets():
+        decide(name)  # A refusal comes before anything is written.
     target.prepare(origins[0].kind, poolings)
     changes = [
-        c for name in lineages for c in revise(target, functools.partial(follow, name), name)
+        c for name in label_sets for c in revise(target, functools.partial(decide, name), name)
     ]
     wanted = [video for some in videos.values() for video in some]
     copied, reused, failed = _move(origins, target, wanted, poolings)
-    return Transferred(target.location, copied, reused, failed, Tally.of(changes))
+    return Transferred(target.location, copied, reused, failed, ChangeCounts.of(changes))
 
 
 def _move(
@@ -180,7 +183,7 @@ def _move(
     }
     lacking = [(view, key) for view, key in offered if key not in target.keys(view)]
     failed: dict[tuple[View, str], Problem] = {}
-    spoilt: list[str] = []
+    damaged: list[str] = []
 
     def move(key: tuple[View, str]) -> None:
         origin, name = offered[key]
@@ -197,7 +200,7 @@ def _move(
                 target.read_entry(*key, cached=False)
         except DamagedError as error:
             failed[key] = Problem(offered[key][1], str(error))
-            spoilt.append(entry_path(*key))
+            damaged.append(entry_path(*key))
 
     with progress("Copying", 2 * len(lacking)) as advance:
         for _ in in_parallel(move, lacking, _WORKERS):
@@ -205,6 +208,6 @@ def _move(
         target.commit(index=True)
         for _ in in_parallel(read_back, lacking, _WORKERS):
             advance()
-    if spoilt:
-        target.remove(spoilt)
+    if damaged:
+        target.remove(damaged)
     return len(lacking) - len(failed), len(offered) - len(lacking), list(failed.values())

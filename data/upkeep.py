@@ -93,7 +93,7 @@ def store_info(location: AnyPath) -> Info:
         stored = Counter(video.split or NO_SPLIT for video in kept)
         labels[name] = {split: SplitInfo(listed[split], stored[split]) for split in sorted(listed)}
         ids |= {video.id for video in kept}
-    return Info(store.location, store.version, store.kind, len(ids), sizes, labels)
+    return Info(store.location, store.version or 0, store.kind, len(ids), sizes, labels)
 
 
 def verify_store(location: AnyPath, repair: bool = False) -> Verified:
@@ -107,7 +107,7 @@ def verify_store(location: AnyPath, repair: bool = False) -> Verified:
     _ = store.kind, [store.grid(view) for view in store.views()]
     broken = []
     for name in store.label_sets():
-        if revisions := store.damaged_revisions(name):
+        if revisions := store.log(name).damaged():
             damaged |= {path: Problem(path, reason) for path, reason in revisions.items()}
             broken.append(name)
         else:
@@ -132,7 +132,7 @@ def verify_store(location: AnyPath, repair: bool = False) -> Verified:
     if repair and removed:
         store.remove(removed)
     for name in broken if repair else ():
-        store.mend(name)
+        store.log(name).repair()
         log.warning(
             "The labels %s have lost what their damaged revisions changed, and keep the rest. "
             "Check them with 'pipeline store labels'.",
@@ -148,8 +148,8 @@ def clean_store(location: AnyPath, dry_run: bool = False) -> Cleaned:
     # Listed before the labels are read, since a live writer labels a video before storing it.
     entries = {entry_path(view, key) for view in store.views() for key in store.keys(view)}
     names = store.label_sets()
-    lost = store.format.lost("labels/")
-    if entries and (lost or not names or not all(map(store.revision_paths, names))):
+    has_labels = names and all(store.log(name).paths() for name in names)
+    if entries and (store.incomplete_label_sets() or not has_labels):
         raise DamagedError(
             f"{store.location} has lost labels, so features that are in use would look superseded. "
             "Copy or extract it again first."

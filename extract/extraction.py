@@ -58,22 +58,22 @@ def extraction_needs(request: ExtractRequest) -> Needs:
     sync = Sync(request)
     choice = _choose(request, sync.store)
     if sync.store.exists():
-        kind: FeatureSpec | None = sync.store.kind
+        spec: FeatureSpec | None = sync.store.kind
     elif choice.path:
-        kind = loading.load_encoder(choice).spec
+        spec = loading.load_encoder(choice).spec
     else:  # A family's named weights all have one shape.
-        kind = next((kind for kind in PUBLISHED_SPECS if kind.name == choice.name), None)
+        spec = next((spec for spec in PUBLISHED_SPECS if spec.name == choice.name), None)
     core_seconds = _CORE_SECONDS_A_TOKEN.get(choice.name)
-    return sync.needs(_probe, kind, core_seconds and core_seconds / cores())
+    return sync.needs(_probe, spec, core_seconds and core_seconds / cores())
 
 
 def _choose(request: ExtractRequest, store: Store) -> Choice:
     """Refuse any encoder but the store's own."""
-    kind, choice = store.kind if store.exists() else None, request.encoder
+    spec, choice = store.kind if store.exists() else None, request.encoder
     if not isinstance(choice, Choice):
-        choice = choose(kind, choice, request.weights)
-    if kind:
-        store.require_kind(loading.spec_to_compare(choice, kind))
+        choice = choose(spec, choice, request.weights)
+    if spec:
+        store.require_spec(loading.spec_to_compare(choice, spec))
     return replace(choice, engine=request.engine)
 
 

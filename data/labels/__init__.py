@@ -1,1 +1,1 @@
-"""Who may change a label, how copies follow each other, and what has changed."""
+"""Changing a store's labels: from a source, by name, from another store, or back in time."""

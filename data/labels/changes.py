@@ -6,9 +6,10 @@ from typing import Literal
 
 import msgspec
 
-from data.records import Listed, Video
+from data.records import LabelledSet, Listed, Video
 from data.sources.rows import PROPOSED
-from data.store.label_log import Revision, fields_of
+from data.store.label_set import Revision, fields_of
+from data.support.console import log
 from data.support.words import counted, first_few
 
 
@@ -18,7 +19,7 @@ class Change(msgspec.Struct, frozen=True):
     detail: str = ""
 
 
-class Tally(msgspec.Struct):
+class ChangeCounts(msgspec.Struct):
     """Numbers of rows. Those whose videos were never read are not counted."""
 
     added: int = 0
@@ -26,7 +27,7 @@ class Tally(msgspec.Struct):
     dropped: int = 0
 
     @classmethod
-    def of(cls, changes: list[Change]) -> "Tally":
+    def of(cls, changes: list[Change]) -> "ChangeCounts":
         kinds = Counter[str](change.kind for change in changes)
         return cls(*(kinds[kind] for kind in cls.__struct_fields__))
 
@@ -65,14 +66,18 @@ def differences(one: Video, other: Video) -> dict[str, tuple[str, str]]:
 
 
 def shown(field: str, value: object) -> str:
-    if field == "cycles" and isinstance(value, tuple):
-        return first_few([shown("cycle", cycle) for cycle in value])
+    if field in ("cycles", "sets") and isinstance(value, tuple):
+        return first_few([shown("range", one) for one in value])
+    if field == "draft":
+        return "yes" if value else "no"
+    if isinstance(value, LabelledSet):
+        return f"{value.start}-{value.end} {value.name or ''}".strip()
     if isinstance(value, tuple):
         return ("," if field == "crop" else "-").join(map(str, value))
     return "none" if value is None else str(value)
 
 
-def listing(changes: list[Change]) -> str:
+def describe_losses(changes: list[Change]) -> str:
     """Name the rows that lost or changed something."""
     changed = [f"{c.id} ({c.detail})" for c in changes if c.kind == "changed"]
     dropped = [change.id for change in changes if change.kind == "dropped"]
@@ -84,6 +89,17 @@ def listing(changes: list[Change]) -> str:
     )
 
 
+def warn_overruled(overruled: Mapping[str, list[str]], remedy: str) -> None:
+    """Name the rows whose blanks or drafts did not replace the stored labels."""
+    if rows := [f"{name} ({', '.join(fields)})" for name, fields in overruled.items()]:
+        log.warning(
+            "A blank or a draft does not replace another source's label, so the store keeps "
+            "those of %s; %s.",
+            first_few(rows),
+            remedy,
+        )
+
+
 def _compared(video: Video) -> dict[str, object]:
     return {
         "id": video.id,
@@ -91,6 +107,5 @@ def _compared(video: Video) -> dict[str, object]:
         "segment": (video.start, video.end),
         "crop": video.crop,
         "frame rate": video.fps,
-        "draft": "yes" if video.labels.draft else "no",
         PROPOSED: video.labels.proposed_cycle,
     } | fields_of(video)

@@ -6,14 +6,14 @@ from data.defaults import NO_SPLIT
 from data.errors import PipelineError, UsageError, nearest_hint
 from data.labels import history as past
 from data.labels.by_name import LabellingByName
-from data.labels.changes import Change, Tally, shown
-from data.labels.ownership import Author
+from data.labels.changes import Change, ChangeCounts, shown, warn_overruled
+from data.labels.fields import Author
 from data.labels.sources import identify
 from data.records import Listed, Problem, Video
 from data.sources.reading import AnyPath, read_source
 from data.sources.rows import Dataset
 from data.sources.writing import is_manifest_of_ours, write_manifest
-from data.store.label_log import LabelSet, Revision
+from data.store.label_set import LabelSet, Revision
 from data.store.store import Store, open_store
 from data.support import outputs
 from data.support.console import lines, log, table
@@ -26,7 +26,7 @@ class Labelled(msgspec.Struct, omit_defaults=True):
     store: str
     label_set: str
     revision: int
-    labels: Tally
+    labels: ChangeCounts
     failed: list[Problem]
     rows: list[Listed] | None = None  # if nothing else was asked for
     history: list[past.Step] | None = None
@@ -43,7 +43,9 @@ class Labelled(msgspec.Struct, omit_defaults=True):
             if more := changes[_CHANGES_SHOWN:]:
                 parts.append(f"    and {len(more)} more, which --json lists")
         place = f"{self.store}, labels {self.label_set}, revision {self.revision}"
-        parts.append(f"{place}: {self.labels.describe()}." if self.labels != Tally() else place)
+        parts.append(
+            f"{place}: {self.labels.describe()}." if self.labels != ChangeCounts() else place
+        )
         return lines(*parts, *([f"Wrote {self.out}"] if self.out else []))
 
 
@@ -55,6 +57,7 @@ def store_labels(
     history: bool = False,
     restore: int | None = None,
     prune: bool = False,
+    keep_added: bool = False,
 ) -> Labelled:
     """Label stored videos by name from `source`, or go back to the revision `restore`.
 
@@ -64,6 +67,8 @@ def store_labels(
         raise UsageError("Pass --from or --restore, not both.")
     if prune and not source:
         raise UsageError("--prune drops the rows that --from does not list. Name that file.")
+    if keep_added and restore is None:
+        raise UsageError("--keep-added keeps the rows that --restore would drop. Pass both.")
     target = outputs.claim(out, is_manifest_of_ours, "--out") if out else None
     store, changes, failed = open_store(location, labels), list[Change](), list[Problem]()
     if source:
@@ -75,10 +80,10 @@ def store_labels(
         hint = nearest_hint(store.labels, store.label_sets())
         raise PipelineError(f"{location} has no label set '{store.labels}'. {hint}")
     elif restore is not None:
-        changes = past.restore(store, restore)
+        changes = past.restore(store, restore, keep_added)
     if source or restore is not None:
         store.commit()
-        _note_lacking(store, changes)
+        _warn_missing_features(store, changes)
     rows = [row for _, row in sorted(store.rows().items())]
     if target:
         write_manifest(target, rows)
@@ -87,7 +92,7 @@ def store_labels(
         store.location,
         store.labels,
         store.label_set().revisions - 1,
-        Tally.of(changes),
+        ChangeCounts.of(changes),
         failed,
         rows if is_plain else None,
         past.history(store) if history else None,
@@ -101,22 +106,24 @@ def _label_by_name(
     source = identify(dataset.location, store)
     author = Author(dataset, source.key, prune=prune)
     others = [store.label_set(name) for name in store.label_sets() if name != store.labels]
-    refused: dict[str, str] = {}
+    refused, overruled = dict[str, str](), dict[str, list[str]]()
 
     def decide(labels: LabelSet) -> Revision:
-        nonlocal refused
+        nonlocal refused, overruled
         labelling = LabellingByName(labels, others, author)
-        refused = labelling.refused
+        refused, overruled = labelling.refused, labelling.overruled
         if prune and refused:  # A mistyped name would cost the row that was meant.
             problem = "; ".join(f"{id}: {reason}" for id, reason in [*refused.items()][:3])
             raise PipelineError(f"Nothing was changed or pruned, because of {problem}.")
         revision = labels.revision_to(labelling.result, [source], cause=f"{dataset.name}, by name")
         return revision if revision.ids() else Revision()
 
-    return past.revise(store, decide), [Problem(*problem) for problem in refused.items()]
+    changes = past.revise(store, decide)
+    warn_overruled(overruled, "--labels NAME keeps the drafts in a label set of their own")
+    return changes, [Problem(*problem) for problem in refused.items()]
 
 
-def _note_lacking(store: Store, changes: list[Change]) -> None:
+def _warn_missing_features(store: Store, changes: list[Change]) -> None:
     views = store.views()
     lacking = [
         video.id

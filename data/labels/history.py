@@ -1,21 +1,24 @@
-"""Every change to a label set is said aloud, and can be listed and undone."""
+"""Writing, listing and undoing the revisions of a label set."""
 
+import itertools
+import shlex
 from collections.abc import Callable
 
 import msgspec
 
 from data.errors import ReadOnlyError, UsageError
-from data.labels.changes import Change, Tally, changes_by, listing
-from data.store.label_log import LabelSet, Revision, replayed
+from data.labels.changes import Change, ChangeCounts, changes_by, describe_losses
+from data.store.label_set import LabelSet, Revision
 from data.store.store import Store
 from data.support.console import log
+from data.support.words import counted
 
 
 class Step(msgspec.Struct):
     revision: int
     time: str
     cause: str
-    labels: Tally
+    labels: ChangeCounts
     changes: list[Change]
 
 
@@ -25,43 +28,58 @@ def revise(
     labels: str | None = None,
     quiet: bool = False,
 ) -> list[Change]:
-    """Write what `decide` returns. If another writer comes first, it decides again."""
+    """Write the revision that `decide` returns. It is called again if another writer came first."""
     while True:
         current = store.label_set(labels)
         revision, number = decide(current), current.revisions
         changes = changes_by(revision, current.rows)
         try:
-            if not revision or store.append(revision, labels):
+            if not revision or store.log(labels).append(revision):
                 break
         except ReadOnlyError:
             if revision.ids():
                 raise
-            break  # It would only have noted who else gives the same labels.
-    if (said := listing(changes)) and not quiet:
-        undo = f"store labels {store.location} --labels {labels or store.labels}"
-        log.warning("%s To undo that: pipeline %s --restore %d", said, undo, number - 1)
+            break  # It would only have recorded that another source gives the same labels.
+    if (losses := describe_losses(changes)) and not quiet:
+        undo = ["store", "labels", store.location, "--labels", labels or store.labels]
+        undo, keeping = [*undo, "--restore", str(number - 1)], ""
+        if added := ChangeCounts.of(changes).added:
+            undo.append("--keep-added")
+            keeping = f", and keep the {counted(added, 'added row')}"
+        log.warning("%s To undo that%s: pipeline %s", losses, keeping, shlex.join(undo))
     return changes
 
 
 def history(store: Store) -> list[Step]:
     labels, steps = LabelSet(), []
-    for number, revision in enumerate(store.revisions(store.labels)):
+    for revision in store.log().replay(labels):
         changes = changes_by(revision, labels.rows)
         sources = ", ".join(sorted({row.source for row in (*revision.videos, *revision.listed)}))
         cause = revision.cause or sources
-        steps.append(Step(number, revision.time, cause, Tally.of(changes), changes))
-        labels.apply(revision)
+        steps.append(Step(len(steps), revision.time, cause, ChangeCounts.of(changes), changes))
     return steps
 
 
-def restore(store: Store, number: int) -> list[Change]:
-    """Add a revision that brings back the rows, and their owners, as they were after another."""
-    revisions = list(store.revisions(store.labels))
-    if not 0 <= number < len(revisions):
+def restore(store: Store, number: int, keep_added: bool = False) -> list[Change]:
+    """Add a revision that brings back the rows and their owners as they were after another."""
+    if not 0 <= number < (revisions := store.label_set().revisions):
         raise UsageError(
-            f"{store.location} has the revisions 0 to {len(revisions) - 1}, not {number}. "
+            f"{store.location} has the revisions 0 to {revisions - 1}, not {number}. "
             "--history lists them."
         )
-    then = replayed(revisions[: number + 1])
+    then = LabelSet()
+    for revision in itertools.islice(store.log().replay(LabelSet()), number + 1):
+        then.apply(revision)
     then.claims = {name: then.claims_on(name) for name in then.rows}
-    return revise(store, lambda labels: labels.revision_to(then, cause=f"restore {number}"))
+
+    def decide(now: LabelSet) -> Revision:
+        wanted = then.copy()
+        if keep_added:  # A video that has only been renamed since is not an added one.
+            changes = changes_by(now.revision_to(then), now.rows)
+            added = [change.id for change in changes if change.kind == "dropped"]
+            unread = [name for name in now.rows if name not in then.rows and not now.video(name)]
+            for name in added + unread:
+                wanted.put(now.rows[name], now.claims_on(name))
+        return now.revision_to(wanted, cause=f"restore {number}")
+
+    return revise(store, decide)

@@ -1,4 +1,4 @@
-"""Telling sources apart. Many are called labels.csv, so one is known by where it lies."""
+"""Telling sources apart. Many are called labels.csv, so a source is known by where it lies."""
 
 import hashlib
 import os
@@ -7,18 +7,19 @@ from contextlib import suppress
 from pathlib import Path
 
 from data.sources.names import home_folders, without_home
-from data.store.label_log import UNPLACED, Source
+from data.store.label_set import Source, source_name
 from data.store.store import Store
+from data.support import cache
+
+_SECTION = "source-paths"
 
 
-def identify(
-    path: Path, store: Store, is_borne_out: Callable[[str, bool], bool] | None = None
-) -> Source:
-    """Return a source under the key that the store has recorded for it, or under a new one.
+def identify(path: Path, store: Store, share_found: Callable[[str], float] | None = None) -> Source:
+    """Return a source under the key that the store has recorded for it, or under a new key.
 
-    Where only its path from the store is the same, either the two were moved together or the
-    store was put beside a namesake. Format version 1 recorded only a name. In those two cases,
-    `is_borne_out(key, by_name_only)` is asked whether its videos are the recorded ones.
+    Two kinds of key are only likely to be its own: one with the same path from the store, and
+    one with the same name and no recorded path. `share_found(key)` settles those. It gives the
+    share of the videos recorded under that key which this source still has.
     """
     place = beside = _hashed(path.resolve())
     if "://" not in store.location:
@@ -31,13 +32,24 @@ def identify(
     keys = [source.key for source in recorded if source.place == place]
     if not keys:
         moved = {source.key: None for source in recorded if source.beside == beside}
-        keys = [key for key in moved if not is_borne_out or is_borne_out(key, False)]
-    if not keys and is_borne_out:
+        keys = [key for key in moved if not share_found or share_found(key) >= 0.5]
+    if not keys and share_found:
         listers = {key for labels in label_sets for c in labels.claims.values() for key in c.row}
         unplaced = sorted(listers - {source.key for source in recorded})
-        named = f"{path.name}#{UNPLACED}"
-        keys = [key for key in unplaced if key.startswith(named) and is_borne_out(key, True)]
-    return Source(keys[-1] if keys else f"{name}#{place}", place, beside)
+        keys = [key for key in unplaced if source_name(key) == path.name and share_found(key) > 0.5]
+    source = Source(keys[-1] if keys else f"{name}#{place}", place, beside)
+    if cache.recall(_SECTION, source.key, bytes) != os.fsencode(path.resolve()):
+        cache.remember(_SECTION, source.key, os.fsencode(path.resolve()))
+    return source
+
+
+def sources_in_place(store: Store) -> set[str]:
+    """The keys of the sources that this user has read, and that still lie where they lay then.
+
+    A store holds no paths, so only the user's cache can tell.
+    """
+    paths = {s.key: cache.recall(_SECTION, s.key, bytes) for s in store.label_set().sources}
+    return {key for key, path in paths.items() if path and os.path.exists(path)}  # noqa: PTH110
 
 
 def _hashed(path: Path | str) -> str:

@@ -75,7 +75,7 @@ def read_manifest(file: LabelFile, folder: Path) -> Dataset | None:
         log.info("%s: columns that are not used as labels: %s.", name, ", ".join(extra))
     lines = table.lines(columns, extra)
     rows = _rows(lines, folder, columns)
-    fields = (FIELDS | {PROPOSED, "sets"}) & columns.keys()
+    fields = (FIELDS | {PROPOSED, "sets", "fps"}) & columns.keys()
     if "L1" in columns or repetitions.lists_repetitions(name, columns, lines, rows):
         fields |= {"cycles"}
         rows = rows if "L1" in columns else repetitions.gathered(columns, lines, rows)

@@ -6,12 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from data.errors import VideoError
-from data.labels.by_name import Namesakes
-from data.labels.ownership import Author, Relabelling
-from data.labels.sources import identify
+from data.labels.by_content import LabellingByContent
+from data.labels.by_name import VideosByName
+from data.labels.fields import Author
+from data.labels.sources import identify, sources_in_place
 from data.records import ContentKey, FrameRange, Video
 from data.sources.rows import Dataset, Row, normalise_split, resolve
-from data.store.label_log import LabelSet, Revision, fields_of, name_in, with_proposal
+from data.store.label_set import LabelSet, Revision, fields_of, source_name, with_proposal
 from data.store.store import Store
 from data.support.console import log
 from data.support.words import counted
@@ -55,13 +56,12 @@ class Placing:
         self._recognise = functools.partial(
             survey, dataset, probe=never_probe, known=known, views=views
         )
-        self._sources = [identify(dataset.location, store, self._is_borne_out)]
+        self._sources = [identify(dataset.location, store, self._share_found)]
         self._sources += [identify(dataset.first_cycles, store)] if dataset.first_cycles else []
         keys = [source.key for source in self._sources]
         split = normalise_split(request.split) if request.split else None
-        self._author = Author(
-            dataset, keys[0], "".join(keys[1:]), request.replace, request.prune, split
-        )
+        options = request.replace, request.prune, split, sources_in_place(store)
+        self._author = Author(dataset, keys[0], "".join(keys[1:]), *options)
 
         corrected = self._corrected_among_the_rest()
         self._rest = self._recognise(corrected)
@@ -73,9 +73,11 @@ class Placing:
     def relabel(self, labels: LabelSet) -> Revision:
         """Decide what to write. It is asked again if another writer comes first."""
         if not self._decided or self._decided[0] != labels.revisions:
-            self.relabelling = Relabelling(labels, self._author, self.videos, self._withdrawn)
+            self.relabelling = LabellingByContent(
+                labels, self._author, self.videos, self._withdrawn
+            )
             sources = self._sources if self.relabelling.accepted else []
-            cause = name_in(self._author.key)
+            cause = source_name(self._author.key)
             revision = labels.revision_to(self.relabelling.result, sources, cause=cause)
             self._decided = labels.revisions, revision
         return self._decided[1]
@@ -87,13 +89,13 @@ class Placing:
                 self.videos[name] = with_proposal(video, proposals[video.content_key])
         self._decided = None
 
-    def _is_borne_out(self, key: str, by_name_only: bool) -> bool:
-        """Whether this source still has the videos that were recorded under a key."""
+    def _share_found(self, key: str) -> float:
+        """The share of the videos recorded under a key that this source still has."""
         recorded = self._videos_of(Author(self._dataset, key))
         rows = [Row(r.id, r.path, fps=r.fps) for r in self._dataset.rows if r.id in recorded]
         found = self._recognise(rows).found
         same = sum(video.content == recorded[name].content for name, video in found.items())
-        return 2 * same > len(recorded) if by_name_only else 2 * same >= len(recorded)
+        return same / len(recorded) if recorded else 0.5  # Without videos, nothing decides.
 
     def _videos_of(self, author: Author) -> dict[str, Video]:
         return {
@@ -139,14 +141,14 @@ class Placing:
 
     def _explain_namesakes(self, rows: list[Row]) -> None:
         """Labels that were probably meant for stored videos must not be passed over in silence."""
-        here, anywhere = Namesakes(self._sets[-1:]), Namesakes(self._sets)
+        here, anywhere = VideosByName(self._sets[-1:]), VideosByName(self._sets)
         elsewhere = []
         for row in rows:
-            if namesakes := here.of(row):
+            if namesakes := here.find(row):
                 if not any(self._adds_nothing(row, video) for video in namesakes):
                     elsewhere.append(row)
                     self._refuse_by_name(row)
-            elif anywhere.of(row):
+            elif anywhere.find(row):
                 elsewhere.append(row)
         if not self.videos:
             for row in elsewhere:
@@ -165,8 +167,7 @@ class Placing:
     def _adds_nothing(self, row: Row, stored: Video) -> bool:
         with suppress(VideoError):
             video, had = self._on(row, stored), fields_of(stored)
-            said = self._author.statement(row, video)
-            agrees = all(had.get(name) == value for name, (_, value) in said.items())
+            agrees = self._author.statement(row, video, had).items() <= had.items()
             return agrees and video.content_key == stored.content_key
         return False
 

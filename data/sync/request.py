@@ -8,7 +8,7 @@ import msgspec
 
 from data import defaults
 from data.errors import UsageError, nearest_hint
-from data.labels.changes import Tally
+from data.labels.changes import ChangeCounts
 from data.records import Problem
 from data.sources.reading import AnyPath
 from data.sources.rows import Dataset, Row, normalise_split
@@ -70,7 +70,7 @@ class SyncResult(msgspec.Struct):
     failed: list[Problem]
     missing: list[str]
     no_first_cycle: list[str]
-    labels: Tally
+    labels: ChangeCounts
     device: str | None = None  # as --device names it, if anything was encoded
 
     def describe(self) -> str:

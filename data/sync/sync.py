@@ -7,7 +7,7 @@ from pathlib import Path
 from data import limits
 from data.errors import MiscountError, PipelineError, VideoError
 from data.grids import Pooling, choose_grid
-from data.labels.changes import Change, Tally
+from data.labels.changes import Change, ChangeCounts, warn_overruled
 from data.labels.history import revise
 from data.records import FeatureSpec, Problem, Video
 from data.sources.folders import is_image_sequence
@@ -190,7 +190,7 @@ class Sync:
         """Make sure that the work fits, then record its labels, and return it."""
         store = self.store
         if store.exists():
-            store.require_kind(kind)
+            store.require_spec(kind)
         wanted = self._wanted(placing, kind)
         size = _bytes_of(wanted.values(), kind)
         store.require_space(size)
@@ -271,6 +271,7 @@ class Sync:
             log.info("Taking %g frames a second for %s; --fps sets it.", rate, first_few(untimed))
         if unmarked:
             log.info("No first cycle, so no fca view, for %s.", first_few(unmarked))
+        warn_overruled(placing.relabelling.overruled, "--replace takes this source's")
         if survey.quirks:
             repaired = counted(len(survey.quirks), "fault")
             log.info("Repaired %s in the labels; 'pipeline dataset check' lists them.", repaired)
@@ -285,7 +286,7 @@ class Sync:
             problems,
             list(survey.missing),
             unmarked,
-            Tally.of(list(self._changes.values())),
+            ChangeCounts.of(list(self._changes.values())),
             ",".join(sorted(self._devices)) or None,
         )
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from data.store.migrations import upgrade_feature_spec
 from heads.runs.records import RunRecord
 
 if TYPE_CHECKING:
@@ -21,10 +22,11 @@ _RANK_BIAS, _STRENGTH = "fusion.rank_bias", "fusion.strength"
 
 
 def upgrade_record(record: RunRecord, folder: Path) -> RunRecord:
-    """Version 1 has a folder in place of `by_project`."""
+    """Version 1 has a folder in place of `by_project`, and describes features as its stores do."""
     if record.format_version > 1:
         return record
-    return replace(record, by_project=(folder / _PROJECT_MARK).is_dir())
+    recipe = replace(record.recipe, kind=upgrade_feature_spec(record.recipe.kind))
+    return replace(record, recipe=recipe, by_project=(folder / _PROJECT_MARK).is_dir())
 
 
 def upgrade_weights(tensors: Tensors, record: RunRecord, head: "Head") -> Tensors:

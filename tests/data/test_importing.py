@@ -79,3 +79,12 @@ def test_a_spatial_grid_is_kept_or_pooled(here):
             np.testing.assert_allclose(found, expected, atol=2e-3)
     assert "2x2x5" in invoke("store", "import", "b.npy", "--fps", 30, status=1).stdout
     assert "imported imported" not in invoke("store", "info").stdout
+
+
+def test_another_width_is_sent_to_a_new_store_and_leaves_this_one_usable(here):
+    np.save("a.npy", circling(50, 10)), np.save("b.npy", circling(50, 10, values=5))
+    invoke("store", "import", "a.npy", "--fps", 30)
+    [failed] = ask("store", "import", "b.npy", "--fps", 30, status=1)["failed"]
+    assert "new store with --store" in failed["reason"]
+    assert [video.id for video in open_store("features.zarr").videos()] == ["a.npy"]
+    assert ask("store", "import", "b.npy", "--fps", 30, "--store", "new.zarr")["extracted"] == 1

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -11,7 +12,8 @@ import pytest
 from support import ROOT, ask, contents, invoke, write_array
 
 from data import open_store
-from data.store.store import Store
+from data.records import LabelledSet
+from data.store.label_log import LabelLog
 
 ANN = "video,split,count\n0.npy,train,2\n1.npy,train,3\n2.npy,test,4\n"
 COUNTS = {"0.npy": 2, "1.npy": 3, "2.npy": 4}
@@ -233,14 +235,14 @@ def test_every_change_is_listed_and_can_be_undone():
 @pytest.mark.parametrize("name", ["s.zarr", "s.h5", "s.zip"])
 def test_a_writer_that_is_overtaken_decides_again(name, monkeypatch):
     dataset("bo", ANN, seed=10)
-    append = Store.append
+    append = LabelLog.append
 
-    def overtaken(store, *arguments):
-        monkeypatch.setattr(Store, "append", append)
+    def overtaken(log, *arguments):
+        monkeypatch.setattr(LabelLog, "append", append)
         load("ann/labels.csv", "--store", name)
-        return append(store, *arguments)
+        return append(log, *arguments)
 
-    monkeypatch.setattr(Store, "append", overtaken)
+    monkeypatch.setattr(LabelLog, "append", overtaken)
     assert len(load("bo/labels.csv", "--store", name, status=1)["failed"]) == 3
     assert contents(name) == contents("features.zarr")
 
@@ -311,7 +313,7 @@ def test_a_store_of_version_1_is_corrected_and_extended_in_place(name):
     result = load("old/labels.csv", "--store", store, rows=rows.replace(",2", ",5"))
     assert (result["extracted"], result["labels"]) == (0, UNCHANGED | {"changed": 1})
     assert open_store(store).info("0.npy").labels.first_cycle == (0, 8)
-    assert ask("store", "info", store)["format_version"] == 2
+    assert ask("store", "info", store)["format_version"] == 3
     invoke("store", "labels", store, "--restore", 0)
     assert contents(store) == before
     invoke("store", "verify", store)
@@ -381,3 +383,110 @@ def test_replacing_lets_a_source_give_a_stored_name_to_another_video():
     write_array("bo/0.npy", 10), write_array("bo/z.npy", 0)
     load("bo/labels.csv", "--replace", rows="video,count\n0.npy,7\nz.npy,8\n")
     assert counts() == COUNTS | {"0.npy": 7, "z.npy": 8}
+
+
+DRAFTABLE = "video,split,count,draft\n0.npy,train,2,\n1.npy,train,3,\n2.npy,test,4,\n"
+TAKEN_BACK = {
+    "a blanked count": DRAFTABLE.replace(",2,", ",,"),
+    "a draft flag": DRAFTABLE.replace(",2,", ",2,yes"),
+    "a blanked split": DRAFTABLE.replace("train,2", ",2"),
+}
+
+
+@pytest.mark.parametrize("edit", TAKEN_BACK)
+@pytest.mark.parametrize("is_read_first", [False, True])
+@pytest.mark.parametrize("move", [("ann", "moved"), ("ann/labels.csv", "ann/renamed.csv")])
+def test_what_a_moved_manifest_takes_back_is_refused_and_not_ignored(move, is_read_first, edit):
+    shutil.move(*move)
+    manifest, before = "ann/labels.csv".replace(*move), stored("0.npy")
+    if is_read_first:
+        assert load(manifest)["labels"] == UNCHANGED
+    [failed] = load(manifest, rows=TAKEN_BACK[edit], status=1)["failed"]
+    assert failed["id"] == "0.npy" and "moved" in failed["reason"] and stored("0.npy") == before
+    load(manifest, "--replace")
+    assert None in (stored("0.npy").labels.truth, stored("0.npy").split)
+
+
+@pytest.mark.parametrize("edit", TAKEN_BACK)
+def test_a_second_source_s_blank_or_draft_is_named_and_erases_nothing(edit, monkeypatch, here):
+    before = contents("features.zarr")
+    Path("ann/bo.csv").write_text(TAKEN_BACK[edit])
+    result = invoke("store", "import", "ann/bo.csv", "--fps", 10, "--plan", "dense")
+    assert "keeps those of 0.npy" in result.stderr and contents("features.zarr") == before
+    monkeypatch.setenv("PIPELINE_CACHE", str(here / "another"))  # Now the first may have moved.
+    load("ann/bo.csv", status=1)
+    assert contents("features.zarr") == before
+
+
+def test_a_blank_that_was_filled_later_stays_no_conflict():
+    load("ann/labels.csv", rows=ANN.replace(",2", ","))
+    by_name("video,count\n0.npy,8\n")
+    Path("fix.csv").unlink()
+    assert load("ann/labels.csv")["labels"] == UNCHANGED and counts()["0.npy"] == 8
+
+
+def test_a_stored_label_can_be_flagged_as_a_draft_by_name():
+    by_name("video,draft\n0.npy,yes\n", status=1)
+    assert by_name("video,count,draft\n0.npy,2,yes\n")["labels"]["changed"] == 1
+    assert stored("0.npy").labels.draft and counts() == COUNTS
+
+
+def test_the_printed_undo_keeps_the_rows_that_the_command_added():
+    for i in range(3, 8):
+        write_array(f"ann/{i}.npy", i)
+    added = {f"{i}.npy": 1 for i in range(3, 8)}
+    rows = ANN.replace(",2", ",5").replace("2.npy,test,4\n", "")
+    Path("ann/labels.csv").write_text(rows + "".join(f"{name},test,1\n" for name in added))
+    shutil.move("features.zarr", store := "my store.zarr")
+    said = invoke("store", "import", "ann/labels.csv", "--fps", 10, "--store", store).stderr
+    [undo] = [line for line in said.splitlines() if "To undo" in line]
+    assert "keep the 5 added rows" in undo
+    invoke(*shlex.split(undo.partition(": pipeline ")[2]))
+    assert counts(store) == COUNTS | added
+    assert "Dropped 5 rows" in invoke("store", "labels", store, "--restore", 0).stderr
+    assert counts(store) == COUNTS
+
+
+WITH_SETS = "video,cycles,sets\n0.npy,0-9 20-30,0-9 squat; 20-30\n"
+SETS = LabelledSet(0, 9, "squat"), LabelledSet(20, 30)
+
+
+def test_sets_are_kept_by_every_command():
+    load("ann/sets.csv", rows=WITH_SETS)
+    assert stored("0.npy").labels.sets == SETS
+    load("ann/labels.csv")
+    invoke("store", "labels", "--out", "out.csv")
+    invoke("store", "copy", "features.zarr", "b.h5")
+    by_name(WITH_SETS.replace("squat", "lunge"))
+    assert "squat, 20-30 → 0-9 lunge" in invoke("store", "labels", "--history").stdout
+    assert open_store("b.h5").info("0.npy").labels.sets == SETS
+    invoke("store", "merge", "features.zarr", "b.h5", "c.zip", status=1)
+    invoke("store", "copy", "features.zarr", "b.h5")
+    assert open_store("b.h5").info("0.npy").labels.sets[0].name == "lunge"
+    invoke("store", "labels", "--from", "out.csv")
+    assert stored("0.npy").labels.sets == SETS
+    invoke("store", "labels", "--restore", 0)
+    assert not stored("0.npy").labels.sets
+
+
+def test_cycles_never_change_under_another_source_s_sets():
+    cycles = "video,cycles\n0.npy,0-9 20-30\n"
+    load("ann/cycles.csv", rows=cycles), load("ann/sets.csv", rows=WITH_SETS)
+    moved = cycles.replace("20-30", "10-19")
+    assert "sets.csv" in load("ann/cycles.csv", rows=moved, status=1)["failed"][0]["reason"]
+    assert "sets" in by_name(moved, status=1)["failed"][0]["reason"]
+    by_name("video,cycles,sets\n0.npy,0-9 10-19,\n")
+    assert (stored("0.npy").labels.cycles[1], stored("0.npy").labels.sets) == ((10, 19), ())
+
+
+def test_a_count_is_never_erased_from_under_another_source_s_cycles():
+    by_name("video,cycles\n0.npy,0-9 9-20\n")
+    load("ann/labels.csv", rows=ANN.replace(",2", ","))
+    assert counts() == COUNTS
+
+
+def test_of_a_video_s_two_names_a_copy_keeps_the_checked_one():
+    load("all.csv", "--store", "b.zarr", rows="video,split,count,draft\nann/0.npy,train,2,yes\n")
+    invoke("store", "copy", "b.zarr", "features.zarr")
+    invoke("store", "copy", "features.zarr", "b.zarr")
+    assert counts() == counts("b.zarr") == COUNTS

@@ -11,6 +11,7 @@ from pathlib import Path
 import boto3
 import msgspec
 import numpy as np
+import obstore
 import pytest
 from botocore.credentials import RefreshableCredentials
 from moto.server import ThreadedMotoServer
@@ -186,6 +187,33 @@ def test_on_s3_the_first_of_two_racing_writers_keeps_its_kind_and_its_entry(s3):
     other = features_of(VIDEOS[0], "dense") + 1
     late.write(VIDEOS[0], DENSE, DENSE.cut(VIDEOS[0]), other, {})
     assert contents("s3://team/kind") == expected
+
+
+@pytest.mark.parametrize("overtaken_at", range(4))
+def test_on_s3_two_writers_of_one_entry_leave_it_whole(overtaken_at, s3, monkeypatch):
+    monkeypatch.setattr("data.store.formats.zarr_objects._CHUNK_BYTES", 512)
+    location = f"s3://team/overtaken-{overtaken_at}"
+    slow, quick = fill(location, VIDEOS[1:2], ["dense"]), Store(location)
+    video, put, puts = VIDEOS[0], obstore.put, itertools.count()
+    ours, cut = features_of(video, "dense"), DENSE.cut(video)
+
+    def overtaken(*arguments, **options):
+        if next(puts) == overtaken_at:  # before one of three chunks, or before the metadata
+            quick.write(video, DENSE, cut, ours + 1, {})
+        return put(*arguments, **options)
+
+    monkeypatch.setattr(obstore, "put", overtaken)
+    slow.write(video, DENSE, cut, ours, {})
+    assert next(puts) == 8
+    read = open_store(location).read(video, DENSE).features
+    np.testing.assert_array_equal(read[: 7 * overtaken_at], ours[: 7 * overtaken_at])
+    np.testing.assert_array_equal(read[7 * overtaken_at :], ours[7 * overtaken_at :] + 1)
+
+
+def test_on_s3_an_unreadable_chunk_that_was_left_behind_is_replaced(s3):
+    s3.put_object(Bucket="team", Key=f"u/views/dense/{DENSE.key(VIDEOS[0])}/c/0/0/0/0", Body=b"x")
+    read = fill("s3://team/u", VIDEOS[:1], ["dense"]).read(VIDEOS[0], DENSE).features
+    np.testing.assert_array_equal(read, features_of(VIDEOS[0], "dense"))
 
 
 @pytest.fixture

@@ -21,6 +21,7 @@ from support import KIND, ROOT, ask, contents, features_of, fill, flip_byte, inv
 
 from data import open_store
 from data.errors import DamagedError, PipelineError, VideoError
+from data.records import FeatureSpec, LabelledSet
 from data.store.formats.base import seal
 from data.store.store import Store
 from data.support import files
@@ -164,7 +165,7 @@ def test_another_kind_is_refused_by_field(field, here):
 def test_a_newer_format_is_refused(here):
     fill("s.zarr", VIDEOS)
     header = json.loads(Path("s.zarr/zarr.json").read_text())
-    header["attributes"] = seal(header["attributes"] | {"format_version": 3})
+    header["attributes"] = seal(header["attributes"] | {"format_version": 4})
     Path("s.zarr/zarr.json").write_text(json.dumps(header))
     assert "Upgrade" in invoke("store", "info", "s.zarr", status=1).stderr
 
@@ -341,6 +342,21 @@ def test_format_version_2_opens_whole():
     assert store.label_set().claims["0.npy"].count[0].startswith("fix.csv#")
     expected = np.random.default_rng(1).normal(size=(20, 1, 1, 3)).astype(np.float16)
     np.testing.assert_array_equal(store.read("1.npy", "dense").features, expected)
+
+
+def test_format_version_3_opens_whole():
+    store = open_store(FIXTURES.with_name("store-v3") / "s.zip")
+    [video] = store.videos()
+    assert (store.version, video.filmed_fps, video.labels.cycles) == (3, 240, ((0, 4), (10, 15)))
+    assert video.labels.sets == (LabelledSet(0, 4, "squat"), LabelledSet(10, 15))
+    assert store.label_set().claims["0.npy"].sets[0].startswith("labels.csv#")
+    expected = np.random.default_rng(0).normal(size=(20, 1, 1, 3)).astype(np.float16)
+    np.testing.assert_array_equal(store.read("0.npy", "dense").features, expected)
+
+
+def test_imported_features_of_version_1_are_described_as_new_ones_are():
+    spec = open_store(FIXTURES.with_name("imported-v1") / "s.zip").kind
+    assert spec == FeatureSpec.imported(spec.preprocessing, 1, spec.channels)
 
 
 @pytest.mark.parametrize("name", FORMATS[1:])

@@ -12,8 +12,8 @@ import obstore
 from obstore.exceptions import AlreadyExistsError, BaseError
 from obstore.store import S3Store
 
-from data.errors import PipelineError
-from data.store.formats.base import Attributes, Features, check_size, is_entry, join
+from data.errors import DamagedError, PipelineError
+from data.store.formats.base import Attributes, Features, check_size, join, seal
 from data.store.formats.remote import FIRST_WAIT, LONGEST_WAIT, RETRIES, RemoteZarr
 from data.store.formats.zarr_objects import INDEX, METADATA, encode
 
@@ -82,13 +82,29 @@ class S3Zarr(RemoteZarr):
         parent, _, name = path.rpartition("/")
         if path and name in self._tree[parent]:
             return
-        # Of racing writers the first stays. An entry's chunks and checksum go together, and a dead
-        # writer may have left chunks, so an entry cannot be put on condition.
-        if not (is_entry(path) and join(path, METADATA) in self._keys(path)):
-            for key, content in encode(attributes, features):
-                self._put(join(path, key), content, "overwrite" if is_entry(path) else "create")
+        if features is None:
+            self._create(join(path, METADATA), dict(encode(attributes, None))[METADATA])
+        elif join(path, METADATA) not in self._keys(path):
+            try:
+                self._add_entry(path, attributes, features)
+            except DamagedError:  # A removal that was killed has left unreadable chunks.
+                self.remove([path])
+                self._add_entry(path, attributes, features)
         if path:
             self._tree[parent].add(name)
+
+    def _add_entry(self, path: str, attributes: Attributes, features: Features) -> None:
+        """Every object is put on condition that it is new, so the first writer's stays.
+
+        Another writer, racing or dead, may have sent some chunks of the same entry. Its features
+        can differ by rounding, so the checksum is then taken over the chunks that are there.
+        """
+        is_all_ours = True
+        for key, content in encode(attributes, features):
+            if key == METADATA and not is_all_ours:
+                sealed = seal(attributes, self._read_chunks(path, features.shape))
+                content = json.dumps(json.loads(content) | {"attributes": sealed}).encode()
+            is_all_ours &= self._create(join(path, key), content)
 
     def renew_header(self, attributes: Attributes) -> None:
         self._put(METADATA, dict(encode(attributes, None))[METADATA])
@@ -107,9 +123,16 @@ class S3Zarr(RemoteZarr):
     def commit(self, index: bool = False) -> None:
         self._put(INDEX, json.dumps([k for k in self._keys() if k.endswith(METADATA)]).encode())
 
-    def _put(self, key: str, content: bytes, mode: Any = "overwrite") -> None:
+    def _put(self, key: str, content: bytes) -> None:
+        with self._reporting():
+            obstore.put(self.remote, key, content, use_multipart=False)
+
+    def _create(self, key: str, content: bytes) -> bool:
+        """Put an object unless it exists, and return whether it was put."""
         with self._reporting(), suppress(AlreadyExistsError):
-            obstore.put(self.remote, key, content, mode=mode, use_multipart=False)
+            obstore.put(self.remote, key, content, mode="create", use_multipart=False)
+            return True
+        return False
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:

@@ -19,6 +19,7 @@ from data.errors import PipelineError
 from data.store.formats.base import Attributes, Features, Format, join, seal
 from data.store.formats.folder import ZarrFolder
 from data.store.formats.zarr_objects import METADATA
+from data.store.migrations import is_pending_for_file
 from data.support import files
 from data.support.console import log
 
@@ -137,9 +138,10 @@ class SingleFile(Format):
         try:
             return (self.pending.root / _EXTENDS).read_bytes() == self._fingerprint().encode()
         except FileNotFoundError:
-            # Format version 1 left no note, and gave the folder a header only if there was no file.
             has_header = (self.pending.root / METADATA).exists()
-            return self.pending.root.exists() and has_header != self.path.exists()
+            return self.pending.root.exists() and is_pending_for_file(
+                has_header, self.path.exists()
+            )
 
     def _fingerprint(self) -> str:
         """Of the file's kind, grids and labels. Its entries follow from those."""

@@ -40,8 +40,11 @@ class ZarrObjects(Format):
         layout = metadata["codecs"], metadata["chunk_grid"]["configuration"]["chunk_shape"]
         if layout != (_CODECS, list(chunk)) or metadata["data_type"] != "float16":
             raise DamagedError("its codecs, chunks or data type are not this format's")
+        return self._read_chunks(path, shape)
+
+    def _read_chunks(self, path: str, shape: tuple[int, ...]) -> Features:
         # The last chunk is stored as long as the others.
-        padded = np.empty((shape[0] + -shape[0] % chunk[0], *shape[1:]), np.float16)
+        padded = np.empty((shape[0] + -shape[0] % _chunk_shape(shape)[0], *shape[1:]), np.float16)
         for key, tokens in _chunks(shape):
             try:
                 _decode(key, self.get(f"{path}/{key}"), padded[tokens])
