@@ -19,7 +19,7 @@ from data.timeline import Timeline
 from data.views import CYCLE
 
 _FASTEST = 10  # repetitions a second
-_ENDLESS = Timeline.constant(limits.VIDEO_FRAMES, 100)
+_LONGEST_VIDEO = Timeline.constant(limits.VIDEO_FRAMES, 100)
 
 
 class SplitTotals(msgspec.Struct):
@@ -53,13 +53,13 @@ def check_dataset(dataset: Dataset, probe: Probe, skip_missing: bool = False) ->
         if row.id in missing and _has_one_unit(row):
             try:
                 quirks = resolve(
-                    replace(row, fps=None, tool_fps=None, excerpt=None), dataset, "", _ENDLESS
+                    replace(row, fps=None, tool_fps=None, excerpt=None), dataset, "", _LONGEST_VIDEO
                 )[1]
                 suspect += [Problem(row.id, row.explain(quirk)) for quirk in quirks]
             except VideoError as error:
                 failed.append(Problem(row.id, row.explain(error)))
     absent = [] if skip_missing else [Problem(*problem) for problem in missing.items()]
-    problems = [*absent, *suspect, *_oddities(dataset, surveyed), *failed]
+    problems = [*absent, *suspect, *_likely_mistakes(dataset, surveyed), *failed]
     return Checked(dict(splits), problems, usable=not (failed or absent))
 
 
@@ -71,14 +71,14 @@ def _has_one_unit(row: Row) -> bool:
 
 
 def _is_implausibly_fast(row: Row, video: Video) -> bool:
-    """As when seconds were written as frames, and are just enough to hold the count."""
+    """This happens when seconds were typed as frames, and the count just fits in them."""
     spans = video.labels.cycles or [(video.start, video.end)]
     seconds = sum(last - first for first, last in spans) / video.fps * video.time_scale
     in_frames = isinstance(row.cycles[0][1] if row.cycles else row.end, int)
     return in_frames and (video.labels.count or 0) > _FASTEST * seconds
 
 
-def _oddities(dataset: Dataset, surveyed: Survey) -> Iterator[Problem]:
+def _likely_mistakes(dataset: Dataset, surveyed: Survey) -> Iterator[Problem]:
     """What is allowed, but is more often a mistake than not."""
     contents = {name: video.content for name, video in surveyed.found.items()}
     has_counts = any(row.count is not None or row.cycles for row in dataset.rows)
@@ -89,7 +89,7 @@ def _oddities(dataset: Dataset, surveyed: Survey) -> Iterator[Problem]:
         if row.id in surveyed.failed:
             continue
         video = row.group if row.excerpt else contents.get(row.id, row.path)
-        twin = segments.setdefault(row.part, row)
+        earlier = segments.setdefault(row.part, row)
         first = videos.setdefault(video, row)
         if row.count is None and not row.cycles and has_counts:
             yield Problem(row.id, row.explain("it has no count, so it is not trained on or scored"))
@@ -103,6 +103,6 @@ def _oddities(dataset: Dataset, surveyed: Survey) -> Iterator[Problem]:
         if first.split != row.split:
             reason = f"the same video is also in the {first.split} split, as {first.id}"
             yield Problem(row.id, row.explain(reason))
-        elif twin is not row:
-            reason = f"it repeats {twin.origin}, counted {twin.count} there; both rows are kept"
+        elif earlier is not row:
+            reason = f"it repeats {earlier.origin}, counted {earlier.count} there; both are kept"
             yield Problem(row.id, row.explain(reason))

@@ -14,7 +14,7 @@ from data.sources.positions import Seconds, parse_number, parse_whole
 from data.sources.rows import SPLITS, Dataset, Excerpt, Row, normalise_split
 from data.support.console import log
 
-_COUNTED = frozenset({"split", "count", "cycles"})
+_CYCLE_FIELDS = frozenset({"split", "count", "cycles"})
 # RepCount-A spells its ten classes in sixteen ways.
 _SPELLINGS = {
     "benchpressing": "bench_pressing",
@@ -29,12 +29,14 @@ _SPELLINGS = {
 def read_benchmark(folder: Path, videos: Path | None, suffixes: Collection[str]) -> Dataset | None:
     """Return None if the folder is no benchmark's."""
     finder, labels = VideoFinder(folder, videos, suffixes), defaults.LABELS
-    beside = sorted([*folder.glob("[!.]*.*"), *folder.glob("annotation*/[!.]*.*")])
-    beside = [path for path in beside if path.suffix.lower() in {*tables.SUFFIXES, ".xls"}]
+    tables_found = sorted([*folder.glob("[!.]*.*"), *folder.glob("annotation*/[!.]*.*")])
+    tables_found = [
+        path for path in tables_found if path.suffix.lower() in {*tables.SUFFIXES, ".xls"}
+    ]
 
     def by_split(pattern: str, with_bounds: bool = False) -> dict[str, Path]:
         found: dict[str, Path] = {}
-        for path in beside:
+        for path in tables_found:
             match = re.fullmatch(rf"{pattern}(train|valid|val|test)\.csv", path.name, re.I)
             if not match or (with_bounds and not _has_bounds(path)):
                 continue
@@ -45,30 +47,32 @@ def read_benchmark(folder: Path, videos: Path | None, suffixes: Collection[str])
     splits: Collection[str] = SPLITS
     # PoseRAC ships RepCount-A with its train.csv as video_train.csv.
     if found := by_split("video_", with_bounds=True) | by_split("", with_bounds=True):
-        rows, fields = _repcount(found, finder, open_set=False), _COUNTED | {"action"}
+        rows, fields = _repcount(found, finder, open_set=False), _CYCLE_FIELDS | {"action"}
     elif found := by_split("new_"):
-        rows, fields = _repcount(found, finder, open_set=True), _COUNTED | {"action"}
+        rows, fields = _repcount(found, finder, open_set=True), _CYCLE_FIELDS | {"action"}
         labels = "open-set"
     elif found := by_split("countix(?:_?av)?_"):
         rows, fields = _countix(found, finder), frozenset({"split", "count", "action", "group"})
     elif files := sorted(folder.glob("annotations/*/[!.]*.mat")):
-        rows, fields = _ucfrep(files, finder), _COUNTED | {"action", "group"}
+        rows, fields = _ucfrep(files, finder), _CYCLE_FIELDS | {"action", "group"}
         splits = ("train", "val")
     elif files := sorted(folder.glob("annotations/[!.]*.npy")):
-        rows, fields, splits = _quva(files, finder), _COUNTED | {"first_cycle"}, ("test",)
+        rows, fields, splits = _quva(files, finder), _CYCLE_FIELDS | {"first_cycle"}, ("test",)
     else:
         return None
     dataset = Dataset(folder.name, list(rows), benchmark=True, labels=labels, fields=fields)
     given = {row.split for row in dataset.rows}
     for split in splits:
         if split not in given:
-            _report_lacking(
-                folder, split, [*beside, *folder.glob("annotations/*/"), *folder.glob("video*/*/")]
+            _report_missing_split(
+                folder,
+                split,
+                [*tables_found, *folder.glob("annotations/*/"), *folder.glob("video*/*/")],
             )
     return dataset
 
 
-def _report_lacking(folder: Path, split: str, nearby: Iterable[Path]) -> None:
+def _report_missing_split(folder: Path, split: str, nearby: Iterable[Path]) -> None:
     """A part of a benchmark may be all that is wanted, unless the rest is evidently there."""
     for path in nearby:
         if split in map(normalise_split, re.findall("[a-z]+", path.name.lower())):

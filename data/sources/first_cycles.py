@@ -13,10 +13,10 @@ from data.sources.tables import read_table
 
 def with_first_cycles(rows: list[Row], path: Path) -> list[Row]:
     """Mark the first cycles that a side file gives, by a row's id, path, file name or stem."""
-    called = defaultdict(list)
+    rows_by_name = defaultdict(list)
     for i, row in enumerate(rows):
         for name in {row.id, row.file_id, row.path.name, row.path.stem, row.group}:
-            called[name].append(i)
+            rows_by_name[name].append(i)
     marked: dict[int, Range] = {}
     for line in read_table(path, ["video", "first_cycle"], "video"):
         if line.fault or "video" not in line.cells:
@@ -28,11 +28,13 @@ def with_first_cycles(rows: list[Row], path: Path) -> list[Row]:
         except VideoError as error:
             raise PipelineError(f"{line.origin}: first_cycle: {error}.") from None
         name = as_posix(line.cells["video"])
-        found = called[name]
+        found = rows_by_name[name]
         if len(found) > 1:
             found = [i for i in found if lies_within(cycle, rows[i].start, rows[i].end)]
         if len({rows[i].part for i in found}) != 1:
-            fits = ", ".join(rows[i].id for i in called[name][:5]) or "no video of the dataset"
+            fits = (
+                ", ".join(rows[i].id for i in rows_by_name[name][:5]) or "no video of the dataset"
+            )
             raise PipelineError(f"{line.origin}: '{name}' fits {fits}. Write one video's id.")
         if any(marked.setdefault(i, cycle) != cycle for i in found):
             raise PipelineError(f"{line.origin}: '{name}' has a first cycle already. Keep one.")

@@ -25,11 +25,11 @@ from data.sources.positions import (
     parse_sets,
     parse_yes_or_no,
 )
-from data.sources.rows import FIELDS, PROPOSED, SPLITS, Dataset, Row, normalise_split
+from data.sources.rows import FIELDS, PROPOSED, Dataset, Row, normalise_split
 from data.sources.tables import LabelFile, Line, Table, spelling
 from data.support.console import log
 
-# The columns of a manifest that was written from a store. Only there is text in brackets exact.
+# The columns that our writer adds. Only a manifest that has them reads `[=a]` as `=a`.
 ID_SUFFIX, ACCEPTED, CHECKSUM = "id_suffix", "accepted_faults", "checksum_"
 
 _Parsers = dict[str, Callable[[str], Any]]
@@ -48,7 +48,7 @@ PARSERS: _Parsers = {
     "draft": parse_yes_or_no,
     "fps": parse_fps,
 }
-_OF_OURS: _Parsers = {
+_ESCAPED_PARSERS: _Parsers = {
     "split": lambda cell: unescape(cell, normalise_split),
     "action": unescape,
     "group": unescape,
@@ -68,9 +68,9 @@ def read_manifest(file: LabelFile, folder: Path) -> Dataset | None:
     if not (table := manifest_table(file)):
         return None
     name, columns = file.path.name, columns_of(table)
-    ours = ID_SUFFIX in columns
+    has_escapes = ID_SUFFIX in columns
     others = table.others(columns.values()).items()
-    extra = {header: i for header, i in others if not (ours and header.startswith(CHECKSUM))}
+    extra = {header: i for header, i in others if not (has_escapes and header.startswith(CHECKSUM))}
     if extra:
         log.info("%s: columns that are not used as labels: %s.", name, ", ".join(extra))
     lines = table.lines(columns, extra)
@@ -78,9 +78,7 @@ def read_manifest(file: LabelFile, folder: Path) -> Dataset | None:
     fields = (FIELDS | {PROPOSED, "sets", "fps"}) & columns.keys()
     if "L1" in columns or repetitions.lists_repetitions(name, columns, lines, rows):
         fields |= {"cycles"}
-        rows = rows if "L1" in columns else repetitions.gathered(columns, lines, rows)
-    if unusual := {row.split for row in rows if row.split} - set(SPLITS):
-        log.warning("%s: splits other than train, val and test: %s.", name, sorted(unusual))
+        rows = rows if "L1" in columns else repetitions.one_row_per_video(columns, lines, rows)
     # The rows on both sides fail, since either could be the mistake.
     for i, fault in enumerate(split_faults(rows, lambda row: os.path.normpath(row.path))):
         if fault and not rows[i].fault and "splits" not in rows[i].accepted_faults:
@@ -112,7 +110,7 @@ def cycles_from_bounds(cells: dict[str, str]) -> tuple[Range, ...]:
 
 
 def columns_of(table: Table) -> dict[str, str]:
-    """The header of each column to read. Another name for one serves only in its absence."""
+    """The header of each column to read. An alias is read only if the usual name is absent."""
     columns = {name: table.first(name) for name in PARSERS}
     columns["video"] = table.first("video", "name")
     columns["count"] = table.first("count", "reps", "repetitions")
@@ -129,16 +127,22 @@ def _rows(lines: list[Line], folder: Path, columns: Mapping[str, str]) -> list[R
     parsers = dict(PARSERS)
     if repetitions.in_seconds(columns):
         parsers |= {"start": parse_seconds, "end": parse_seconds}
-    if ours := ID_SUFFIX in columns:
-        parsers |= _OF_OURS
+    if has_escapes := ID_SUFFIX in columns:
+        parsers |= _ESCAPED_PARSERS
     cells = [line.cells.get("video", "") for line in lines]
-    exact = {cell: unescape(cell) for cell in cells if ours and is_escaped(cell)}
-    names = [exact.get(cell) or as_posix(cell) for cell in cells]
-    ids = ids_of(names, folder) | {name: name for name in exact.values()}
+    escaped = {cell: unescape(cell) for cell in cells if has_escapes and is_escaped(cell)}
+    names = [escaped.get(cell) or as_posix(cell) for cell in cells]
+    ids = ids_of(names, folder) | {name: name for name in escaped.values()}
     fields = (_fields(line, parsers, bounds="L1" in columns) for line in lines)
     return [
-        Row(id := ids[name] or line.origin, find_file(folder, name), line.origin, file_id=id, **its)
-        for name, line, its in zip(names, lines, fields, strict=True)
+        Row(
+            id := ids[name] or line.origin,
+            find_file(folder, name),
+            line.origin,
+            file_id=id,
+            **values,
+        )
+        for name, line, values in zip(names, lines, fields, strict=True)
     ]
 
 
@@ -148,7 +152,7 @@ def _fields(line: Line, parsers: _Parsers, bounds: bool) -> dict[str, Any]:
     fault = line.fault or (None if "video" in line.cells else "it names no video")
     for column, text in line.cells.items():
         try:
-            if column in parsers and text != "NA":  # R writes a blank so.
+            if column in parsers and text != "NA":  # This is how R writes a blank.
                 fields[column] = parsers[column](text)
         except VideoError as error:
             fault = fault or f"{column}: {error}"
@@ -164,8 +168,8 @@ def split_faults(rows: list[Row], file_of: Callable[[Row], str]) -> list[str | N
     """For each row, a message if its video or its group is in more than one split."""
     keys = [{"the video": file_of(row), "its group": group_key(row.group or "")} for row in rows]
     places: defaultdict[tuple[str, str], dict[str, str]] = defaultdict(dict)
-    for row, its in zip(rows, keys, strict=True):
-        for what, name in its.items():
+    for row, values in zip(rows, keys, strict=True):
+        for what, name in values.items():
             if name and row.split:
                 line = row.origin.rpartition(", ")[2]
                 places[what, name].setdefault(row.split, f"{row.split} ({line})")
@@ -174,4 +178,4 @@ def split_faults(rows: list[Row], file_of: Callable[[Row], str]) -> list[str | N
         for key, splits in places.items()
         if len(splits) > 1
     }
-    return [next((faults[key] for key in its.items() if key in faults), None) for its in keys]
+    return [next((faults[key] for key in values.items() if key in faults), None) for values in keys]

@@ -26,7 +26,7 @@ def as_posix(name: str) -> str:
 
 
 def from_address(name: str) -> str:
-    """The path in a file's address. Any other becomes a path that no disk has: none is fetched."""
+    """The path in a file's address. Other addresses become impossible paths, never fetched."""
     if not (match := _ADDRESS.match(name)):
         return as_posix(name)
     scheme, host, path = match[1], match[2], unquote(match[3])
@@ -58,7 +58,7 @@ def ids_of(names: Iterable[str], folder: Path) -> dict[str, str]:
 
 
 def without_home(name: str, path: Path, homes: re.Pattern[str]) -> str:
-    """Where `name`, which ends as `path` does, takes in a user's home folder, disguise that."""
+    """Replace a user's home folder in `name` by a code. `name` is the end of `path`."""
     whole = os.path.normpath(path).replace(os.sep, "/")
     for match in homes.finditer(whole):
         parts, depth = name.split("/"), 1 + whole.count("/", match.end())
@@ -90,7 +90,7 @@ class VideoFinder:
         return dict(found)
 
     def in_layout(self, expected: str, *other_stems: str) -> tuple[str, Path]:
-        """A benchmark's video, with its id. For a missing one, these say where it belongs."""
+        """A benchmark's video: its id and its file. A missing one gets the expected path."""
         path = self.root / expected
         stem = next((s for s in (path.stem, *other_stems) if s in self.by_stem), None)
         if stem is None:

@@ -16,7 +16,7 @@ from data.sources.first_cycles import with_first_cycles
 from data.sources.folders import VIDEO_SUFFIXES, find_videos
 from data.sources.manifest import read_manifest
 from data.sources.names import VideoFinder, home_folders, without_home
-from data.sources.rows import REPAIRABLE, Dataset, Row, with_final_ids
+from data.sources.rows import REPAIRABLE, SPLITS, Dataset, Row, with_final_ids
 from data.sources.tools import boris, cvat, elan, label_studio, ovr, via
 from data.support.console import log
 from data.support.words import counted
@@ -24,7 +24,7 @@ from data.support.words import counted
 AnyPath = str | os.PathLike[str]
 
 _LABEL_SUFFIXES = {*tables.SUFFIXES, ".json", ".eaf", ".xml"}
-_UNREAD = {
+_ADVICE = {
     ".boris": "is a BORIS project. Export its aggregated events.",
     ".zip": "is an archive. Unpack it, and name the folder or the file of labels in it.",
 } | dict.fromkeys(
@@ -52,13 +52,15 @@ def read_source(
             dataset = _read_labels(path, VideoFinder(path.parent, folder, suffixes))
         except (msgspec.DecodeError, RecursionError) as error:
             raise PipelineError(f"{path} cannot be read ({error}). Export it again.") from error
-    elif advice := _UNREAD.get(path.suffix.lower()):
+    elif advice := _ADVICE.get(path.suffix.lower()):
         raise PipelineError(f"{source} {advice}")
     else:
         dataset = Dataset(path.name, [Row(path.name, path)])
     if not dataset.rows:
         raise PipelineError(f"{source} lists no videos. Name a video, their folder or a manifest.")
-    rows, options = _named(dataset.rows), ["--videos", str(folder)] if folder else []
+    if unusual := {row.split for row in dataset.rows if row.split} - set(SPLITS):
+        log.warning("%s: splits other than train, val and test: %s.", path.name, sorted(unusual))
+    rows, options = _with_private_ids(dataset.rows), ["--videos", str(folder)] if folder else []
     if first_cycles:
         table = Path(first_cycles).expanduser().absolute()
         rows, options = with_first_cycles(rows, table), [*options, "--first-cycles", str(table)]
@@ -85,7 +87,7 @@ def read_sources(
     uses = Counter(row.id for dataset in datasets.values() for row in dataset.rows)
     rows = []
     for source, dataset in datasets.items():
-        # Namesakes from different sources are told apart by the path that was typed.
+        # Equal ids from different sources get the path that was typed as a prefix.
         folder = (
             source if any(row.path != dataset.location for row in dataset.rows) else source.parent
         )
@@ -94,7 +96,7 @@ def read_sources(
             name = (folder / row.file_id).as_posix() if clash else row.file_id
             faults = REPAIRABLE if dataset.benchmark else row.accepted_faults
             rows.append(replace(row, id=name, accepted_faults=faults))
-    rows = _named(rows)
+    rows = _with_private_ids(rows)
     if first_cycles:
         rows = with_first_cycles(rows, Path(first_cycles).expanduser())
     benchmark = all(dataset.benchmark for dataset in datasets.values())
@@ -102,13 +104,13 @@ def read_sources(
     return replace(next(iter(datasets.values())), rows=rows, benchmark=benchmark, fields=fields)
 
 
-def _named(rows: list[Row]) -> list[Row]:
-    """Give rows their final ids. One with an `id_suffix` has its own already."""
-    homes, private = home_folders(), []
+def _with_private_ids(rows: list[Row]) -> list[Row]:
+    """Give rows their final ids, which name no home folder. An `id_suffix` keeps an id as it is."""
+    homes, renamed = home_folders(), []
     for row in rows:
         name = without_home(row.id, row.path, homes) if row.id_suffix is None else row.id
-        private.append(row if name == row.id else replace(row, id=name))
-    return with_final_ids(private)
+        renamed.append(row if name == row.id else replace(row, id=name))
+    return with_final_ids(renamed)
 
 
 def _read_labels(path: Path, finder: VideoFinder) -> Dataset:

@@ -19,13 +19,13 @@ _NUMBERS = [
 ]
 _IDS = [f"{word}_id" for word in _WORDS]
 _SECONDS = ("time", "s", "(s)", "sec", "seconds")
-_OF_THE_VIDEO = ("split", "group", "fps", "first_cycle", "sets")
+_VIDEO_FIELDS = ("split", "group", "fps", "first_cycle", "sets")
 
-_Listed = list[tuple[Line, Row]]
+_VideoRows = list[tuple[Line, Row]]
 
 
 def columns_in(table: Table) -> dict[str, str | None]:
-    """The columns that say that a row is a repetition: its number, or ends named after it."""
+    """The columns that show a row to be a repetition, such as `rep` or `rep_start`."""
     named = {"number": table.first(*_NUMBERS), "rep_id": table.first(*_IDS)}
     if table.first("start") and table.first("end"):
         return named
@@ -40,7 +40,7 @@ def columns_in(table: Table) -> dict[str, str | None]:
 
 
 def in_seconds(columns: Mapping[str, str]) -> bool:
-    """Whether the headers of the ends say so, as `start_time` does."""
+    """Whether the start and end columns are in seconds, as `start_time` is."""
     return columns.get("end", "").rpartition("_")[2] in _SECONDS
 
 
@@ -49,24 +49,24 @@ def lists_repetitions(
 ) -> bool:
     if "cycles" in columns or not {"start", "end"} <= columns.keys():
         return False
-    says_so = columns["start"] != "start" or any(
+    is_explicit = columns["start"] != "start" or any(
         "number" in line.cells or "rep_id" in line.cells for line in lines
     )
-    if not says_so and columns.get("count") == "count":
+    if not is_explicit and columns.get("count") == "count":
         return False
     videos = _by_video(lines, rows)
     counts = [[row.count for _, row in video] for video in videos]
     if all(count is None for video in counts for count in video):
-        if not says_so and len(videos) < len(rows):
+        if not is_explicit and len(videos) < len(rows):
             log.warning(
                 "%s: each row is read as a segment. If each is one repetition, add a column "
                 "'rep' that numbers them.",
                 name,
             )
-        return says_so
-    # With a count, a row is a segment, unless the counts say something else just as well.
+        return is_explicit
+    # With a count, a row is a segment, unless the counts could as well number repetitions.
     numbered = all(video == list(range(1, len(video) + 1)) for video in counts)
-    totals = says_so and all(set(video) - {None} == {len(video)} for video in counts)
+    totals = is_explicit and all(set(video) - {None} == {len(video)} for video in counts)
     if len(videos) < len(rows) and (totals or (numbered and columns["count"] != "count")):
         raise PipelineError(
             f"{name}: a row could be a segment with its count, or one repetition. For segments, "
@@ -76,12 +76,12 @@ def lists_repetitions(
     return False
 
 
-def gathered(columns: Mapping[str, str], lines: list[Line], rows: list[Row]) -> list[Row]:
+def one_row_per_video(columns: Mapping[str, str], lines: list[Line], rows: list[Row]) -> list[Row]:
     """One row for each video, from those of its repetitions."""
     result, last = [], 0
     for video in _by_video(lines, rows):
         fields: dict[str, Any] = {"start": None, "end": None, "fault": None}
-        for field in _OF_THE_VIDEO:
+        for field in _VIDEO_FIELDS:
             values = {getattr(row, field) for _, row in video} - {None, ()}
             if len(values) > 1:
                 fields["fault"] = f"its repetitions differ in {field}"
@@ -100,7 +100,7 @@ def gathered(columns: Mapping[str, str], lines: list[Line], rows: list[Row]) -> 
     return result
 
 
-def _by_video(lines: list[Line], rows: list[Row]) -> list[_Listed]:
+def _by_video(lines: list[Line], rows: list[Row]) -> list[_VideoRows]:
     videos, key = defaultdict(list), None
     for line, row in zip(lines, rows, strict=True):
         # A row without a name may belong to the video above, which then must not count short.
@@ -109,7 +109,7 @@ def _by_video(lines: list[Line], rows: list[Row]) -> list[_Listed]:
     return list(videos.values())
 
 
-def _annotations(video: _Listed) -> Iterator[Annotation]:
+def _annotations(video: _VideoRows) -> Iterator[Annotation]:
     for line, row in video:
         entry = Annotation(row.id, row.origin, label=row.action, fault=row.fault)
         if row.start is not None and row.end is not None:
@@ -120,7 +120,7 @@ def _annotations(video: _Listed) -> Iterator[Annotation]:
             yield entry
 
 
-def _check_numbers(video: _Listed, last: int) -> int:
+def _check_numbers(video: _VideoRows, last: int) -> int:
     """Numbers run from 0 or 1, in each set or through the table. Others may well be counts."""
     numbers = {parse_whole(line.cells["number"]) for line, _ in video if "number" in line.cells}
     if not numbers:

@@ -1,4 +1,4 @@
-"""A dataset's rows as they were written, and their translation into records."""
+"""A dataset's rows as they were written, and how a row becomes a `Video` on its file's frames."""
 
 import bisect
 import itertools
@@ -20,7 +20,7 @@ from data.views import SAMPLES_PER_CYCLE
 
 SPLITS = ("train", "val", "test")
 FIELDS = frozenset({"split", "count", "cycles", "first_cycle", "action", "group"})
-PROPOSED = "proposed_cycle"  # It is no field, since no source owns it: it follows the footage.
+PROPOSED = "proposed_cycle"  # Not in FIELDS, because a proposal belongs to the video itself.
 REPAIRABLE = frozenset({"reversed", "empty", "outside", "overlap", "count", "short"})
 _FRAMES_FOR_A_REPETITION = 2  # Away, and back.
 _SAME_RATE = 0.002  # Rates this close, such as 29.97 and 30, are taken for one.
@@ -28,11 +28,11 @@ _SAME_RATE = 0.002  # Rates this close, such as 29.97 and 30, are taken for one.
 
 @dataclass(frozen=True)
 class Excerpt:
-    """Labels are in seconds of a whole video, of which a file may hold only this part."""
+    """A part of a longer video, in seconds. Labels count from that video's start."""
 
     start: float
     end: float
-    certain: bool  # The file's name says so.
+    certain: bool  # The file is known to hold only this part, as from its name.
     required: bool = False  # The labels cannot be placed on a longer file.
 
     def is_all_of(self, duration: float) -> bool:
@@ -68,12 +68,12 @@ class Row:
     fault: str | None = None  # Why the row could not be read.
     file_id: str = ""  # The id without its range, crop or suffix.
     id_suffix: str | None = None  # What follows `file_id`, if its id is settled already.
-    # For a benchmark's row among others: the faults (REPAIRABLE, or "splits") that do not fail it.
+    # The faults that do not fail this row: any of REPAIRABLE, and "splits".
     accepted_faults: frozenset[str] = frozenset()
 
     @property
     def part(self) -> tuple[Path, Position | None, Position | None, Crop | None]:
-        """Rows with the same part show the same thing."""
+        """The file, segment and crop. Rows that agree on these show the same frames."""
         return self.path, self.start, self.end, self.crop
 
     def explain(self, reason: object) -> str:
@@ -86,12 +86,12 @@ class Dataset:
     rows: list[Row] = field(default_factory=list)
     benchmark: bool = False  # A benchmark's faults are repaired and reported; a user's fail.
     labels: str = defaults.LABELS
-    # What it has a column for. A blank in one of these says 'none'; of the others it says nothing.
+    # The labels that it has columns for. A blank erases such a label, and leaves any other.
     fields: frozenset[str] = frozenset()
-    first_cycles: Path | None = None  # The side file that marks some.
+    first_cycles: Path | None = None  # The side file of first cycles, if one was given.
     location: Path = Path()
     is_editable: bool = False  # It is a table with a row for each video, and cycles in one cell.
-    options: tuple[str, ...] = ()  # With these, a command reads it again.
+    options: tuple[str, ...] = ()  # The command-line options that read it again.
 
     def with_fps(self, fps: float | None) -> "Dataset":
         """Give a frame rate to the rows that state none."""
@@ -131,7 +131,7 @@ def _suffix(row: Row) -> str:
     return f"{segment}#{','.join(map(str, row.crop))}" if row.crop else segment
 
 
-def fits(count: int, cycles: Sequence[FrameRange], n_frames: int) -> bool:
+def has_frames_for(count: int, cycles: Sequence[FrameRange], n_frames: int) -> bool:
     """Whether there are frames enough for so many repetitions."""
     return _FRAMES_FOR_A_REPETITION * count <= _frames_in(cycles, n_frames)
 
@@ -213,12 +213,12 @@ def resolve(
     """Place a row on its video's frames. Also return the faults repaired in a benchmark's row."""
     if row.fault:
         raise VideoError(row.fault)
-    row, quirks = fitted_to(row, timeline), []
+    row, repairs = fitted_to(row, timeline), []
 
     def report(fault: str, outcome: str, kind: str) -> None:
         if not (dataset.benchmark or kind in row.accepted_faults):
             raise VideoError(fault)
-        quirks.append(f"{fault}; {outcome}")
+        repairs.append(f"{fault}; {outcome}")
 
     def place(name: str, written: Range, low: int, high: int) -> FrameRange:
         first, last = to_frame(written[0], timeline), to_frame(written[1], timeline)
@@ -248,11 +248,11 @@ def resolve(
     if cycles and count is None:
         count = len(cycles)
         if dataset.benchmark:
-            quirks.append(f"the count is blank; that of its cycles, {count}, is taken")
+            repairs.append(f"the count is blank; that of its cycles, {count}, is taken")
     if cycles and count != len(cycles):
         marks = counted(len(cycles), "cycle")
         report(f"the count is {count} but it has {marks}", "the count is kept", "count")
-    if count and not fits(count, cycles, end - start):
+    if count and not has_frames_for(count, cycles, end - start):
         frames = counted(_frames_in(cycles, end - start), "frame")
         fault = f"{counted(count, 'repetition')} cannot fit in {frames}"
         written = [row.start, row.end, *(position for cycle in row.cycles for position in cycle)]
@@ -266,13 +266,13 @@ def resolve(
     marked = [place("the first cycle", row.first_cycle, start, end)] if row.first_cycle else cycles
     first_cycle = first_usable(marked)
     if dataset.benchmark and marked and first_cycle != marked[0]:
-        quirks.append(f"the first cycle is under {SAMPLES_PER_CYCLE} frames; a later one is marked")
-    proposal = row.proposed_cycle
-    if proposal and not first_cycle:
+        repairs.append(
+            f"the first cycle is under {SAMPLES_PER_CYCLE} frames; a later one is marked"
+        )
+    proposed = None
+    if (proposal := row.proposed_cycle) and not first_cycle:
         is_none = proposal[0] == proposal[1]
         proposed = (start, start) if is_none else place("the proposed cycle", proposal, start, end)
-    else:
-        proposed = None
     video = Video(
         id=row.id,
         source=dataset.name,
@@ -293,4 +293,4 @@ def resolve(
             sets=tuple(sets),
         ).with_proposal(proposed),
     )
-    return video, quirks
+    return video, repairs

@@ -22,7 +22,7 @@ from data.sources.escaping import escape, escape_if_needed, is_escaped
 from data.sources.manifest import ACCEPTED, CHECKSUM, ID_SUFFIX, PARSERS, split_faults
 from data.sources.names import as_posix
 from data.sources.positions import format_ranges, format_sets
-from data.sources.rows import PROPOSED, Row, first_usable, fits, normalise_split
+from data.sources.rows import PROPOSED, Row, first_usable, has_frames_for, normalise_split
 from data.sources.tables import SEPARATOR_OF, SUFFIXES
 from data.support import outputs
 from data.timeline import Timeline
@@ -204,7 +204,7 @@ def _faults(video: Video) -> Iterator[str]:
         yield "empty"
     if any(other[0] < one[1] for one, other in itertools.pairwise(cycles)):
         yield "overlap"
-    if not fits(len(cycles) if count is None else count, cycles, video.n_frames):
+    if not has_frames_for(len(cycles) if count is None else count, cycles, video.n_frames):
         yield "short"
 
 

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
-from support import write_video
+from support import ask, write_video
 
+from data import open_store
 from data.checking import check_dataset
 from data.errors import UsageError
 from data.sources.reading import read_source
@@ -49,3 +50,11 @@ def test_one_option_may_not_reach_frames_and_a_video_that_disagrees(here):
 def test_a_missing_video_has_no_rate_to_disagree_with(here):
     write_frames("frames"), Path("m.csv").write_text("video\nframes\ngone.mp4\n")
     assert check_dataset(read_source("m.csv").with_fps(8), probe, skip_missing=True).usable
+
+
+def test_a_new_rate_is_stored_and_encodes_nothing(here, narrow):
+    write_video("a.mp4", 6, fps=20)
+    command = "extract", "a.mp4", "--plan", "dense", "--weights", narrow
+    assert ask(*command)["extracted"] == 1
+    assert ask(*command, "--fps", "40")["extracted"] == 0
+    assert open_store("features.zarr").info("a.mp4").time_scale == pytest.approx(0.5)

@@ -296,6 +296,7 @@ def test_every_layout_gives_the_same_labels(name, here, monkeypatch):
         ("a.xml", f'<!DOCTYPE a [<!ENTITY b "c">]>{cvat(cvat_task(source="&b;"))}', "DOCTYPE"),
         ("a.eaf", f'<!DOCTYPE a SYSTEM "other.dtd">{eaf({})}', "DOCTYPE"),
         ("a.json", '[{"video_id": "a", "ovr_annotations": [{"count": 2.5}]}]', "count"),
+        ("a.json", '[{"video_id": "a", "ovr_annotations": [{"count": 2}]}]', "lacks a start"),
         ("a.txt", "a.mp4\t0\t20\t20\n", "no 'video' column"),
     ],
     ids=lambda value: value[:30],

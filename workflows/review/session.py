@@ -201,7 +201,7 @@ def open_review(
     return Review(manifest, counter)
 
 
-def _around(sets: Sequence[LabelledSet], cycles: list[FrameRange]) -> list[LabelledSet]:
+def _around(sets: Sequence[LabelledSet], cycles: list[FrameRange]) -> tuple[LabelledSet, ...]:
     """Widen sets to hold edited cycles. Each cycle joins the nearest set."""
     fitted = list(sets)
     for first, last in sorted(cycles) if sets else ():
@@ -212,7 +212,7 @@ def _around(sets: Sequence[LabelledSet], cycles: list[FrameRange]) -> list[Label
             start = max([min(first, fitted[i].start), *(one.end for one in fitted[:i])])
             end = min([max(last, fitted[i].end), *(one.start for one in fitted[i + 1 :])])
             fitted[i] = LabelledSet(start, end, fitted[i].name)
-    return fitted
+    return tuple(fitted)
 
 
 def _in_frames(draft: Prediction | str, video: Video) -> dict[str, Any]:

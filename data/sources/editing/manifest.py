@@ -7,7 +7,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import xxhash
@@ -86,9 +86,14 @@ class OpenManifest:
     def edit(self, key: str, seen: LabelText, changes: LabelText) -> None:
         """Change some of a row's labels, unless they were changed elsewhere since being `seen`."""
         with self._locked():
-            with suppress(BusyError):  # Another program's save came first, so merge with that.
-                return self._edit(key, seen, changes)
-            self._edit(key, seen, changes)
+            self.refresh()
+            if key not in self.rows:
+                raise ConflictError(f"Its row is no longer in {self.path.name}.")
+            wanted = label_text(with_label_text(self.rows[key], seen | changes))
+            merged, conflicts = merge(seen, wanted, self.labels[key])
+            if conflicts:
+                raise ConflictError("This video's labels were changed elsewhere.")
+            self._save({key: {name: merged[name] for name in changes}})
 
     def resolve_conflicts(self, keys: list[str], keep_edits: bool) -> None:
         with self._locked():
@@ -96,16 +101,6 @@ class OpenManifest:
             chosen = self.conflicts if keep_edits else self.labels
             pending = (key for key in keys if key in self.conflicts)
             self._save({key: {n: chosen[key][n] for n in self.conflicts[key]} for key in pending})
-
-    def _edit(self, key: str, seen: LabelText, changes: LabelText) -> None:
-        self.refresh()
-        if key not in self.rows:
-            raise ConflictError(f"Its row is no longer in {self.path.name}.")
-        wanted = label_text(with_label_text(self.rows[key], seen | changes))
-        merged, conflicts = merge(seen, wanted, self.labels[key])
-        if conflicts:
-            raise ConflictError("This video's labels were changed elsewhere.")
-        self._save({key: {name: merged[name] for name in changes}})
 
     def _save(self, changes: Mapping[str, LabelText]) -> None:
         """Write the changes to the manifest and to the log, and find the conflicts that remain."""

@@ -68,18 +68,18 @@ def _read_grid(file: LabelFile, grid: Grid) -> list[Annotation] | None:
     entries: list[Annotation] = []
     header: list[str] = []
     media: list[re.Match[str]] = []
-    document, fresh, certain = file.path.stem, True, False
+    document, in_preamble, is_elan = file.path.stem, True, False
     for number, row in grid:
         cells = [cell.strip() for cell in row]
         filled = [cell for cell in cells if cell]
         if match := _MEDIA_LINE.match(cells[0] if cells else ""):
-            media, fresh, certain = [*(media if fresh else []), match], True, True
+            media, in_preamble, is_elan = [*(media if in_preamble else []), match], True, True
         elif len(filled) == 1 and filled[0].lower().endswith(".eaf"):
-            document, media, fresh = _stem(filled[0]), [], True
+            document, media, in_preamble = _stem(filled[0]), [], True
         elif sum(bool(_TIME_HEADER.fullmatch(cell)) for cell in cells) > 1:
-            header, certain = cells, True
+            header, is_elan = cells, True
         elif filled:
-            fresh, origin = False, f"{file.path.name}, row {number}"
+            in_preamble, origin = False, f"{file.path.name}, row {number}"
             # An export of several documents names each in its last columns.
             named = [cell for cell in cells[-2:] if cell.lower().endswith(".eaf")]
             videos = [m for m in media if names_a_video(from_address(m[1]))]
@@ -94,11 +94,11 @@ def _read_grid(file: LabelFile, grid: Grid) -> list[Annotation] | None:
                 entries += (
                     _in_columns(entry, header, cells)
                     if header
-                    else [_in_row(entry, cells, certain)]
+                    else [_in_row(entry, cells, is_elan)]
                 )
-                certain = True
+                is_elan = True
             except VideoError as error:
-                if certain:
+                if is_elan:
                     entries.append(replace(entry, fault=str(error)))
                 elif number > 5:  # Past any title.
                     return None
@@ -121,7 +121,7 @@ def _in_columns(entry: Annotation, header: list[str], cells: list[str]) -> Itera
         yield replace(entry, span=(first, last), label=label, layer=tier)
 
 
-def _in_row(entry: Annotation, cells: list[str], certain: bool) -> Annotation:
+def _in_row(entry: Annotation, cells: list[str], is_elan: bool) -> Annotation:
     """Read tier, participant, begin, end, duration and value. Any but the ends may be absent."""
     formats = [next((i for i, f in enumerate(_FORMATS) if f.fullmatch(c)), None) for c in cells]
     for at in range(3):
@@ -137,7 +137,7 @@ def _in_row(entry: Annotation, cells: list[str], certain: bool) -> Annotation:
             ]
             adds_up = has_duration and abs(times[1].value - times[0].value - times[2].value) < 0.002
             # Bare numbers could be any table's, or a participant's name.
-            if adds_up or chosen[0] == _CLOCK or (certain and (chosen[0] == _SECONDS or at == 2)):
+            if adds_up or chosen[0] == _CLOCK or (is_elan and (chosen[0] == _SECONDS or at == 2)):
                 if at and names_a_video(cells[0]):
                     break
                 label = "".join(cells[at + (3 if adds_up else 2) * width :][:1])

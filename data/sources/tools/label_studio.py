@@ -53,7 +53,7 @@ class _Submission(msgspec.Struct):
 
 
 class _Task(msgspec.Struct):
-    """Its `predictions` and `drafts` are nobody's labels, and are not read."""
+    """Its `predictions` and `drafts` are unchecked, and are not read."""
 
     data: dict[str, Any]
     id: Any = None

@@ -45,16 +45,18 @@ def read_clips(path: Path, document: Any, finder: VideoFinder) -> Dataset | None
         kinetics = Excerpt(0, _CLIP_SECONDS, certain=True, required=True)
         for segment in clip.ovr_annotations:
             start, end = segment.start_time or 0, segment.end_time or _CLIP_SECONDS
+            lacks_end = segment.count and None in (segment.start_time, segment.end_time)
             row = Row(
                 name,
                 file,
                 f"{path.name}, clip {number}",
-                normalise_split(segment.split or clip.split or "") or None,
+                normalise_split((segment.split or clip.split or "").strip()) or None,
                 segment.count,
                 start=Seconds(round(zero + start, 6)),
                 end=Seconds(round(zero + end, 6)),
                 action=segment.description or None,
                 group=clip.video_id,
+                fault="its segment lacks a start or an end" if lacks_end else None,
                 excerpt=kinetics if clip.timestamp_sec is None else None,
             )
             rows.append(row)
