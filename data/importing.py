@@ -110,9 +110,9 @@ def _start(
         spec = FeatureSpec.imported(maker or "unnamed", *shapes.most_common(1)[0][0])
 
     def encode(jobs: list[Job], advance: Callable[[int], None]) -> Generator[JobResult, None, None]:
-        for outcome in in_parallel(functools.partial(_read, spec), jobs, _READERS):
-            advance(outcome.job.tokens)
-            yield outcome
+        for result in in_parallel(functools.partial(_read, spec), jobs, _READERS):
+            advance(result.job.tokens)
+            yield result
 
     yield spec, encode
 

@@ -167,26 +167,26 @@ def _transfer(
         c for name in label_sets for c in revise(target, functools.partial(decide, name), name)
     ]
     wanted = [video for some in videos.values() for video in some]
-    copied, reused, failed = _move(origins, target, wanted, poolings)
+    copied, reused, failed = _copy_entries(origins, target, wanted, poolings)
     return Transferred(target.location, copied, reused, failed, ChangeCounts.of(changes))
 
 
-def _move(
+def _copy_entries(
     origins: list[Store], target: Store, videos: list[Video], views: Collection[View]
 ) -> tuple[int, int, list[Problem]]:
-    offered = {
+    available = {
         (view, view.key(video)): (origin, video.id)
         for video in videos
         for view in views
         for origin in origins
         if origin.has(video, view)
     }
-    lacking = [(view, key) for view, key in offered if key not in target.keys(view)]
+    lacking = [(view, key) for view, key in available if key not in target.keys(view)]
     failed: dict[tuple[View, str], Problem] = {}
     damaged: list[str] = []
 
-    def move(key: tuple[View, str]) -> None:
-        origin, name = offered[key]
+    def copy(key: tuple[View, str]) -> None:
+        origin, name = available[key]
         try:
             entry = origin.read_entry(*key, cached=False)
             pooled = pool(entry.features, target.grid(key[0]))
@@ -199,15 +199,15 @@ def _move(
             if key not in failed:
                 target.read_entry(*key, cached=False)
         except DamagedError as error:
-            failed[key] = Problem(offered[key][1], str(error))
+            failed[key] = Problem(available[key][1], str(error))
             damaged.append(entry_path(*key))
 
     with progress("Copying", 2 * len(lacking)) as advance:
-        for _ in in_parallel(move, lacking, _WORKERS):
+        for _ in in_parallel(copy, lacking, _WORKERS):
             advance()
         target.commit(index=True)
         for _ in in_parallel(read_back, lacking, _WORKERS):
             advance()
     if damaged:
         target.remove(damaged)
-    return len(lacking) - len(failed), len(offered) - len(lacking), list(failed.values())
+    return len(lacking) - len(failed), len(available) - len(lacking), list(failed.values())

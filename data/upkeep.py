@@ -101,7 +101,7 @@ def verify_store(location: AnyPath, repair: bool = False) -> Verified:
     store = open_store(location)
     damaged: dict[str, Problem] = {}
     removed: list[str] = []
-    users: dict[str, str] = {}
+    ids: dict[str, str] = {}
     entries = [(view, key) for view in store.views() for key in sorted(store.keys(view))]
     # Without these nothing else can be judged, so their damage is raised and never repaired.
     _ = store.kind, [store.grid(view) for view in store.views()]
@@ -111,10 +111,10 @@ def verify_store(location: AnyPath, repair: bool = False) -> Verified:
             damaged |= {path: Problem(path, reason) for path, reason in revisions.items()}
             broken.append(name)
         else:
-            users |= _users(store, name)
+            ids |= _entries_in_use(store, name)
 
     for path in sorted({*store.format.lost()} - {*store.format.lost("labels/")}):
-        name = users.get(path, path)
+        name = ids.get(path, path)
         damaged[path] = Problem(name, f"{path} is in the index, but missing. Copy it again.")
         removed.append(path)
 
@@ -123,7 +123,7 @@ def verify_store(location: AnyPath, repair: bool = False) -> Verified:
             store.read_entry(*entry, cached=False)
         except DamagedError as error:
             path = entry_path(*entry)
-            damaged[path] = Problem(users.get(path, path), str(error))
+            damaged[path] = Problem(ids.get(path, path), str(error))
             removed.append(path)
 
     with progress("Verifying", len(entries)) as advance:
@@ -155,7 +155,7 @@ def clean_store(location: AnyPath, dry_run: bool = False) -> Cleaned:
             "Copy or extract it again first."
         )
     for name in names:
-        entries -= _users(store, name).keys()
+        entries -= _entries_in_use(store, name).keys()
     superseded, abandoned = sorted(entries), 0
     if not dry_run:
         abandoned = store.clear_staging()
@@ -163,7 +163,8 @@ def clean_store(location: AnyPath, dry_run: bool = False) -> Cleaned:
     return Cleaned(store.location, superseded, abandoned, dry_run)
 
 
-def _users(store: Store, labels: str) -> dict[str, str]:
+def _entries_in_use(store: Store, labels: str) -> dict[str, str]:
+    """The id of the video that uses each entry, by the entry's path."""
     views = store.views()
     return {
         entry_path(view, view.key(video)): video.id

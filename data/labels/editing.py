@@ -4,7 +4,7 @@ import msgspec
 
 from data.defaults import NO_SPLIT
 from data.errors import PipelineError, UsageError, nearest_hint
-from data.labels import history as past
+from data.labels import history as revisions
 from data.labels.by_name import LabellingByName
 from data.labels.changes import Change, ChangeCounts, shown, warn_overruled
 from data.labels.fields import Author
@@ -29,7 +29,7 @@ class Labelled(msgspec.Struct, omit_defaults=True):
     labels: ChangeCounts
     failed: list[Problem]
     rows: list[Listed] | None = None  # if nothing else was asked for
-    history: list[past.Step] | None = None
+    history: list[revisions.Step] | None = None
     out: str | None = None
 
     def describe(self) -> str:
@@ -80,7 +80,7 @@ def store_labels(
         hint = nearest_hint(store.labels, store.label_sets())
         raise PipelineError(f"{location} has no label set '{store.labels}'. {hint}")
     elif restore is not None:
-        changes = past.restore(store, restore, keep_added)
+        changes = revisions.restore(store, restore, keep_added)
     if source or restore is not None:
         store.commit()
         _warn_missing_features(store, changes)
@@ -95,7 +95,7 @@ def store_labels(
         ChangeCounts.of(changes),
         failed,
         rows if is_plain else None,
-        past.history(store) if history else None,
+        revisions.history(store) if history else None,
         str(target) if target else None,
     )
 
@@ -118,7 +118,7 @@ def _label_by_name(
         revision = labels.revision_to(labelling.result, [source], cause=f"{dataset.name}, by name")
         return revision if revision.ids() else Revision()
 
-    changes = past.revise(store, decide)
+    changes = revisions.revise(store, decide)
     warn_overruled(overruled, "--labels NAME keeps the drafts in a label set of their own")
     return changes, [Problem(*problem) for problem in refused.items()]
 

@@ -51,7 +51,7 @@ def revise(
 
 
 def history(store: Store) -> list[Step]:
-    labels, steps = LabelSet(), []
+    labels, steps = LabelSet(), list[Step]()
     for revision in store.log().replay(labels):
         changes = changes_by(revision, labels.rows)
         sources = ", ".join(sorted({row.source for row in (*revision.videos, *revision.listed)}))

@@ -34,6 +34,7 @@ class LabelLog:
             revision = self._read(path, labels)
             yield revision
             labels.apply(revision)
+            labels.revisions += 1
 
     def paths(self) -> list[str]:
         """The revisions' paths, with those that a partial copy lacks. Reading those fails."""
@@ -51,6 +52,7 @@ class LabelLog:
         path = self._path_of(current.revisions)
         if self._nodes.read(path, lambda stored: stored.get("stamp")) == stamp:
             current.apply(revision)
+            current.revisions += 1
             return True
         self._nodes.format.forget()
         self._caught_up(current)

@@ -100,7 +100,7 @@ class LabelSet:
     rows: dict[str, Listed] = field(default_factory=dict)
     claims: dict[str, Claims] = field(default_factory=dict)
     sources: list[Source] = field(default_factory=list)
-    revisions: int = 0
+    revisions: int = 0  # how many it has read from the store
 
     def apply(self, revision: Revision) -> None:
         for name in revision.dropped:
@@ -108,7 +108,6 @@ class LabelSet:
         self.rows.update((row.id, row) for row in (*revision.listed, *revision.videos))
         self.claims.update((name, claims) for claims, ids in revision.claims for name in ids)
         self.sources += revision.sources
-        self.revisions += 1
 
     def video(self, name: str) -> Video | None:
         """The row of this id, if its video was read."""

@@ -12,24 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from data import defaults
-from data.errors import (
-    DamagedError,
-    PipelineError,
-    UsageError,
-    VideoError,
-    nearest_hint,
-)
+from data.errors import DamagedError, PipelineError, UsageError, VideoError, nearest_hint
 from data.grids import Pooling, pool
 from data.records import FeatureSpec, Listed, Video
 from data.store import migrations
 from data.store.formats import open_format
-from data.store.formats.base import (
-    NAME,
-    Features,
-    Format,
-    check_seal,
-    check_shape,
-)
+from data.store.formats.base import NAME, Features, check_seal, check_shape
 from data.store.label_log import LabelLog
 from data.store.label_set import LabelSet
 from data.store.nodes import Nodes
@@ -84,17 +72,12 @@ def entry_path(view: View, key: str) -> str:
 class Store:
     """What is read is cached: open the store again to see what others have added since."""
 
-    def __init__(
-        self,
-        location: str | os.PathLike[str],
-        labels: str | None = None,
-        format: Format | None = None,
-    ) -> None:
+    def __init__(self, location: str | os.PathLike[str], labels: str | None = None) -> None:
         self.location = os.fspath(location)
         self._absolute = self.location
         if "://" not in self.location:
             self._absolute = str(Path(self.location).expanduser().absolute())
-        self.format = format or open_format(self.location)
+        self.format = open_format(self.location)
         self._nodes = Nodes(self.location, self.format)
         if labels is not None and not NAME.fullmatch(labels):
             raise UsageError(f"'{labels}' cannot name a label set. Use letters, digits, - and _.")
@@ -174,7 +157,7 @@ class Store:
         return self._logs.setdefault(name, LabelLog(self._nodes, name))
 
     def videos(self, labels: str | None = None) -> list[Video]:
-        """The rows whose videos were read, by id. Ask `has` whether a view is stored."""
+        """The rows whose videos were read, by id. `has` tells whether a view is stored."""
         name, names = labels or self.labels, self.label_sets()
         if names and name not in names:
             raise PipelineError(
@@ -304,5 +287,5 @@ class Store:
         if needed > (free := self.format.free_bytes()):
             raise PipelineError(
                 f"{self.location} needs {megabytes(needed)} of disk, and there is space for "
-                f"{megabytes(free)}. Free some, or move it (--store, or TMPDIR for predict)."
+                f"{megabytes(free)}. Free some, or name another place with --store."
             )

@@ -1,1 +1,1 @@
-"""What a store lacks of a source, for extraction and import alike."""
+"""Bringing a store up to date with a source, for `extract` and `store import`."""

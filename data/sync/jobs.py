@@ -1,4 +1,4 @@
-"""The work that a store lacks, as an encoder or an import takes it and hands it back."""
+"""The entries that a store lacks, grouped into jobs for an encoder or an import."""
 
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
@@ -63,16 +63,16 @@ class JobResult:
     devices: Sequence[str] = ()  # that its encoder ran on
 
 
-# It yields each job's outcome in any order, and calls its second argument with the tokens done.
+# It yields each job's result in any order, and calls its second argument with the tokens done.
 Encode = Callable[[list[Job], Callable[[int], None]], Generator[JobResult, None, None]]
 
 
 def jobs_for(
-    wanted: Iterable[PlannedEntry], files: Mapping[str, tuple[Any, Stamp | None]]
+    planned: Iterable[PlannedEntry], files: Mapping[str, tuple[Any, Stamp | None]]
 ) -> list[Job]:
-    """`files` says where each content is."""
+    """`files` gives the source and stamp of each content."""
     passes = defaultdict(list)
-    for entry in wanted:
+    for entry in planned:
         passes[entry.video.content, entry.video.crop].append(entry)
     return [
         Job(*files[content], part)

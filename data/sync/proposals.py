@@ -13,7 +13,7 @@ Propose = Callable[[Dataset], Mapping[str, tuple[float, float] | Problem | None]
 
 
 class Proposals:
-    """Each piece of footage is asked about once: what a store holds is not proposed again."""
+    """A first cycle is proposed once for each content. Those in `stored` are reused."""
 
     def __init__(self, propose: Propose, stored: Iterable[Listed]) -> None:
         self._propose = propose
@@ -24,7 +24,7 @@ class Proposals:
         self.failed: dict[str, str] = {}
 
     def make(self, dataset: Dataset, videos: Mapping[str, Video]) -> None:
-        """`videos` are by the ids of the dataset's rows. Their counts say only that they repeat."""
+        """`videos` are by row id. Their counts are hidden, except for whether they repeat."""
         rows = [
             dataclasses.replace(row, count=1 if videos[row.id].labels.truth else None, cycles=())
             for row in dataset.rows

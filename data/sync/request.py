@@ -1,4 +1,4 @@
-"""What `extract` and `store import` are asked for, and what they answer."""
+"""The options and the result of `extract` and `store import`."""
 
 import itertools
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ class SyncRequest:
     grid: int | None = None
     videos: AnyPath | None = None
     first_cycles: AnyPath | None = None
-    propose: Propose | None = None  # It is asked for the first cycles that nobody marked.
+    propose: Propose | None = None  # It finds the first cycles that nobody marked.
     labels: str | None = None
     fps: float | None = None
     split: str | None = None

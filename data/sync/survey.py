@@ -24,7 +24,7 @@ Probe = Callable[[Path], Length]
 
 @dataclass
 class Survey:
-    """What became of each row, by id."""
+    """Each row by id: its video, or why it has none."""
 
     found: dict[str, Video] = field(default_factory=dict)
     missing: dict[str, str] = field(default_factory=dict)
@@ -70,10 +70,10 @@ def survey(
     result = Survey()
     for row in rows:
         try:
-            outcome = VideoError(row.fault) if row.fault else examined[row.path]
-            if isinstance(outcome, Exception):
-                raise outcome
-            now, content, length = outcome
+            file = VideoError(row.fault) if row.fault else examined[row.path]
+            if isinstance(file, Exception):
+                raise file
+            now, content, length = file
             video, quirks = resolve(row, dataset, content, timeline_of(row, length))
             for view in views:
                 view.check(video)
@@ -102,7 +102,7 @@ def timeline_of(row: Row, length: Length) -> Timeline:
         # A frame rate that was given before holds until another is.
         if not (row.fps and (imported or is_image_sequence(row.path))):
             return length
-        length, levels = length.n_frames, length.levels
+        levels, length = length.levels, length.n_frames
     if imported and not row.fps:
         raise VideoError("its frame rate is unknown; pass --fps, or add an fps column")
     timeline = Timeline.constant(length, row.fps or FRAME_FOLDER_FPS, levels)

@@ -418,6 +418,14 @@ def test_a_second_source_s_blank_or_draft_is_named_and_erases_nothing(edit, monk
     assert contents("features.zarr") == before
 
 
+def test_a_manifest_that_moved_away_from_its_files_is_not_ignored_either():
+    shutil.move("ann/labels.csv", "labels.csv")
+    assert load("labels.csv", "--skip-missing")["labels"] == UNCHANGED
+    for rows in TAKEN_BACK.values():
+        [failed] = load("labels.csv", "--skip-missing", rows=rows, status=1)["failed"]
+        assert failed["id"] == "0.npy" and "--from" in failed["reason"]
+
+
 def test_a_blank_that_was_filled_later_stays_no_conflict():
     load("ann/labels.csv", rows=ANN.replace(",2", ","))
     by_name("video,count\n0.npy,8\n")

@@ -1,4 +1,4 @@
-"""Finding the content that each row of a source means, since labels belong to content."""
+"""Finding the content that each row of a source means, and the labels that it changes."""
 
 import functools
 from collections.abc import Collection, Mapping
@@ -8,11 +8,11 @@ from pathlib import Path
 from data.errors import VideoError
 from data.labels.by_content import LabellingByContent
 from data.labels.by_name import VideosByName
-from data.labels.fields import Author
+from data.labels.fields import Author, merge_from_source
 from data.labels.sources import identify, sources_in_place
 from data.records import ContentKey, FrameRange, Video
 from data.sources.rows import Dataset, Row, normalise_split, resolve
-from data.store.label_set import LabelSet, Revision, fields_of, source_name, with_proposal
+from data.store.label_set import LabelSet, Revision, source_name, with_fields, with_proposal
 from data.store.store import Store
 from data.support.console import log
 from data.support.words import counted
@@ -27,8 +27,12 @@ def never_probe(path: Path) -> Length:
     raise VideoError("it is new, replaced, or could not be read")
 
 
-class Placing:
-    """One reading of a source against a store. The contents in `doubted` are measured anew."""
+class ResolvedSource:
+    """A source's rows as videos. The contents in `remeasure` are probed even if they are stored.
+
+    `videos` also has the rows that were not selected, or whose files are missing, where the store
+    knows their content. Their labels are updated, but they are not encoded.
+    """
 
     def __init__(
         self,
@@ -37,19 +41,17 @@ class Placing:
         store: Store,
         views: Collection[View],
         probe: Probe,
-        doubted: Collection[str],
+        remeasure: Collection[str],
     ) -> None:
         self._dataset = dataset
-        self._decided: tuple[int, Revision] | None = None  # after so many revisions
+        self._decided: tuple[int, Revision] | None = None  # with the number of revisions before it
         self.selected = request.select(dataset)
         # The label set in use comes last, so that its frame rates are the ones kept.
-        self._sets = [store.label_set(n) for n in store.label_sets() if n != store.labels]
-        self._sets.append(store.label_set())
+        self._label_sets = [store.label_set(n) for n in store.label_sets() if n != store.labels]
+        self._label_sets.append(store.label_set())
+        known = {v.content: v.timeline for labels in self._label_sets for v in labels.videos()}
         known = {
-            row.content: row.timeline
-            for labels in self._sets
-            for row in labels.rows.values()
-            if isinstance(row, Video) and row.content not in doubted
+            content: timeline for content, timeline in known.items() if content not in remeasure
         }
         self.survey = survey(dataset, self.selected, probe, known, views)
         # It hashes files and opens none, so it finds only what the store already holds.
@@ -63,26 +65,25 @@ class Placing:
         options = request.replace, request.prune, split, sources_in_place(store)
         self._author = Author(dataset, keys[0], "".join(keys[1:]), *options)
 
-        corrected = self._corrected_among_the_rest()
-        self._rest = self._recognise(corrected)
-        self.videos = self.survey.found | self._rest.found
+        corrected = self._unselected_corrections()
+        unselected = self._recognise(corrected)
+        self.videos = self.survey.found | unselected.found
         self.failed = dict(self.survey.failed)
         self._withdrawn = {*self.failed, *(row.id for row in corrected if row.fault)}
-        self._place_missing()
+        if missing := self.survey.missing | unselected.missing:
+            self._resolve_missing(missing)
 
     def relabel(self, labels: LabelSet) -> Revision:
-        """Decide what to write. It is asked again if another writer comes first."""
+        """Return the revision to write, and set `labelling`."""
         if not self._decided or self._decided[0] != labels.revisions:
-            self.relabelling = LabellingByContent(
-                labels, self._author, self.videos, self._withdrawn
-            )
-            sources = self._sources if self.relabelling.accepted else []
+            self.labelling = LabellingByContent(labels, self._author, self.videos, self._withdrawn)
+            sources = self._sources if self.labelling.accepted else []
             cause = source_name(self._author.key)
-            revision = labels.revision_to(self.relabelling.result, sources, cause=cause)
+            revision = labels.revision_to(self.labelling.result, sources, cause=cause)
             self._decided = labels.revisions, revision
         return self._decided[1]
 
-    def take(self, proposals: Mapping[ContentKey, FrameRange]) -> None:
+    def add_proposals(self, proposals: Mapping[ContentKey, FrameRange]) -> None:
         """Give the videos that lack a first cycle those that were proposed."""
         for name, video in self.videos.items():
             if video.content_key in proposals and not video.labels.proposed_cycle:
@@ -100,76 +101,67 @@ class Placing:
     def _videos_of(self, author: Author) -> dict[str, Video]:
         return {
             name: video
-            for labels in self._sets
+            for labels in self._label_sets
             for name, stored in author.own_rows(labels).items()
-            if isinstance(video := labels.rows[stored], Video)
+            if (video := labels.video(stored))
         }
 
-    def _corrected_among_the_rest(self) -> list[Row]:
-        """The rows that were not asked for, but would change a stored one that is theirs."""
-        author, labels, selected = self._author, self._sets[-1], {row.id for row in self.selected}
+    def _unselected_corrections(self) -> list[Row]:
+        """The rows that were not selected, but would change a stored row that they may change."""
+        author, labels, selected = (
+            self._author,
+            self._label_sets[-1],
+            {row.id for row in self.selected},
+        )
         own, corrected = author.own_rows(labels), []
         for row in self._dataset.rows:
-            old = labels.rows.get(own.get(row.id, row.id))
-            if row.id in selected or not isinstance(old, Video):
+            if row.id in selected or not (old := labels.video(own.get(row.id, row.id))):
                 continue
             if row.id in own:
                 with suppress(VideoError):
-                    if with_proposal(self._on(row, old), old.labels.proposed_cycle) == old:
+                    if with_proposal(self._resolve_on(row, old), old.labels.proposed_cycle) == old:
                         continue
             if row.id in own or author.replace or author.prune:
                 corrected.append(row)
         return corrected
 
-    def _place_missing(self) -> None:
-        """A row whose file is gone means the content that this very source gave it before."""
-        absent = self.survey.missing | self._rest.missing
-        if not absent:
-            return
-        earlier = self._videos_of(self._author)
-        unplaced = []
+    def _resolve_missing(self, missing: Collection[str]) -> None:
+        """A row whose file is gone means the content that this same source gave it before."""
+        earlier, unknown = self._videos_of(self._author), []
         for row in self._dataset.rows:
-            if row.id in absent and row.id in earlier:
+            if row.id in missing and row.id in earlier:
                 try:
-                    self.videos[row.id] = self._on(row, earlier[row.id])
+                    self.videos[row.id] = self._resolve_on(row, earlier[row.id])
                 except VideoError as error:
                     self.failed[row.id] = row.explain(error)
                     self._withdrawn.add(row.id)
             elif row.id in self.survey.missing:
-                unplaced.append(row)
-        self._explain_namesakes(unplaced)
+                unknown.append(row)
+        self._refuse_stored_names(unknown)
 
-    def _explain_namesakes(self, rows: list[Row]) -> None:
-        """Labels that were probably meant for stored videos must not be passed over in silence."""
-        here, anywhere = VideosByName(self._sets[-1:]), VideosByName(self._sets)
-        elsewhere = []
-        for row in rows:
-            if namesakes := here.find(row):
-                if not any(self._adds_nothing(row, video) for video in namesakes):
-                    elsewhere.append(row)
-                    self._refuse_by_name(row)
-            elif anywhere.find(row):
-                elsewhere.append(row)
-        if not self.videos:
-            for row in elsewhere:
-                self._refuse_by_name(row)
-        elif passed := [row for row in elsewhere if row.id not in self.failed]:
-            log.warning(
-                "Another label set has the names of %s; %s.",
-                counted(len(passed), "missing video"),
-                _BY_NAME,
-            )
-
-    def _refuse_by_name(self, row: Row) -> None:
+    def _refuse_stored_names(self, rows: list[Row]) -> None:
+        """Fail the missing rows whose labels were probably meant for stored videos."""
+        here, anywhere = VideosByName(self._label_sets[-1:]), VideosByName(self._label_sets)
         reason = f"the file is missing, and another source stored a video of its name; {_BY_NAME}"
-        self.failed[row.id] = row.explain(reason)
+        elsewhere = 0
+        for row in rows:
+            if any(self._changes_nothing(row, video) for video in here.find(row)):
+                continue
+            if here.find(row) or (anywhere.find(row) and not self.videos):
+                self.failed[row.id] = row.explain(reason)
+            elif anywhere.find(row):
+                elsewhere += 1
+        if elsewhere:
+            videos = counted(elsewhere, "missing video")
+            log.warning("Another label set has the names of %s; %s.", videos, _BY_NAME)
 
-    def _adds_nothing(self, row: Row, stored: Video) -> bool:
+    def _changes_nothing(self, row: Row, stored: Video) -> bool:
+        claims = self._label_sets[-1].claims_on(stored.id)
         with suppress(VideoError):
-            video, had = self._on(row, stored), fields_of(stored)
-            agrees = self._author.statement(row, video, had).items() <= had.items()
-            return agrees and video.content_key == stored.content_key
+            video = self._resolve_on(row, stored)
+            fields = merge_from_source(self._author, row, video, stored, claims)[0]
+            return video.content_key == stored.content_key and with_fields(stored, fields) == stored
         return False
 
-    def _on(self, row: Row, stored: Video) -> Video:
+    def _resolve_on(self, row: Row, stored: Video) -> Video:
         return resolve(row, self._dataset, stored.content, stored.timeline)[0]
