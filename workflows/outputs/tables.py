@@ -1,25 +1,22 @@
 """Predictions as tables: one row for each repetition, or a manifest of drafts."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from data.errors import PipelineError, UsageError
+from data.errors import PipelineError
 from data.prediction import Prediction
 from data.records import Video
 from data.sets import draft_labels
 from data.sources.reading import AnyPath, read_source
-from data.sources.rows import Row, with_final_ids
-from data.sources.writing import is_manifest_of_ours, write_manifest
+from data.sources.writing import check_manifest_name, is_manifest_of_ours, write_manifest
 from data.support import outputs
 from workflows.outputs.spreadsheets import header_of, require_table_name, write_table
 
 _HEADER = "video", "subject", "set", "action", "repetition", "start", "end", "duration"
 _OLDEST_COLUMNS = 8  # Columns are only ever added at the end, so an older header is a prefix.
-_MANIFESTS = ".csv", ".tsv", ".xlsx"
 
 
 def claim_csv(name: AnyPath) -> Path:
@@ -28,8 +25,7 @@ def claim_csv(name: AnyPath) -> Path:
 
 
 def claim_manifest(name: AnyPath) -> Path:
-    if Path(name).suffix.lower() not in _MANIFESTS:
-        raise UsageError(f"A manifest is a table, so name it .csv, .tsv or .xlsx, not {name}.")
+    check_manifest_name(Path(name))
     return outputs.claim(name, _holds_only_our_drafts, "--manifest")
 
 
@@ -54,10 +50,7 @@ def write_drafts(
         parts = [(subject.region, subject) for subject in prediction.subjects if subject.region]
         for crop, subject in parts if parts[1:] else [(video.crop, prediction)]:
             drafts.append(replace(video, crop=crop, labels=draft_labels(subject, video)))
-    if files:
-        rows = with_final_ids([_row(video, files[video.id], path.parent) for video in drafts])
-        drafts = [replace(video, id=row.id) for video, row in zip(drafts, rows, strict=True)]
-    write_manifest(claim_manifest(path), drafts)
+    write_manifest(claim_manifest(path), drafts, files)
 
 
 def _csv_rows(prediction: Prediction) -> Iterator[Sequence[object]]:
@@ -66,13 +59,6 @@ def _csv_rows(prediction: Prediction) -> Iterator[Sequence[object]]:
             for place, repetition in enumerate(one.repetitions, start=1):
                 times = repetition.start, repetition.end, repetition.duration
                 yield prediction.id, number, repetition.set, one.action, place, *times
-
-
-def _row(video: Video, file: Path, folder: Path) -> Row:
-    name = Path(os.path.relpath(file.parent.resolve() / file.name, folder.resolve())).as_posix()
-    if video.n_frames == video.timeline.n_frames:
-        return Row(name, file, crop=video.crop)
-    return Row(name, file, start=video.start, end=video.end, crop=video.crop)
 
 
 def _is_csv_of_ours(path: Path) -> bool:
