@@ -28,6 +28,7 @@ from extract.video.index import (
     packet_index,
     packets_in,
     per_file,
+    require_little_damage,
     stream_info,
 )
 from extract.video.pictures import Converter
@@ -132,7 +133,7 @@ class FrameReader:
             self._chunks.clear()
         if not self._full_decode.acquire(blocking=False):
             return
-        if not self._index:
+        if not (self._index or stream_info(self._path).packets["is_corrupt"].any()):
             with suppress(IrregularError):
                 yield from _decode_in_order(self._path, self._n_frames, threads)
                 return
@@ -186,13 +187,14 @@ def _decode_damaged(path: Path, index: Index) -> NumberedFrames:
     It uses one thread, because FFmpeg's threads do not always conceal damage in the same way.
     """
     number_of = np.full(len(index.packets), -1)
-    number_of[index.packet_of] = np.arange(len(index))
+    used, first_use = np.unique(index.packet_of, return_index=True)
+    number_of[used] = first_use
     lost: list[int] = []
-    flawed, previous, due, decoded = [], None, 0, 0
+    flawed, previous, due, decoded, errors = [], None, 0, 0, 0
     with open_video(path) as (container, stream):
         packets = enumerate(packets_in(container, stream))
         for packet, frame in decode_packets(stream.codec_context, packets):
-            decoded += frame is not None
+            decoded, errors = decoded + (frame is not None), errors + (frame is None)
             if frame is None or (number := int(number_of[packet])) < due:
                 continue
             lost += range(due, number)
@@ -201,8 +203,10 @@ def _decode_damaged(path: Path, index: Index) -> NumberedFrames:
             yield number, frame
             previous, due = frame, number + 1
     lost += range(due, len(index))
+    if errors or index.packets["is_corrupt"].any():
+        require_little_damage(lost, len(index))
     if previous is None or decoded > len(index) or is_too_damaged(lost, len(index)):
-        # Either the damage is too great, or this file does not have one frame in each packet.
+        # Nothing reports damage, so this file does not have one frame in each packet.
         _require_length(len(decoded_index(path)), len(index))
     if lost or flawed:
         _warn_of_damage(path, tuple(lost), tuple(flawed))

@@ -34,8 +34,11 @@ _FILES_REMEMBERED = 16
 _AVI_IN_A_PIPE = 1 << 30  # The frame count in the header of an AVI that was written to a pipe.
 _LONGEST_REORDERING = 64  # packets
 _ENDS_EARLY = "the file ends early, as an unfinished download does; copy or download it again"
+_LONGEST_DROPOUT = 30  # frames; a longer gap is taken for a join of two recordings
+_NEAR = 4  # packets
+_FLAGS = "is_key", "is_hidden", "is_corrupt"
 _PACKET = np.dtype(
-    [("pts", float), ("duration", float), ("size", int), ("is_key", bool), ("is_hidden", bool)]
+    [("pts", float), ("duration", float), ("size", int), *((flag, bool) for flag in _FLAGS)]
 )
 
 
@@ -57,7 +60,7 @@ class Index:
     """Packets are numbered in the order of the file, and frames in the order of display."""
 
     packets: NDArray[np.void]
-    packet_of: NDArray[np.int64]  # for each frame
+    packet_of: NDArray[np.int64]  # For each frame. One whose packet is gone has the one before.
     keyframe_of: NDArray[np.int64]  # For each frame, the packet from which it can be decoded.
 
     def __len__(self) -> int:
@@ -97,6 +100,7 @@ def packet_index(path: Path) -> Index | None:
         (steps > LONGEST_GAP_IN_A_STREAM).any() or (np.diff(order) < -_LONGEST_REORDERING).any()
     )
     if info.is_regular and starts_cleanly and (steps > 0).all() and not jumps:
+        shown = _with_dropouts(shown, packets)
         return Index(packets, shown, _keyframes_of(shown, packets["is_key"], pts))
     return None
 
@@ -117,12 +121,8 @@ def decoded_index(path: Path) -> Index:
     if not decoded:
         raise VideoError("none of its frames can be decoded; copy or convert it again")
     shown = _with_lost_frames(np.array(decoded), has_failed, packets)
-    lost = np.flatnonzero(~np.isin(shown, decoded)).tolist()
-    if is_too_damaged(lost, len(shown)):
-        raise VideoError(
-            f"it is damaged or ends early: {len(lost)} of {len(shown)} frames cannot be decoded; "
-            "copy or download it again"
-        )
+    require_little_damage(np.flatnonzero(~np.isin(shown, decoded)).tolist(), len(shown))
+    shown = _with_dropouts(shown, packets)
     display_order = np.full(len(packets), -1.0)
     display_order[shown] = np.arange(len(shown))
     return Index(packets, shown, _keyframes_of(shown, is_key, display_order))
@@ -160,6 +160,14 @@ def decode_packets(
     codec.flush_buffers()
 
 
+def require_little_damage(lost: list[int], n_frames: int) -> None:
+    if is_too_damaged(lost, n_frames):
+        raise VideoError(
+            f"it is damaged or ends early: {len(lost)} of {n_frames} frames cannot be decoded; "
+            "copy or download it again"
+        )
+
+
 def is_too_damaged(lost: list[int], n_frames: int) -> bool:
     """`lost` holds rising frame numbers. Losing the last three suggests that the file was cut."""
     return len(lost) > max(5, n_frames // 20) or lost[-3:-2] == [n_frames - 3]
@@ -181,7 +189,8 @@ def _whole_packets(
             if last is None:
                 check_jpeg(stream.codec_context, packet)
                 packet.is_keyframe |= _is_listed_as_keyframe(packet, stream)
-            rows.append((packet.pts, duration, packet.size, packet.is_keyframe, packet.is_discard))
+            flags = packet.is_keyframe, packet.is_discard, packet.is_corrupt
+            rows.append((packet.pts, duration, packet.size, *flags))
             last = packet
             check_length(len(rows), 0)
     declared = (container.duration or 0) / av.time_base
@@ -222,6 +231,25 @@ def _with_lost_frames(
     order = pts if (np.diff(pts[decoded]) > 0).all() and np.isfinite(pts[lost]).all() else numbers
     lost = lost[order[lost].argsort()]
     return np.insert(decoded, np.maximum.accumulate(order[decoded]).searchsorted(order[lost]), lost)
+
+
+def _with_dropouts(shown: NDArray[np.int64], packets: NDArray[np.void]) -> NDArray[np.int64]:
+    """Fill the gaps in time that lie where the container reports missing data.
+
+    Any other gap may be a change of frame rate.
+    """
+    pts = packets["pts"][shown]
+    if not (packets["is_corrupt"].any() and (np.diff(pts) > 0).any()):
+        return shown
+    # After a lost reference frame, a decoder gives its neighbours in the wrong order.
+    order = pts.argsort(kind="stable")
+    if np.abs(order - np.arange(len(order))).max() <= _NEAR:
+        shown, pts = shown[order], pts[order]
+    steps = np.diff(pts)
+    missing = np.nan_to_num(steps / np.median(steps[steps > 0])).round().astype(int) - 1
+    is_near = np.convolve(packets["is_corrupt"], np.ones(2 * _NEAR + 1))[_NEAR:][shown] > 0
+    is_dropout = (is_near[:-1] | is_near[1:]) & (missing > 0) & (missing <= _LONGEST_DROPOUT)
+    return shown.repeat(1 + np.append(missing * is_dropout, 0))
 
 
 def _keyframes_of(

@@ -62,6 +62,22 @@ def test_every_reader_numbers_a_damaged_video_as_the_sound_one(name, tmp_path, s
             assert np.abs(shown - whole[number].astype(int)).mean() < 4, (packet, number)
 
 
+@pytest.mark.parametrize("form", [H264, {"codec": "mpeg2video", "options": {"g": "4", "bf": "2"}}])
+def test_a_broadcast_that_lost_whole_packets_keeps_its_numbers(form, tmp_path, caplog):
+    path = write_video(tmp_path / "sound.ts", 100, **form)
+    content, sound = path.read_bytes(), in_full(path)
+    with av.open(str(path)) as container:
+        starts = [packet.pos for packet in container.demux() if packet.size]
+    for packet in np.random.default_rng(0).choice(range(8, 90), 5, replace=False):
+        copy = tmp_path / f"{packet}.ts"
+        copy.write_bytes(content[: starts[packet]] + content[starts[packet + 1] :])
+        assert probe(copy) == probe(path), packet
+        after = packet + 2 * GOP
+        np.testing.assert_array_equal(pictures(copy, 100, range(100))[after:], sound[after:])
+        assert number_in(pictures(copy, 100, [after])[0]) == after
+        assert f"{packet}.ts is damaged" in caplog.text
+
+
 def test_a_lost_frame_repeats_the_one_before_and_is_named_once(tmp_path, caplog):
     path = write_video(tmp_path / "sound.avi", 30, codec="mjpeg")
     damaged = damage(path, tmp_path / "a.avi", [7, 8, 29], fill=1)
