@@ -32,7 +32,7 @@ from extract.video.index import (
     stream_info,
 )
 from extract.video.pictures import Converter
-from extract.video.seeking import Chunk, ChunkDecoder, IrregularError, chunks_for
+from extract.video.seeking import Chunk, ChunkDecoder, IrregularError, chunks_for, whole_file
 
 # Below this many pixels in all, skipping saves too little to give up checking every frame.
 WORTH_SKIPPING = 100_000_000
@@ -85,6 +85,7 @@ class FrameReader:
             raise MiscountError("its images changed while it was being read; run again")
         self._image_numbers = deque(wanted if self._images else ())
         self._chunks = deque(() if self._images else self._plan(wanted))
+        self._is_seeking = bool(self._chunks)
         self.max_threads = max(len(self._chunks), len(self._image_numbers), 1)
 
     @functools.cached_property
@@ -119,24 +120,28 @@ class FrameReader:
             return []
         self._index = index
         if stream_info(self._path).pixels * n_frames <= WORTH_SKIPPING:
-            return [Chunk(0, len(index.packets) - 1, list(range(n_frames)))]
+            return []  # It is decoded in full.
         # The first frames show whether each packet is a frame, and the last that the end is there.
         checked = [*range(min(_FRAMES_ALWAYS_CHECKED, n_frames)), n_frames - 1]
         return chunks_for(index, sorted({*wanted, *checked}))
 
     def _decode(self, threads: int, on_first_frame: FrameCallback) -> NumberedFrames:
-        """Try the fast way. If that meets anything irregular, one caller decodes all the rest."""
-        if self._index:
+        """Seek if possible. Otherwise one caller decodes in full, and repairs any damage."""
+        if self._index and self._is_seeking:
             with suppress(IrregularError, av.FFmpegError):
                 yield from self._decode_chunks(self._index, threads, on_first_frame)
                 return
             self._chunks.clear()
         if not self._full_decode.acquire(blocking=False):
             return
-        if not (self._index or stream_info(self._path).packets["is_corrupt"].any()):
-            with suppress(IrregularError):
+        # Seeking also fails in sound files, such as those with no true keyframes.
+        with suppress(IrregularError, av.FFmpegError):
+            if self._index:
+                with closing(ChunkDecoder(self._path, self._index, threads)) as decoder:
+                    yield from decoder.frames(whole_file(self._index))
+            else:
                 yield from _decode_in_order(self._path, self._n_frames, threads)
-                return
+            return
         index = self._index or decoded_index(self._path)
         _require_length(len(index), self._n_frames)
         yield from _decode_damaged(self._path, index)
@@ -168,7 +173,10 @@ def video_levels(path: Path) -> Levels | None:
 
 def _decode_in_order(path: Path, n_frames: int, threads: int) -> NumberedFrames:
     """Number the frames as they come out of the decoder, which is right unless one is lost."""
-    is_cut = not stream_info(path).packets["is_key"][0]  # Errors before its first frame are normal.
+    listed = stream_info(path).packets
+    if listed["is_corrupt"].any():
+        raise IrregularError
+    is_cut = not listed["is_key"][0]  # Errors before its first frame are normal.
     with open_video(path, threads) as (container, stream):
         count, packets = 0, enumerate(packets_in(container, stream))
         for _, frame in decode_packets(stream.codec_context, packets):

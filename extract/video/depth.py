@@ -8,7 +8,7 @@ them from.
 
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import av
 import numpy as np
@@ -82,4 +82,5 @@ def _planes(frame: av.VideoFrame) -> list[NDArray[np.uint16]]:
     """Views of a frame's values, without the padding at the end of each row."""
     dtype = ">u2" if frame.format.is_big_endian else "<u2"
     width = frame.width * len(frame.format.components) // len(frame.planes)
-    return [np.frombuffer(p, dtype).reshape(p.height, -1)[:, :width] for p in frame.planes]
+    planes = (np.frombuffer(cast(bytes, plane), dtype) for plane in frame.planes)
+    return [plane.reshape(frame.height, -1)[:, :width] for plane in planes]

@@ -59,7 +59,7 @@ class _Folder:
         with _open_image(path) as image:
             try:
                 if _is_deep_colour(image):  # Pillow would keep only the top 8 bits.
-                    decoder = av.CodecContext.create(str(image.format).lower(), "r")
+                    decoder: Any = av.CodecContext.create(str(image.format).lower(), "r")
                     [frame] = decoder.decode(av.Packet(path.read_bytes()))
                     return frame.to_ndarray(format="rgb48le")
                 return _values_of(ImageOps.exif_transpose(image))
@@ -98,7 +98,7 @@ class _TiffStack:
             page = self._tiff.pages[self._pages[0 if self._unpaged else number]].aspage()
             check_picture(page.imagewidth, page.imagelength)
             if self._unpaged:
-                dtype = self._tiff.byteorder + page.dtype.char
+                dtype = np.dtype(page.dtype).newbyteorder(self._tiff.byteorder)
                 start = page.dataoffsets[0] + number * page.nbytes
                 values = np.fromfile(self._path, dtype, page.size, offset=start).reshape(page.shape)
             elif page.compression in tifffile.TIFF.DECOMPRESSORS and page.bitspersample % 8 == 0:
@@ -121,7 +121,7 @@ class _TiffStack:
         end = last.dataoffsets[-1] + last.databytecounts[-1]
         end += last.nbytes * max(self._unpaged - 1, 0)
         stated = (self._tiff.imagej_metadata or {}).get("images", 0)
-        file.seek(self._tiff.pages.next_page_offset)
+        file.seek(self._tiff.pages.next_page_offset or 0)
         if any(file.read(self._tiff.tiff.offsetsize)) or end > file.size or stated > len(self):
             raise VideoError("the file ends early, or is damaged; copy or download it again")
 

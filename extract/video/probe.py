@@ -45,6 +45,6 @@ def _repaired(times: NDArray[np.float64], interval: float, can_jump: bool) -> ND
         times = np.append(0, np.where(jumps, interval * np.diff(known), steps).cumsum())
     times, first = np.unique(np.sort(times), return_index=True)  # AVI's are out of order.
     if len(times) < 2:
-        return numbers * interval
+        return numbers.astype(float) * interval
     known = known[first]
     return np.interp(numbers, known, times) + (numbers - numbers.clip(*known[[0, -1]])) * interval

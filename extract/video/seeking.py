@@ -31,6 +31,10 @@ class Chunk:
     numbers: list[int]  # of the frames that are wanted from it
 
 
+def whole_file(index: Index) -> Chunk:
+    return Chunk(0, len(index.packets) - 1, list(range(len(index))))
+
+
 def chunks_for(index: Index, numbers: Sequence[int]) -> list[Chunk]:
     """Group rising frame numbers by the keyframe that they need."""
     chunks: list[Chunk] = []
@@ -50,6 +54,8 @@ class ChunkDecoder:
     def __init__(self, path: Path, index: Index, threads: int) -> None:
         self._path, self._index, self._threads = path, index, threads
         self._file = ExitStack()
+        self._packets: Iterator[av.Packet]
+        self._next: int  # The number of the packet that comes next.
         self._open()
 
     def close(self) -> None:
@@ -93,8 +99,7 @@ class ChunkDecoder:
     def _open(self) -> None:
         opened = self._file.enter_context(open_video(self._path, self._threads))
         self._container, self._stream = opened
-        self._packets: Iterator[av.Packet] = packets_in(*opened)
-        self._next = 0  # The number of the packet that comes next.
+        self._packets, self._next = packets_in(*opened), 0
 
     def _seek(self, number: int) -> bool:
         """Go to a keyframe's packet, and return whether it was found."""

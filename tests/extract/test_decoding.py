@@ -97,7 +97,7 @@ def test_any_frames_of_any_form_are_those_of_a_full_decode(name, tmp_path, monke
         np.testing.assert_array_equal(pictures(path, 100, wanted), [whole[i] for i in wanted])
     request.getfixturevalue("short_chunks")
     if name in SPLITTING:
-        monkeypatch.setattr(decoding, "decode_packets", None)
+        monkeypatch.setattr(decoding, "whole_file", None)
     for wanted in (range(100), range(5, 100, 31)):
         found, readers = shared_out(path, 100, wanted)
         np.testing.assert_array_equal(found, [whole[i] for i in wanted])
@@ -138,7 +138,7 @@ def test_a_turn_that_only_keyframes_declare_holds_for_every_reader(tmp_path, sho
 def test_a_large_file_is_not_decoded_in_full_for_a_few_frames(tmp_path, monkeypatch):
     path = write_video(tmp_path / "a.mkv", 100, **FORMS["open-gop.mkv"])
     monkeypatch.setattr(decoding, "WORTH_SKIPPING", 0)
-    monkeypatch.setattr(decoding, "decode_packets", None)
+    monkeypatch.setattr(decoding, "whole_file", None)
     assert [number_in(p) for p in pictures(path, 100, [47, 48, 71])] == [47, 48, 71]
 
 

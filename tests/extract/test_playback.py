@@ -28,10 +28,12 @@ def test_every_form_plays_from_anywhere(name, tmp_path):
     assert_any_order(Playback(write_video(tmp_path / name, 100, **FORMS[name])), 100)
 
 
-@pytest.mark.parametrize("name", ["open-gop.mkv", "b-frames.mp4", "xvid.avi", "dvd.mpg"])
+@pytest.mark.parametrize(
+    "name", ["open-gop.mkv", "b-frames.mp4", "refresh.mp4", "xvid.avi", "dvd.mpg"]
+)
 def test_going_back_does_not_decode_from_the_start(name, tmp_path, monkeypatch):
     playback = Playback(write_video(tmp_path / name, 300, **FORMS[name]))
-    monkeypatch.setattr("extract.video.decode.decode_packets", None)
+    monkeypatch.setattr("extract.video.decode.whole_file", None)
     assert [number_in(shown(playback, [n])[0]) for n in (251, 203, 290)] == [251, 203, 290]
 
 

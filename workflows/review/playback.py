@@ -3,7 +3,8 @@
 import io
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import av
@@ -19,10 +20,12 @@ from extract.video.images import ImageSequence
 from extract.video.index import Index, decoded_index, packet_index
 from extract.video.pictures import Converter
 from extract.video.probe import probe
+from extract.video.seeking import ChunkDecoder, IrregularError, chunks_for
 
 _LONGEST_SIDE = 854
 _NEAR = 32  # A frame at most this far ahead is reached by decoding on, not by seeking.
 _FRAMES_PLANNED = 4096  # at each seek
+_REFRESH_KEYFRAMES = 3  # Intra refresh may need this many to rebuild a whole picture.
 
 
 class Playback:
@@ -31,7 +34,8 @@ class Playback:
     def __init__(self, path: Path) -> None:
         self._path, self._lock, self._convert = path, threading.Lock(), Converter()
         self._images = ImageSequence(path) if is_image_sequence(path) else None
-        self._index, is_decoded = (None, False) if self._images else _checked_index(path)
+        index, is_decoded = (None, False) if self._images else _checked_index(path)
+        self._index: Index | None = _seekable(path, index) if index else None
         self.length: Length = probe(path, thorough=is_decoded)
         self._cursor: Iterator[tuple[int, av.VideoFrame]] = iter(())
         self._ahead = range(0)  # The frames that the cursor has yet to yield.
@@ -73,3 +77,15 @@ def _checked_index(path: Path) -> tuple[Index, bool]:
             list(decode(path, len(index), [], cores()))
             return index, False
     return decoded_index(path), True
+
+
+def _seekable(path: Path, index: Index) -> Index:
+    """Start further back if keyframes give no picture at once, as with intra refresh."""
+    keyframes, first_frames = np.unique(index.keyframe_of, return_index=True)
+    [trial] = chunks_for(index, [first_frames[len(keyframes) // 2]])
+    with suppress(IrregularError), closing(ChunkDecoder(path, index, 1)) as decoder:
+        decoder.first_frames()
+        list(decoder.frames(trial))
+        return index
+    earlier = (keyframes.searchsorted(index.keyframe_of) - _REFRESH_KEYFRAMES).clip(0)
+    return replace(index, keyframe_of=keyframes[earlier])
