@@ -97,7 +97,7 @@ def accuracy(results: Sequence[Result]) -> Rows:
         source.name: [r for r in repeating if r.clip.source == source and not r.clip.is_test]
         for source in SOURCES
     } | {
-        "All of those videos": pooled,
+        "All counted videos": pooled,
         "  in the design folds": [r for r in pooled if r.clip.fold != SEALED_FOLD],
         "  in the sealed fold": [r for r in pooled if r.clip.fold == SEALED_FOLD],
         "Test clips": [r for r in repeating if r.clip.is_test],
@@ -210,7 +210,10 @@ def main(
 ) -> None:
     show_notices()
     clips = real_clips(datasets)
-    require_trained_on(networks, clips)
+    if (only_fold := require_trained_on(networks, clips).only_fold) is not None:
+        if test or footage or set(folds) - {only_fold}:
+            raise click.UsageError(f"{networks} is a trial, which can count only fold {only_fold}.")
+        folds = (only_fold,)
     counters = {
         fold: Counter(Candidate(weights_file(networks, fold)), encoder=encoder)
         for fold in (*range(FOLDS), None)

@@ -10,7 +10,7 @@ from data.support.commands import Program
 from data.support.console import stacked
 from heads.dense.network import PeriodNetwork
 from recipes import networks
-from recipes.datasets import real_clips
+from recipes.datasets import FOLDS, real_clips
 from recipes.features import ENCODERS, made_features, real_features
 from recipes.footage.making import DRAWN
 from recipes.training.loop import PRETRAINING, train_networks
@@ -59,6 +59,7 @@ def features(datasets: Path, work: Path, encoders: tuple[str, ...], drawn: int) 
 @click.argument("out", metavar="NETWORKS", type=_PATH)
 @click.option("--updates", type=click.IntRange(1), default=1200)
 @click.option("--seed", default=0)
+@click.option("--fold", "only_fold", type=click.IntRange(0, FOLDS - 1), help="Try one fold alone.")
 @click.option("--start", type=_EXISTING, default=networks.START, show_default=False)
 def train(datasets: Path, work: Path, out: Path, **options: Any) -> None:
     """Train a network for each fold, and one on all folds, into the folder NETWORKS."""

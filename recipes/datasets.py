@@ -146,4 +146,7 @@ def _repcount_poses(rows: Sequence[Row], datasets: Path) -> Iterator[Row]:
 
 @functools.cache
 def _timeline(path: Path) -> Timeline:
-    return probe(path, thorough=True)
+    timeline = probe(path, thorough=True)
+    if not isinstance(timeline, Timeline):
+        raise PipelineError(f"{path} has no frame rate. The recipe takes video files.")
+    return timeline

@@ -37,6 +37,7 @@ class Record(msgspec.Struct, frozen=True):
     drawn: int
     clips: dict[str, int]  # the number of training clips from each source
     labels: str  # see `training_fingerprint`
+    only_fold: int | None  # A trial trains only the network that does not see this fold.
 
 
 class Candidate(Builtin):
@@ -67,12 +68,13 @@ def train(
     updates: int,
     seed: int,
     start: Path = START,
+    only_fold: int | None = None,
 ) -> None:
     """Train and calibrate the networks in `out`, or resume doing so."""
     sizes = dict(Counter(clip.source.name for clip in clips if clip.is_trained_on))
     facts = seed, updates, str(torch.__version__), [*encoders, POSES], drawn, sizes
-    record = Record(digest(start), *facts, training_fingerprint(clips))
-    if weights_file(out, None).exists():
+    record = Record(digest(start), *facts, training_fingerprint(clips), only_fold)
+    if weights_file(out, only_fold).exists():
         raise PipelineError(f"{out} holds finished networks. Name a new folder.")
     if (out / _RECORD).exists() and _read_record(out) != record:
         raise PipelineError(f"{out} was begun with other labels or options. Name a new folder.")
@@ -81,23 +83,29 @@ def train(
 
     real, made = real_features(clips, work, encoders), made_features(clips, work, encoders, drawn)
     torch.set_num_threads(1)  # Sums then come out the same whatever the number of cores.
-    network, folds = load_network(start), [*range(FOLDS), None]
+    network = load_network(start)
+    folds = [*range(FOLDS), None] if only_fold is None else [only_fold]
     recordings = recordings_of(real, made, network)
     networks = train_networks(
         network, recordings, folds, FINE_TUNING, updates, seed, out / _CHECKPOINT
     )
-    calibrate(networks, real)
+    if only_fold is None:
+        calibrate(networks, real)
+    else:  # Calibration needs the other folds' networks.
+        networks[only_fold].calibration.copy_(load_network().calibration)
     for fold in folds:  # The last file marks the folder as finished.
         save_network(networks[fold], weights_file(out, fold))
     (out / _CHECKPOINT).unlink(missing_ok=True)
 
 
-def require_trained_on(folder: Path, clips: Sequence[Clip]) -> None:
+def require_trained_on(folder: Path, clips: Sequence[Clip]) -> Record:
     """With other clips or folds, a network might be tested on a clip that it was trained on."""
-    if not weights_file(folder, None).exists():
+    record = _read_record(folder) if (folder / _RECORD).exists() else None
+    if not record or not weights_file(folder, record.only_fold).exists():
         raise PipelineError(f"{folder} holds no finished networks. Run 'python -m recipes train'.")
-    if _read_record(folder).labels != training_fingerprint(clips):
+    if record.labels != training_fingerprint(clips):
         raise PipelineError(f"The clips or their labels have changed since {folder} was trained.")
+    return record
 
 
 def ship(
@@ -107,11 +115,13 @@ def ship(
     videos: Path = BUILTIN_VIDEOS,
 ) -> None:
     """Put the network that saw all folds in the package, with its record and its list of videos."""
-    require_trained_on(folder, clips)
+    record = require_trained_on(folder, clips)
+    if record.only_fold is not None:
+        raise PipelineError(f"{folder} is a trial on one fold. Train without --fold.")
     hashes = [content_hash(clip.row.path) for clip in clips if clip.is_trained_on]
     files.write_whole(weights, weights_file(folder, None).read_bytes())
-    record = {"sha256": digest(weights), **msgspec.structs.asdict(_read_record(folder))}
-    _write_json(weights.with_suffix(".json"), record)
+    described = {"sha256": digest(weights), **msgspec.structs.asdict(record)}
+    _write_json(weights.with_suffix(".json"), described)
     list_videos(videos, hashes)
 
 

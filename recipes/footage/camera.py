@@ -22,7 +22,7 @@ def at_a_distance(rng: Generator, pictures: Iterable[Image.Image]) -> Iterator[I
     size = (np.array(SCENE) * rng.uniform(0.35, 0.7)).astype(int)
     corner = ((SCENE - size) * rng.uniform(0.2, 0.8, 2)).astype(int).tolist()
     mask = Image.new("L", size.tolist())
-    mask.paste(255, (6, 6, *(size - 6).tolist()))
+    mask.paste(255, (6, 6, mask.width - 6, mask.height - 6))
     mask = mask.filter(ImageFilter.GaussianBlur(3))
     backdrop = None
     for picture in pictures:
@@ -82,6 +82,7 @@ def record(rng: Generator, frames: Iterable[np.ndarray], fps: int, file: Path) -
     with av.open(str(file), "w", format="mp4") as container:
         codec, options = _codec(rng)
         stream = container.add_stream(codec, fps, options | {"threads": "1"})
+        assert isinstance(stream, av.VideoStream)
         stream.codec_context.width, stream.codec_context.height = _FILM
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame)))

@@ -55,7 +55,7 @@ def _poses(rng: Generator, schedule: Schedule, is_ball: bool) -> np.ndarray:
     if len(moves) > 5 and rng.random() < 0.2:  # a second exercise
         moves[rng.integers(2, len(moves) - 2) :] = rng.choice(choices)
     if alternates:
-        first = rng.choice([0, 0, rng.integers(len(moves))])
+        first = rng.choice([0, 0, int(rng.integers(len(moves)))])
         moves[first::2, 0] = moves[first + 1 :: 2, 1] = 0
     poses = moves[cycle] * effort(rng, schedule)[:, None, None]
     if schedule.rate.any() and not is_ball and rng.random() < 0.5:

@@ -113,7 +113,7 @@ def _replays(rng: Generator, clip: Clip, frames: int) -> dict[str, Replay]:
     if clip.source.is_trimmed:
         bounds = np.linspace(0, end - start, count + 1)
         cycles = np.column_stack([bounds[:-1], bounds[1:]])
-    rate = np.diff(cycles_done(cycles, np.arange(frames + 1)))
+    rate = np.diff(cycles_done(cycles, np.arange(frames + 1.0)))
     # Under half a cycle holds no repetition of its own.
     stretch = (end - start) / count / 2.5 if count else _STRETCH
     replays = {"idle": there_and_back(rng, frames, stretch, repeats=False)}

@@ -88,6 +88,10 @@ def test_every_step_runs_and_the_benchmark_counts_as_predict_does(material):
         found = pipeline.Counter(networks.Candidate(weights)).count(name)
         assert (rows[name]["count"], rows[name]["confidence"]) == ("3", str(found.confidence))
 
+    run(main, "train", *small, "trial", "--updates", 1, "--fold", 0)
+    files = (networks.weights_file(material / name, 0) for name in ("nets", "trial"))
+    assert same(*map(load_network, files)) and "Workouts" in run(benchmark, material, "trial")
+
     shipped, listed = material / "builtin.safetensors", material / "videos.txt"
     networks.ship(material / "nets", datasets.real_clips(material), shipped, listed)
     assert load_network(shipped).calibration.any()

@@ -10,14 +10,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from bs4 import BeautifulSoup
-from head_helpers import DATASETS, make_store, make_video, make_videos, relabel
+from head_helpers import make_store, make_video, make_videos, relabel
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 from scipy import stats
 from scipy.optimize import linear_sum_assignment
-from support import ROOT, ask, invoke, needs_shared
+from support import DATASETS, ROOT, ask, invoke, needs_shared
 from torch import nn, tensor
 
 from data.errors import PipelineError

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from head_helpers import DATASETS, make_sample
+from head_helpers import make_sample
 from scipy.stats import truncnorm
+from support import DATASETS
 
 from benchmarks.generated import repcount_videos
 from data import views

@@ -1,10 +1,12 @@
 """Generated videos, stores and samples for the tests of stage two."""
 
 import hashlib
+import shutil
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import pytest
 import torch
 from msgspec.structs import replace
 
@@ -16,8 +18,8 @@ from heads.base import build_head
 from heads.inputs.samples import Sample
 from heads.request import TrainRequest
 from heads.settings import resolve
+from heads.training import train
 
-DATASETS = Path(__file__).parents[3] / "shared" / "datasets"
 SMALL = {"epochs": 2, "width": 64, "batch_size": 4}
 
 
@@ -84,3 +86,27 @@ def make_sample(tokens: int, views: int = 1, seed: int = 0, grid: int = 1, **fie
     edges = np.arange(tokens + 1.0)
     fields = {"content": f"video {seed}", "first_token": min(2, tokens - 4), "count": 3} | fields
     return Sample(tuple(features), edges, (edges[:-1] + 0.5,) * views, **fields)
+
+
+@pytest.fixture(autouse=True)
+def quick_writes():
+    with without_fsync():
+        yield
+
+
+@pytest.fixture(scope="session")
+def trained_project(tmp_path_factory):
+    """A folder with `features.zarr` and `runs/htrm`. Tests do not change it."""
+    folder = tmp_path_factory.mktemp("trained")
+    videos = make_videos(train=8, val=3, test=4)
+    make_store(folder / "features.zarr", videos, ["htrm", "fca"])
+    train(small_request(folder / "features.zarr", folder / "runs/htrm"))
+    return folder
+
+
+@pytest.fixture
+def project(trained_project, tmp_path, monkeypatch):
+    """A copy of it to change, as the working folder."""
+    folder = shutil.copytree(trained_project, tmp_path / "project")
+    monkeypatch.chdir(folder)
+    return folder
