@@ -27,7 +27,7 @@ def hub_file(repository: str, revision: str, name: str = HUB_WEIGHTS) -> Path:
     try:
         return Path(hf_hub_download(repository, name, revision=revision or None))
     except Exception as error:  # The hub's errors have no common base.
-        cause = str(error).strip().partition("\n")[0]
+        cause = re.split(r"\.\s|\n", str(error).strip())[0]
         raise PipelineError(
             f"Could not download {name} of {repository} from Hugging Face ({cause}). Check the "
             "name, and run 'pipeline download ENCODER' while online. Or fetch "
