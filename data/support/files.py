@@ -39,6 +39,6 @@ def write_whole(path: Path, content: bytes) -> None:
 
 
 def free_bytes(path: Path) -> int:
-    """The space on the disk that holds, or will hold, a path."""
+    """The free space on the disk that holds, or will hold, a path."""
     path = path.absolute()
     return shutil.disk_usage(next(p for p in (path, *path.parents) if p.exists())).free

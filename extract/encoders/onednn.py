@@ -76,13 +76,13 @@ def _agree(
     weight: Tensor,
     *others: object,
 ) -> bool:
-    # Elsewhere oneDNN may answer rightly, but through its slow reference kernels.
+    # On other CPUs, oneDNN may be correct but uses its slow reference kernels.
     if not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
         return False
     expected = plain(weight, *others)(x)
     try:
         error = fused(weight.to(dtype), *others)(x.to(dtype)) - expected
-    except (AttributeError, RuntimeError, TypeError):  # It is gone, refuses, or has changed.
+    except (AttributeError, RuntimeError, TypeError):  # The private operator has changed.
         return False
     return bool(error.norm() < _TOLERANCE * expected.norm())
 

@@ -13,7 +13,7 @@ from extract.encoders import onednn
 from extract.encoders.base import avoid_cudnn_attention
 from extract.encoders.swin import model
 from extract.encoders.swin.cpu_bf16 import CpuBf16Kernels
-from extract.encoders.swin.kernels import Kernels, Run
+from extract.encoders.swin.kernels import BiasGroup, Kernels
 from extract.encoders.swin.model import VideoSwin
 from extract.encoders.swin.reference import ReferenceSwin
 
@@ -160,10 +160,10 @@ def test_bf16_attention_is_softmax_however_large_the_logits(length, offset):
     qkv[4, ::2, 0, 1, 0] = offset
     biases = [noise(3, length, length).bfloat16(), -100 * noise(3, length, length).gt(1).bfloat16()]
     biases[0] = biases[0].round()
-    runs = [Run(11, biases[0]), Run(2, biases[1])]
+    bias_groups = [BiasGroup(11, biases[0]), BiasGroup(2, biases[1])]
     q, k, v = qkv.double().permute(2, 0, 3, 1, 4)
-    bias = torch.stack([run.bias for run in runs for _ in range(run.windows)])
+    bias = torch.stack([group.bias for group in bias_groups for _ in range(group.windows)])
     expected = ((q @ k.mT + bias).softmax(-1) @ v).transpose(1, 2)
-    found = BF16.attend(qkv.bfloat16(), runs)
+    found = BF16.attend(qkv.bfloat16(), bias_groups)
     np.testing.assert_allclose(found.double(), expected, atol=0.02)
-    assert found[:4].equal(BF16.attend(qkv[:4].bfloat16(), [Run(4, biases[0])]))
+    assert found[:4].equal(BF16.attend(qkv[:4].bfloat16(), [BiasGroup(4, biases[0])]))

@@ -8,7 +8,12 @@ from datetime import timedelta
 from typing import Any
 from urllib.parse import urlsplit
 
+import boto3
 import obstore
+from botocore import UNSIGNED
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+from obstore.auth.boto3 import Boto3CredentialProvider
 from obstore.exceptions import AlreadyExistsError, BaseError
 from obstore.store import S3Store
 
@@ -37,14 +42,6 @@ class S3Zarr(RemoteZarr):
 
     def _aws_options(self) -> dict[str, Any]:
         """Take credentials and endpoint from wherever the AWS tools would, and ask the region."""
-        try:
-            import boto3
-            from botocore import UNSIGNED
-            from botocore.config import Config
-            from botocore.exceptions import BotoCoreError, ClientError
-            from obstore.auth.boto3 import Boto3CredentialProvider
-        except ImportError as error:
-            raise PipelineError(f"{self.url} needs boto3. Install the 's3' extra.") from error
         options: dict[str, Any] = {}
         try:
             session, config = boto3.Session(), Config(retries={"total_max_attempts": 2})

@@ -13,7 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from extract.encoders.swin.kernels import EPSILON, Kernels, Run
+from extract.encoders.swin.kernels import EPSILON, BiasGroup, Kernels
 from extract.encoders.swin.weights import HEAD_WIDTH
 
 Bits = NDArray[np.uint16]
@@ -38,10 +38,10 @@ class CpuBf16Kernels(Kernels):
     def add(self, x: Tensor, branch: Tensor) -> None:
         _add(x.numpy(), _bits(branch))
 
-    def attend(self, qkv: Tensor, runs: Sequence[Run]) -> Tensor:
-        """Torch's fused kernel spends more on starting so small a window than on its sums."""
+    def attend(self, qkv: Tensor, bias_groups: Sequence[BiasGroup]) -> Tensor:
+        """For such small windows, torch's fused kernel costs more in overhead than in work."""
         out, first = torch.empty_like(qkv[:, :, 0]), 0
-        for windows, bias in runs:
+        for windows, bias in bias_groups:
             at_once, end = max(1, _LOGITS_IN_CACHE // bias.numel()), first + windows
             for start in range(first, end, at_once):
                 part = slice(start, min(start + at_once, end))
@@ -51,7 +51,7 @@ class CpuBf16Kernels(Kernels):
 
 
 def _attend(qkv: Tensor, bias: Tensor, out: Tensor) -> None:
-    """Softmax seeks no maximum first, and divides the result in place of the weights."""
+    """The softmax subtracts no maximum, and divides the output instead of the weights."""
     q, k, v = qkv.permute(2, 0, 3, 1, 4).contiguous().unbind()
     weights = q @ k.mT
     sums = np.empty(q.shape[:-1], np.float32)
@@ -74,7 +74,7 @@ def _compiled(signature: str) -> Callable[[Loop], Loop]:
     def compile_loop(loop: Loop) -> Loop:
         try:
             return numba.njit(signature, cache=True, **options)(loop)
-        except (RuntimeError, OSError):  # Nowhere to keep it: this costs each start a second.
+        except (RuntimeError, OSError):  # With no cache folder, each start compiles again.
             return numba.njit(signature, **options)(loop)
 
     return compile_loop
@@ -123,7 +123,7 @@ def _add(x: Floats, branch: Bits) -> None:
 
 @numba.njit(fastmath=True)
 def _exp(number: np.float32) -> np.float32:
-    """As 2 ** fraction, by a polynomial, with the whole part added to its exponent's bits."""
+    """A polynomial gives 2 ** fraction, and the whole part is added to the exponent's bits."""
     power = max(min(number * _LOG2_E, _LARGEST_POWER), -_LARGEST_POWER)
     whole = np.floor(power)
     fraction, (a, b, c) = power - whole, _POWER_OF_2

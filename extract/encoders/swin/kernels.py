@@ -1,4 +1,4 @@
-"""What lies between Swin's matrix products, as torch's own operators do it on any device."""
+"""The operations between Swin's matrix products, in torch's own operators for any device."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from torch import Tensor
 EPSILON = 1e-5
 
 
-class Run(NamedTuple):
+class BiasGroup(NamedTuple):
     """Neighbouring windows that share a shift mask."""
 
     windows: int
@@ -26,7 +26,7 @@ class Kernels:
         self.stream = torch.float32 if dtype == torch.bfloat16 else dtype
 
     def standardise(self, x: Tensor, centres: Tensor | None = None) -> Tensor:
-        """Normalise each row, then take from the rows of each window its row of `centres`."""
+        """Normalise each row, then subtract each window's row of `centres` from its rows."""
         x = F.layer_norm(x, x.shape[1:], eps=EPSILON)
         if centres is not None:
             x.view(len(centres), -1, x.shape[1]).sub_(centres[:, None])
@@ -35,11 +35,11 @@ class Kernels:
     def add(self, x: Tensor, branch: Tensor) -> None:
         x += branch
 
-    def attend(self, qkv: Tensor, runs: Sequence[Run]) -> Tensor:
+    def attend(self, qkv: Tensor, bias_groups: Sequence[BiasGroup]) -> Tensor:
         """Map [windows, N, 3, heads, 32], with scaled queries, to [windows, N, heads, 32]."""
-        parts = qkv.permute(2, 0, 3, 1, 4).split([run.windows for run in runs], 1)
+        parts = qkv.permute(2, 0, 3, 1, 4).split([group.windows for group in bias_groups], 1)
         attended = [
-            F.scaled_dot_product_attention(q, k, v, run.bias[None], scale=1).transpose(1, 2)
-            for (q, k, v), run in zip(parts, runs, strict=True)
+            F.scaled_dot_product_attention(q, k, v, group.bias[None], scale=1).transpose(1, 2)
+            for (q, k, v), group in zip(parts, bias_groups, strict=True)
         ]
         return torch.cat(attended) if len(attended) > 1 else attended[0]

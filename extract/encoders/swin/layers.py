@@ -9,7 +9,7 @@ from torch import Tensor
 from extract.encoders.base import IMAGENET_SCALING
 from extract.encoders.checkpoints import Tensors
 from extract.encoders.onednn import linear
-from extract.encoders.swin.kernels import EPSILON, Kernels, Run
+from extract.encoders.swin.kernels import EPSILON, BiasGroup, Kernels
 from extract.encoders.swin.weights import HEAD_WIDTH
 
 _VALUES_IN_CACHE = 600_000  # of the stream, while they pass through an MLP
@@ -46,15 +46,15 @@ class Attention:
         qkv, proj = _attention_parameters(tensors, block)
         self.qkv, self.proj = linear(*qkv, kernels.dtype), linear(*proj, kernels.dtype)
 
-    def __call__(self, x: Tensor, runs: Sequence[Run]) -> None:
-        self._attend(x, self._project(self.kernels.standardise(x), runs), runs)
+    def __call__(self, x: Tensor, bias_groups: Sequence[BiasGroup]) -> None:
+        self._attend(x, self._project(self.kernels.standardise(x), bias_groups), bias_groups)
 
-    def _project(self, normed: Tensor, runs: Sequence[Run]) -> Tensor:
-        heads, length, _ = runs[0].bias.shape
+    def _project(self, normed: Tensor, bias_groups: Sequence[BiasGroup]) -> Tensor:
+        heads, length, _ = bias_groups[0].bias.shape
         return self.qkv(normed).view(-1, length, 3, heads, HEAD_WIDTH)
 
-    def _attend(self, x: Tensor, qkv: Tensor, runs: Sequence[Run]) -> None:
-        self.kernels.add(x, self.proj(self.kernels.attend(qkv, runs).reshape(x.shape)))
+    def _attend(self, x: Tensor, qkv: Tensor, bias_groups: Sequence[BiasGroup]) -> None:
+        self.kernels.add(x, self.proj(self.kernels.attend(qkv, bias_groups).reshape(x.shape)))
 
 
 class CentredAttention(Attention):
@@ -71,14 +71,14 @@ class CentredAttention(Attention):
         self.qkv, self.proj = (linear(w, torch.zeros_like(b), kernels.dtype) for w, b in layers)
         self.exact_qkv, self.exact_proj = (linear(w, b, torch.float32) for w, b in layers)
 
-    def __call__(self, x: Tensor, runs: Sequence[Run]) -> None:
-        windows = x.view(sum(run.windows for run in runs), -1, x.shape[1])
+    def __call__(self, x: Tensor, bias_groups: Sequence[BiasGroup]) -> None:
+        windows = x.view(sum(group.windows for group in bias_groups), -1, x.shape[1])
         centres = F.layer_norm(windows.mean(1), x.shape[1:])
-        qkv = self._project(self.kernels.standardise(x, centres), runs)
+        qkv = self._project(self.kernels.standardise(x, centres), bias_groups)
         query, _, value = self.exact_qkv(centres).chunk(3, 1)
         qkv[:, :, 0].flatten(2).add_(query[:, None].to(qkv.dtype))
         windows += self.exact_proj(value.contiguous())[:, None]
-        self._attend(x, qkv, runs)
+        self._attend(x, qkv, bias_groups)
 
 
 class Block:
@@ -90,8 +90,8 @@ class Block:
         self.fc1 = linear(*_after_norm(tensors, f"{name}.norm2", f"{name}.mlp.fc1"), dtype, True)
         self.fc2 = linear(*parameters(tensors, f"{name}.mlp.fc2"), dtype)
 
-    def __call__(self, x: Tensor, runs: Sequence[Run]) -> Tensor:
-        self.attention(x, runs)
+    def __call__(self, x: Tensor, bias_groups: Sequence[BiasGroup]) -> Tensor:
+        self.attention(x, bias_groups)
         for part in _pieces(x):
             self.kernels.add(part, self.fc2(self.fc1(self.kernels.standardise(part))))
         return x
@@ -105,7 +105,7 @@ class Merge:
         folded = _after_norm(tensors, f"{name}.norm", f"{name}.reduction")
         self.reduction = linear(*folded, kernels.dtype)
 
-    def __call__(self, x: Tensor, runs: Sequence[Run]) -> Tensor:
+    def __call__(self, x: Tensor, bias_groups: Sequence[BiasGroup]) -> Tensor:
         return self.reduction(self.kernels.standardise(x.view(-1, 4 * x.shape[1]))).to(x.dtype)
 
 

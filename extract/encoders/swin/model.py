@@ -15,7 +15,7 @@ from torch import Tensor
 
 from extract.encoders.base import avoid_cudnn_attention
 from extract.encoders.checkpoints import Tensors
-from extract.encoders.swin.kernels import Kernels, Run
+from extract.encoders.swin.kernels import BiasGroup, Kernels
 from extract.encoders.swin.layers import Block, Embedding, Merge, parameters
 from extract.encoders.swin.weights import Architecture
 from extract.encoders.swin.windows import SIDE, merge_order, relative_bias, window_groups
@@ -36,7 +36,7 @@ class _Step(NamedTuple):
 
     forward: Block | Merge
     sources: tuple[Tensor, Tensor] | None  # each row's window and place before; None if unmoved
-    runs: list[Run]  # of one clip
+    bias_groups: list[BiasGroup]  # of one clip
 
 
 class VideoSwin:
@@ -68,12 +68,12 @@ class VideoSwin:
         patches = words.view(torch.uint8).view(batch, -1, length, depth * PATCH * PATCH * 3)
         x = self.embeddings[depth](patches.transpose(0, 1).flatten(0, 2))
         clip_starts = torch.arange(0, batch * length, length, device=self.device)[:, None]
-        for forward, sources, runs in steps:
+        for forward, sources, bias_groups in steps:
             if sources:
                 window, place = sources
                 rows = place.add(window, alpha=batch * length) + clip_starts
                 x = x.index_select(0, rows.flatten())
-            x = forward(x, [Run(batch * windows, bias) for windows, bias in runs])
+            x = forward(x, [BiasGroup(batch * windows, bias) for windows, bias in bias_groups])
         # The last stage is one window, so its rows are in the order of clips, time and space.
         x = F.layer_norm(x.float(), x.shape[1:], *self.norm)
         return x.view(batch, time, SIDE, SIDE, x.shape[1])
@@ -84,20 +84,22 @@ class VideoSwin:
 
         length, tokens = time * SIDE * SIDE, unshifted(PICTURE // PATCH)
         for forward, side, shifted, table in self.layers:
-            row_of, runs = tokens.flatten().argsort(), []
+            row_of, bias_groups = tokens.flatten().argsort(), []
             if table is None:  # A merge gives its rows in the order that the next block wants.
                 tokens = unshifted(side // 2)
                 rows = row_of[merge_order(time, side)[tokens]].flatten(1)
             else:
                 groups, bias = window_groups(time, side, shifted), relative_bias(table, time)
                 bias -= bias.amax(-1, keepdim=True)  # The logits that matter stay small and exact.
-                runs = [Run(len(g.tokens), self._aligned(bias + g.mask)) for g in groups]
+                bias_groups = [
+                    BiasGroup(len(g.tokens), self._aligned(bias + g.mask)) for g in groups
+                ]
                 tokens = torch.cat([group.tokens for group in groups])
                 rows = row_of[tokens]
             is_moved = not rows.flatten().diff().eq(1).all()
             window, place = rows[:, None] // length, rows[:, None] % length
             sources = (window.to(self.device), place.to(self.device)) if is_moved else None
-            yield _Step(forward, sources, runs)
+            yield _Step(forward, sources, bias_groups)
 
     def _aligned(self, bias: Tensor) -> Tensor:
         """Lay a bias out as fused attention wants it: CUDA would otherwise pad it on every call."""
