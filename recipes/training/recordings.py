@@ -1,4 +1,4 @@
-"""Turn features into recordings: place their repetitions in time, and weigh them for sampling."""
+"""Turn features into recordings: label each with its repetitions, and weigh it for sampling."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from data.support.console import log
-from heads.dense.head import cycles_seen
 from heads.dense.network import PeriodNetwork
 from heads.inputs.samples import Sample
-from heads.inputs.targets import Floats, cycles_done
+from heads.inputs.targets import Floats
 from recipes.features import LIGHT, POSES, MadeFeatures, RealFeatures
 from recipes.training.examples import Recording
+from recipes.training.placing import repetitions_done
 
 # How often each kind of recording is drawn. In an idle one, nothing repeats.
 _SHARES = {
@@ -26,9 +26,6 @@ _SHARES = {
     "frozen": 0.03,
 }
 _OTHER_ENCODER = 0.7  # the weight of a recording whose features are not from `light`
-_AGREEMENT = (
-    0.15  # The network's cycles are used if their number is within this share of the count.
-)
 
 
 def recordings_of(
@@ -57,19 +54,6 @@ def recordings_of(
         for kind, members in kinds.items()
         for one in members
     ]
-
-
-def repetitions_done(sample: Sample, network: PeriodNetwork, is_trimmed: bool) -> Floats | None:
-    """The repetitions that are done by each token edge, or None if they cannot be placed."""
-    if sample.cycles is not None:
-        return cycles_done(sample.cycles, sample.edges)
-    if not sample.count:
-        return np.zeros(len(sample.edges))
-    seen = cycles_seen(network, sample)
-    errors = np.abs(seen[-1] * np.array([1, 2]) - sample.count)  # The label may count strokes.
-    if seen[-1] > 1.5 and errors.min() <= max(1, _AGREEMENT * sample.count):
-        return seen * sample.count / seen[-1]
-    return np.linspace(0, sample.count, len(sample.edges)) if is_trimmed else None
 
 
 def _recording(sample: Sample, done: Floats, fold: int | None, encoder: str) -> Recording:

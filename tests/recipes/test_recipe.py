@@ -18,9 +18,10 @@ import pipeline
 from data.sources.content import content_hash
 from heads.dense.confidence import confidence_of
 from heads.dense.network import PREDICTORS, SHIPPED_WEIGHTS, load_network
+from heads.inputs.samples import Sample
 from recipes import datasets, networks
 from recipes.__main__ import main
-from recipes.training import loop
+from recipes.training import loop, placing
 from recipes.training.calibration import fit_calibration
 from recipes.training.examples import Recording, batches
 
@@ -156,3 +157,19 @@ def test_calibration_recovers_known_probabilities():
     truth = expit(predictors @ rng.normal(size=PREDICTORS))
     fitted = fit_calibration(predictors, rng.random(len(predictors)) < truth)
     assert np.abs(confidence_of(predictors, fitted) - truth).mean() < 0.02
+
+
+@pytest.mark.parametrize(("count", "is_missed"), [(24, False), (6, False), (12, True)])
+def test_a_count_is_placed_where_the_action_is_if_the_network_counts_otherwise(
+    count, is_missed, monkeypatch
+):
+    if is_missed:
+        monkeypatch.setattr(placing, "cycles_seen", lambda *_: np.zeros(1))
+    action = recording(20, None).features
+    features = np.concatenate([action[:1].repeat(120, 0), action])
+    features += np.random.default_rng(0).normal(0, 0.1, features.shape)
+    edges = np.arange(len(features) + 1) / 30
+    sample = Sample((torch.from_numpy(features).half(),), edges, (edges[:-1],), count=count)
+    done = placing.repetitions_done(sample, load_network(networks.START), is_trimmed=False)
+    assert done[-1] == pytest.approx(count) and (np.diff(done) >= 0).all()
+    assert done[100] < 0.15 * count and done[240] == pytest.approx(count / 2, rel=0.2)
