@@ -21,6 +21,8 @@ def merge(
     Removing a name is a change. Where both sides made different changes, the result keeps
     `ours`, and the conflicts list the names whose values differ between the two sides.
     """
+    if ours == base:
+        return dict(theirs), []
     merged, conflicts = dict[str, T](), list[str]()
     alone = [[name] for name in {**ours, **theirs} if name not in together]
     for names in (together, *alone):

@@ -68,7 +68,8 @@ class Author:
     def other(self, key: str) -> str:
         """Name another source in a message."""
         name = source_name(key)
-        return f"another {name}" if name == self.dataset.name else name
+        is_namesake = name == self.dataset.name
+        return f"another {name} (or this one before it was moved)" if is_namesake else name
 
 
 def claimed(fields: Fields, claims: Claims) -> Fields:
@@ -97,8 +98,12 @@ def merge_from_source(
     # A field that `--from` has erased is blank and still has an owner.
     ours = claimed(dict.fromkeys(FIELDS & theirs.keys()) | stored, claims)
     own_keys = {author.key, author.side_key, source_or_side_file(author.key)}
-    owned = {name for name in (*theirs, "draft") if own_keys & {*claims.givers(name)[:1]}}
-    base = {n: value for n, value in ours.items() if n in owned or (n, value) in theirs.items()}
+    base = {
+        name: value
+        for name, value in ours.items()
+        if (name, value) in theirs.items()
+        or ((name in theirs or name == "draft") and claims.givers(name)[0] in own_keys)
+    }
     if old and old.crop != video.crop and (ours.keys() - base.keys()) & {*MARKS}:
         theirs["crop"] = video.crop  # Another source's marks are for the stored crop.
     fields, conflicts = merge(base, ours, theirs)
@@ -144,7 +149,7 @@ def _withdraw_unstated(
             if set(others) <= set(earlier).difference(author.neighbours):
                 raise VideoError(
                     f"it has no checked {name}, and the store has {shown(name, stored[name])} "
-                    f"from {author.other(others[0])}, which may be this file before it was "
+                    f"from {source_name(others[0])}, which may be this file before it was "
                     f"moved; {WAYS_OUT}"
                 )
             kept.append(name)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from data.records import FrameRange, Labels, Listed, Video
 from data.sources.rows import first_usable
@@ -46,7 +46,7 @@ class Claims(msgspec.Struct, frozen=True, omit_defaults=True):
         return keys
 
     def owners(self) -> set[str]:
-        return {keys[0] for name in FIELDS if (keys := self.givers(name))}
+        return {keys[0] for name in FIELDS if (keys := getattr(self, name))}
 
     def alias(self, key: str) -> str | None:
         return dict(self.aliases).get(key)
@@ -56,11 +56,12 @@ class Claims(msgspec.Struct, frozen=True, omit_defaults=True):
         return replace(self, aliases=(*others, (key, alias)) if alias else others)
 
     def adding(self, key: str, names: Iterable[str]) -> "Claims":
-        added: Fields = {n: (*keys, key) for n in names if key not in (keys := self.givers(n))}
+        added: Fields = {n: (*keys, key) for n in names if key not in (keys := getattr(self, n))}
         return replace(self, **added)
 
     def without(self, keys: Collection[str], names: Iterable[str]) -> "Claims":
-        kept: Fields = {n: tuple(k for k in self.givers(n) if k not in keys) for n in names}
+        given = ((name, givers) for name in names if (givers := getattr(self, name)))
+        kept: Fields = {n: tuple(key for key in givers if key not in keys) for n, givers in given}
         return replace(self, **kept)
 
     def cleared(self, names: Iterable[str]) -> "Claims":
@@ -69,7 +70,8 @@ class Claims(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 # The fields that a source can own. Each is an attribute of `Video` or of `Labels`.
-FIELDS = frozenset(Claims.__struct_fields__) - {"row", "aliases"}
+_ORDERED = [name for name in Claims.__struct_fields__ if name not in ("row", "aliases")]
+FIELDS = frozenset(_ORDERED)
 _VIDEO_FIELDS = FIELDS.intersection(Video.__struct_fields__)
 
 
@@ -177,8 +179,9 @@ def fields_of(row: Listed) -> Fields:
     """A row's fields, and its draft flag if that is set. A proposed first cycle is not a field."""
     if not isinstance(row, Video):
         return {"split": row.split} if row.split is not None else {}
-    values = asdict(row.labels.with_proposal(None)) | {n: getattr(row, n) for n in _VIDEO_FIELDS}
-    fields = {n: value for n, value in values.items() if n in FIELDS and value not in (None, ())}
+    labels = row.labels.with_proposal(None) if row.labels.proposed_cycle else row.labels
+    values = ((name, getattr(row if name in _VIDEO_FIELDS else labels, name)) for name in _ORDERED)
+    fields = {name: value for name, value in values if value is not None and value != ()}
     return fields | {"draft": True} if row.labels.draft else fields
 
 
