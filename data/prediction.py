@@ -34,6 +34,9 @@ class Alternative(Record):
 
     count: int
     reason: str
+    # The stretch that it counts differently, and the repetitions [n, 2] that it finds there.
+    span: TimeRange | None = field(default=None, repr=False, compare=False)
+    repetitions: NDArray[np.float64] | None = field(default=None, repr=False, compare=False)
 
 
 class Density(NamedTuple):

@@ -42,18 +42,21 @@ def alternatives_to(hypothesis: Hypothesis) -> tuple[Alternative, ...]:
         faint = hypothesis_without_pauses(hypothesis.scores)
         if faint.count < 2 or faint.support() < _FAINT:
             return ()
-        return (Alternative(faint.count, "if a faint rhythm is the action"),)
+        return (Alternative(faint.count, "if a faint rhythm is the action", None, _spans(faint)),)
     found = []
     for octaves in sorted(_REASONS, key=hypothesis.support, reverse=True):
         if hypothesis.support(octaves) >= _SOUND:
             odds = _FAVOUR * hypothesis.support() / hypothesis.support(octaves)
-            count = hypothesis_along(
-                hypothesis.path.favouring(octaves, odds), hypothesis.scores
-            ).count
+            other = hypothesis_along(hypothesis.path.favouring(octaves, odds), hypothesis.scores)
+            count = other.count
             change = (count - hypothesis.count) * -octaves
             if count >= 2 and change > max(1, _DIFFERS * hypothesis.count):
-                found.append(Alternative(count, _REASONS[octaves]))
+                found.append(Alternative(count, _REASONS[octaves], None, _spans(other)))
     return tuple(found)
+
+
+def _spans(hypothesis: Hypothesis) -> Floats:
+    return np.concatenate([segment.spans() for segment in hypothesis.segments])
 
 
 def doubt_about(hypothesis: Hypothesis, confidence: float, has_alternatives: bool) -> str | None:

@@ -3,11 +3,10 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from data.prediction import Alternative
 from data.sets import SetSpans, split_at_rests
 from heads.base import Count
 from heads.inputs.targets import Floats, repetitions_from
@@ -29,10 +28,13 @@ class Stretch:
 
 
 def joined(stretches: list[Stretch], time_scale: float = 1) -> Count:
-    """Join stretches that follow one another. Messages divide their times by `time_scale`."""
-    if len(stretches) == 1:
-        return stretches[0].count
-    counts = [stretch.count for stretch in stretches]
+    """Join stretches that follow one another.
+
+    Times in messages and in alternatives are divided by `time_scale`.
+    """
+    counts = [_with_placed_alternatives(stretch.count, time_scale) for stretch in stretches]
+    if len(counts) == 1:
+        return counts[0]
     spans = np.concatenate([stretch.spans for stretch in stretches])
     density = np.concatenate([count.density for count in counts])
     # Each stretch's unfinished repetition must not add up to a whole one.
@@ -47,7 +49,9 @@ def joined(stretches: list[Stretch], time_scale: float = 1) -> Count:
         return f" ({start:.0f}s to {end:.0f}s)" if judged[1:] else ""
 
     alternatives = [
-        Alternative(len(spans) - count.whole + other.count, other.reason + when(count))
+        replace(
+            other, count=len(spans) - count.whole + other.count, reason=other.reason + when(count)
+        )
         for count in doubtful
         for other in count.alternatives
     ]
@@ -69,6 +73,15 @@ def sets_of(stretches: list[Stretch]) -> Iterator[SetSpans]:
             yield SetSpans(
                 spans[part], action, None, None if math.isnan(confidence) else confidence
             )
+
+
+def _with_placed_alternatives(count: Count, time_scale: float) -> Count:
+    start, end = (count.edges[[0, -1]] / time_scale).tolist()
+    placed = []
+    for other in count.alternatives:
+        spans = None if other.repetitions is None else other.repetitions / time_scale
+        placed.append(replace(other, span=(start, end), repetitions=spans))
+    return replace(count, alternatives=tuple(placed))
 
 
 def _shares_of_confidence(count: Count) -> Floats:

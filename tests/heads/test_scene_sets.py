@@ -44,7 +44,7 @@ def test_a_pause_after_every_repetition_is_no_rest_but_a_longer_one_is():
 
 def test_actions_keep_their_own_tempo_and_doubts():
     slow, fast = spans_of((0, 3), period=2), spans_of((6, 8), period=0.5)
-    other = (Alternative(4, "in pairs"),)
+    other = (Alternative(4, "in pairs", repetitions=spans_of((6, 4))),)
     stretches = [
         stretch(slow, 0, 6, 7, repetitions=slow, confidence=0.9),
         stretch(fast, 6, 10, 2, repetitions=fast, confidence=0.5, doubt="fast", alternatives=other),
@@ -53,6 +53,8 @@ def test_actions_keep_their_own_tempo_and_doubts():
     assert [(one.action, one.tempo) for one in subject.sets] == [("A", 30), ("B", 120)]
     assert (subject.tempo, count.confidence, count.doubt) == (120, 0.45, "fast (6s to 10s)")
     assert [alternative.count for alternative in count.alternatives] == [3 + 4]
+    [slowed] = joined(stretches, time_scale=2).alternatives
+    assert (slowed.span, slowed.repetitions[-1].tolist()) == ((3, 5), [4.5, 5])
     assert running_count(subject.repetitions, 5) == ["2", "(set 1: 2)"]
     assert running_count(subject.repetitions, 7.2) == ["5", "(set 2: 2)"]
 
