@@ -103,6 +103,11 @@ class Dataset:
         return replace(self, rows=rows, options=(*self.options, "--fps", str(fps)))
 
 
+def unlabelled(row: Row) -> Row:
+    """The row without its count and marks, and without a place in a file."""
+    return replace(row, count=None, cycles=(), sets=(), draft=False, fault=None, origin="")
+
+
 def normalise_split(text: str) -> str:
     names = {"valid": "val", "validation": "val", "training": "train", "testing": "test"}
     return names.get(text.lower(), text.lower())

@@ -198,6 +198,25 @@ def test_edits_follow_their_subjects_when_the_rows_are_sorted(here):
     assert not manifest.conflicts and not OpenManifest(here / "m.csv").conflicts
 
 
+def test_a_further_subject_gets_its_row_when_it_is_first_edited(here):
+    manifest = opened(table := "video,split,first_cycle,notes\na.mp4,test,1-5,kept\n")
+    [key] = manifest.rows
+    for _ in range(2):
+        manifest.add_subjects(key, [(9, 0, 9, 9)])
+    manifest = OpenManifest(here / "m.csv")
+    assert [row.id for row in manifest.rows.values()] == ["a.mp4", "a.mp4#9,0,9,9"]
+    assert Path("m.csv").read_text() == table
+    edit(manifest, 1, count="7"), edit(manifest, 1, count="8")
+    first, second = read_source("m.csv").rows
+    assert (first.count, first.crop, second.count, second.crop) == (None, None, 8, (9, 0, 9, 9))
+    assert (second.split, second.first_cycle, second.extra) == ("test", None, {"notes": "kept"})
+    save_elsewhere(table)
+    manifest.refresh()
+    assert Path("m.csv").read_text() == table
+    manifest.resolve_conflicts(list(manifest.conflicts), keep_edits=True)
+    assert read_source("m.csv").rows == [first, second] and not manifest.conflicts
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_no_sequence_of_edits_and_outside_saves_loses_a_value_in_silence(seed, here):
     choose, counts = random.Random(seed).choice, map(str, itertools.count(10))

@@ -44,10 +44,12 @@ class CsvFile:
                 cells[place] = self._quoted(value)
                 self._put(number, cells)
 
-    def add_row(self, values: Mapping[str, str]) -> None:
+    def add_row(self, values: Mapping[str, str], like: int | None = None) -> None:
+        """Its other cells are blank, or copied from the row with the number `like`."""
         ending = _split_ending(self._rows[self._header - 1])[1] or "\r\n"
         self._rows[-1] = _split_ending(self._rows[-1])[0] + ending
-        self._rows.append(self._separator * (len(self._cells(self._header)) - 1) + ending)
+        cells = self._cells(like) if like else [""] * len(self._cells(self._header))
+        self._rows.append(self._separator.join(cells) + ending)
         self.set(len(self._rows), values)
 
     def save(self) -> None:

@@ -6,17 +6,20 @@ from pathlib import Path
 
 import msgspec
 
+from data.records import Crop
 from data.sources.writing import LabelText
 from data.support import files
 
 
-class Edit(msgspec.Struct):
-    """A change to those labels of a row that merge as one value."""
+class Edit(msgspec.Struct, omit_defaults=True):
+    """A change to those labels of a row that merge as one value, or a fact that no cell holds."""
 
     key: str
     video: str
-    before: LabelText
-    after: LabelText
+    before: LabelText = {}
+    after: LabelText = {}
+    set_aside: bool | None = None
+    subject: Crop | None = None  # the region of a further subject, which this key now names
     time: str = msgspec.field(default_factory=lambda: f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}")
 
 
@@ -25,6 +28,8 @@ class EditLog:
         self.path = manifest.resolve().with_name(f"{manifest.resolve().name}.edits.jsonl")
         self.versions: dict[str, list[LabelText]] = {}  # by row, all that was replaced or saved
         self.latest: dict[str, LabelText] = {}  # by row, the edited labels as last saved
+        self.set_aside: set[str] = set()
+        self.subjects: dict[str, Crop] = {}
         content = self.path.read_bytes() if self.path.exists() else b""
         self._size, self._ends_whole = len(content), content[-1:] in (b"", b"\n")
         for line in content.splitlines():
@@ -50,5 +55,10 @@ class EditLog:
         return {name: value for text in earlier for name, value in text.items()}
 
     def _note(self, edit: Edit) -> None:
-        self.versions.setdefault(edit.key, []).extend((edit.before, edit.after))
-        self.latest.setdefault(edit.key, {}).update(edit.after)
+        if edit.after:
+            self.versions.setdefault(edit.key, []).extend((edit.before, edit.after))
+            self.latest.setdefault(edit.key, {}).update(edit.after)
+        if edit.set_aside is not None:
+            (self.set_aside.add if edit.set_aside else self.set_aside.discard)(edit.key)
+        if edit.subject:
+            self.subjects[edit.key] = edit.subject

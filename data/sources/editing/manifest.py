@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import xxhash
@@ -15,16 +16,19 @@ from filelock import FileLock
 
 from data.errors import PipelineError
 from data.merge import MARKS, merge
+from data.records import Crop
 from data.sources.content import Stamp, stamp
 from data.sources.editing.csv_file import BusyError, CsvFile
 from data.sources.editing.edit_log import Edit, EditLog
+from data.sources.manifest import ID_SUFFIX
 from data.sources.reading import read_source
-from data.sources.rows import Row
+from data.sources.rows import PROPOSED, Row, unlabelled, with_final_ids
 from data.sources.tables import LabelFile
 from data.sources.writing import LabelText, label_text, safe_text, with_label_text
 
 _SETTLING_SECONDS = 0.25  # A spreadsheet may write its file in place, a part at a time.
 _LOCK_SECONDS = 30
+_NOT_COPIED = {"first_cycle": "", PROPOSED: "", ID_SUFFIX: ""}  # to the row of a further subject
 
 
 class ConflictError(PipelineError):
@@ -40,6 +44,9 @@ class OpenManifest:
 
     Where another program's save disagrees with a logged edit, the file keeps that program's
     labels, and `conflicts` holds the edit's until `resolve_conflicts` chooses.
+
+    A further subject of a video is in `rows`, with no `origin`, before the file has its row.
+    Its first edit writes that row.
     """
 
     def __init__(
@@ -56,8 +63,8 @@ class OpenManifest:
         self.restored = 0  # rows whose edits an older copy replaced, and that were put back
         self._stamp: Stamp | None = None
         self._threads = threading.RLock()
-        name = xxhash.xxh64_hexdigest(os.fsencode(f"{Path('~').expanduser()}{path.resolve()}"))
-        self._processes = FileLock(Path(tempfile.gettempdir()) / f"pipeline-{name}.lock")
+        self.id = xxhash.xxh64_hexdigest(os.fsencode(f"{Path('~').expanduser()}{path.resolve()}"))
+        self._processes = FileLock(Path(tempfile.gettempdir()) / f"pipeline-{self.id}.lock")
         with self._locked():
             self._read()
             # An older copy that came back between two reviews may be wanted, so nothing is undone.
@@ -77,13 +84,14 @@ class OpenManifest:
                 theirs = self.labels[key]
                 merged, conflicts = merge(self._log.base_of(key, theirs), ours, theirs)
                 undone = {n: merged[n] for n in ours if merged.get(n, theirs[n]) != theirs[n]}
-                # A cell that could not be read looks blank, and is not.
-                if undone and not (conflicts or key in self.conflicts or self.rows[key].fault):
+                # An unreadable cell only looks blank, and a row may have been deleted on purpose.
+                is_unclear = self.rows[key].fault or not self.rows[key].origin
+                if undone and not (conflicts or key in self.conflicts or is_unclear):
                     restored[key] = undone
             self._save(restored)
             self.restored += len(restored)
 
-    def edit(self, key: str, seen: LabelText, changes: LabelText) -> None:
+    def edit(self, key: str, seen: LabelText, changes: LabelText) -> Row:
         """Change some of a row's labels, unless they were changed elsewhere since being `seen`."""
         with self._locked():
             self.refresh()
@@ -94,6 +102,31 @@ class OpenManifest:
             if conflicts:
                 raise ConflictError("This video's labels were changed elsewhere.")
             self._save({key: {name: merged[name] for name in changes}})
+            return self.rows[key]
+
+    def is_set_aside(self, key: str) -> bool:
+        return key in self._log.set_aside
+
+    def set_aside(self, key: str, wanted: bool) -> None:
+        with self._locked():
+            self.refresh()
+            self._log.append([Edit(key, self.rows[key].id, set_aside=wanted)])
+
+    def subjects_of(self, key: str) -> list[str]:
+        """The keys of all rows that show the same segment of the same file as this one."""
+        segment = key.partition("-")[0]
+        return sorted(other for other in self.rows if other.startswith(segment))
+
+    def add_subjects(self, key: str, crops: list[Crop]) -> None:
+        """List further subjects of a video, unless it has several rows already."""
+        with self._locked():
+            self.refresh()
+            if self.subjects_of(key) == [key]:
+                segment, _, number = key.partition("-")
+                numbered = enumerate(crops, start=int(number) + 1)
+                video = self.rows[key].id
+                self._log.append([Edit(f"{segment}-{n}", video, subject=c) for n, c in numbered])
+                self._list(self.rows)
 
     def resolve_conflicts(self, keys: list[str], keep_edits: bool) -> None:
         with self._locked():
@@ -112,8 +145,8 @@ class OpenManifest:
                 before, after = ({n: side[n] for n in names} for side in (now, now | text))
                 edits.append(Edit(key, row.id, before, after))
             if new := {n: value for n, value in text.items() if value != now[n] or row.fault}:
-                number, written = int(row.origin.rpartition(" ")[2]), True
-                self._file.set(number, safe_text(new, self._file.reads_escapes))
+                self._write_cells(key, new)
+                written = True
         try:
             if written:
                 self._file.save()
@@ -128,11 +161,22 @@ class OpenManifest:
         for key, text in changes.items():
             self.rows[key] = with_label_text(self.rows[key], text)
             self.labels[key] = self.labels[key] | text
-        if any(self.rows[key].fault for key in changes):
+        if any(self.rows[key].fault or not self.rows[key].origin for key in changes):
             self._read()
         elif self._file.is_current():
             self._stamp = read_at
         self.conflicts = self._differing()
+
+    def _write_cells(self, key: str, text: LabelText) -> None:
+        def number_of(row: Row) -> int:
+            return int(row.origin.rpartition(" ")[2])
+
+        if self.rows[key].origin:
+            self._file.set(number_of(self.rows[key]), safe_text(text, self._file.reads_escapes))
+        else:
+            cells = safe_text(self.labels[key] | text, self._file.reads_escapes) | _NOT_COPIED
+            rows = (self.rows[other] for other in self.subjects_of(key))
+            self._file.add_row(cells, like=next(number_of(row) for row in rows if row.origin))
 
     def _differing(self) -> dict[str, LabelText]:
         """The logged edits that the file does not hold."""
@@ -146,9 +190,17 @@ class OpenManifest:
         if not dataset.is_editable:
             raise LayoutError(f"{self.path} does not have one row for each video.")
         self._file, self._log = CsvFile(file), EditLog(self.path)
-        rows = dict(zip(self._keys(dataset.rows), dataset.rows, strict=True))
-        self.labels = {key: label_text(row) for key, row in rows.items()}
-        self.dataset, self.rows, self._stamp = dataset, rows, now
+        self.dataset, self._stamp = dataset, now
+        self._list(dict(zip(self._keys(dataset.rows), dataset.rows, strict=True)))
+
+    def _list(self, known: Mapping[str, Row]) -> None:
+        """List these rows, and the further subjects that the file has no rows for."""
+        rows, by_segment = dict(known), {key.partition("-")[0]: row for key, row in known.items()}
+        for key, crop in self._log.subjects.items():
+            if key not in rows and (row := by_segment.get(key.partition("-")[0])):
+                row = replace(unlabelled(row), id=row.file_id, id_suffix=None, first_cycle=None)
+                [rows[key]] = with_final_ids([replace(row, crop=crop)])
+        self.labels, self.rows = {key: label_text(row) for key, row in rows.items()}, rows
 
     def _keys(self, rows: list[Row]) -> list[str]:
         """Rows of one segment are told apart by the crops that they have had, and else by order."""
