@@ -30,7 +30,6 @@ from extract.video.decode import decode
 from extract.video.pictures import Converter, Picture
 from extract.video.probe import probe
 from heads.inputs.targets import cycles_done
-from heads.scenes.clips import Cue
 from heads.scenes.subjects import Scene
 
 WITH_CYCLES = "ucfrep-sample.csv", "quva"
@@ -162,7 +161,7 @@ def singles(sources: list[Source]) -> tuple[list[list[str]], set[Path]]:
     with timed(Scene, "subjects", scenes):
         found = predict(rows)
     whole = time.process_time() - began
-    plain = np.array([s.counter(s.clip.pooled(*s.pooling), Cue()).whole for s, _ in scenes])
+    plain = np.array([s.counter(s.clip.pooled(*s.pooling)).whole for s, _ in scenes])
     added = sum(seconds for _, seconds in scenes) - (time.process_time() - began - whole)
     truths = np.array([source.video.labels.count for source in sources])
     repeating = truths > 0

@@ -25,11 +25,11 @@ from heads.inputs.features import VideoFeatures
 from heads.inputs.samples import Sample, sample_of
 from heads.inputs.splits import NO_FEATURES, why_uncountable
 from heads.runs.model import Model
-from heads.scenes.clips import Clip, Counter, Cue
+from heads.scenes.clips import Clip, CountClip
 from heads.scenes.regions import Box
 from heads.scenes.slow_motion import EncodeBurst, find_slowdown, is_high_speed, slowdown_for
 from heads.scenes.stretches import Stretch, joined, sets_of
-from heads.scenes.subjects import Found, Scene
+from heads.scenes.subjects import CountedSubject, Scene
 
 _FEWEST_FRAMES = 6  # Two repetitions of three frames each are the least that can be counted.
 
@@ -60,7 +60,7 @@ def count_features(
         sample = replace(sample_of(features, model.views, *pooling), repeats=repeats)
         with blaming_plugin(model.head_name):
             count = _retimed(_checked(count_sample(head, sample, bool(hints))), slowdown)
-        found = [Found(Box(), [Stretch(replace(count, repetitions=Stretch(count).spans))])]
+        found = [CountedSubject(Box(), [Stretch(replace(count, repetitions=Stretch(count).spans))])]
     subjects = [_describe(one, video, area, slowdown) for one in found]
     if video.n_frames < _FEWEST_FRAMES:
         subjects[0] = replace(subjects[0], doubt="it has too few frames to show repetitions")
@@ -147,7 +147,7 @@ def find_subjects(
     hints: Sequence[TimeRange],
     repeats: bool,
     encode_region: Callable[[Crop], Features] | None,
-) -> list[Found]:
+) -> list[CountedSubject]:
     """Count the parts of a video, in time and in the picture. Times are the head's seconds."""
     video, area = features.video, features.area
     clips = {
@@ -163,11 +163,18 @@ def find_subjects(
     return Scene(count, clip, clips.get(CELLS, clip), pooling, repeats, zoom).subjects(hints)
 
 
-def _clip_counter(head: DenseHead, video: Video) -> Counter:
-    def count(clip: Clip, cue: Cue) -> Count:
+def _clip_counter(head: DenseHead, video: Video) -> CountClip:
+    def count(clip: Clip, first_cycle: TimeRange | None = None, repeats: bool = False) -> Count:
         tokens = torch.from_numpy(np.require(clip.features, requirements=["C", "W"]))
         middles = (clip.edges[:-1] + clip.edges[1:]) / 2
-        sample = Sample((tokens,), clip.edges, (middles,), video.content, **cue._asdict())
+        sample = Sample(
+            (tokens,),
+            clip.edges,
+            (middles,),
+            video.content,
+            first_cycle=first_cycle,
+            repeats=repeats,
+        )
         return _checked(count_sample(head, sample, first_cycle=True))
 
     return count
@@ -184,7 +191,7 @@ def _retimed(count: Count, factor: float) -> Count:
     return replace(count, edges=count.edges * factor, repetitions=spans)
 
 
-def _describe(found: Found, video: Video, area: Crop | None, slowdown: float) -> Subject:
+def _describe(found: CountedSubject, video: Video, area: Crop | None, slowdown: float) -> Subject:
     """Turn a subject's counts, in the head's seconds, into its record, in seconds of the file."""
     count = joined(found.stretches, slowdown)
     sets = [one._replace(spans=one.spans / slowdown) for one in sets_of(found.stretches)]

@@ -8,7 +8,7 @@ import numpy as np
 
 from heads.base import Count
 from heads.inputs.targets import Floats
-from heads.scenes.clips import Clip, Counter, Cue, Poses, TimeRange
+from heads.scenes.clips import Clip, CountClip, TimeRange, Vectors
 from heads.scenes.cuts import shots_of
 from heads.scenes.movements import Movements, change_between, is_same_action, movement_of, runs_of
 from heads.scenes.stretches import Stretch
@@ -31,7 +31,7 @@ class _Part:
     def period(self) -> float:
         return float(np.median(np.diff(self.spans)))
 
-    def typical(self) -> list[Poses]:
+    def typical(self) -> list[Vectors]:
         first = max(self.count.whole - _TYPICAL, 0) // 2
         return [movement_of(self.clip, span) for span in self.spans[first : first + _TYPICAL]]
 
@@ -39,12 +39,12 @@ class _Part:
 class Actions:
     """The parts cover the clip. Those in which nothing repeats have no action."""
 
-    def __init__(self, counter: Counter, clip: Clip, repeats: bool) -> None:
+    def __init__(self, counter: CountClip, clip: Clip, repeats: bool) -> None:
         self._counter = counter
         shots = shots_of(clip)
-        parts = [self._counted(shot, Cue()) for shot in shots] if shots[1:] else []
+        parts = [self._counted(shot) for shot in shots] if shots[1:] else []
         if not any(part.count.whole for part in parts):  # The cuts may be what repeats.
-            parts = [self._counted(clip, Cue(repeats=repeats))]
+            parts = [self._counted(clip, repeats=repeats)]
         for _ in range(_ROUNDS):
             parts = [piece for part in parts for piece in self._split(part)]
         self._parts = parts
@@ -55,19 +55,21 @@ class Actions:
         actions = _actions_of([part for part, _ in marked])
         counts, factors = [], dict[int, float]()
         for (part, hint), action in zip(marked, actions, strict=True):
-            counts.append(self._counted(part.clip, Cue(hint)) if hint else part)
+            counts.append(self._counted(part.clip, hint) if hint else part)
             if hint and action is not None and counts[-1].count.whole:
                 factors.setdefault(action, _whole_factor(counts[-1].period / part.period))
         for i, ((part, hint), action) in enumerate(zip(marked, actions, strict=True)):
             if not hint and action is not None and (factor := factors.get(action, 1)) != 1:
                 start = float(part.spans[0, 0])
-                counts[i] = self._counted(part.clip, Cue((start, start + factor * part.period)))
+                counts[i] = self._counted(part.clip, (start, start + factor * part.period))
         # A hint may have found an action where none was seen.
         named = (len(marked) + i if action is None else action for i, action in enumerate(actions))
         return [Stretch(part.count, action) for part, action in zip(counts, named, strict=True)]
 
-    def _counted(self, clip: Clip, cue: Cue) -> _Part:
-        return _Part(clip, self._counter(clip, cue))
+    def _counted(
+        self, clip: Clip, first_cycle: TimeRange | None = None, repeats: bool = False
+    ) -> _Part:
+        return _Part(clip, self._counter(clip, first_cycle, repeats))
 
     def _split(self, part: _Part) -> Iterator[_Part]:
         """Each action is counted again by itself, so that it has its own phase and confidence."""
@@ -88,7 +90,7 @@ class Actions:
             if is_stride[start]:
                 yield _Part(piece, Count(np.zeros(len(piece)), piece.edges, np.empty((0, 2))))
             elif len(piece):
-                yield self._counted(piece, Cue(repeats=True))
+                yield self._counted(piece, repeats=True)
 
     def _one_hint_each(
         self, part: _Part, hints: Sequence[TimeRange]
@@ -107,7 +109,7 @@ class Actions:
         bounds = [0, *(change_between(clip, *two) for two in pairwise(kept)), len(clip)]
         for hint, (first, last) in zip(kept, pairwise(bounds), strict=True):
             if first < last:
-                yield self._counted(clip.tokens(first, last), Cue(hint)), hint
+                yield self._counted(clip.tokens(first, last), hint), hint
 
 
 def _change_at(clip: Clip, spans: Floats, is_stride: np.ndarray, at: int) -> int:
@@ -131,7 +133,7 @@ def _clear_of(spans: Floats, is_stride: np.ndarray, at: int, away: int) -> Float
 
 def _actions_of(parts: Sequence[_Part]) -> list[int | None]:
     """Number the parts, so that those which look alike have the same number."""
-    known: list[list[Poses]] = []
+    known: list[list[Vectors]] = []
     actions: list[int | None] = []
     for part in parts:
         action = None

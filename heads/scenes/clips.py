@@ -1,8 +1,7 @@
 """Features with their times, which can be cut in time and in the picture, and counted."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,7 +12,7 @@ from data.store.formats.base import Features
 from heads.base import Count
 from heads.inputs.targets import Floats
 
-Poses = NDArray[np.float32]  # [..., all of a token's features]
+Vectors = NDArray[np.float32]  # [..., all of a token's features]
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class Clip:
     def token_at(self, times: ArrayLike) -> NDArray[np.int64]:
         return np.searchsorted(self.edges[1:-1], np.asarray(times), "right")
 
-    def poses(self, tokens: NDArray[np.int64] | slice) -> Poses:
+    def vectors(self, tokens: NDArray[np.int64] | slice) -> Vectors:
         chosen = self.features[tokens]
         return chosen.reshape(*chosen.shape[:-3], -1).astype(np.float32)
 
@@ -46,11 +45,9 @@ class Clip:
         return replace(self, features=pool(self.features, *grids))
 
 
-class Cue(NamedTuple):
-    """What a counter is told beside the features."""
+class CountClip(Protocol):
+    """`first_cycle` marks one repetition, and `repeats` states that the clip does repeat."""
 
-    first_cycle: TimeRange | None = None
-    repeats: bool = False
-
-
-Counter = Callable[[Clip, Cue], Count]
+    def __call__(
+        self, clip: Clip, first_cycle: TimeRange | None = None, repeats: bool = False
+    ) -> Count: ...

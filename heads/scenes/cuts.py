@@ -37,7 +37,7 @@ def _without_stills(shot: Clip) -> list[Clip]:
     """Part a held picture from either end: beside it, a faint rhythm would seem to be none."""
     lengths = []
     for tokens in (np.arange(len(shot)), np.arange(len(shot))[::-1]):
-        poses = shot.poses(tokens[:_TOKENS_AT_ONCE])
+        poses = shot.vectors(tokens[:_TOKENS_AT_ONCE])
         distances = np.square(poses - poses[0]).sum(1)
         lengths.append(int(np.argmax(distances > _STILL * distances.max())))
     rate = len(shot) / np.ptp(shot.edges)

@@ -3,42 +3,44 @@
 import numpy as np
 
 from heads.inputs.targets import Floats
-from heads.scenes.clips import Clip, Poses, TimeRange
+from heads.scenes.clips import Clip, TimeRange, Vectors
 
 _POSES = 8  # that stand for a repetition
 _NEIGHBOURS = 3  # repetitions on each side of a possible change
 _BRIEFEST = 2.5  # seconds of an action: less is a hand that moves on while it works
-_SAME = 0.7  # the likeness below which two perfectly regular actions differ
-_REGULAR = 0.85  # the likeness that a lone repetition is taken to have to its own kind
-_AKIN = 0.55  # of the likeness within an action, which a later set of it needs
-_LOOSE = 0.75  # of the steadiest action's likeness: less may be a stride
-_STEADY = 0.7  # the likeness of an action that stays in one place
+_SAME = 0.7  # the similarity below which two perfectly regular actions differ
+_REGULAR = 0.85  # the similarity that a lone repetition is taken to have to its own kind
+_AKIN = 0.55  # of the similarity within an action, which a later set of it needs
+_LOOSE = 0.75  # of the steadiest action's similarity: less may be a stride
+_STEADY = 0.7  # the similarity of an action that stays in one place
 _TRAVEL = 0.3  # of the picture's width, which strides cover
 _EVEN = 0.3  # of the clearest pose: less says little about which action it belongs to
 
 
-def poses_of(clip: Clip, spans: Floats | TimeRange) -> Poses:
+def samples_of(clip: Clip, spans: Floats | TimeRange) -> Vectors:
     """[..., poses, features], spread over each span."""
     starts, ends = np.split(np.asarray(spans), 2, axis=-1)
-    return clip.poses(clip.token_at(starts + (ends - starts) * (np.arange(_POSES) + 0.5) / _POSES))
+    return clip.vectors(
+        clip.token_at(starts + (ends - starts) * (np.arange(_POSES) + 0.5) / _POSES)
+    )
 
 
-def movement_of(clip: Clip, span: Floats | TimeRange) -> Poses:
-    """Poses about their mean, scaled so that their likeness to themselves is one."""
-    poses = poses_of(clip, span)
+def movement_of(clip: Clip, span: Floats | TimeRange) -> Vectors:
+    """Poses about their mean, scaled so that their similarity to themselves is one."""
+    poses = samples_of(clip, span)
     poses -= poses.mean(0)
     return poses / (np.linalg.norm(poses @ poses.T) ** 0.5 + 1e-20)
 
 
-def likeness(one: Poses, other: Poses) -> float:
+def similarity(one: Vectors, other: Vectors) -> float:
     """From 0 to 1: how far two movements change the same features (the RV coefficient's root)."""
     return float(np.linalg.norm(one @ other.T))
 
 
-def is_same_action(ones: list[Poses], others: list[Poses]) -> bool:
+def is_same_action(ones: list[Vectors], others: list[Vectors]) -> bool:
     """From a few movements of each."""
-    between = float(np.median([likeness(one, other) for one in ones for other in others]))
-    within = [float(np.mean([*map(likeness, few, few[1:])])) for few in (ones, others) if few[1:]]
+    between = float(np.median([similarity(one, other) for one in ones for other in others]))
+    within = [float(np.mean([*map(similarity, few, few[1:])])) for few in (ones, others) if few[1:]]
     # Two irregular actions show no contrast, but that does not make them one.
     is_akin = between >= _AKIN * max(within, default=_REGULAR)
     return is_akin and _contrast(between, min(within, default=_REGULAR)) < 1
@@ -50,11 +52,11 @@ class Movements:
     def __init__(self, clip: Clip, spans: Floats) -> None:
         self._alike = np.full((len(spans), 2 * _NEIGHBOURS), np.nan)  # [repetitions, distance]
         self._spans, self._centres = spans, np.zeros(len(spans))
-        recent: list[Poses] = []
+        recent: list[Vectors] = []
         for i, span in enumerate(spans):
             recent = [movement_of(clip, span), *recent[: 2 * _NEIGHBOURS - 1]]
             for distance, earlier in enumerate(recent):
-                self._alike[i - distance, distance] = likeness(recent[0], earlier)
+                self._alike[i - distance, distance] = similarity(recent[0], earlier)
             self._centres[i] = _centre(recent[0], clip.grid)
 
     def strides(self) -> np.ndarray:
@@ -105,8 +107,8 @@ def change_between(clip: Clip, before: Floats | TimeRange, after: Floats | TimeR
     first, last = clip.token_at([before[1], after[0]])
     if first >= last:
         return int(last)
-    poses = clip.poses(slice(first, last))
-    earlier, later = (_nearest(poses, poses_of(clip, span)) for span in (before, after))
+    poses = clip.vectors(slice(first, last))
+    earlier, later = (_nearest(poses, samples_of(clip, span)) for span in (before, after))
     # Poses that both actions have, such as standing, favour neither: then the middle is taken.
     leaning = (earlier - later) / (np.abs(earlier - later).max() + 1e-20)
     leaning += np.linspace(-1, 1, len(poses)) * _EVEN
@@ -123,11 +125,11 @@ def _contrast(between: float, within: float) -> float:
     return float(_SAME * within**2 / (between + 1e-9))
 
 
-def _nearest(poses: Poses, others: Poses) -> Floats:
+def _nearest(poses: Vectors, others: Vectors) -> Floats:
     return np.min([np.square(poses - other).sum(1) for other in others], axis=0)
 
 
-def _centre(movement: Poses, grid: int) -> float:
+def _centre(movement: Vectors, grid: int) -> float:
     """Where it happens, as a share of the picture's width."""
     energy = np.square(movement).reshape(len(movement), grid, grid, -1).sum((0, 3))
     weights = (energy / (energy.max() + 1e-20)) ** 3 + 1e-20  # Faint cells would pull it inwards.

@@ -94,7 +94,7 @@ class Region:
         return float((np.minimum(own, sides)[2:] - np.maximum(own, sides)[:2]).clip(0).prod())
 
 
-class Cells:
+class CellRhythms:
     """How each cell of a clip's grid moves. A region is known by its heart, which is one cell."""
 
     def __init__(self, clip: Clip) -> None:

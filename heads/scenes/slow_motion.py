@@ -13,7 +13,7 @@ from scipy.ndimage import uniform_filter1d
 from data.records import FrameRange, Video
 from data.store.formats.base import Features
 from heads.dense.period_scores import HIGHEST_RATE
-from heads.scenes.clips import Clip, Counter, Cue
+from heads.scenes.clips import Clip, CountClip
 
 _SAMPLES_PER_CYCLE = 6  # Fewer than this at the head's rate call for slow motion.
 _BURST_SAMPLES, _BURSTS = 96, 2
@@ -41,7 +41,7 @@ def is_high_speed(video: Video) -> bool:
 
 
 def find_slowdown(
-    count: Counter, video: Video, features: Features, frames: np.ndarray, encode: EncodeBurst
+    count: CountClip, video: Video, features: Features, frames: np.ndarray, encode: EncodeBurst
 ) -> float:
     """Look for a fast action. `features` cover the whole video, and `frames` are their edges."""
     stride, frames_per_sample = 1, video.timeline.fps / video.counting_scale / HIGHEST_RATE
@@ -72,9 +72,9 @@ def _busiest(features: Features, frames: np.ndarray, length: int) -> list[int]:
     return found
 
 
-def _period_of(count: Counter, burst: Features, nearby: Features) -> float | None:
+def _period_of(count: CountClip, burst: Features, nearby: Features) -> float | None:
     """The period of a burst's action in samples, if it has one that is large."""
-    found = count(Clip(burst, np.arange(len(burst) + 1) / HIGHEST_RATE), Cue())
+    found = count(Clip(burst, np.arange(len(burst) + 1) / HIGHEST_RATE))
     if found.repetitions is None or found.whole < 3:
         return None
     period = float(np.median(np.diff(found.repetitions))) * HIGHEST_RATE

@@ -10,8 +10,8 @@ from data.grids import Pooling
 from heads.base import Count
 from heads.inputs.targets import Floats
 from heads.scenes.actions import Actions
-from heads.scenes.clips import Clip, Counter, Cue, TimeRange
-from heads.scenes.regions import Box, Cells, Region
+from heads.scenes.clips import Clip, CountClip, TimeRange
+from heads.scenes.regions import Box, CellRhythms, Region
 from heads.scenes.stretches import Stretch, joined
 
 _SURE = 0.6  # the confidence that a region's count needs
@@ -25,11 +25,11 @@ _WORTH_A_LOOK = 60.0  # seconds: a longer video is not encoded again on a mere c
 _PLAIN = 0.4  # the clarity of a small region that deserves a closer look
 
 # It encodes a part of the picture by itself, if the video is at hand.
-Look = Callable[[Box], Clip | None]
+EncodeBox = Callable[[Box], Clip | None]
 
 
 @dataclass(frozen=True)
-class Found:
+class CountedSubject:
     box: Box
     stretches: list[Stretch]
 
@@ -38,19 +38,19 @@ class Found:
 class Scene:
     """A video to count."""
 
-    counter: Counter
+    counter: CountClip
     clip: Clip
     fine: Clip  # the same on the finest grid that there is
     pooling: Pooling  # that leads to the counter's grid
     repeats: bool = False
-    look: Look = lambda box: None
+    look: EncodeBox = lambda box: None
 
-    def subjects(self, hints: Sequence[TimeRange] = ()) -> list[Found]:
+    def subjects(self, hints: Sequence[TimeRange] = ()) -> list[CountedSubject]:
         """At least one. The first is the one hinted at, or else the one that stands out."""
         whole = Actions(self.counter, self.clip.pooled(*self.pooling), self.repeats)
         if self.fine.grid == 1:
-            return [Found(Box(), whole.stretches(hints))]
-        cells = Cells(self.fine.pooled(_FINEST_GRID))
+            return [CountedSubject(Box(), whole.stretches(hints))]
+        cells = CellRhythms(self.fine.pooled(_FINEST_GRID))
         hearts = self._independent(cells)
         closer = functools.cache(self._closer)  # A side may be looked at before it is a subject.
         regions = cells.regions(hearts) if hearts[1:] else self._side_by_side(cells, closer)
@@ -58,7 +58,9 @@ class Scene:
             box = cells.everything().box(cells.grid, [])
             is_plain = cells.clarity[hearts[0]] >= _PLAIN
             return [
-                Found(box, (self._if_small(whole, box) if is_plain else whole).stretches(hints))
+                CountedSubject(
+                    box, (self._if_small(whole, box) if is_plain else whole).stretches(hints)
+                )
             ]
 
         boxes = _boxes(regions, cells.grid)
@@ -74,11 +76,11 @@ class Scene:
         )
         own_hints = [[h for h, j in zip(hints, marked, strict=True) if j == i] for i in order]
         return [
-            Found(boxes[i], subjects[i].stretches(own))
+            CountedSubject(boxes[i], subjects[i].stretches(own))
             for i, own in zip(order, own_hints, strict=True)
         ]
 
-    def _independent(self, cells: Cells) -> list[int]:
+    def _independent(self, cells: CellRhythms) -> list[int]:
         """The hearts of regions that surely repeat, together, and each at its own rhythm."""
         hearts = cells.hearts()
         regions = dict(zip(hearts, cells.regions(hearts), strict=True))
@@ -86,7 +88,7 @@ class Scene:
         @functools.cache
         def spans(heart: int, first: int, last: int) -> Floats | None:
             count = self.counter(
-                regions[heart].of(cells.clip.tokens(first, last), self.pooling[-1]), Cue()
+                regions[heart].of(cells.clip.tokens(first, last), self.pooling[-1])
             )
             return Stretch(count).spans if _is_sure(count) else None
 
@@ -108,14 +110,16 @@ class Scene:
                 kept.append(heart)
         return kept
 
-    def _side_by_side(self, cells: Cells, closer: Callable[[Box], Actions | None]) -> list[Region]:
+    def _side_by_side(
+        self, cells: CellRhythms, closer: Callable[[Box], Actions | None]
+    ) -> list[Region]:
         """Two subjects whose hearts alone were too faint or too close, or else none."""
         if not (sides := cells.sides()):
             return []
         regions, spans = list(sides.values()), []
         shared = cells.clip.tokens(*cells.busiest(*sides))
         for region, box in zip(regions, _boxes(regions, cells.grid), strict=True):
-            count = self.counter(region.of(shared, self.pooling[-1]), Cue())
+            count = self.counter(region.of(shared, self.pooling[-1]))
             if not count.whole and np.ptp(self.clip.span) <= _WORTH_A_LOOK:
                 actions = closer(box)
                 count = _count(actions) if actions else count

@@ -9,7 +9,7 @@ from data.sets import subject_of
 from heads.base import Alternative, Count
 from heads.inputs.targets import density_target
 from heads.scenes.clips import Clip
-from heads.scenes.regions import Cells
+from heads.scenes.regions import CellRhythms
 from heads.scenes.stretches import Stretch, joined, sets_of
 from workflows.outputs.captions import running_count
 
@@ -64,6 +64,6 @@ def test_a_line_parts_the_picture_only_between_two_rhythms(right_period, line):
     rng, ticks = np.random.default_rng(0), np.arange(120)[:, None, None, None]
     periods = np.array([15] * 4 + [right_period] * 2)[:, None]
     features = np.cos(2 * np.pi * (ticks / periods + rng.random((6, 6, 16)))).astype(np.float32)
-    sides = Cells(Clip(features, np.arange(121) / 15)).sides()
+    sides = CellRhythms(Clip(features, np.arange(121) / 15)).sides()
     columns = sorted((side.columns.start, side.columns.stop) for side in sides.values())
     assert columns == ([(0, line), (line, 6)] if line else [])
