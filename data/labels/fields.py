@@ -87,6 +87,10 @@ def merge_from_source(
     """
     stored = fields_of(old) if old else {}
     theirs = author.statement(row, video, stored)
+    # Most rows restate what they gave before. A side file's claim needs the full merge.
+    is_restated = theirs == claimed(stored, claims) and not row.marked_aside
+    if is_restated and all(author.key in claims.givers(name) for name in theirs):
+        return theirs, claims, []
     # Between two sources, a checked count takes the place of a draft.
     if "count" in theirs and (others := set(claims.count) - {author.key}):
         if "draft" in theirs and "draft" not in stored:
