@@ -15,7 +15,7 @@ _SIZE = 9, 2.8  # inches
 
 
 def plot(prediction: Prediction, axes: Axes | None = None) -> Figure:
-    """Draw each subject's running count, and shade the main subject's repetitions."""
+    """Draw each subject's running count, and the main subject's repetitions and movement."""
     if axes is None:
         from matplotlib import pyplot
 
@@ -28,6 +28,10 @@ def plot(prediction: Prediction, axes: Axes | None = None) -> Figure:
     spans = [(one.start, one.end - one.start) for one in prediction.repetitions]
     across = axes.get_xaxis_transform()
     axes.broken_barh(spans, (0, 1), transform=across, facecolors=("#0072b21a", "#0072b233"))
+    if curve := prediction.curve:
+        beside = axes.twinx()
+        beside.plot(*curve, color="0.45", linewidth=0.8)
+        beside.set_ylabel("Movement (median range = 1)")
     axes.set(xlim=(start, end), xlabel="Seconds", ylabel="Repetitions")
     axes.locator_params("y", integer=True)
     axes.set_title(printable(f"{prediction.id}: {headline(prediction)}"), parse_math=False)

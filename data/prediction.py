@@ -46,12 +46,26 @@ class Density(NamedTuple):
     edges: NDArray[np.float64]  # [spans + 1]
 
 
+class Curve(NamedTuple):
+    """A movement over time. In a prediction it is 0 at rest, and 1 at its set's median range."""
+
+    times: NDArray[np.float64]
+    values: NDArray[np.float64]
+
+
 @dataclass(frozen=True)
 class Repetition(Record):
+    """docs/measures.md defines the measures. One that was not or cannot be taken is None."""
+
     start: float
     end: float
     duration: float
     set: int  # counted from 1
+    turn: float | None = None  # the time at which it is furthest from its starting pose
+    out: float | None = None  # seconds spent moving to there
+    back: float | None = None  # seconds spent moving from there
+    pause: float | None = None  # seconds until the next repetition of its set
+    range: float | None = None  # its extent, where the median of its set is 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +80,12 @@ class Set(Record):
     rest: float | None = None  # seconds until the next set, if one follows
     action: str | None = None  # A, B and so on: the same letter for sets that look alike
     name: str | None = None  # what a label calls it
+    duration_cv: float | None = None  # the standard deviation of the durations, over their mean
+    duration_trend: float | None = None  # the relative change from first to last, by a fitted line
+    range_trend: float | None = None
+    halts: int | None = None
+    mean_rate: float | None = None  # repetitions a minute, pauses included
+    curve: Curve | None = field(default=None, repr=False, compare=False)
 
     @property
     def start(self) -> float:
@@ -102,6 +122,12 @@ class Subject(Record):
     @property
     def repetitions(self) -> list[Repetition]:
         return [repetition for one in self.sets for repetition in one.repetitions]
+
+    @property
+    def curve(self) -> Curve | None:
+        """The movement curves of its sets, with NaN after each."""
+        parts = [np.hstack([s.curve, [[s.end], [np.nan]]]) for s in self.sets if s.curve]
+        return Curve(*np.hstack(parts)) if parts else None
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

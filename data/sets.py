@@ -40,10 +40,13 @@ def split_at_rests(spans: Spans) -> list[NDArray[np.int64]]:
     if not len(spans):
         return []
     pauses, period = spans[1:, 0] - spans[:-1, 1], float(np.median(np.diff(spans)))
-    usual = np.median(pauses) if len(pauses) >= _FEWEST_PAUSES else 0
-    shortest = max(period, _OVER_USUAL * usual)
+    shortest = max(period, _OVER_USUAL * usual_pause(pauses))
     starts = [i for i, pause in enumerate(pauses, start=1) if is_rest(pause, shortest)]
     return np.split(np.arange(len(spans)), starts)
+
+
+def usual_pause(pauses: NDArray[np.float64]) -> float:
+    return float(np.median(pauses)) if len(pauses) >= _FEWEST_PAUSES else 0
 
 
 def tempo_of(count: int, seconds: float) -> float | None:

@@ -15,6 +15,7 @@ UNIFORM_SAMPLES = 64
 SAMPLES_PER_CYCLE = 4
 DENSE_RATE = 15  # tokens a second, unless the encoder declares its own
 DENSE_GRID = 3
+MOTION_GRID = 20
 
 
 @dataclass(frozen=True)
@@ -131,10 +132,23 @@ class Cells(Dense):
         return super().cut(video, DENSE_RATE)
 
 
+class Motion(Dense):
+    """Optical flow, not features. Each token is the step from one `dense` token to the next.
+
+    A step ends at the frame where its token begins. The first token has no step.
+    """
+
+    def cut(self, video: Video, dense_rate: float | None = DENSE_RATE) -> Cut:
+        frames = super().cut(video, dense_rate).frames[:, 0]
+        steps = np.column_stack([np.append(frames[0], frames[:-1]), frames])
+        return Cut(steps, np.append(frames, video.end).astype(float))
+
+
 UNIFORM = {scale: Uniform(f"uniform{scale}", scale=scale) for scale in (1, 4, 8)}
 CYCLE = Cycle("cycle")
 DENSE = Dense("dense", DENSE_GRID)
 CELLS = Cells("cells", 6)  # Only `predict` makes it.
+MOTION = Motion("motion", MOTION_GRID)  # Only `predict` makes it.
 
 PLANS: dict[str, tuple[View, ...]] = {
     "htrm": tuple(UNIFORM.values()),

@@ -24,6 +24,8 @@ from heads.dense.head import DenseHead
 from heads.inputs.features import VideoFeatures
 from heads.inputs.samples import Sample, sample_of
 from heads.inputs.splits import NO_FEATURES, why_uncountable
+from heads.measures.poses import poses_of
+from heads.measures.sets import measured
 from heads.runs.model import Model
 from heads.scenes.clips import Clip, CountClip
 from heads.scenes.regions import Box
@@ -40,8 +42,9 @@ def count_features(
     hints: Sequence[FrameRange] = (),
     repeats: bool = False,
     encode_region: Callable[[Crop], Features] | None = None,
+    measures: bool = True,
 ) -> Prediction:
-    """Count a video, with its subjects and sets.
+    """Count a video, with its subjects and sets, and take its `measures`.
 
     `hints` each mark one repetition, and `repeats` states that the video does repeat. Where the
     video is at hand, `encode_region` gives the `dense` view of a part of its picture.
@@ -62,6 +65,11 @@ def count_features(
             count = _retimed(_checked(count_sample(head, sample, bool(hints))), slowdown)
         found = [CountedSubject(Box(), [Stretch(replace(count, repetitions=Stretch(count).spans))])]
     subjects = [_describe(one, video, area, slowdown) for one in found]
+    if measures:
+        subjects = [
+            measured(subject, poses_of(features, one.box), video.span, video.time_scale)
+            for subject, one in zip(subjects, found, strict=True)
+        ]
     if video.n_frames < _FEWEST_FRAMES:
         subjects[0] = replace(subjects[0], doubt="it has too few frames to show repetitions")
     proposed = bool(hints) and video.labels.is_proposed

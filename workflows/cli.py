@@ -35,6 +35,11 @@ run_option = click.option(
 crop_option = click.option(
     "--crop", metavar="X,Y,W,H", help="Count only this region, in pixels of the upright picture."
 )
+measures_option = click.option(
+    "--measures/--no-measures",
+    default=True,
+    help="Follow the movement, for each repetition's true start and end, halves and range.",
+)
 _counting_options = stacked(
     run_option,
     click.option("--store", help="Count this store's videos, and encode nothing."),
@@ -55,6 +60,7 @@ _counting_options = stacked(
     click.option(
         "--corrected", is_flag=True, help="Show checked cycles, as `review` saves, where there are."
     ),
+    measures_option,
     click.option(
         "--report",
         metavar="[FILE]",

@@ -97,11 +97,13 @@ class Counter:
         with open_inputs(sources, choices) as inputs:
             return self._count_inputs(inputs, files)
 
-    def stream(self, fps: float, *, crop: str | Crop | None = None) -> "Stream":
+    def stream(
+        self, fps: float, *, crop: str | Crop | None = None, measures: bool = True
+    ) -> "Stream":
         """Count frames that are pushed one at a time, at `fps` frames a second."""
         from workflows.streaming.stream import Stream
 
-        return Stream(self.model, self._extractor.encoder, fps, crop)
+        return Stream(self.model, self._extractor.encoder, fps, crop, measures)
 
     def close(self) -> None:
         """End the encoder's threads. They start again if the counter is used again."""
@@ -154,7 +156,7 @@ class Counter:
                 yield one
             else:
                 ready.append(one)
-        for one, features in self._extractor.extract(ready):
+        for one, features in self._extractor.extract(ready, inputs.options.measures):
             try:
                 if isinstance(features, VideoError):
                     raise features
@@ -210,10 +212,12 @@ class Counter:
             encode_burst = functools.partial(self._extractor.of_burst, one)
             slowdown = slowdown_of(self.model, features, hints, encode_burst)
             if slowdown > video.counting_scale:
-                features = self._extractor.slowed(one, slowdown)
+                features = self._extractor.slowed(one, slowdown, options.measures)
             features = replace(features, slowdown=slowdown)
             encode_region = functools.partial(self._extractor.of_region, one, slowdown)
-        prediction = count_features(self.model, features, hints, options.repeats, encode_region)
+        prediction = count_features(
+            self.model, features, hints, options.repeats, encode_region, options.measures
+        )
         return Counted(prediction, features, one)
 
     def _collect(
@@ -257,7 +261,9 @@ def propose_first_cycles(
     all_repeat, arrays = (given.options.repeats, given.arrays) if given else (False, {})
     for repeats in (True, False):
         rows = [row for row in dataset.rows if (all_repeat or bool(row.count)) == repeats]
-        inputs = Inputs(replace(dataset, rows=rows), CountOptions(repeats=repeats), arrays)
+        inputs = Inputs(
+            replace(dataset, rows=rows), CountOptions(repeats=repeats, measures=False), arrays
+        )
         result = counter._count_inputs(inputs, {})
         proposed |= {one.id: typical(one.repetitions) for one in result.predictions}
         proposed |= {problem.id: problem for problem in result.failed}

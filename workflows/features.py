@@ -19,7 +19,7 @@ from data.store.store import Entry
 from data.support import cache
 from data.support.console import progress
 from data.sync.jobs import Job, JobResult, PlannedEntry, jobs_for
-from data.views import CELLS, DENSE, DENSE_GRID, Cut, View
+from data.views import CELLS, DENSE, DENSE_GRID, MOTION, MOTION_GRID, Cut, View
 from extract.encoders.choice import LIGHT, choose, counting_encoder
 from extract.encoders.loading import spec_to_compare
 from extract.engine.lazy_encoder import LazyEncoder
@@ -61,7 +61,7 @@ class FeatureExtractor:
         return {view: choose_grid(view, spec, grid) for view in views}
 
     def extract(
-        self, inputs: Sequence[Input]
+        self, inputs: Sequence[Input], with_motion: bool
     ) -> Iterator[tuple[Input, VideoFeatures | VideoError]]:
         """Yield each input's features as soon as they are made, in any order."""
         by_id, planned = {one.video.id: one for one in inputs}, []
@@ -70,7 +70,7 @@ class FeatureExtractor:
                 if isinstance(one.source, Signal):
                     yield one, self._of_signal(one.video, one.source)
                 else:
-                    planned += [self._planned(one.video, view) for view in self.grids]
+                    planned += [self._planned(one.video, v) for v in self._views(with_motion)]
             except VideoError as error:
                 yield one, error
         jobs = _jobs(planned, by_id)
@@ -79,9 +79,9 @@ class FeatureExtractor:
                 for name in dict.fromkeys(entry.video.id for entry in result.job.entries):
                     yield by_id[name], result.error or self._of_result(by_id[name], result)
 
-    def slowed(self, one: Input, slowdown: float) -> VideoFeatures:
+    def slowed(self, one: Input, slowdown: float, with_motion: bool) -> VideoFeatures:
         """A video's features again, sampled so many times as often in each second of the file."""
-        planned = [self._planned(one.video, view, slowdown) for view in self.grids]
+        planned = [self._planned(one.video, view, slowdown) for view in self._views(with_motion)]
         features = self._of_result(one, self._result(one, planned))
         if isinstance(features, VideoError):
             raise features
@@ -99,6 +99,9 @@ class FeatureExtractor:
         entry = PlannedEntry(whole.video, DENSE, cut, self.grids[DENSE])
         return self._result(whole, [entry]).features[0]
 
+    def _views(self, with_motion: bool) -> list[View]:
+        return [*self.grids, MOTION] if with_motion else [*self.grids]
+
     def _result(self, one: Input, planned: list[PlannedEntry]) -> JobResult:
         [result] = self._results(_jobs(planned, {one.video.id: one}), lambda _: None)
         if result.error:
@@ -110,7 +113,7 @@ class FeatureExtractor:
         seconds = np.multiply(timeline.seconds, slowdown or video.counting_scale).tolist()
         timeline = msgspec.structs.replace(timeline, seconds=tuple(seconds))
         cut = view.cut(msgspec.structs.replace(video, timeline=timeline), spec.dense_rate)
-        entry = PlannedEntry(video, view, cut, self.grids[view])
+        entry = PlannedEntry(video, view, cut, MOTION_GRID if view is MOTION else self.grids[view])
         if 2 * spec.channels * entry.cells > limits.ENTRY_BYTES:
             raise VideoError(
                 f"its features would pass the limit of {limits.ENTRY_BYTES >> 30} GiB for one "

@@ -54,6 +54,7 @@ class CountOptions:
     fps: float | None = None
     repeats: bool = False
     corrected: bool = False
+    measures: bool = True
 
     def __post_init__(self) -> None:
         if self.fps is not None:

@@ -9,7 +9,7 @@ from data.errors import VideoError
 from data.records import Crop, Video
 from data.sources.content import Stamp
 from data.store.formats.base import Features
-from data.views import Cut, View
+from data.views import MOTION, Cut, View
 
 # Segments of one file share a decode, as long as their features fit in this many cells.
 _CELLS_IN_A_JOB = 150_000
@@ -29,8 +29,13 @@ class PlannedEntry:
         return self.view, self.view.key(self.video)
 
     @property
+    def tokens(self) -> int:
+        """Those that the encoder makes."""
+        return 0 if self.view is MOTION else self.cut.tokens
+
+    @property
     def cells(self) -> int:
-        return self.cut.tokens * self.grid**2
+        return self.tokens * self.grid**2
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,7 @@ class Job:
 
     @property
     def tokens(self) -> int:
-        return sum(entry.cut.tokens for entry in self.entries)
+        return sum(entry.tokens for entry in self.entries)
 
 
 @dataclass

@@ -1,4 +1,7 @@
-"""Gathers a job's frames, decoded in any order, into the windows that its encoder takes."""
+"""Gathers a job's frames, decoded in any order, into the windows that its encoder takes.
+
+Motion needs no encoder, so the thread that completes a pair of frames computes their flow.
+"""
 
 import threading
 from collections import defaultdict
@@ -13,6 +16,8 @@ from data.errors import MiscountError
 from data.records import FeatureSpec
 from data.store.formats.base import Features
 from data.sync.jobs import Job, JobResult
+from data.views import MOTION
+from extract.motion.flow import flow_between
 from extract.video.decode import FrameReader
 from extract.video.pictures import Converter, Picture
 
@@ -47,6 +52,7 @@ class WindowReader:
         self._lock = threading.Lock()
         self._reader: FrameReader | None = None
         self._destinations: dict[FrameNumbers, list[Destination]] = {}
+        self._steps: dict[FrameNumbers, list[Features]] = {}  # where each pair's flow goes
         self._windows_of: defaultdict[int, list[FrameNumbers]] = defaultdict(list)
         self._pictures: dict[int, Picture] = {}
 
@@ -58,11 +64,16 @@ class WindowReader:
         threads = min(max(cores // reader.max_threads, 1), _MOST_CODEC_THREADS)
         convert, side = Converter(self.outcome.job.crop), self._spec.picture
         for number, frame in reader.frames(threads, convert.is_sideways):
-            yield from self._completed_by(number, convert(frame, side, side))
+            for window, frames in self._completed_by(number, convert(frame, side, side)):
+                for cells in self._steps.pop(window, ()):
+                    cells[:] = flow_between(*frames)
+                if destinations := self._destinations.pop(window, None):
+                    yield DecodedWindow(self.outcome, frames, destinations)
 
     def _plan(self) -> FrameReader:
         job, self._destinations = self.outcome.job, _destinations(self.outcome, self._spec)
-        for window in self._destinations:
+        self._steps = _steps(self.outcome)
+        for window in self._destinations | self._steps:
             for number in set(window):
                 self._windows_of[number].append(window)
         timeline = job.entries[0].video.timeline
@@ -72,15 +83,14 @@ class WindowReader:
             raise MiscountError("its levels differ from those that were recorded; run again")
         return reader
 
-    def _completed_by(self, number: int, picture: Picture) -> list[DecodedWindow]:
+    def _completed_by(
+        self, number: int, picture: Picture
+    ) -> list[tuple[FrameNumbers, list[Picture]]]:
         pictures, completed = self._pictures, []
         with self._lock:
             pictures[number] = picture
             for window in [w for w in self._windows_of[number] if all(n in pictures for n in w)]:
-                frames = [pictures[n] for n in window]
-                completed.append(
-                    DecodedWindow(self.outcome, frames, self._destinations.pop(window))
-                )
+                completed.append((window, [pictures[n] for n in window]))
                 for used in set(window):
                     self._windows_of[used].remove(window)
                     if not self._windows_of[used]:
@@ -92,8 +102,10 @@ def _destinations(outcome: JobResult, spec: FeatureSpec) -> dict[FrameNumbers, l
     """Allocate an outcome's features, and map each distinct window to the slices that it fills."""
     destinations = defaultdict(list)
     for entry in outcome.job.entries:
-        cell = entry.grid, entry.grid, spec.channels
+        cell = entry.grid, entry.grid, 2 if entry.view is MOTION else spec.channels
         outcome.features.append(features := np.zeros((entry.cut.tokens, *cell), np.float16))
+        if entry.view is MOTION:
+            continue
         clips = entry.cut.clips if spec.frames_per_token > 1 else entry.cut.frames
         for clip, tokens in zip(clips, features.reshape(len(clips), -1, *cell), strict=True):
             numbers = tuple(clip.tolist())
@@ -101,3 +113,12 @@ def _destinations(outcome: JobResult, spec: FeatureSpec) -> dict[FrameNumbers, l
             for window in windows:
                 destinations[window].append(Destination(tokens, len(windows) > 1))
     return destinations
+
+
+def _steps(outcome: JobResult) -> dict[FrameNumbers, list[Features]]:
+    steps = defaultdict(list)
+    for entry, features in zip(outcome.job.entries, outcome.features, strict=True):
+        if entry.view is MOTION:
+            for pair, cells in zip(entry.cut.clips[1:].tolist(), features[1:], strict=True):
+                steps[tuple(pair)].append(cells)
+    return steps

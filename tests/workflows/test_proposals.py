@@ -43,7 +43,7 @@ def test_the_countix_config_runs_on_proposals_and_every_result_says_so(here):
     assert {stage["state"] for stage in ask("status")["stages"]} == {"fresh"}
     for video in open_store(STORE).videos():
         path = f"datasets/countix-av/{video.split}_000020_000026.mp4"
-        found = pipeline.count(path, start="1s", end="5s", repeats=True).repetitions
+        found = pipeline.count(path, start="1s", end="5s", repeats=True, measures=False).repetitions
         spans = [(round(15 * one.start), round(15 * one.end)) for one in found]
         assert video.labels.is_proposed and video.labels.first_cycle in spans
 

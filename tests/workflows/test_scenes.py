@@ -138,8 +138,8 @@ def test_a_cut_parts_exercises_and_a_crop_keeps_the_picture_s_pixels(here):
 
 def test_a_file_is_counted_exactly_as_its_stored_features_are(workout, here):
     invoke("extract", workout, "--encoder", "light", "--plan", "dense")
-    [stored] = pipeline.predict(store="features.zarr").predictions
-    assert pipeline.count(workout).sets == stored.sets
+    [stored] = pipeline.predict(store="features.zarr", measures=False).predictions
+    assert pipeline.count(workout, measures=False).sets == stored.sets
 
 
 def test_a_long_video_s_two_grids_come_from_one_pass():

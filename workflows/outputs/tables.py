@@ -15,7 +15,8 @@ from data.sources.writing import check_manifest_name, is_manifest_of_ours, write
 from data.support import outputs
 from workflows.outputs.spreadsheets import header_of, require_table_name, write_table
 
-_HEADER = "video", "subject", "set", "action", "repetition", "start", "end", "duration"
+_MEASURES = "start", "end", "duration", "turn", "out", "back", "pause", "range"
+_HEADER = "video", "subject", "set", "action", "repetition", *_MEASURES
 _OLDEST_COLUMNS = 8  # Columns are only ever added at the end, so an older header is a prefix.
 
 
@@ -57,8 +58,8 @@ def _csv_rows(prediction: Prediction) -> Iterator[Sequence[object]]:
     for number, subject in enumerate(prediction.subjects, start=1):
         for one in subject.sets:
             for place, repetition in enumerate(one.repetitions, start=1):
-                times = repetition.start, repetition.end, repetition.duration
-                yield prediction.id, number, repetition.set, one.action, place, *times
+                measures = (getattr(repetition, name) for name in _MEASURES)
+                yield prediction.id, number, repetition.set, one.action, place, *measures
 
 
 def _is_csv_of_ours(path: Path) -> bool:

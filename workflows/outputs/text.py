@@ -1,7 +1,15 @@
 """Predictions as text for a terminal."""
 
+from typing import TYPE_CHECKING
+
 from data.prediction import Prediction, Predictions, Set, Subject, headline
 from data.support.console import lines, table
+from data.support.words import counted
+
+if TYPE_CHECKING:
+    from workflows.streaming.events import SetEvent
+
+_NOTABLE_TREND = 0.1
 
 
 def predictions_text(result: Predictions) -> str:
@@ -12,6 +20,31 @@ def predictions_text(result: Predictions) -> str:
     if result.predictions and result.device:
         parts.append(f"Device: {result.device}.")
     return "\n".join(parts + [lines(f"Failed: {p.id}: {p.reason}") for p in result.failed])
+
+
+def measures_line(one: "Set | SetEvent") -> list[str]:
+    """A set's measures in a line. There is no line unless two repetitions were measured."""
+    if one.duration_cv is None:
+        return []
+    halts = counted(one.halts, "halt") if one.halts else "no halts"
+    rate = f"The mean rate is {one.mean_rate:g} a minute, with {halts}."
+    return [" ".join([*_trends(one), f"Durations vary by {one.duration_cv:.0%}.", rate])]
+
+
+def _trends(one: "Set | SetEvent") -> list[str]:
+    """Whether a set got smaller or slower, in a sentence, if that is known."""
+    kept, changes = [], []
+    for trend, quality, less, more in [
+        (one.range_trend, "size", "{:.0%} smaller", "{:.0%} larger"),
+        (one.duration_trend, "speed", "faster ({:.0%} less time)", "slower ({:.0%} more time)"),
+    ]:
+        if trend is not None and abs(trend) >= _NOTABLE_TREND:
+            changes.append((less if trend < 0 else more).format(abs(trend)))
+        elif trend is not None:
+            kept.append(quality)
+    verbs = {"kept their": kept, "got": changes}
+    parts = [f"{verb} {' and '.join(words)}" for verb, words in verbs.items() if words]
+    return [f"From first to last, the repetitions {' but '.join(parts)}."] if parts else []
 
 
 def _details(prediction: Prediction) -> list[str]:
@@ -27,8 +60,11 @@ def _details(prediction: Prediction) -> list[str]:
 def _notes(subject: Subject) -> list[str]:
     notes = [f"Doubtful: {subject.doubt}"] if subject.doubt else []
     notes += [f"Or {other.count}: {other.reason}" for other in subject.alternatives]
-    sets = subject.sets if subject.sets[1:] else []
-    return notes + [_set_line(number, one) for number, one in enumerate(sets, start=1)]
+    if not subject.sets[1:]:
+        return notes + [line for one in subject.sets for line in measures_line(one)]
+    for number, one in enumerate(subject.sets, start=1):
+        notes += [_set_line(number, one), *_indented(measures_line(one))]
+    return notes
 
 
 def _set_line(number: int, one: Set) -> str:
@@ -38,12 +74,17 @@ def _set_line(number: int, one: Set) -> str:
 
 
 def _repetitions_table(subject: Subject) -> str:
-    columns = 5 if subject.sets[1:] else 4
-    rows = [
-        (i, *(f"{time:.2f}s" for time in (r.start, r.end, r.duration)), r.set)[:columns]
-        for i, r in enumerate(subject.repetitions, start=1)
-    ]
-    return table(["#", "start", "end", "duration", "set"][:columns], rows)
+    """A column in which nothing was measured is left out."""
+    repetitions = subject.repetitions
+    seconds = "{:.2f}s" if min(one.duration for one in repetitions) >= 0.1 else "{:.4f}s"
+    forms = dict.fromkeys(["start", "end", "duration", "turn", "out", "back", "pause"], seconds)
+    forms |= {"range": "{:.2f}"} | ({"set": "{}"} if subject.sets[1:] else {})
+    columns = {"#": [str(number) for number in range(1, len(repetitions) + 1)]}
+    for name, form in forms.items():
+        values = [getattr(one, name) for one in repetitions]
+        if any(value is not None for value in values):
+            columns[name] = ["-" if value is None else form.format(value) for value in values]
+    return table(list(columns), zip(*columns.values(), strict=True))
 
 
 def _indented(texts: list[str]) -> list[str]:

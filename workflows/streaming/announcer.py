@@ -5,6 +5,7 @@ from heads.dense.network import PeriodNetwork
 from heads.inputs.targets import Floats
 from workflows.streaming.events import EndEvent, Event
 from workflows.streaming.looks import Lookout
+from workflows.streaming.measuring import Timer
 from workflows.streaming.sets import Sets
 from workflows.streaming.tally import Tally
 
@@ -12,8 +13,8 @@ from workflows.streaming.tally import Tally
 class Announcer:
     """`lag` is how many seconds the source has gone on since the latest features."""
 
-    def __init__(self, network: PeriodNetwork) -> None:
-        self._lookout, self._tally, self.sets = Lookout(network), Tally(), Sets()
+    def __init__(self, network: PeriodNetwork, timer: Timer | None = None) -> None:
+        self._lookout, self._tally, self.sets = Lookout(network), Tally(), Sets(timer)
         self._announced_at = 0.0
 
     def add(self, features: Features, edges: Floats, lag: float = 0) -> list[Event]:

@@ -13,7 +13,7 @@ from data.errors import UsageError
 from data.support.console import emit, json_option
 from data.support.words import counted
 from extract.cli import encoder_options
-from workflows.cli import crop_option, run_option
+from workflows.cli import crop_option, measures_option, run_option
 
 if TYPE_CHECKING:
     from workflows.streaming.events import Event
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 @click.argument("source")
 @run_option
 @crop_option
+@measures_option
 @click.option(
     "--timeout",
     metavar="SECONDS",
@@ -67,14 +68,22 @@ def _stopping_at_ctrl_c() -> Iterator[threading.Event]:
 
 
 def _describe(event: "Event") -> str:
+    from workflows.outputs.text import measures_line
     from workflows.streaming.events import RepetitionEvent, SetEvent
 
     if isinstance(event, RepetitionEvent):
-        return f"{event.count}  {event.start:.1f}-{event.end:.1f} s"
+        taken = {
+            "out {:.2f} s": event.out,
+            "back {:.2f} s": event.back,
+            "range {:.2f}": event.range,
+        }
+        measures = (form.format(value) for form, value in taken.items() if value is not None)
+        return ", ".join([f"{event.count}  {event.start:.1f}-{event.end:.1f} s", *measures])
     total = counted(event.count, "repetition")
     if isinstance(event, SetEvent):
         tempo = f", {event.tempo:g} a minute" if event.tempo else ""
-        return f"Set {event.set}: {total}, {event.start:.1f}-{event.end:.1f} s{tempo}"
+        line = f"Set {event.set}: {total}, {event.start:.1f}-{event.end:.1f} s{tempo}"
+        return ". ".join([line, *measures_line(event)])
     dropped = f"; {event.dropped} of {event.frames} frames dropped" if event.dropped else ""
     sets = counted(event.sets, "set")
     return f"Total: {total} in {sets} ({event.reason} at {event.at:.1f} s{dropped})"

@@ -21,6 +21,12 @@ class RepetitionEvent(_Event, frozen=True, tag="repetition"):
     end: float
     at: float  # the time by which it was announced
     duration: float
+    # The measures are those of a prediction, from what is known by the time `at`.
+    turn: float | None = None
+    out: float | None = None
+    back: float | None = None
+    pause: float | None = None
+    range: float | None = None
 
 
 class SetEvent(_Event, frozen=True, tag="set"):
@@ -32,6 +38,11 @@ class SetEvent(_Event, frozen=True, tag="set"):
     end: float
     at: float
     tempo: float | None  # repetitions a minute, pauses left out
+    duration_cv: float | None = None
+    duration_trend: float | None = None
+    range_trend: float | None = None
+    halts: int | None = None
+    mean_rate: float | None = None
 
 
 class EndEvent(_Event, frozen=True, tag="end"):

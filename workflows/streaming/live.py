@@ -22,6 +22,7 @@ def live(
     run: AnyPath = defaults.BUILTIN,
     *,
     crop: str | Crop | None = None,
+    measures: bool = True,
     timeout: float = defaults.LIVE_TIMEOUT,
     stop: threading.Event | None = None,
     weights: AnyPath | None = None,
@@ -36,7 +37,9 @@ def live(
     opened = source_named(str(source))
     # The source is opened first: it fails sooner, and nothing is missed while torch loads.
     with closing(counter), Backlog(opened, timeout, stop or threading.Event()) as backlog:
-        stream = counter.stream(1, crop=region)  # Each frame brings its own time.
+        stream = counter.stream(
+            1, crop=region, measures=measures
+        )  # Each frame brings its own time.
         frames, has_frames = Frames(backlog), False
         for frame in frames:
             has_frames, timing = True, (frame.time, backlog.frame_interval, frame.stride)

@@ -19,6 +19,7 @@ from heads.runs.model import Model
 from workflows.inputs import read_crop, require_fps
 from workflows.streaming.announcer import Announcer
 from workflows.streaming.events import Event
+from workflows.streaming.measuring import Timer
 
 _BATCH_SECONDS = 0.5  # Frames are encoded together for this long.
 _RATE_SLACK = 0.75  # of a token's time: timestamps are rounded, and cameras jitter
@@ -28,7 +29,12 @@ class Stream:
     """`push` each frame, and `close` it at the end. Both return the events that are new."""
 
     def __init__(
-        self, model: Model, encoder: LazyEncoder, fps: float, crop: str | Crop | None = None
+        self,
+        model: Model,
+        encoder: LazyEncoder,
+        fps: float,
+        crop: str | Crop | None = None,
+        measures: bool = True,
     ) -> None:
         require_fps(fps)
         self._convert = Converter(None if crop is None else read_crop(crop))
@@ -39,7 +45,8 @@ class Stream:
             )
         self._encoder, self._fps = encoder, float(fps)
         self._grid = choose_grid(DENSE, encoder.runner().spec, None)
-        self._announcer = Announcer(head.network)
+        self._timer = Timer() if measures else None
+        self._announcer = Announcer(head.network, self._timer)
         self._pictures: list[Picture] = []
         self._times: list[float] = []
         self._latest, self._step = -math.inf, 0.0
@@ -80,6 +87,8 @@ class Stream:
             return []
         self._pictures.append(self._convert(frame, spec.picture, spec.picture))
         self._times.append(time)
+        if self._timer:
+            self._timer.add(self._pictures[-1], time)
         self._latest, self._step = time, min(time - self._latest, max(interval, shortest))
         # Dropping frames spaces out the batches too, and with them the counter's work.
         if time + 1.5 * self._step - self._times[0] < _BATCH_SECONDS * stride:

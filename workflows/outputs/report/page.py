@@ -19,6 +19,8 @@ from heads.report.stamp import is_report
 from heads.runs.model import Model
 from workflows.cli import PAGE_SUFFIXES
 from workflows.outputs.report import pictures
+from workflows.outputs.report.curves import draw_curve
+from workflows.outputs.text import measures_line
 
 _LOADERS = [jinja2.PackageLoader(__package__, "."), jinja2.PackageLoader("heads.report")]
 _TEMPLATES = TEMPLATES.overlay(loader=jinja2.ChoiceLoader(_LOADERS))
@@ -64,6 +66,8 @@ class Page:
             outputs.claim(self.path, is_report, "--report"),
             _TEMPLATES.get_template("predictions.html"),
             stamp="",
+            draw_curve=draw_curve,
+            measures_line=measures_line,
             name=Path(self._model.name).name,
             made=datetime.now().astimezone(),
             predictions=result.predictions,

@@ -1,0 +1,1 @@
+"""Optical flow, from which points are tracked later."""

@@ -1,0 +1,1 @@
+"""The movement curve of a set, and the measures of its repetitions."""

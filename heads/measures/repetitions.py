@@ -1,0 +1,185 @@
+"""The start, turn, end and extent of each repetition, read from its set's movement curve."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from data.prediction import Curve
+from data.records import TimeRange
+from data.sets import Spans
+from heads.measures.curve import PHASES, cycles_of, drift_of, gaps_in, movement_curve, period_of
+from heads.measures.poses import Floats, Poses
+from heads.measures.resting import levels_of, resting_level, shifted_to_rest
+
+_FEWEST_SAMPLES = 2.5  # in a period
+_MOST_DRIFT = 0.4  # of the range, in one repetition. With more, the points have lost the subject.
+_MOST_MISSING = 0.2  # of a repetition's samples
+_SEARCH, _SEARCH_BETWEEN_ENDS = 0.35, 0.2  # periods on either side of an expected boundary
+_ONSET = 0.05  # of the way
+_STOP = 0.05, 0.15  # periods. A shorter stop is only a turn, and a longer one counts in full.
+# A half is whole if it covers this share of the other: inside a set, at its ends, at the video's.
+_WHOLE_INSIDE, _WHOLE_AT_AN_END, _WHOLE_AT_THE_EDGE = 0.5, 0.6, 0.8
+_DIRECT = 0.65  # There and back must be so much of all the distance that the curve travels.
+
+
+class Timing(NamedTuple):
+    """One repetition, in seconds of the file. NaN is unknown."""
+
+    start: float
+    end: float
+    arrival: float = math.nan  # at the far pose
+    departure: float = math.nan  # from it
+    extent: float = math.nan  # in the curve's unit
+
+    @property
+    def is_measured(self) -> bool:
+        return not math.isnan(self.extent)
+
+    def within(self, start: float, end: float) -> "Timing":
+        """Move the boundaries. If that leaves no time for a half, the measures are dropped."""
+        if self.arrival <= start or self.departure >= end:
+            return Timing(start, end)
+        return self._replace(start=start, end=end)
+
+
+def time_repetitions(
+    sources: Sequence[Poses], spans: Spans, limits: TimeRange, rested_at: float | None = None
+) -> tuple[list[Timing], Curve | None]:
+    """Time the counter's repetitions of one set, from the first source that shows most of them.
+
+    If none does, they keep their `spans`. They stay within the `limits`. `rested_at` is as for
+    `resting_level`. The curve rises away from the resting pose.
+    """
+    for poses in sources:
+        if found := _timed(poses, spans, limits, rested_at):
+            return found
+    return [Timing(*span) for span in spans.tolist()], None
+
+
+def _timed(
+    poses: Poses, spans: Spans, limits: TimeRange, rested_at: float | None
+) -> tuple[list[Timing], Curve] | None:
+    samples = np.median(np.diff(poses.times.searchsorted(spans)))
+    if samples < _FEWEST_SAMPLES or (np.diff(spans) <= 0).any():
+        return None
+    times, values = curve = movement_curve(poses, spans, limits)
+    drift = drift_of(curve, spans)
+    done = np.interp(times, spans.ravel(), np.arange(1, spans.size + 1) // 2)
+    curve = Curve(times, values - drift * done)
+    if abs(drift) >= _MOST_DRIFT * np.median(np.ptp(cycles_of(curve, spans), axis=1)):
+        return None
+    rest = resting_level(curve, spans, rested_at)
+    curve = Curve(times, -curve.values) if rest > 0 else curve
+    if abs(rest) < 1:
+        away = np.abs(levels_of(curve, spans) + abs(rest))
+        timings = _timings(curve, away, spans, _SEARCH_BETWEEN_ENDS)
+    else:
+        timings = []
+        for unbroken in np.split(spans, gaps_in(spans)):
+            moved = shifted_to_rest(curve, unbroken)
+            timings += max((_timings(curve, curve.values, m, _SEARCH) for m in moved), key=_covered)
+    timings = _joined(_without_unseen(timings, poses), period_of(spans), limits)
+    is_shown = 2 * sum(one.is_measured for one in timings) >= len(spans)
+    return (timings, curve) if is_shown and all(one.start < one.end for one in timings) else None
+
+
+def _timings(curve: Curve, away: Floats, expected: Spans, search: float) -> list[Timing]:
+    """`away` is least where the subject is at rest."""
+    times, lengths = curve.times, np.pad(np.diff(expected)[:, 0], 1, "edge")
+    reach = search * np.minimum(lengths[:-1], lengths[1:])
+    reach = np.column_stack([reach[:-1], reach[1:]])
+    lows = times.searchsorted(expected - reach).clip(0, len(times) - 1)
+    highs = np.maximum(times.searchsorted(expected + reach), lows + 1)
+    timings = []
+    for number, (start, end) in enumerate(expected.tolist()):
+        windows = zip(lows[number], highs[number], strict=True)
+        first, last = (low + int(away[low:high].argmin()) for low, high in windows)
+        whole = [
+            _WHOLE_AT_THE_EDGE if at_edge else _WHOLE_AT_AN_END if at_end else _WHOLE_INSIDE
+            for at_edge, at_end in [
+                (first == 0, number == 0),
+                (last == len(times) - 1, number == len(expected) - 1),
+            ]
+        ]
+        part = slice(first, max(first, last) + 1)
+        timing = _timing(times[part], curve.values[part], away[part], whole)
+        timings.append(timing or Timing(start, end))
+    return timings
+
+
+def _timing(times: Floats, values: Floats, away: Floats, whole: list[float]) -> Timing | None:
+    """Time a curve that runs from one rest to the next. Only a set's ends may lack a half."""
+    top = int(values.argmax())
+    halves = values[top] - values[[0, -1]]
+    has_out, has_back = is_whole = halves > halves.max() * np.array(whole)
+    if (
+        not 0 < top < len(times) - 1
+        and np.ptp(values[-2:] if top else values[:2]) > halves.max() / 100
+    ):
+        return None  # It is still on its way.
+    if not is_whole.any() or _WHOLE_INSIDE in np.array(whole)[~is_whole]:
+        return None
+    out, back = slice(top + 1), slice(top, None)
+    start, end, arrival, departure = times[0], times[-1], math.nan, math.nan
+    if has_out:
+        start, arrival = _onset(times[out], away[out]), _onset(times[out][::-1], values[out][::-1])
+    if has_back:
+        departure, end = (
+            _onset(times[back], values[back]),
+            _onset(times[back][::-1], away[back][::-1]),
+        )
+    if has_out and has_back:
+        arrival, departure = _stop(arrival, departure, end - start, (arrival + departure) / 2)
+    elif halves.min() < _ONSET * halves.max():  # It stays at the far pose.
+        start, end = (start, arrival) if has_out else (departure, end)
+    # A pendulum also swings past its rest.
+    extents = halves[is_whole] + min(values[0], values[-1]) - values.min()
+    travelled = np.abs(np.diff(np.interp(start + PHASES * (end - start), times, values))).sum()
+    if not end > start or extents.sum() + halves[~is_whole].sum() < _DIRECT * travelled:
+        return None
+    return Timing(*map(float, (start, end, arrival, departure, extents.mean())))
+
+
+def _onset(times: Floats, values: Floats) -> float:
+    """When a movement from the first value to the last begins. The times may run backwards.
+
+    It starts with a constant acceleration, and so takes twice as long to go four times as far.
+    """
+    way = (values - values[0]) / (values[-1] - values[0] or 1)
+    late = int(np.argmax(way >= 4 * _ONSET))
+    if not late:
+        return float(times[0])
+    early = np.flatnonzero(way[:late] < _ONSET)[-1]
+    soon = np.interp(_ONSET, way[early : early + 2], times[early : early + 2])
+    later = np.interp(4 * _ONSET, way[late - 1 : late + 1], times[late - 1 : late + 1])
+    return float(np.clip(2 * soon - later, *sorted(times[[0, -1]])))
+
+
+def _stop(begins: float, ends: float, period: float, turn: float) -> tuple[float, float]:
+    """Shrink a brief stop to the moment of its turn. A gradual change adds no jitter."""
+    kept = float(np.interp((ends - begins) / period, _STOP, [0, 1]))
+    return turn + kept * (begins - turn), turn + kept * (ends - turn)
+
+
+def _covered(timings: list[Timing]) -> float:
+    return float(np.nansum([one.extent * np.isfinite(one[2:4]).sum() for one in timings]).round(9))
+
+
+def _without_unseen(timings: list[Timing], poses: Poses) -> list[Timing]:
+    spans = np.array(timings)[:, :2]
+    missing, samples = (np.diff(t.searchsorted(spans))[:, 0] for t in (poses.missing, poses.times))
+    is_seen = missing <= _MOST_MISSING * samples
+    return [one if seen else Timing(*one[:2]) for one, seen in zip(timings, is_seen, strict=True)]
+
+
+def _joined(timings: list[Timing], period: float, limits: TimeRange) -> list[Timing]:
+    """Let neighbours share a boundary, unless there is a pause between them."""
+    spans = np.array(timings)[:, :2].clip(*limits)
+    for number in range(len(timings) - 1):
+        end, start = spans[number, 1], spans[number + 1, 0]
+        is_measured = [one.is_measured for one in timings[number : number + 2]]
+        shared = float(np.average([end, start], weights=is_measured if any(is_measured) else None))
+        spans[number, 1], spans[number + 1, 0] = _stop(end, start, period, shared)
+    return [one.within(*span) for one, span in zip(timings, spans.tolist(), strict=True)]

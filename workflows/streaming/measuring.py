@@ -1,0 +1,60 @@
+"""Timing each repetition of a stream as it is announced, from the recent motion."""
+
+import itertools
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+
+from data.store.formats.base import Features
+from extract.motion.flow import flow_between
+from extract.video.pictures import Picture
+from heads.measures.poses import TrackedPoints
+from heads.measures.repetitions import Timing, time_repetitions
+
+_KEPT = 60.0  # seconds of motion
+_NEIGHBOURS = 2  # repetitions on either side, which show what is usual
+
+
+class Timer:
+    def __init__(self) -> None:
+        self._times: deque[float] = deque()
+        self._flow: deque[Features] = deque()
+        self._picture: Picture | None = None
+        self._shift = 0.0  # seconds from the counter's last repetition to the measured one
+        self._latest_end = 0.0
+
+    def add(self, picture: Picture, time: float) -> None:
+        self._flow.append(
+            flow_between(picture if self._picture is None else self._picture, picture)
+        )
+        self._times.append(time)
+        self._picture = picture
+        while self._times[0] < time - _KEPT:
+            self._times.popleft()
+            self._flow.popleft()
+
+    def time(self, earlier: Sequence[Timing], counted: np.ndarray) -> Timing:
+        """Time the first of the `counted` spans. `earlier` are the timings before it in its set."""
+        times, before = np.array(self._times), earlier[-_NEIGHBOURS:]
+        moved = counted[: 1 + _NEIGHBOURS] + (self._shift if before else 0)
+        moved = moved.clip(self._latest_end, max(times[-1], self._latest_end))
+        spans = np.vstack([*(one[:2] for one in before), moved])
+        first = int(times.searchsorted(2 * spans[0, 0] - spans[0, 1]))
+        flow = np.array(list(itertools.islice(self._flow, first, None)))
+        has_rested = before and not np.isnan(before[-1].departure)
+        limits = float(times[0]) if before else self._latest_end, float(times[-1])
+        timings, _ = time_repetitions(
+            [TrackedPoints(times[first:], flow)] if spans[0, 0] >= times[0] else [],
+            spans,
+            limits,
+            before[-1].end if has_rested else None,
+        )
+        timing = timings[len(before)]
+        if timing.is_measured:
+            self._shift = float(np.mean(timing[:2]) - counted[0].mean())
+        elif timing.end <= max(timing.start, self._latest_end):
+            timing, self._shift = Timing(*counted[0].tolist()), 0
+        start = max(timing.start, self._latest_end)
+        self._latest_end = max(timing.end, start)
+        return timing.within(start, self._latest_end)
