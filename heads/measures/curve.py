@@ -64,11 +64,6 @@ def cycles_of(curve: Curve, spans: Spans) -> Floats:
     return np.interp(spans[:, :1] + np.diff(spans) * PHASES, *curve)
 
 
-def drift_of(curve: Curve, spans: Spans) -> float:
-    """How far the curve usually is from where it was a repetition ago."""
-    return float(np.median(np.diff(np.interp(spans, *curve)))) if len(spans) > 2 else 0
-
-
 def _projected(poses: NDArray[np.floating], start: int, end: int) -> tuple[Floats, Floats]:
     """Return how far the liveliest points are along their main direction, and every point's."""
     cycle = _closed(poses[start : end + 1])

@@ -9,7 +9,7 @@ import numpy as np
 from data.prediction import Curve
 from data.records import TimeRange
 from data.sets import Spans
-from heads.measures.curve import PHASES, cycles_of, drift_of, gaps_in, movement_curve, period_of
+from heads.measures.curve import PHASES, cycles_of, gaps_in, movement_curve, period_of
 from heads.measures.poses import Floats, Poses
 from heads.measures.resting import levels_of, resting_level, shifted_to_rest
 
@@ -19,9 +19,9 @@ _MOST_MISSING = 0.2  # of a repetition's samples
 _SEARCH, _SEARCH_BETWEEN_ENDS = 0.35, 0.2  # periods on either side of an expected boundary
 _ONSET = 0.05  # of the way
 _STOP = 0.05, 0.15  # periods. A shorter stop is only a turn, and a longer one counts in full.
-# A half is whole if it covers this share of the other: inside a set, at its ends, at the video's.
-_WHOLE_INSIDE, _WHOLE_AT_AN_END, _WHOLE_AT_THE_EDGE = 0.5, 0.6, 0.8
-_DIRECT = 0.65  # There and back must be so much of all the distance that the curve travels.
+_WHOLE, _WHOLE_AT_AN_END, _WHOLE_IF_CUT_OFF = 0.5, 0.6, 0.8
+_AT_REST = 0.01  # of the way, from one sample to the next
+_DIRECT = 0.75  # There and back must be so much of all the distance that the curve travels.
 
 
 class Timing(NamedTuple):
@@ -39,7 +39,7 @@ class Timing(NamedTuple):
 
     def within(self, start: float, end: float) -> "Timing":
         """Move the boundaries. If that leaves no time for a half, the measures are dropped."""
-        if self.arrival <= start or self.departure >= end:
+        if any(time < start or time > end for time in (self.arrival, self.departure)):
             return Timing(start, end)
         return self._replace(start=start, end=end)
 
@@ -64,14 +64,12 @@ def _timed(
     samples = np.median(np.diff(poses.times.searchsorted(spans)))
     if samples < _FEWEST_SAMPLES or (np.diff(spans) <= 0).any():
         return None
-    times, values = curve = movement_curve(poses, spans, limits)
-    drift = drift_of(curve, spans)
-    done = np.interp(times, spans.ravel(), np.arange(1, spans.size + 1) // 2)
-    curve = Curve(times, values - drift * done)
+    curve = movement_curve(poses, spans, limits)
+    drift = np.median(np.diff(np.interp(spans, *curve))) if len(spans) > 2 else 0
     if abs(drift) >= _MOST_DRIFT * np.median(np.ptp(cycles_of(curve, spans), axis=1)):
         return None
     rest = resting_level(curve, spans, rested_at)
-    curve = Curve(times, -curve.values) if rest > 0 else curve
+    curve = Curve(curve.times, -curve.values) if rest > 0 else curve
     if abs(rest) < 1:
         away = np.abs(levels_of(curve, spans) + abs(rest))
         timings = _timings(curve, away, spans, _SEARCH_BETWEEN_ENDS)
@@ -94,32 +92,49 @@ def _timings(curve: Curve, away: Floats, expected: Spans, search: float) -> list
     highs = np.maximum(times.searchsorted(expected + reach), lows + 1)
     timings = []
     for number, (start, end) in enumerate(expected.tolist()):
-        windows = zip(lows[number], highs[number], strict=True)
-        first, last = (low + int(away[low:high].argmin()) for low, high in windows)
-        whole = [
-            _WHOLE_AT_THE_EDGE if at_edge else _WHOLE_AT_AN_END if at_end else _WHOLE_INSIDE
-            for at_edge, at_end in [
-                (first == 0, number == 0),
-                (last == len(times) - 1, number == len(expected) - 1),
-            ]
-        ]
+        (earliest, low), (high, latest) = lows[number], highs[number]
+        first, last = _lowest(away, earliest, high), _lowest(away, low, latest)
+        is_first, is_last = number == 0, number == len(expected) - 1
+        # Where a set starts or ends at the far pose, the search has slid into the repetition.
+        first = earliest if is_first and first >= high else first
+        last = latest - 1 if is_last and last < low else last
+        shares = _whole_share(is_first, first == 0), _whole_share(is_last, last == len(times) - 1)
         part = slice(first, max(first, last) + 1)
-        timing = _timing(times[part], curve.values[part], away[part], whole)
-        timings.append(timing or Timing(start, end))
+        timing = _timing(times[part], curve.values[part], away[part], shares)
+        if (
+            not timing
+            or (math.isnan(timing.arrival) and not is_first)
+            or (math.isnan(timing.departure) and not is_last)
+        ):
+            timing = Timing(start, end)
+        timings.append(timing)
     return timings
 
 
-def _timing(times: Floats, values: Floats, away: Floats, whole: list[float]) -> Timing | None:
-    """Time a curve that runs from one rest to the next. Only a set's ends may lack a half."""
+def _lowest(values: Floats, first: int, stop: int) -> int:
+    """The lowest sample of a range or, if the values go on falling beyond it, where they stop."""
+    at = first + int(values[first:stop].argmin())
+    while at > 0 and values[at - 1] < values[at]:
+        at -= 1
+    while at < len(values) - 1 and values[at + 1] < values[at]:
+        at += 1
+    return at
+
+
+def _whole_share(is_at_an_end: bool, is_cut_off: bool) -> float:
+    """How much of the other half's way a half must cover to be whole."""
+    return _WHOLE_IF_CUT_OFF if is_cut_off else _WHOLE_AT_AN_END if is_at_an_end else _WHOLE
+
+
+def _timing(
+    times: Floats, values: Floats, away: Floats, shares: tuple[float, float]
+) -> Timing | None:
+    """Time a curve that runs from one rest to the next. One of its halves may be lacking."""
     top = int(values.argmax())
     halves = values[top] - values[[0, -1]]
-    has_out, has_back = is_whole = halves > halves.max() * np.array(whole)
-    if (
-        not 0 < top < len(times) - 1
-        and np.ptp(values[-2:] if top else values[:2]) > halves.max() / 100
-    ):
-        return None  # It is still on its way.
-    if not is_whole.any() or _WHOLE_INSIDE in np.array(whole)[~is_whole]:
+    has_out, has_back = is_whole = halves > halves.max() * np.array(shares)
+    is_moving_at_top = np.ptp(values[max(top - 1, 0) : top + 2]) > _AT_REST * halves.max()
+    if not is_whole.any() or (top in (0, len(times) - 1) and is_moving_at_top):
         return None
     out, back = slice(top + 1), slice(top, None)
     start, end, arrival, departure = times[0], times[-1], math.nan, math.nan

@@ -43,7 +43,9 @@ def measured(
     return replace(subject, sets=sets)
 
 
-def repetition_measures(timings: Sequence[Timing], time_scale: float, digits: int = 3) -> list[dict[str, Any]]:
+def repetition_measures(
+    timings: Sequence[Timing], time_scale: float, digits: int = 3
+) -> list[dict[str, Any]]:
     """The fields of each repetition of a set, but for the set's number."""
     start, end, arrival, departure, extent = np.array(timings).T
     has_ends = ~np.isnan(extent[:-1] + extent[1:])
