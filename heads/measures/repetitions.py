@@ -9,7 +9,7 @@ import numpy as np
 from data.prediction import Curve
 from data.records import TimeRange
 from data.sets import Spans
-from heads.measures.curve import PHASES, cycles_of, gaps_in, movement_curve, period_of
+from heads.measures.curve import PHASES, cycles_of, gaps_in, movement_curve
 from heads.measures.poses import Floats, Poses
 from heads.measures.resting import levels_of, resting_level, shifted_to_rest
 
@@ -78,7 +78,7 @@ def _timed(
         for unbroken in np.split(spans, gaps_in(spans)):
             moved = shifted_to_rest(curve, unbroken)
             timings += max((_timings(curve, curve.values, m, _SEARCH) for m in moved), key=_covered)
-    timings = _joined(_without_unseen(timings, poses), period_of(spans), limits)
+    timings = _joined(_without_unseen(timings, poses), limits)
     is_shown = 2 * sum(one.is_measured for one in timings) >= len(spans)
     return (timings, curve) if is_shown and all(one.start < one.end for one in timings) else None
 
@@ -189,12 +189,13 @@ def _without_unseen(timings: list[Timing], poses: Poses) -> list[Timing]:
     return [one if seen else Timing(*one[:2]) for one, seen in zip(timings, is_seen, strict=True)]
 
 
-def _joined(timings: list[Timing], period: float, limits: TimeRange) -> list[Timing]:
+def _joined(timings: list[Timing], limits: TimeRange) -> list[Timing]:
     """Let neighbours share a boundary, unless there is a pause between them."""
     spans = np.array(timings)[:, :2].clip(*limits)
     for number in range(len(timings) - 1):
         end, start = spans[number, 1], spans[number + 1, 0]
         is_measured = [one.is_measured for one in timings[number : number + 2]]
         shared = float(np.average([end, start], weights=is_measured if any(is_measured) else None))
+        period = np.mean([one.end - one.start for one in timings[number : number + 2]]) or 1
         spans[number, 1], spans[number + 1, 0] = _stop(end, start, period, shared)
     return [one.within(*span) for one, span in zip(timings, spans.tolist(), strict=True)]
