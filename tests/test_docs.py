@@ -44,6 +44,12 @@ def test_the_readme(here, imagenet, capsys):
     assert capsys.readouterr().out == "0\n"
 
 
+def test_the_page_on_python(here, capsys):
+    exec("".join(blocks("docs/python.md", "python")), {})
+    printed = capsys.readouterr().out.splitlines()
+    assert (printed[0], printed[-1]) == ("10 60", "0") and Path("count.png").stat().st_size
+
+
 def test_the_demo_scores_clips_that_it_did_not_train_on(here, narrow, monkeypatch):
     monkeypatch.setattr("workflows.demo.project.CLIPS", {"train": 1, "test": 1})
     result = ask("demo", "--weights", narrow)
