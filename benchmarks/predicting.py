@@ -1,13 +1,16 @@
 """Time `predict` as a whole command, on a real clip that is enlarged and looped.
 
-python benchmarks/predicting.py REAL_CLIP [--hour]
+python benchmarks/predicting.py REAL_CLIP [--hour | --mediapipe PYTHON]
 
-Each command starts with an empty cache, but for the second look.
+Each command starts with an empty cache, but for the second look. PYTHON has
+mediapipe==0.10.21, whose pose model is then timed in turns with `predict`.
 """
 
 import os
 import sys
+from functools import partial
 from pathlib import Path
+from statistics import median
 from tempfile import mkdtemp
 
 import click
@@ -15,17 +18,39 @@ from measuring import PIPELINE, Cost, command, enlarged, enter_scratch
 
 from data.support.console import table
 
+_LANDMARKS = Path(__file__).absolute().with_name("landmarks.py")
+
 
 def first_look(*arguments: object, program: str = PIPELINE) -> Cost:
     os.environ["PIPELINE_CACHE"] = mkdtemp(dir=Path.cwd())
     return command(*arguments, program=program)
 
 
+def beside_mediapipe(minute: Path, python: str) -> str:
+    commands = {
+        "MediaPipe's pose model": partial(command, _LANDMARKS, ".", minute, program=python),
+        "predict": partial(first_look, "predict", minute),
+        "predict --no-measures": partial(first_look, "predict", minute, "--no-measures"),
+    }
+    turns = [[run().seconds for run in commands.values()] for _ in range(3)]
+    medians = [median(seconds) for seconds in zip(*turns, strict=True)]
+    rows = [
+        (name, f"{seconds:.2f}", f"{medians[0] / seconds:.1f}x")
+        for name, seconds in zip(commands, medians, strict=True)
+    ]
+    return table(["a minute of 720p", "seconds", "as fast"], rows)
+
+
 @click.command(help=__doc__)
 @click.argument("clip", type=click.Path(exists=True, resolve_path=True, path_type=Path))
 @click.option("--hour", is_flag=True, help="Count an hour of 1080p instead.")
-def main(clip: Path, hour: bool) -> None:
+@click.option("--mediapipe", metavar="PYTHON", help="Time a minute beside MediaPipe instead.")
+def main(clip: Path, hour: bool, mediapipe: str | None) -> None:
+    python = mediapipe and str(Path(mediapipe).absolute())
     with enter_scratch():
+        if python:
+            click.echo(beside_mediapipe(enlarged(clip, "minute.mp4", 1280, 720, 60), python))
+            return
         if hour:
             long = enlarged(clip, "hour.mp4", 1920, 1080, 3600)
             costs = {"an hour of 1080p": (3600, first_look("predict", long))}

@@ -17,12 +17,12 @@ from heads.measures.poses import Floats, Poses
 
 PHASES = (np.arange(32) + 0.5) / 32  # A curve has at least so many samples in a period.
 
-_LIVELIEST = 0.2  # the share of the points that make the curve
+_LIVELIEST = 0.1  # the share of the points that make the curve
 _MARGIN = 1.0  # periods before and after a set
 _GAP = 0.25  # periods. After so long a pause, the counter may start again at another phase.
 # A piece's sign follows its shape in time, with a weight of 1, and its direction in space.
 _SHAPE_AFTER_A_GAP, _DIRECTION = 0.3, 0.6
-_TOLERATED_NOISE = 0.01  # of the range
+_TOLERATED_NOISE = 0.02  # of the range
 _WIDEST_SMOOTHING = 1 / 16  # periods
 
 
