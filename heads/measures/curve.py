@@ -26,16 +26,21 @@ _TOLERATED_NOISE = 0.02  # of the range
 _WIDEST_SMOOTHING = 1 / 16  # periods
 
 
-def movement_curve(poses: Poses, spans: Spans, limits: TimeRange) -> Curve:
-    """`spans` are the counter's repetitions. The curve's sign and unit are arbitrary."""
+def movement_curve(poses: Poses, spans: Spans, limits: TimeRange) -> Curve | None:
+    """`spans` are the counter's repetitions. The curve's sign and unit are arbitrary.
+
+    There is no curve if the poses do not return to where they were.
+    """
     times, margin = poses.times, _MARGIN * period_of(spans)
     middles = (spans[:-1, 1] + spans[1:, 0]) / 2
     first, last = max(spans[0, 0] - margin, limits[0]), min(spans[-1, 1] + margin, limits[1])
     cuts = _nearest(times, [min(first, spans[0, 0]), *middles, max(last, spans[-1, 1])])
     cycles, follows_gap = _nearest(times, spans) - cuts[:-1, None], set(gaps_in(spans))
     steps, usual_shape, usual_direction = [np.zeros(1)], np.zeros_like(PHASES), np.zeros(1)
+    drifts = []
     for number, (start, end) in enumerate(cycles):
-        values, direction = _projected(poses.between(*cuts[number : number + 2]), start, end)
+        values, direction, drift = _projected(poses.between(*cuts[number : number + 2]), start, end)
+        drifts.append(drift)
         shape = _closed(np.interp(start + PHASES * (end - start), np.arange(len(values)), values))
         shape -= shape.mean()
         agreement = np.clip(shape @ usual_shape / (usual_shape @ usual_shape or 1), -1, 1)
@@ -47,7 +52,7 @@ def movement_curve(poses: Poses, spans: Spans, limits: TimeRange) -> Curve:
         usual_direction = (usual_direction + sign * direction) / 2
         steps.append(sign * np.diff(values))
     curve = Curve(times[cuts[0] : cuts[-1] + 1], np.concatenate(steps).cumsum())
-    return _resampled(curve, spans)
+    return _resampled(curve, spans) if np.median(drifts) <= poses.most_drift else None
 
 
 def period_of(spans: Spans) -> float:
@@ -64,16 +69,19 @@ def cycles_of(curve: Curve, spans: Spans) -> Floats:
     return np.interp(spans[:, :1] + np.diff(spans) * PHASES, *curve)
 
 
-def _projected(poses: NDArray[np.floating], start: int, end: int) -> tuple[Floats, Floats]:
-    """Return how far the liveliest points are along their main direction, and every point's."""
+def _projected(poses: NDArray[np.floating], start: int, end: int) -> tuple[Floats, Floats, float]:
+    """Return the liveliest points' progress, every point's main direction, and the drift."""
     cycle = _closed(poses[start : end + 1])
     energy = np.square(cycle).sum(axis=(0, 2))
     liveliest = np.argsort(-energy)[: math.ceil(_LIVELIEST * len(energy))]
     lively = cycle[:, liveliest].reshape(len(cycle), -1)
     # A circle has no main axis, so the search starts from the pose furthest from the first.
-    progress = lively @ lively[np.square(lively).sum(axis=1).argmax()]
+    furthest = lively[np.square(lively).sum(axis=1).argmax()]
+    progress = lively @ furthest
     direction = _unit(np.tensordot(_unit(progress - progress.mean()), cycle, 1))
-    return np.tensordot(poses[:, liveliest], _unit(direction[liveliest]), 2), direction
+    poses = poses[:, liveliest]
+    drift = np.linalg.norm(poses[end] - poses[start]) / (np.linalg.norm(furthest) or 1)
+    return np.tensordot(poses, _unit(direction[liveliest]), 2), direction, float(drift)
 
 
 def _resampled(curve: Curve, spans: Spans) -> Curve:

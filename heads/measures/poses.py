@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,9 @@ _FLOW_NOISE = 3e-4  # of the picture, from one sample to the next
 
 
 class Poses(Protocol):
+    # How far from its first pose a repetition may end, as a share of how far it goes.
+    most_drift: ClassVar[float]
+
     @property
     def times(self) -> Floats:
         """Each sample's time, rising."""
@@ -37,6 +40,8 @@ class Poses(Protocol):
 @dataclass(frozen=True)
 class TrackedPoints:
     """Each call tracks a new grid of points, so that errors do not add up over a set."""
+
+    most_drift: ClassVar[float] = 0.8  # With more, the points have lost the subject.
 
     times: Floats
     flow: Features  # [samples, grid, grid, 2]: the step that ends at each sample
@@ -64,6 +69,8 @@ class TrackedPoints:
 @dataclass(frozen=True)
 class FeaturePoses:
     """The features of the cells in a box, as one point. An all-zero sample is missing."""
+
+    most_drift: ClassVar[float] = np.inf
 
     times: Floats
     features: Features  # [samples, grid, grid, channels]

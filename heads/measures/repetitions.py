@@ -9,12 +9,11 @@ import numpy as np
 from data.prediction import Curve
 from data.records import TimeRange
 from data.sets import Spans
-from heads.measures.curve import PHASES, cycles_of, gaps_in, movement_curve
+from heads.measures.curve import PHASES, gaps_in, movement_curve
 from heads.measures.poses import Floats, Poses
 from heads.measures.resting import levels_of, resting_level, shifted_to_rest
 
 _FEWEST_SAMPLES = 2.5  # in a period
-_MOST_DRIFT = 0.4  # of the range, in one repetition. With more, the points have lost the subject.
 _MOST_MISSING = 0.2  # of a repetition's samples
 _SEARCH, _SEARCH_BETWEEN_ENDS = 0.35, 0.2  # periods on either side of an expected boundary
 _ONSET = 0.05  # of the way
@@ -64,9 +63,7 @@ def _timed(
     samples = np.median(np.diff(poses.times.searchsorted(spans)))
     if samples < _FEWEST_SAMPLES or (np.diff(spans) <= 0).any():
         return None
-    curve = movement_curve(poses, spans, limits)
-    drift = np.median(np.diff(np.interp(spans, *curve))) if len(spans) > 2 else 0
-    if abs(drift) >= _MOST_DRIFT * np.median(np.ptp(cycles_of(curve, spans), axis=1)):
+    if not (curve := movement_curve(poses, spans, limits)):
         return None
     rest = resting_level(curve, spans, rested_at)
     curve = Curve(curve.times, -curve.values) if rest > 0 else curve

@@ -20,7 +20,6 @@ class Label(NamedTuple):
     range: float
     left: float
     top: float
-    width: float
 
 
 class Drawing(NamedTuple):
@@ -28,6 +27,7 @@ class Drawing(NamedTuple):
     held: str
     back: str
     labels: list[Label]
+    room: float  # for each label, as a share of the width
 
 
 def draw_curve(subject: Subject, seconds: TimeRange) -> Drawing | None:
@@ -54,8 +54,10 @@ def draw_curve(subject: Subject, seconds: TimeRange) -> Drawing | None:
             if last - first > 0.01 * (bounds[-1] - bounds[0]):
                 parts[name].append(_area(placed, np.linspace(first, last, points), level))
         turn = bounds[1:3].mean()
-        labels.append(Label(one.range, turn, np.interp(turn, *placed), bounds[-1] - bounds[0]))
-    return Drawing(*map("".join, parts.values()), labels if len(labels) <= _MOST_LABELS else [])
+        labels.append(Label(one.range, turn, np.interp(turn, *placed)))
+    out, held, back = map("".join, parts.values())
+    room = np.median(np.diff([label.left for label in labels])) if labels[1:] else 0.1
+    return Drawing(out, held, back, labels if len(labels) <= _MOST_LABELS else [], float(room))
 
 
 def _area(curve: Curve, across: np.ndarray, level: float) -> str:

@@ -60,7 +60,7 @@ def pictures_of(
     """The video is the one at `place` of so many, which share the page's room."""
     gaps, room = uncounted(prediction), _STILLS // videos
     unseen = _spread([moment for gap in gaps for moment in gap.moments], max(room // 2, 1))
-    middles = [(one.start + one.end) / 2 for one in prediction.repetitions]
+    middles = [one.turn or (one.start + one.end) / 2 for one in prediction.repetitions]
     moments = unseen + _spread(middles, room - len(unseen))
     rate = min(_CLIP_RATE, _CLIP_FRAMES / min(videos, MOST_CLIPS) / video.duration)
     clip, stills, area = preview(source, video, moments, rate if place < MOST_CLIPS else 0)
