@@ -19,6 +19,7 @@ _SEARCH, _SEARCH_BETWEEN_ENDS = 0.35, 0.2  # periods on either side of an expect
 _ONSET = 0.05  # of the way
 _STOP = 0.05, 0.15  # periods. A shorter stop is only a turn, and a longer one counts in full.
 _WHOLE, _WHOLE_AT_AN_END, _WHOLE_IF_CUT_OFF = 0.5, 0.6, 0.8
+_UNDER_WAY = 0.6  # of its top speed. A half that is so fast at the edge of the video is cut short.
 _AT_REST = 0.01  # of the way, from one sample to the next
 _DIRECT = 0.75  # There and back must be so much of all the distance that the curve travels.
 
@@ -95,16 +96,16 @@ def _timings(curve: Curve, away: Floats, expected: Spans, search: float) -> list
         # Where a set starts or ends at the far pose, the search has slid into the repetition.
         first = earliest if is_first and first >= high else first
         last = latest - 1 if is_last and last < low else last
-        shares = _whole_share(is_first, first == 0), _whole_share(is_last, last == len(times) - 1)
         part = slice(first, max(first, last) + 1)
-        timing = _timing(times[part], curve.values[part], away[part], shares)
-        if (
-            not timing
-            or (math.isnan(timing.arrival) and not is_first)
-            or (math.isnan(timing.departure) and not is_last)
-        ):
-            timing = Timing(start, end)
-        timings.append(timing)
+        values = curve.values[part]
+        shares = (
+            _whole_share(values, is_first, is_cut_off=first == 0),
+            _whole_share(values[::-1], is_last, is_cut_off=last == len(times) - 1),
+        )
+        timing = _timing(times[part], values, away[part], shares) or Timing(start, end)
+        has_out, has_back = np.isfinite([timing.arrival, timing.departure])
+        is_sound = (has_out or is_first) and (has_back or is_last)
+        timings.append(timing if is_sound else Timing(start, end))
     return timings
 
 
@@ -118,9 +119,12 @@ def _lowest(values: Floats, first: int, stop: int) -> int:
     return at
 
 
-def _whole_share(is_at_an_end: bool, is_cut_off: bool) -> float:
-    """How much of the other half's way a half must cover to be whole."""
-    return _WHOLE_IF_CUT_OFF if is_cut_off else _WHOLE_AT_AN_END if is_at_an_end else _WHOLE
+def _whole_share(values: Floats, is_at_an_end: bool, is_cut_off: bool) -> float:
+    """How much of the longer half's way the first half of `values` must cover to be whole."""
+    if not is_cut_off:
+        return _WHOLE_AT_AN_END if is_at_an_end else _WHOLE
+    speeds = np.diff(values, prepend=values[0])
+    return 1 if speeds[:3].max() > _UNDER_WAY * speeds.max() else _WHOLE_IF_CUT_OFF
 
 
 def _timing(
@@ -138,10 +142,8 @@ def _timing(
     if has_out:
         start, arrival = _onset(times[out], away[out]), _onset(times[out][::-1], values[out][::-1])
     if has_back:
-        departure, end = (
-            _onset(times[back], values[back]),
-            _onset(times[back][::-1], away[back][::-1]),
-        )
+        departure = _onset(times[back], values[back])
+        end = _onset(times[back][::-1], away[back][::-1])
     if has_out and has_back:
         arrival, departure = _stop(arrival, departure, end - start, (arrival + departure) / 2)
     elif halves.min() < _ONSET * halves.max():  # It stays at the far pose.
@@ -176,6 +178,7 @@ def _stop(begins: float, ends: float, period: float, turn: float) -> tuple[float
 
 
 def _covered(timings: list[Timing]) -> float:
+    """The way that all measured halves cover."""
     return float(np.nansum([one.extent * np.isfinite(one[2:4]).sum() for one in timings]).round(9))
 
 
