@@ -19,15 +19,16 @@ def chromium():
 
 
 def _is_fault(message):
-    is_refusal = re.search(r"status of (4\d\d|503)", message.text)
+    is_refusal = re.search(r"status of (4\d\d|503)|ERR_(CONNECTION|EMPTY)", message.text)
     return message.type == "error" and not is_refusal
 
 
 @contextmanager
-def visiting(browser, address, width=1280, **options):
+def visiting(browser, address, width=1280, height=800, origin=None, **options):
     """Open a page, which must need nothing from elsewhere, raise nothing, and fit the window."""
-    page, trouble = browser.new_page(viewport={"width": width, "height": 800}, **options), []
-    page.on("request", lambda request: request.url.startswith(address) or trouble.append(request))
+    page, trouble = browser.new_page(viewport={"width": width, "height": height}, **options), []
+    allowed = origin or address
+    page.on("request", lambda request: request.url.startswith(allowed) or trouble.append(request))
     page.on("console", lambda said: _is_fault(said) and trouble.append(said.text))
     page.on("pageerror", lambda error: trouble.append(error))
     page.goto(address)

@@ -1,4 +1,4 @@
-"""The page's addresses. Each lies below a secret one, and answers only to the page itself."""
+"""The page's routes. Each starts with a secret token, and refuses other hosts and origins."""
 
 import secrets
 import struct
@@ -29,7 +29,7 @@ _HEADERS = {
 
 
 def make_app(review: Review, token: str, ticket: str) -> flask.Flask:
-    """`ticket` leads to the page once. It is what a browser is started with, in plain sight."""
+    """`ticket` redirects to the page once. It is for a browser's command line, which is public."""
     app, tickets = flask.Flask(__name__, static_folder=None), [ticket]
     page = flask.Blueprint("page", __name__, url_prefix=f"/{token}")
 
@@ -78,7 +78,7 @@ def make_app(review: Review, token: str, ticket: str) -> flask.Flask:
     def overview() -> flask.Response:
         asked = flask.request.args
         most = asked.get("most", 100, type=int)
-        return _json(review.overview(asked.get("search", ""), most, asked.get("shown", "")))
+        return _json(review.overview(asked.get("search", ""), most, asked.get("open", "")))
 
     @page.get("/videos/<key>")
     def video(key: str) -> flask.Response:

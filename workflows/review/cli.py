@@ -22,7 +22,7 @@ from workflows.cli import run_option
 )
 @run_option
 @click.option(
-    "--port", type=click.IntRange(0, 65535), default=0, help="On 127.0.0.1. 0 takes a free one."
+    "--port", type=click.IntRange(0, 65535), default=0, help="On 127.0.0.1. 0 chooses a free one."
 )
 @click.option("--no-browser", is_flag=True, help="Only print the page's address.")
 @source_options

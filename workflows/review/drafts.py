@@ -1,17 +1,22 @@
-"""Counting unchecked videos in the background, the one on the screen first."""
+"""Counting the open video and the unchecked ones in the background."""
 
 import itertools
 import threading
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 
-from data.prediction import Prediction
+from data.errors import PipelineError
+from data.prediction import Prediction, Subject
 from data.records import Crop
 from data.sources.editing.manifest import OpenManifest
-from data.sources.rows import Row
+from data.sources.rows import Row, unlabelled
 from workflows.counter import Counter
+from workflows.review.checks import Checks
 
-_LARGEST_BATCH = 16  # A call shows nothing until it ends.
+Draft = Subject | str  # a count, or the reason why there is none
+
+_LARGEST_BATCH = 16  # A batch's drafts appear only when all of it is counted.
 _IDLE_SECONDS = 1
 
 
@@ -19,68 +24,102 @@ def is_checked(row: Row) -> bool:
     return (row.count is not None or bool(row.cycles)) and not row.draft
 
 
-def unlabelled(row: Row) -> Row:
-    return replace(row, count=None, cycles=(), sets=(), draft=False, fault=None, origin="")
+def crop_of(draft: Draft, row: Row) -> Crop | None:
+    """The crop that a draft's label gets. Of several subjects, each label names its own."""
+    return row.crop or (draft.region if isinstance(draft, Prediction) and draft.others else None)
 
 
 class Drafts:
-    """A draft is a prediction, or the reason why there is none. It holds for one crop."""
+    """A draft is valid for one crop of one version of a file."""
 
-    def __init__(self, manifest: OpenManifest, counter: Counter) -> None:
-        self._manifest, self._counter = manifest, counter
-        self._made: dict[tuple[str, Crop | None], Prediction | str] = {}
-        self._started: set[tuple[str, Crop | None]] = set()
-        self._shown: str | None = None
-        self._changed, self._stopped = threading.Event(), threading.Event()
+    def __init__(self, manifest: OpenManifest, counter: Counter, checks: Checks) -> None:
+        self._manifest, self._counter, self._checks = manifest, counter, checks
+        self._drafts: dict[Hashable, tuple[Draft, int]] = {}
+        self._numbers = itertools.count(1)
+        self._started: set[Hashable] = set()
+        self._open_key = ""
+        self._opened, self._stopped = threading.Event(), threading.Event()
         self._choosing = threading.Lock()
 
     def start(self) -> None:
-        for work in (self._count_the_shown, self._count_the_rest):
+        for work in (self._count_the_open_video, self._count_the_rest, self._examine_files):
             threading.Thread(target=work, daemon=True).start()
 
     def stop(self) -> None:
         self._stopped.set()
-        self._changed.set()
+        self._opened.set()
 
-    def of(self, key: str, row: Row) -> Prediction | str | None:
-        return self._made.get((key, row.crop))
+    def of(self, row: Row) -> Draft | None:
+        return self._drafts.get(self._input_of(row), (None, 0))[0]
 
-    def hurry(self, key: str) -> None:
-        self._shown = key
-        self._changed.set()
+    def version(self, row: Row) -> int:
+        return self._drafts.get(self._input_of(row), (None, 0))[1]
 
-    def count(self, rows: list[Row]) -> list[Prediction | str]:
+    def store(self, key: str, row: Row, draft: Draft) -> None:
+        """Set or replace a row's draft. Open pages show it at their next poll."""
+        if isinstance(draft, Prediction) and crop_of(draft, row) != row.crop:
+            for subject in draft.subjects:
+                self.store(key, replace(row, crop=subject.region), subject)
+            with suppress(PipelineError, OSError):  # Saving reports a log that cannot be written.
+                crops = [subject.region for subject in draft.others if subject.region]
+                if not is_checked(row):
+                    self._manifest.add_subjects(key, crops)
+        self._drafts[self._input_of(row)] = draft, next(self._numbers)
+
+    def count_first(self, key: str) -> None:
+        self._open_key = key
+        self._opened.set()
+
+    def count(self, rows: list[Row]) -> list[Draft]:
         dataset = self._manifest.dataset
         try:
             result = self._counter.predict(replace(dataset, rows=[unlabelled(row) for row in rows]))
-        except Exception as error:  # Nobody would see this thread die.
+        except Exception as error:  # Otherwise the thread would end, with no message on the page.
             return [str(error) or type(error).__name__] * len(rows)
         reasons = {problem.id: problem.reason for problem in result.failed}
         made = {prediction.id: prediction for prediction in result.predictions}
         return [made.get(row.id) or reasons.get(row.id, "it was not counted") for row in rows]
 
-    def _count_the_shown(self) -> None:
-        while self._changed.wait() and not self._stopped.is_set():
-            self._changed.clear()
-            self._draft(iter([self._shown or ""]), 1)
+    def _input_of(self, row: Row) -> Hashable:
+        return row.part, row.fps, row.first_cycle, self._checks.versions.get(row.path)
+
+    def _waits(self, row: Row) -> bool:
+        is_examined = row.path in self._checks.versions
+        return is_examined and self.of(row) is None and self._input_of(row) not in self._started
+
+    def _examine_files(self) -> None:
+        while not self._stopped.is_set():
+            for path in dict.fromkeys(row.path for row in self._manifest.rows.values()):
+                self._checks.examine(path)
+            self._stopped.wait(_IDLE_SECONDS * (1 + len(self._manifest.rows) / 1000))
+
+    def _count_the_open_video(self) -> None:
+        while self._opened.wait() and not self._stopped.is_set():
+            self._opened.clear()
+            rows = self._manifest.rows
+            self._count_some([(key, rows[key]) for key in rows.keys() & {self._open_key}], 1)
 
     def _count_the_rest(self) -> None:
         batch = 1
         while not self._stopped.is_set():
-            if self._draft(iter(list(self._manifest.rows)), batch):
+            rows, is_aside = self._manifest.rows.items(), self._manifest.is_set_aside
+            wanted = ((key, row) for key, row in rows if not (is_checked(row) or is_aside(key)))
+            if self._count_some(wanted, batch):
                 batch = min(2 * batch, _LARGEST_BATCH)
             else:
                 self._stopped.wait(_IDLE_SECONDS)
 
-    def _draft(self, keys: Iterator[str], most: int) -> bool:
-        rows = self._manifest.rows
+    def _count_some(self, rows: Iterable[tuple[str, Row]], most: int) -> bool:
+        """Count the first `most` rows that have no draft yet. Return whether there were any."""
         with self._choosing:
-            unchecked = (key for key in keys if key in rows and not is_checked(rows[key]))
-            waiting = (key for key in unchecked if (key, rows[key].crop) not in self._started)
-            chosen = {(key, rows[key].crop): rows[key] for key in itertools.islice(waiting, most)}
-            # Those further back in a batch may be overtaken, if they are asked for.
-            self._started.update(itertools.islice(chosen, 1))
-        if chosen:
-            self._made.update(zip(chosen, self.count(list(chosen.values())), strict=True))
-            self._started.update(chosen)
+            waiting = ((key, row, self._input_of(row)) for key, row in rows if self._waits(row))
+            chosen = list(itertools.islice(waiting, most))
+            # The later rows of a batch are counted a second time if they are opened meanwhile.
+            started = {counted for _, _, counted in chosen[:1]}
+            self._started |= started
+        drafts = self.count([row for _, row, _ in chosen]) if chosen else []
+        for (key, row, counted), draft in zip(chosen, drafts, strict=True):
+            if counted == self._input_of(row):  # The file was not replaced meanwhile.
+                self.store(key, row, draft)
+        self._started -= started
         return bool(chosen)

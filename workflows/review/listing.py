@@ -1,41 +1,35 @@
 """The list of videos, with those that most need a look first."""
 
-from typing import Literal
-
 import msgspec
 
-from data.prediction import Prediction
 from data.sources.rows import Row
-from workflows.review.drafts import is_checked
+from workflows.review.drafts import Draft, is_checked
 
-State = Literal["draft", "waiting", "failed", "checked"]
+# A row is "verifying" if it has a checked label and its file has not been examined yet.
+_STATES = ["doubtful", "draft", "waiting", "failed", "verifying", "checked", "set aside"]
 
-_ORDER = {"draft": 0, "waiting": 1, "failed": 2, "checked": 3}
 
-
-class Listed(msgspec.Struct):
+class ListEntry(msgspec.Struct):
     key: str
     id: str
-    state: State
+    state: str
     count: int | None = None
-    sureness: float = 1
-    doubtful: bool = False
+    confidence: float = 1
 
     @property
-    def place(self) -> tuple[int, bool, float]:
-        return _ORDER[self.state], not self.doubtful, self.sureness
+    def rank(self) -> tuple[int, float]:
+        return _STATES.index(self.state), self.confidence
 
 
-def listed(key: str, row: Row, draft: Prediction | str | None) -> Listed:
+def list_entry(key: str, row: Row, draft: Draft | None, state: str | None) -> ListEntry:
+    """`state` is given where it does not follow from the row's label and its draft."""
     count = len(row.cycles) or row.count
-    if row.fault:
-        return Listed(key, row.id, "failed", count)
-    if is_checked(row):
-        return Listed(key, row.id, "checked", count)
+    if state or is_checked(row):
+        return ListEntry(key, row.id, state or "checked", count)
     if draft is None or isinstance(draft, str):
-        return Listed(key, row.id, "waiting" if draft is None else "failed", count)
-    sureness = draft.confidence
-    if sureness is None:  # A head that states none is surest where its estimate is whole.
-        sureness = 1 - 2 * abs(draft.estimate - round(draft.estimate))
+        return ListEntry(key, row.id, "waiting" if draft is None else "failed", count)
+    confidence = draft.confidence
+    if confidence is None:  # For a head that states none, a whole estimate counts as sure.
+        confidence = 1 - 2 * abs(draft.estimate - round(draft.estimate))
     count = draft.count if count is None else count
-    return Listed(key, row.id, "draft", count, sureness, draft.is_doubtful)
+    return ListEntry(key, row.id, "doubtful" if draft.doubt else "draft", count, confidence)

@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from workflows.review.session import Review
 _THREADS = 12  # A long decode or count holds one, and saving must never wait for those.
 _LARGEST_REQUEST = 32 << 20
 _WATCH_SECONDS = 0.5
+_PORTS = range(20_000, 30_000)
 
 
 @dataclass(frozen=True)
@@ -29,18 +31,19 @@ def serving(review: Review, port: int = 0) -> Iterator[Address]:
     """Serve the page, count drafts and watch the manifest, until the block ends."""
     token, ticket, ended = secrets.token_urlsafe(24), secrets.token_urlsafe(24), threading.Event()
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+    # A browser keeps unsaved edits by port, so a manifest always gets the same one if it is free.
+    usual_port = _PORTS[int(review.manifest.id, 16) % len(_PORTS)]
     try:
-        server = waitress.create_server(
-            make_app(review, token, ticket),
-            host="127.0.0.1",
-            port=port,
-            threads=_THREADS,
-            max_request_body_size=_LARGEST_REQUEST,
-        )
+        try:
+            listener = socket.create_server(("127.0.0.1", port or usual_port))
+        except OSError:
+            listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
         raise PipelineError(
             f"Port {port} cannot be used: {error.strerror}. Give --port another, or leave it out."
         ) from error
+    app, limits = make_app(review, token, ticket), {"max_request_body_size": _LARGEST_REQUEST}
+    server = waitress.create_server(app, sockets=[listener], threads=_THREADS, **limits)
 
     def watch() -> None:
         while not ended.wait(_WATCH_SECONDS):

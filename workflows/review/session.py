@@ -1,8 +1,8 @@
-"""What the page asks for and changes. Positions are frames of the whole file."""
+"""The answers to the page's requests. Positions are frames of the whole file."""
 
 import collections
 import functools
-from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,41 +10,30 @@ from typing import Any
 import msgspec
 
 from data.errors import PipelineError, VideoError
-from data.prediction import Prediction
-from data.records import Crop, FrameRange, LabelledSet, Video
-from data.sets import draft_labels
-from data.sources.content import stamp
+from data.records import Crop, FrameRange, Video
 from data.sources.editing.manifest import OpenManifest
 from data.sources.editing.opening import manifest_for
 from data.sources.reading import AnyPath
-from data.sources.rows import REPAIRABLE, Row, resolve
+from data.sources.rows import REPAIRABLE, Row, unlabelled
 from data.sources.writing import LabelText, label_text, with_label_text
+from data.support.words import counted
 from data.sync.survey import timeline_of
 from data.timeline import Timeline
 from workflows.counter import Counter
-from workflows.review.drafts import Drafts, unlabelled
-from workflows.review.listing import listed
+from workflows.review.checks import Checks
+from workflows.review.drafts import Drafts, is_checked
+from workflows.review.labels import Label, draft_for_page, sets_of
+from workflows.review.listing import ListEntry, list_entry
 from workflows.review.playback import Playback
 
 CHUNK = 16  # frames in one request
 _OPEN_FILES = 4
 
 
-class Label(msgspec.Struct):
-    """A video's labels as the page holds them. Without a count, it has no marks yet."""
-
-    count: int | None
-    cycles: list[FrameRange]
-    draft: bool
-    action: str
-    crop: Crop | None
-    sets: tuple[LabelledSet, ...] = ()
-
-
 class Edit(msgspec.Struct):
-    seen: LabelText
+    seen: LabelText  # the row's cells that the edit started from
     label: Label
-    fields: list[str]  # those of the label that were changed
+    fields: set[str]  # the fields of the label to save
 
 
 class Recount(msgspec.Struct):
@@ -63,73 +52,82 @@ class UnlistedError(PipelineError):
 
 class Review:
     def __init__(self, manifest: OpenManifest, counter: Counter) -> None:
-        self.manifest, self.drafts = manifest, Drafts(manifest, counter)
+        self.manifest, self._checks = manifest, Checks(manifest)
+        self.drafts = Drafts(manifest, counter, self._checks)
         self._run = Path(counter.model.name).name
         self._open = functools.lru_cache(_OPEN_FILES)(lambda path, _: Playback(path))
-        self.trouble: str | None = None
+        self._notices: list[str] = []
+        self._error: str | None = None
+        self._restored = 0
+
+    def announce(self, text: str) -> None:
+        """Show a notice on every open page."""
+        self._notices.append(text)
 
     def watch(self) -> None:
+        """Take in what other programs have saved."""
         try:
             self.manifest.refresh()
-            self.trouble = None
+            self._error = None
         except (PipelineError, OSError) as error:
-            self.trouble = str(error)
+            self._error = str(error)
+        if videos := self.manifest.restored - self._restored:
+            self._restored += videos
+            self.announce(
+                f"Another program saved an older copy of {self.manifest.path.name} over your edits "
+                f"to {counted(videos, 'video')}. They are back, beside its own changes."
+            )
 
-    def overview(self, search: str, most: int, shown: str) -> dict[str, Any]:
+    def overview(self, search: str, most: int, open_key: str) -> dict[str, Any]:
+        """The first `most` videos that match, and what the page polls for."""
         manifest, rows, search = self.manifest, self.manifest.rows, search.casefold()
-        every = [listed(key, row, self.drafts.of(key, row)) for key, row in list(rows.items())]
-        found = [
-            one for one in every if search in f"{one.id} {rows[one.key].action or ''}".casefold()
-        ]
-        if row := rows.get(shown):
-            self.drafts.hurry(shown)
+        every = {key: self._entry(key, row) for key, row in rows.items()}
+        keys = [k for k, row in rows.items() if search in f"{row.id} {row.action or ''}".casefold()]
+        keys.sort(key=lambda key: every[key].rank)
+        place = keys.index(open_key) if open_key in keys else -1
+        subjects = manifest.subjects_of(open_key) if open_key else []
+        if open_key in rows:
+            self.drafts.count_first(open_key)
         return {
             "manifest": manifest.path.name,
+            "manifestId": manifest.id,
             "run": self._run,
-            "states": collections.Counter(one.state for one in every),
-            "found": len(found),
-            "videos": sorted(found, key=lambda one: one.place)[:most],
+            "states": collections.Counter(entry.state for entry in every.values()),
+            "found": len(keys),
+            "videos": [every[key] for i, key in enumerate(keys) if i < most or i == place],
+            "neighbours": [keys[i] if 0 <= i < len(keys) else None for i in (place - 1, place + 1)],
+            "subjects": [every[key] for key in subjects if key in every],
             "actions": sorted({row.action for row in rows.values() if row.action})[:most],
-            "restored": manifest.restored,
+            "notices": self._notices,
             "conflicts": [
                 {"key": key, "id": rows[key].id, "ours": ours, "theirs": label_text(rows[key])}
                 for key, ours in manifest.conflicts.items()
                 if key in rows
             ],
-            "trouble": self.trouble,
-            "shown": row
-            and {"cells": label_text(row), "drafted": bool(self.drafts.of(shown, row))},
+            "error": self._error,
+            "version": open_key in rows and self._version(open_key, rows[open_key]),
         }
 
     def video(self, key: str) -> dict[str, Any]:
         row = self._row(key)
-        self.drafts.hurry(key)
-        playback, bare = self._playback(row), self._bare(row)
-        problem, labels = None, bare.labels
+        self.drafts.count_first(key)
+        described = {"key": key, "id": row.id, "version": self._version(key, row)}
+        described |= self._saved(key, row)
         try:
-            labels = self._placed(row).labels
-        except VideoError as error:
-            problem = row.explain(error)
-            mendable = replace(
-                row, fault=None, first_cycle=None, sets=(), accepted_faults=REPAIRABLE
-            )
-            labels = self._placed(mendable).labels
-        cycles, draft = list(labels.cycles), self.drafts.of(key, row)
-        return {
-            "key": key,
-            "id": row.id,
-            "start": bare.start,
-            "end": bare.end,
-            "timeline": bare.timeline,
+            video, playback = self._bare(row), self._playback(row)
+        except (PipelineError, OSError) as error:
+            return described | {"unplayable": described["problem"] or row.explain(error)}
+        draft = self.drafts.of(row)
+        return described | {
+            "file": self._checks.versions[row.path],
+            "start": video.start,
+            "end": video.end,
+            "timeline": video.timeline,
+            "timeScale": video.time_scale,
             "size": playback.size,
             "shownSize": playback.shown_size,
             "chunk": CHUNK,
-            "cells": label_text(row),
-            "label": Label(
-                labels.count, cycles, labels.draft, row.action or "", row.crop, labels.sets
-            ),
-            "problem": problem,
-            "draft": draft and _in_frames(draft, bare),
+            "draft": draft and draft_for_page(draft, row, video),
         }
 
     def frames(self, key: str, chunk: int) -> list[bytes]:
@@ -138,47 +136,64 @@ class Review:
         numbers = range(video.start, video.end)[chunk * CHUNK : (chunk + 1) * CHUNK]
         return self._playback(row).pictures(numbers)
 
-    def edit(self, key: str, edit: Edit) -> LabelText:
-        """Return what the page has now seen of the row."""
-        row, label = self._row(key), edit.label
-        values = msgspec.structs.asdict(label)
-        values["cycles"], values["action"] = tuple(sorted(label.cycles)), label.action.strip()
-        sets, fields = label.sets, set(edit.fields)
-        if "cycles" in fields and "sets" not in fields:
-            sets, fields = _around(sets, label.cycles), fields | {"sets"}
-        values["sets"] = tuple((one.start, one.end, one.name) for one in sets)
-        changed = replace(row, **{name: values[name] for name in values.keys() & fields})
-        wanted = label_text(changed)
-        changes = {name: wanted[name] for name in wanted.keys() & fields}
-        if changes.keys() & {"cycles", "sets"}:
-            self._placed(replace(with_label_text(row, wanted), fault=None, first_cycle=None))
-        if "crop" in changes and label.crop:
+    def edit(self, key: str, edit: Edit) -> dict[str, Any]:
+        """Save an edit, and return the row's label as it now is."""
+        row, label, fields = self._row(key), edit.label, edit.fields & edit.seen.keys()
+        wanted = label_text(replace(row, **{name: getattr(label, name) for name in fields}))
+        changes = {name: wanted[name] for name in fields}
+        if "cycles" in changes:
+            self._placed(replace(with_label_text(row, changes), fault=None, first_cycle=None))
+        if "crop" in changes and label.crop and label.crop != row.crop:
             (x, y, across, down), (width, height) = label.crop, self._playback(row).size
             if x + across > width or y + down > height:
-                raise VideoError(f"the crop is not inside the picture of {width}x{height}")
-        self.manifest.edit(key, edit.seen, changes)
-        return edit.seen | changes
+                raise VideoError(f"The crop is not inside the picture of {width}x{height}.")
+        row = self.manifest.edit(key, edit.seen, changes)
+        if "aside" in edit.fields:
+            self.manifest.set_aside(key, label.aside)
+        return self._saved(key, row)
 
     def recount(self, key: str, recount: Recount) -> dict[str, Any]:
         row = replace(self._row(key), crop=recount.crop, first_cycle=recount.hint)
-        return _in_frames(self.drafts.count([row])[0], self._bare(row))
+        return draft_for_page(self.drafts.count([row])[0], row, self._bare(row))
+
+    def _entry(self, key: str, row: Row) -> ListEntry:
+        state = None
+        if self.manifest.is_set_aside(key):
+            state = "set aside"
+        elif self._checks.problem(key, row):
+            state = "failed"
+        elif is_checked(row) and row.path not in self._checks.versions:
+            state = "verifying"
+        return list_entry(key, row, self.drafts.of(row), state)
+
+    def _version(self, key: str, row: Row) -> str:
+        """A text that changes whenever the answer of `video` does."""
+        file, draft = self._checks.versions.get(row.path), self.drafts.version(row)
+        return str(hash((row, file, draft, self.manifest.is_set_aside(key))))
+
+    def _saved(self, key: str, row: Row) -> dict[str, Any]:
+        """The row's cells and label. What can be read of a faulty label becomes a draft."""
+        problem, aside = self._checks.problem(key, row), self.manifest.is_set_aside(key)
+        label = Label(row.count, (), (), row.crop, bool(problem), row.action or "", aside)
+        tolerant = replace(row, fault=None, first_cycle=None, accepted_faults=REPAIRABLE)
+        for readable in (replace(tolerant, sets=()), tolerant):
+            with suppress(PipelineError, OSError):
+                video = self._placed(readable)
+                label.count, label.cycles = video.labels.count, video.labels.cycles
+                label.sets, label.draft = sets_of(video), label.draft or video.labels.draft
+        return {"cells": label_text(row), "label": label, "problem": problem}
 
     def _row(self, key: str) -> Row:
         if not (row := self.manifest.rows.get(key)):
             raise UnlistedError(f"This video is no longer listed in {self.manifest.path.name}.")
+        self._checks.examine(row.path)
         return row
 
     def _playback(self, row: Row) -> Playback:
-        try:
-            # A folder's own times change with its list of frames, and cost one look.
-            now = row.path.stat().st_mtime_ns if row.path.is_dir() else stamp(row.path)
-        except (FileNotFoundError, NotADirectoryError):
-            raise VideoError(row.explain("the video is missing")) from None
-        return self._open(row.path, now)
+        return self._open(row.path, self._checks.versions[row.path])
 
     def _placed(self, row: Row) -> Video:
-        timeline = timeline_of(row, self._playback(row).length)
-        return resolve(row, self.manifest.dataset, "", timeline)[0]
+        return self._checks.placed(row, self._playback(row).length)
 
     def _bare(self, row: Row) -> Video:
         return self._placed(replace(unlabelled(row), first_cycle=None))
@@ -192,31 +207,7 @@ def open_review(
     first_cycles: Path | None = None,
     fps: float | None = None,
 ) -> Review:
-    """No video is opened until the page asks for it."""
-
     def timeline(row: Row) -> Timeline:
         return timeline_of(row, Playback(row.path).length)
 
-    manifest = manifest_for(source, out, timeline, videos, first_cycles, fps)
-    return Review(manifest, counter)
-
-
-def _around(sets: Sequence[LabelledSet], cycles: list[FrameRange]) -> tuple[LabelledSet, ...]:
-    """Widen sets to hold edited cycles. Each cycle joins the nearest set."""
-    fitted = list(sets)
-    for first, last in sorted(cycles) if sets else ():
-        middle = (first + last) // 2
-        gaps = [max(one.start - middle, middle + 1 - one.end) for one in fitted]
-        i = gaps.index(min(gaps))
-        if gaps[i] > 0:
-            start = max([min(first, fitted[i].start), *(one.end for one in fitted[:i])])
-            end = min([max(last, fitted[i].end), *(one.start for one in fitted[i + 1 :])])
-            fitted[i] = LabelledSet(start, end, fitted[i].name)
-    return tuple(fitted)
-
-
-def _in_frames(draft: Prediction | str, video: Video) -> dict[str, Any]:
-    if isinstance(draft, str):
-        return {"failure": draft}
-    labels = draft_labels(draft, video)
-    return {"cycles": labels.cycles, "sets": labels.sets, "prediction": draft.to_dict()}
+    return Review(manifest_for(source, out, timeline, videos, first_cycles, fps), counter)

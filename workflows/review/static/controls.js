@@ -1,6 +1,7 @@
 // Buttons, keys and the list of keys, from the table of commands.
 
 import { element } from "../parts/timeline.js";
+import { button, byId } from "./dom.js";
 
 const KEY_NAMES = { " ": "Space", ArrowLeft: "←", ArrowRight: "→", ArrowUp: "↑", ArrowDown: "↓" };
 const REPEATING = /[←→↑↓,.]/; // Holding Enter must not accept video after video.
@@ -12,43 +13,44 @@ function nameOf({ key, shiftKey, ctrlKey, metaKey, altKey }) {
   return `${ctrlKey || metaKey ? "Ctrl+" : ""}${altKey ? "Alt+" : ""}${shifted ? "Shift+" : ""}${name}`;
 }
 
-/** `isReady()` says whether a video is open; `perform` runs a command. Returns what redraws them. */
-export function controls(commands, isReady, perform) {
-  const usable = (command) => (command.always || isReady()) && !command.disabled?.();
-  const dialog = document.getElementById("keys");
+/** Returns the function that redraws the buttons. */
+export function controls(commands, page) {
+  const isUsable = ({ always, when }) => Boolean((always || page.edits) && (!when || when()));
+  const perform = async (command) => {
+    if (!isUsable(command)) return;
+    page.say();
+    const outcome = Promise.resolve(command.run()).catch(({ message }) => message);
+    page.draw();
+    if (typeof (await outcome) === "string") page.say(await outcome);
+  };
   const buttons = commands.filter(({ group }) => group).map((command) => {
-    const key = element("kbd", { ariaHidden: true }, command.keys[0]);
-    const button = element("button", { title: command.help, onclick: () => perform(command) }, "", key);
-    document.querySelector(`[data-group="${command.group}"]`).append(button);
-    return [command, button];
+    const made = button({ title: command.help, onclick: () => perform(command) }, "", element("kbd", { ariaHidden: true }, command.keys[0]));
+    document.querySelector(`[data-group="${command.group}"]`).append(made);
+    return [command, made];
   });
-  dialog.querySelector("dl").append(
-    ...commands.map(({ keys, help }) =>
-      element("div", {}, element("dt", {}, element("kbd", {}, keys[0])), element("dd", {}, help))),
+  byId("keys").querySelector("dl").append(
+    ...commands.map(({ keys, help }) => element("div", {}, element("dt", {}, element("kbd", {}, keys[0])), element("dd", {}, help))),
   );
-  dialog.querySelector("button").onclick = () => dialog.close();
+  byId("keys").querySelector("button").onclick = () => byId("keys").close();
 
   // A clicked button takes no focus, so that Enter and Space keep their meaning.
-  document.addEventListener("mousedown", (event) => {
-    if (!event.target.closest("button")) return;
-    event.preventDefault();
-    document.activeElement.blur();
-  });
+  document.addEventListener("mousedown", (event) => event.target.closest("button") && event.preventDefault());
   document.addEventListener("keydown", (event) => {
     const name = nameOf(event);
     const isOwn = event.target.matches("input") || (event.target.matches("button") && ["Enter", "Space"].includes(name));
-    const command = !isOwn && !dialog.open && commands.find(({ keys }) => keys.includes(name));
+    const command = !isOwn && !byId("keys").open && commands.find(({ keys }) => keys.includes(name));
     if (!command) return;
     event.preventDefault();
-    if (usable(command) && (!event.repeat || REPEATING.test(name))) perform(command);
+    if (!event.repeat || REPEATING.test(name)) perform(command);
   });
 
   return () => {
-    for (const [command, button] of buttons) {
+    for (const [command, made] of buttons) {
       const text = typeof command.text === "function" ? command.text() : command.text;
-      if (button.firstChild.data !== text) button.firstChild.data = text;
-      button.disabled = !usable(command);
-      if (command.pressed) button.ariaPressed = isReady() && command.pressed();
+      if (made.firstChild.data !== text) made.firstChild.data = text;
+      // A disabled button would miss the click that enters typed text and so makes it usable.
+      made.ariaDisabled = !isUsable(command);
+      if (command.pressed) made.ariaPressed = isUsable(command) && command.pressed();
     }
   };
 }

@@ -1,17 +1,16 @@
 // Edits of a sorted list of cycles, each [first frame, frame after the last]. None changes its input.
 
-import { clamp } from "./frames.js";
+import { clamp } from "./time.js";
 
 export const SHORTEST = 2; // frames: away, and back
 
 const length = ([first, last]) => last - first;
-const middle = ([first, last]) => (first + last) / 2;
+export const middle = ([first, last]) => (first + last) / 2;
 
-export function median(values) {
-  return values.toSorted((a, b) => a - b)[values.length >> 1];
-}
-
-export const usualLength = (cycles) => median(cycles.map(length));
+export const usualLength = (cycles) => cycles.map(length).sort((a, b) => a - b)[cycles.length >> 1];
+export const overlaps = (one, other) => one[0] < other[1] && other[0] < one[1];
+export const holds = (range, cycle) => range[0] <= middle(cycle) && middle(cycle) < range[1];
+export const sorted = (ranges) => ranges.toSorted((a, b) => a[0] - b[0]);
 
 /** The index of the cycle that holds a frame, or -1. */
 export function at(cycles, frame) {
@@ -30,15 +29,15 @@ export function tidied(cycles) {
     .filter((cycle) => length(cycle) > 0);
 }
 
-/** Lay a cycle over the others. One that loses half of itself or more goes. */
+/** Lay a cycle over the others. One that loses half of its length or more is removed. */
 export function added(cycles, [first, last]) {
   if (last - first < SHORTEST) return cycles;
   const others = cycles.flatMap((cycle) => {
-    if (cycle[1] <= first || cycle[0] >= last) return [cycle];
+    if (!overlaps(cycle, [first, last])) return [cycle];
     const rest = middle(cycle) < first ? [cycle[0], first] : [last, cycle[1]];
     return 2 * length(rest) > length(cycle) ? [rest] : [];
   });
-  return [...others, [first, last]].sort((a, b) => a[0] - b[0]);
+  return sorted([...others, [first, last]]);
 }
 
 /** Move one end (0 or 1) of a cycle. A neighbour that touches it follows; another stops it. */
@@ -77,16 +76,7 @@ export function merged(cycles, index) {
 
 export const doubled = (set) => set.flatMap((cycle) => split([cycle], 0));
 
-/** Join pairs. An odd one out is then half a repetition, and goes. */
+/** Join pairs. An odd last cycle is half a repetition, and is removed. */
 export function halved(set) {
   return set.flatMap((cycle, i) => (i % 2 ? [[set[i - 1][0], cycle[1]]] : []));
-}
-
-/** So many cycles over the same stretch, keeping its changes of pace. */
-export function respaced(set, count) {
-  const place = (phase, index) => Math.round(set[index][0] + (phase - index) * length(set[index]));
-  return Array.from({ length: count }, (_, i) => {
-    const [from, to] = [(i * set.length) / count, ((i + 1) * set.length) / count];
-    return [place(from, Math.floor(from)), place(to, Math.ceil(to) - 1)];
-  }).filter((cycle) => length(cycle) > 0);
 }

@@ -1,174 +1,145 @@
-// One video's labels: what is shown, what is saved, and the steps that can be undone.
+// One video's label. Edits, recounts, Undo and saves all change it through this class.
 
-import { ask } from "./api.js";
-import { tidied } from "./cycles.js";
-import { frameOf, timeOf } from "./frames.js";
-import { setsOf } from "./sets.js";
+import { requestJson } from "./api.js";
+import { withCycles } from "./marks.js";
 
-const MARKS = ["count", "cycles", "draft"];
-const FIELDS = [...MARKS, "action", "crop"];
+// The fields of a group are saved, merged and undone as one value.
+const MARKS = ["count", "cycles", "sets", "crop", "draft"];
+const GROUPS = [MARKS, ["action"], ["aside"]];
 const RETRY_MS = 1000;
 
 export const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
+const pick = (values, names) => Object.fromEntries(names.map((name) => [name, values[name]]));
+const changedFields = (one, other) => GROUPS.filter((names) => !same(pick(one, names), pick(other, names))).flat();
 
-export class History {
-  done = [];
-  undone = [];
+/** `page` has the steps for Undo and Redo (`done`, `undone`), and is told of changes and refusals. */
+export class Editor {
+  label; // Besides the saved fields, `counted` holds the counter's latest marks after a recount.
+  revision = 0; // It rises with every edit, and when the marks are changed elsewhere.
+  replacedAt = 0; // when marks that the user did not make last appeared
+  saving = null; // a promise of whether the label was saved
+  retryReason = null;
+  #page;
+  #saved; // {cells, label}, as the server last had them
+  #requests = 0;
 
-  note(editor, before, after) {
-    const changed = Object.keys(after).filter((name) => !same(before[name], after[name]));
-    if (changed.some((name) => MARKS.includes(name))) changed.push(...MARKS);
-    const pick = (label) => Object.fromEntries(changed.map((name) => [name, label[name]]));
-    if (!changed.length) return;
-    this.done.push({ editor, before: pick(before), after: pick(after) });
-    this.undone = [];
+  constructor(video, page) {
+    [this.video, this.label, this.#page] = [video, video.label, page];
+    this.#saved = pick(video, ["cells", "label"]);
   }
 
-  /** Undo or redo. Return the editor that it changed. */
-  step(back) {
-    const [from, to] = back ? [this.done, this.undone] : [this.undone, this.done];
-    const step = from.pop();
-    to.push(step);
-    step.editor.apply(back ? step.before : step.after);
-    return step.editor;
-  }
-}
-
-/** It raises "change" after anything that the page shows, and "refusal" with a message. */
-export class Editor extends EventTarget {
-  failure = null; // why saving is being tried again
-  revision = 0; // It rises whenever an answer from the server may have become stale.
-  #saved;
-  #saving = null;
-  #history;
-
-  constructor(video, history) {
-    super();
-    this.#history = history;
-    this.label = { breaks: null };
-    this.#take(video);
+  /** The counter's result for the current crop, if it has arrived. */
+  get draft() {
+    const { draft } = this.video;
+    return draft && [draft.crop, draft.countedCrop].some((crop) => same(crop, this.label.crop)) ? draft : null;
   }
 
-  get isMarked() {
-    return this.label.count !== null;
+  /** What the page shows: the label or, while that has no count, the draft. */
+  get shown() {
+    const { label, draft } = this;
+    if (label.count !== null || !draft?.cycles) return label;
+    const { cycles, sets } = label.sets.length ? withCycles(label, draft.cycles) : draft;
+    return { ...label, count: cycles.length, cycles, sets, crop: draft.crop, draft: true };
+  }
+
+  get counted() {
+    return this.label.counted ?? (this.draft?.cycles ? this.draft : { cycles: [], sets: [] });
   }
 
   get isChecked() {
-    return this.isMarked && !this.label.draft;
+    return this.label.count !== null && !this.label.draft;
   }
 
-  get isSaving() {
-    return Boolean(this.#saving);
-  }
-
-  get cycles() {
-    return this.isMarked ? this.label.cycles : (this.draft?.cycles ?? []);
-  }
-
-  get count() {
-    return this.label.count ?? this.draft?.cycles?.length ?? null;
-  }
-
-  get breaks() {
-    return this.label.breaks ?? this.breaksOf(this.draft);
-  }
-
-  get sets() {
-    return this.setsOf(this.cycles, this.breaks);
-  }
-
-  setsOf(cycles, breaks) {
-    return setsOf(cycles, breaks, (frame) => timeOf(this.video, frame));
-  }
-
-  breaksOf(draft) {
-    return (draft?.prediction?.sets ?? []).map((set) => Math.round(frameOf(this.video, set.start)));
-  }
-
-  /** Checked cycles stay checked. A count without cycles is not replaced by another unawares. */
-  mark(cycles, more = {}) {
-    const { count, cycles: old } = this.label;
-    const stands = this.isChecked && (old.length || !count || count === cycles.length);
-    const tidy = tidied(cycles);
-    if (!same(tidy, this.cycles) || Object.keys(more).length)
-      this.change({ cycles: tidy, count: tidy.length, draft: !stands, ...more });
+  /** Change the marks that are shown. Marks that contradict a checked bare count become a draft. */
+  mark(changes) {
+    const [old, label] = [this.shown, { ...this.shown, ...changes }];
+    const contradicts = old.count && !old.cycles.length && label.cycles.length && label.count !== old.count;
+    const draft = changes.draft ?? Boolean(label.count !== null && (!this.isChecked || contradicts));
+    if (changedFields(old, label).length) this.change({ ...label, draft });
   }
 
   change(changes) {
-    // A draft's sets are saved with its cycles.
-    if (!this.isMarked && changes.cycles?.length) changes = { ...changes, sets: this.draft?.sets ?? [] };
-    this.#history.note(this, this.label, { ...this.label, ...changes });
+    const [before, after] = [this.label, { ...this.label, ...changes }];
+    const fields = changedFields(before, after);
+    if (fields.length) {
+      const names = fields.includes("count") ? [...fields, "counted"] : fields;
+      this.#page.done.push({ editor: this, before: pick(before, names), after: pick(after, names) });
+      this.#page.undone = [];
+    }
     return this.apply(changes);
   }
 
-  /** Resolves to whether it was saved. */
-  apply(changes) {
-    this.label = { ...this.label, ...changes };
+  /** Whether the label has these values. Undo and Redo apply only to the label that they left. */
+  has(values) {
+    return !changedFields(this.label, { ...this.label, ...values }).length;
+  }
+
+  /** Change the label and save it. An earlier page's unsaved edit comes with what it had `saved`. */
+  apply(changes, saved = this.#saved) {
+    [this.label, this.#saved] = [{ ...this.label, ...changes }, saved];
     this.revision++;
-    this.#saving ??= this.#save().finally(() => {
-      this.#saving = null;
-      this.revision++;
-      this.#tell("change");
+    this.#store();
+    this.saving ??= this.#save().finally(() => {
+      this.saving = this.retryReason = null;
+      this.#page.draw();
     });
-    this.#tell("change");
-    return this.#saving;
+    this.#page.onEdit(this);
+    return this.saving;
   }
 
-  accept() {
-    if (this.video.problem) this.#saved = { ...this.#saved, cycles: null };
-    if (!this.video.problem && this.isMarked) return this.change({ draft: false });
-    const cycles = tidied(this.cycles);
-    return this.change({ cycles, count: cycles.length || this.count, draft: false });
-  }
-
-  /** Take in a new draft, or what was changed elsewhere, unless an edit here came between. */
+  /** Take in a new draft, or what was changed elsewhere, unless a save came between. */
   async reload() {
-    const revision = this.revision;
-    const video = await ask(`videos/${this.video.key}`);
-    if (revision === this.revision && !this.#saving) this.#replace(video);
+    const request = ++this.#requests;
+    const video = await requestJson(`videos/${this.video.key}`);
+    if (request !== this.#requests || this.saving) return;
+    const before = this.shown;
+    this.video = video;
+    this.#receive(video, this.label, []);
+    if (changedFields(before, this.shown).includes("count")) [this.revision, this.replacedAt] = [this.revision + 1, performance.now()];
+    this.#page.draw();
   }
 
   async #save() {
-    for (let fields; (fields = FIELDS.filter((name) => !same(this.label[name], this.#saved[name]))).length; ) {
-      const { breaks, ...label } = this.label;
-      if (fields.includes("cycles") || fields.includes("count")) fields.push(...MARKS);
+    for (let fields; (fields = changedFields(this.#saved.label, this.label)).length; this.#store()) {
+      const label = this.label;
+      this.#requests++;
       try {
-        this.seen = await ask(`videos/${this.video.key}`, "PUT", { seen: this.seen, label, fields });
-        [this.#saved, this.failure] = [label, null];
-        if (fields.includes("cycles")) this.video.problem = null;
-        if (fields.includes("crop")) this.draft = null;
-      } catch (refusal) {
-        this.failure = refusal.passing ? refusal.message : null;
-        if (!refusal.passing) return this.#giveWay(refusal);
-        this.#tell("change");
+        const edit = { seen: this.#saved.cells, label: pick(label, GROUPS.flat()), fields };
+        this.#receive(await requestJson(`videos/${this.video.key}`, "PUT", edit), label, fields);
+      } catch (error) {
+        if (!error.isTemporary) return this.#revert(error);
+        this.retryReason = error.message;
+        this.#page.draw();
         await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
       }
     }
     return true;
   }
 
-  async #giveWay(refusal) {
-    await ask(`videos/${this.video.key}`).then(
-      (video) => this.#replace(video, refusal.status === 409),
-      () => (this.label = { ...this.label, ...this.#saved }),
-    );
-    const remedy = refusal.status === 409 ? " You see that version now; Undo brings back yours." : "";
-    this.#tell("refusal", `${this.video.id}: not saved. ${refusal.message}${remedy}`);
+  /** Take the server's label, except for the fields that were edited since `sent` was. */
+  #receive({ cells, label, problem, version }, sent, sentFields) {
+    const edited = changedFields(sent, this.label);
+    const unsent = edited.filter((name) => !sentFields.includes(name));
+    this.#saved = { cells: { ...cells, ...pick(this.#saved.cells, unsent) }, label: { ...label, ...pick(this.#saved.label, unsent) } };
+    this.label = { ...this.label, ...label, ...pick(this.label, edited) };
+    Object.assign(this.video, { problem, version });
+  }
+
+  #revert(error) {
+    const { done } = this.#page;
+    const refused = pick(this.label, changedFields(this.#saved.label, this.label));
+    this.label = { ...this.#saved.label, counted: undefined };
+    this.revision++;
+    this.#store();
+    while (error.status !== 409 && done.at(-1)?.editor === this && !this.has(done.at(-1).after)) done.pop();
+    this.#page.onRefusal(this, error, refused);
     return false;
   }
 
-  #replace(video, undoable = true) {
-    if (undoable) this.#history.note(this, this.label, video.label);
-    this.#take(video);
-    this.#tell("change");
-  }
-
-  #take(video) {
-    [this.video, this.seen, this.draft, this.#saved] = [video, video.cells, video.draft, video.label];
-    this.label = { ...this.label, ...video.label };
-  }
-
-  #tell(type, detail) {
-    this.dispatchEvent(new CustomEvent(type, { detail }));
+  /** The browser keeps an unsaved label, for the page of a restarted server. */
+  #store() {
+    const name = `${this.#page.storagePrefix}videos/${this.video.key}`;
+    if (this.has(this.#saved.label)) localStorage.removeItem(name);
+    else localStorage.setItem(name, JSON.stringify([this.label, this.#saved]));
   }
 }

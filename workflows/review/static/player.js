@@ -2,7 +2,7 @@
 // where it can play the file at all.
 
 import { request } from "./api.js";
-import { clamp, frameOf, timeOf } from "./frames.js";
+import { clamp, frameOf, timeOf } from "./time.js";
 
 const CHUNKS_AHEAD = 6;
 const CHUNKS_KEPT = 100;
@@ -15,7 +15,7 @@ function unpack(buffer) {
   return pictures;
 }
 
-/** It raises "move" when the frame or the state of play changes, and "failure" with a message. */
+/** It dispatches "shown" with a video's first picture, "move" on any change, and "failure". */
 export class Player extends EventTarget {
   frame = 0;
   playing = false;
@@ -43,9 +43,9 @@ export class Player extends EventTarget {
 
   load(video) {
     [this.#video, this.#chunks, this.#drawn] = [video, new Map(), null];
+    delete this.#canvas.dataset.frame;
     if (!video) return;
     [this.#canvas.width, this.#canvas.height] = video.shownSize;
-    delete this.#canvas.dataset.frame;
     this.seek(video.start);
   }
 
@@ -101,11 +101,10 @@ export class Player extends EventTarget {
     this.#fetching = true;
     try {
       chunks.set(wanted, unpack(await (await request(`videos/${video.key}/frames/${wanted}`)).arrayBuffer()));
-    } catch (refusal) {
+    } catch (error) {
       if (video === this.#video) {
         this.play(false);
-        this.dispatchEvent(new CustomEvent("failure", { detail: refusal.message }));
-        return;
+        return this.dispatchEvent(new CustomEvent("failure", { detail: error.message }));
       }
     } finally {
       this.#fetching = false;
@@ -125,6 +124,7 @@ export class Player extends EventTarget {
     const bitmap = await createImageBitmap(picture).finally(() => (this.#drawing = false));
     if (video === this.#video) {
       this.#canvas.getContext("2d").drawImage(bitmap, 0, 0);
+      if (!this.#drawn) this.dispatchEvent(new Event("shown"));
       [this.#drawn, this.#canvas.dataset.frame] = [picture, frame];
     }
     bitmap.close();

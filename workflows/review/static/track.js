@@ -1,85 +1,81 @@
-// The timeline that can be dragged and zoomed, and the strip of the whole video below it.
+// The timeline that can be dragged and zoomed, with the movement curve, and the strip of the whole video.
 
 import { Timeline } from "../parts/timeline.js";
-import { added, at, moved, resized } from "./cycles.js";
-import { onDrag } from "./dragging.js";
-import { clamp, frameOf, timeOf } from "./frames.js";
+import { added, at, moved, nearest, resized } from "./cycles.js";
+import { byId, onDrag } from "./dom.js";
+import { cyclesOf, withCycles } from "./marks.js";
+import { clamp, frameOf, timeOf } from "./time.js";
 
 const WIDEST_AT_FIRST = 60; // seconds
 const NARROWEST = 1;
-const GRIP_PIXELS = 6;
+const GRIP_PIXELS = { mouse: 6, touch: 16 };
+const SNAP_PIXELS = 8;
 
 export class Track {
-  #detail;
-  #whole;
-  #player;
-  #editor;
+  #detail = new Timeline(byId("track"));
+  #whole = new Timeline(byId("overview"));
+  #page;
   #from = 0;
   #width = 1;
   #dragged = null; // the cycles as they would be if the pointer were let go
 
-  constructor(detail, whole, player) {
-    [this.#detail, this.#whole, this.#player] = [new Timeline(detail), new Timeline(whole), player];
-    onDrag(detail, (down) => this.#grab(down));
-    onDrag(whole, (down) => this.#scrub(this.#whole, down));
-    detail.addEventListener("wheel", (event) => {
-      if (!event.ctrlKey) return;
-      event.preventDefault();
-      this.zoom(event.deltaY > 0 ? 1.25 : 0.8);
-    });
+  constructor(page) {
+    this.#page = page;
+    onDrag(byId("track"), (down) => this.#grab(down));
+    onDrag(byId("overview"), (down) => this.#scrub(this.#whole, down));
+    byId("track").addEventListener("wheel", (event) => event.ctrlKey && (event.preventDefault(), this.zoom(event.deltaY > 0 ? 1.25 : 0.8)));
   }
 
-  load(editor) {
-    this.#editor = editor;
+  reset() {
     const [start, end] = this.#bounds;
-    [this.#from, this.#width, this.#dragged] = [start, Math.min(end - start, WIDEST_AT_FIRST), null];
+    [this.#from, this.#width] = [start, Math.min(end - start, WIDEST_AT_FIRST)];
   }
 
   zoom(factor) {
     const [start, end] = this.#bounds;
     this.#width = Math.min(Math.max(this.#width * factor, NARROWEST), end - start);
-    this.#scrollTo(timeOf(this.#editor.video, this.#player.frame) - this.#width / 2);
+    this.#scrollTo(this.#time - this.#width / 2);
   }
 
   draw() {
-    const [editor, [start, end]] = [this.#editor, this.#bounds];
-    const seconds = (span) => span.map((frame) => timeOf(editor.video, frame));
-    const cycles = this.#dragged ?? editor.cycles;
-    const sets = editor.setsOf(cycles, editor.breaks).map((set, i) => this.#described(set.map(seconds), i));
+    const [{ shown, video, draft }, [start, end]] = [this.#page.editor, this.#bounds];
+    const marks = this.#dragged ? withCycles(shown, this.#dragged) : shown;
+    const seconds = (range) => [timeOf(video, range[0]), timeOf(video, range[1])];
+    const sets = marks.sets.map((set, i) => {
+      const [spans, [start, end]] = [cyclesOf(marks, set).map(seconds), seconds(set)];
+      const minutes = (video.timeScale * spans.reduce((sum, span) => sum + span[1] - span[0], 0)) / 60;
+      const counts = minutes ? `: ${spans.length} at ${Math.round(spans.length / minutes)} a minute` : "";
+      return { start, end, text: `${set[2] ?? `Set ${i + 1}`}${counts}` };
+    });
     const [from, to] = [this.#from, this.#from + this.#width];
-    this.#detail.draw({ from, to, sets, repetitions: cycles.map(seconds) });
-    this.#whole.root.hidden = this.#width >= end - start;
-    const repetitions = sets.map((set) => [set.start, set.end]);
-    this.#whole.draw({ from: start, to: end, repetitions, labelled: [[from, to]] });
+    this.#detail.draw({ from, to, sets, repetitions: marks.cycles.map(seconds) });
+    this.#whole.draw({ from: start, to: end, repetitions: marks.sets.map(seconds), labelled: [[from, to]] });
+    // A point with no value ends a line.
+    const points = (draft?.curve ?? []).filter(([time]) => time >= from - 1 && time <= to + 1);
+    const steps = points.map(([time, value], i) =>
+      value === null ? "" : `${(points[i - 1]?.[1] ?? null) === null ? "M" : "L"}${(time - from) / this.#width} ${-clamp(value, -0.2, 1.4)}`);
+    byId("curve").setAttribute("d", steps.join(""));
     this.#showPlayhead();
   }
 
   follow() {
-    const time = timeOf(this.#editor.video, this.#player.frame);
-    const outside = time < this.#from || time > this.#from + this.#width;
-    if (outside && !this.#dragged) this.#scrollTo(time - this.#width / 5);
+    const isOutside = this.#time < this.#from || this.#time > this.#from + this.#width;
+    if (isOutside && !this.#dragged) this.#scrollTo(this.#time - this.#width / 5);
     this.#showPlayhead();
   }
 
+  get #time() {
+    return timeOf(this.#page.editor.video, this.#page.player.frame);
+  }
+
   get #bounds() {
-    const { video } = this.#editor;
+    const { video } = this.#page.editor;
     return [timeOf(video, video.start), timeOf(video, video.end)];
   }
 
-  #described(spans, index) {
-    const [start, end] = [spans[0][0], spans.at(-1)[1]];
-    const lasting = spans.reduce((sum, span) => sum + span[1] - span[0], 0);
-    const counted = this.#editor.draft?.prediction?.sets ?? [];
-    const middle = (start + end) / 2;
-    const action = counted[1] && counted.find((set) => set.start <= middle && middle <= set.end)?.action;
-    const tempo = Math.round((60 * spans.length) / lasting);
-    return { start, end, text: `Set ${index + 1}${action ? ` (${action})` : ""}: ${spans.length} at ${tempo} a minute` };
-  }
-
   #showPlayhead() {
-    const time = timeOf(this.#editor.video, this.#player.frame);
-    this.#detail.show(time, at(this.#dragged ?? this.#editor.cycles, this.#player.frame));
-    this.#whole.show(time);
+    this.#detail.show(this.#time, at(this.#dragged ?? this.#page.editor.shown.cycles, this.#page.player.frame));
+    this.#whole.show(this.#time);
   }
 
   #scrollTo(time) {
@@ -88,50 +84,49 @@ export class Track {
     this.draw();
   }
 
-  #frameAt(timeline, event) {
-    return frameOf(this.#editor.video, timeline.timeAt(event.clientX));
-  }
-
   #scrub(timeline, down) {
-    const move = (event) => this.#player.seek(this.#frameAt(timeline, event));
+    const move = (event) => this.#page.player.seek(frameOf(this.#page.editor.video, timeline.timeAt(event.clientX)));
     move(down);
     return { move };
   }
 
   #grab(down) {
-    if (!down.target.closest(".repetitions")) return this.#scrub(this.#detail, down);
-    const editor = this.#editor;
-    const frameAt = (event) => Math.round(this.#frameAt(this.#detail, event));
-    const change = this.#changeFor(down, frameAt(down));
-    const cancel = () => {
-      this.#dragged = null;
-      this.draw();
-    };
+    const { editor, edits, player } = this.#page;
+    const [{ video, revision }, playhead] = [editor, player.frame];
+    const frameAt = (x) => frameOf(video, this.#detail.timeAt(x));
+    const lane = byId("track").querySelector(".repetitions").getBoundingClientRect();
+    const [origin, isTouch] = [frameAt(down.clientX), down.pointerType === "touch"];
+    const reach = GRIP_PIXELS[isTouch ? "touch" : "mouse"];
+    const grip = (frameAt(down.clientX + reach) - frameAt(down.clientX - reach)) / 2;
+    // A finger drags only the repetition at the playhead, so that a swipe across the others scrubs.
+    const isOther = isTouch && (edits.index < 0 || edits.index !== at(editor.shown.cycles, origin));
+    const isOutside = down.clientY < lane.top || down.clientY > lane.bottom;
+    if (isOutside || isOther || Math.abs(origin - playhead) <= grip) return this.#scrub(this.#detail, down);
+    const change = this.#changeFrom(origin, grip, (frame) => edits.snapped(Math.round(frame), (SNAP_PIXELS * this.#width) / lane.width));
     return {
-      cancel,
       click: (event) => this.#scrub(this.#detail, event),
       move: (event) => {
-        this.#dragged = change(frameAt(event));
-        this.#player.play(false);
-        this.#player.seek(frameAt(event));
+        this.#dragged = change(frameAt(event.clientX));
+        this.#page.pauseAt(frameAt(event.clientX));
         this.draw();
       },
-      drop: () => {
-        if (this.#dragged) editor.mark(this.#dragged);
-        cancel();
+      drop: (event) => {
+        if (editor.revision === revision) edits.setCycles(change(frameAt(event.clientX)));
+        player.seek(playhead); // Left on the moved end, it would take the next drag.
       },
+      end: () => (this.#dragged = null),
     };
   }
 
-  /** What dragging from here does: draw a cycle, move one, or move one's end. */
-  #changeFor(down, origin) {
-    const { cycles, video } = this.#editor;
-    const bar = down.target.closest("[data-index]");
-    if (!bar) return (frame) => added(cycles, [Math.min(origin, frame), Math.max(origin, frame)]);
-    const [index, box] = [Number(bar.dataset.index), bar.getBoundingClientRect()];
-    const grip = Math.min(GRIP_PIXELS, box.width / 4);
-    const side = [down.clientX - box.left, box.right - down.clientX].findIndex((far) => far <= grip);
-    if (side < 0) return (frame) => moved(cycles, index, frame - origin, video);
-    return (frame) => resized(cycles, index, side, frame, video);
+  /** What a drag from a frame does: move a cycle or its end, or draw a cycle within a gap. */
+  #changeFrom(origin, grip, snap) {
+    const { shown: { cycles }, video } = this.#page.editor;
+    const index = nearest(cycles, Math.floor(origin));
+    const cycle = cycles[index] ?? [];
+    const side = cycle.findIndex((end) => Math.abs(end - origin) <= Math.min(grip, (cycle[1] - cycle[0]) / 4));
+    if (side >= 0) return (frame) => resized(cycles, index, side, snap(frame), video);
+    if (at(cycles, origin) >= 0) return (frame) => moved(cycles, index, snap(cycle[0] + frame - origin) - cycle[0], video);
+    const gap = [cycles.findLast((one) => one[1] <= origin)?.[1] ?? video.start, cycles.find((one) => one[0] > origin)?.[0] ?? video.end];
+    return (frame) => added(cycles, [Math.min(origin, frame), Math.max(origin, frame)].map((end) => clamp(snap(end), ...gap)));
   }
 }
