@@ -80,7 +80,7 @@ def main() -> None:
 for _command in (
     *(cli.predict, cli.extract, live_cli.live, review),
     *(extract_cli.download, extract_cli.dataset, data_cli.store),
-    *(heads_cli.train, heads_cli.evaluate, heads_cli.compare, heads_cli.report, heads_cli.cost),
+    *(heads_cli.train, heads_cli.evaluate, heads_cli.compare, cli.report, heads_cli.cost),
     *(project_cli.init, project_cli.status, project_cli.run, demo_cli.demo),
 ):
     main.add_command(_command)

@@ -140,6 +140,7 @@ class Prediction(Subject):
     hinted: bool = False  # It was counted with a first cycle.
     proposed: bool = False  # That cycle was proposed by the built-in counter.
     corrected: bool = False  # It shows a checked label, and no head has counted it.
+    labelled: int | None = None  # the checked count that its source or store has
     span: TimeRange = field(repr=False)  # the part of the file that was counted
     others: list[Subject] = field(default_factory=list, repr=False)
 
@@ -177,10 +178,24 @@ class Prediction(Subject):
 
 
 @dataclass(frozen=True)
+class Agreement(Record):
+    """Predicted against labelled counts. Differences are predicted minus labelled repetitions."""
+
+    videos: int
+    bias: float  # the mean difference
+    limits: tuple[float, float] | None  # Bland and Altman's 95% limits of agreement
+    icc: float | None  # ICC(2,1)
+    mean_absolute_error: float
+    exact: float  # a share of the videos
+    within_one: float
+
+
+@dataclass(frozen=True)
 class Predictions(Record):
     predictions: list[Prediction]
     failed: list[Problem]
     device: str | None = None  # where they were counted
+    agreement: Agreement | None = None  # if some have a checked count
 
 
 def headline(counts: Subject | Set) -> str:

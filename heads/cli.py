@@ -11,14 +11,13 @@ from data.support.console import (
     emit,
     json_option,
     labels_option,
-    lines,
     store_option,
 )
 from heads.catalog import HEADS
 
-_run_argument = click.argument("run", required=False)
-_scored_store_option = click.option("--store", help="The store to score.  [default: the run's own]")
-_split_option = click.option("--split", help="A split, or 'all'.  [default: test, else val]")
+run_argument = click.argument("run", required=False)
+scored_store_option = click.option("--store", help="The store to score.  [default: the run's own]")
+split_option = click.option("--split", help="A split, or 'all'.  [default: test, else val]")
 
 
 @click.command()
@@ -64,9 +63,9 @@ def train(
 
 
 @click.command()
-@_run_argument
-@_scored_store_option
-@_split_option
+@run_argument
+@scored_store_option
+@split_option
 @labels_option
 @click.option("--hints", is_flag=True, help="Show the dense head each labelled first cycle.")
 @json_option
@@ -81,8 +80,8 @@ def evaluate(as_json: bool, **options: Any) -> None:
 
 @click.command()
 @click.argument("runs", nargs=-1, required=True)
-@_scored_store_option
-@_split_option
+@scored_store_option
+@split_option
 @labels_option
 @click.option("--format", "form", type=click.Choice(TABLE_FORMATS), default="text")
 @json_option
@@ -93,21 +92,6 @@ def compare(runs: tuple[str, ...], form: str, as_json: bool, **options: Any) -> 
 
     result = evaluation.compare(runs, **options)
     emit(result, comparison_text(result, form), as_json)
-
-
-@click.command()
-@_run_argument
-@_scored_store_option
-@_split_option
-@labels_option
-@click.option("--out", type=click.Path(path_type=Path), help="[default: RUN/report.html]")
-@json_option
-def report(as_json: bool, **options: Any) -> None:
-    """Write one self-contained HTML page about RUN, by default the latest run."""
-    from heads.report import write_run_report
-
-    path = write_run_report(**options)
-    emit({"report": path}, lines(f"Wrote {path}"), as_json)
 
 
 @click.command()

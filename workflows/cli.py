@@ -1,4 +1,4 @@
-"""The commands `predict` and `extract`. Nothing here is slow to import."""
+"""The commands `predict`, `extract` and `report`. Nothing here is slow to import."""
 
 import re
 from functools import partial
@@ -12,6 +12,7 @@ from data.support.console import (
     emit,
     json_option,
     labels_option,
+    lines,
     plan_option,
     prune_option,
     replace_option,
@@ -20,6 +21,7 @@ from data.support.console import (
     store_option,
 )
 from extract.cli import encoder_option, encoder_options, ray_option
+from heads.cli import run_argument, scored_store_option, split_option
 
 PAGE_SUFFIXES = (".html", ".htm")
 _BARE = {"report": "counts.html", "overlay": "."}  # What each means with no value.
@@ -76,6 +78,9 @@ _counting_options = stacked(
         help="Write a copy with a running counter: to this file, or into this folder.",
     ),
     click.option("--csv", metavar="FILE", help="Write a row for each repetition: .csv or .xlsx."),
+    click.option(
+        "--summary", metavar="FILE", help="Write a row for each video and subject: .csv or .xlsx."
+    ),
     click.option("--manifest", metavar="FILE", help="Write the counts as draft labels."),
 )
 
@@ -163,3 +168,19 @@ def extract(as_json: bool, propose_first_cycles: bool, **options: Any) -> None:
         )
     result = extraction.extract(extraction.ExtractRequest(**options))
     emit(result, result.describe(), as_json, failed=bool(result.failed))
+
+
+@click.command()
+@run_argument
+@scored_store_option
+@split_option
+@labels_option
+@click.option("--out", type=click.Path(path_type=Path), help="[default: RUN/report.html]")
+@json_option
+def report(as_json: bool, **options: Any) -> None:
+    """Write one self-contained HTML page about RUN, by default the latest run."""
+    from heads.report import write_run_report
+    from workflows.outputs.report.stored_frames import frames_of
+
+    path = write_run_report(**options, frames_of=frames_of)
+    emit({"report": path}, lines(f"Wrote {path}"), as_json)

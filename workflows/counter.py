@@ -124,7 +124,7 @@ class Counter:
         store = open_store(location, labels)
         self.model.require_features_of(store)
         videos = store.videos()
-        outputs = Outputs(self.model, [video.id for video in videos], [], **files)
+        outputs = Outputs(self.model, videos, **files)
 
         def results() -> Iterator[Counted | Problem]:
             from heads.counting import stored_features
@@ -146,7 +146,7 @@ class Counter:
         rows = inputs.dataset.rows
         if inputs.options.propose_first_cycles and not self.model.needs_first_cycle:
             raise UsageError("This run needs no first cycle. Leave out --propose-first-cycles.")
-        outputs = Outputs(self.model, [row.id for row in rows], rows, **files)
+        outputs = Outputs(self.model, rows, inputs.sources, **files)
         return self._collect(self._results(inputs), outputs, inputs.options)
 
     def _results(self, inputs: Inputs, thorough: bool = False) -> Iterator[Counted | Problem]:

@@ -114,6 +114,7 @@ class Inputs:
     dataset: Dataset
     options: CountOptions
     arrays: dict[str, "ArrayFrames | Signal"] = field(default_factory=dict)
+    sources: Sequence[AnyPath] = ()  # the paths that the dataset was read from
 
     def examine(self, views: Sequence[View], thorough: bool = False) -> Iterator[Input | Problem]:
         """Measure each row's video, and place the row on its frames."""
@@ -163,7 +164,8 @@ def open_inputs(sources: Any, options: CountOptions) -> Iterator[Inputs]:
         if not sources:
             raise UsageError("There is nothing to count. Name a video, or give its frames.")
         dataset = read_sources(sources, options.videos, options.first_cycles)
-        yield Inputs(options.applied_to(dataset), options)
+        paths = [sources] if _is_path(sources) else sources
+        yield Inputs(options.applied_to(dataset), options, sources=paths)
     elif isinstance(sources, bytes | bytearray | memoryview) or hasattr(sources, "read"):
         with TemporaryDirectory(prefix="pipeline-") as folder:
             row = Row("video", _saved(sources, Path(folder) / "video"))

@@ -27,6 +27,7 @@ from data.sources.positions import (
 )
 from data.sources.rows import FIELDS, PROPOSED, Dataset, Row, normalise_split
 from data.sources.tables import LabelFile, Line, Table, spelling
+from data.sources.workbooks import with_plain_date
 from data.support.console import log
 
 # The columns that our writer adds. Only a manifest that has them reads `[=a]` as `=a`.
@@ -148,7 +149,8 @@ def _rows(lines: list[Line], folder: Path, columns: Mapping[str, str]) -> list[R
 
 def _fields(line: Line, parsers: _Parsers, bounds: bool) -> dict[str, Any]:
     read = unescape if ID_SUFFIX in parsers else str
-    fields: dict[str, Any] = {"extra": {read(h): read(text) for h, text in line.extra.items()}}
+    extra = {read(header): with_plain_date(read(text)) for header, text in line.extra.items()}
+    fields: dict[str, Any] = {"extra": extra}
     fault = line.fault or (None if "video" in line.cells else "it names no video")
     for column, text in line.cells.items():
         try:

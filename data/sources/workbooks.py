@@ -69,6 +69,11 @@ def _fill_merged(grid: Grid, xml: bytes) -> None:
                 cells[column] = spanned[0][1][column]
 
 
+def with_plain_date(text: str) -> str:
+    """A date is a mistake in a label, but not in a column of the user's own."""
+    return re.sub(r"^\(turned into a date: (.*)\)$", r"\1", text)
+
+
 def _shown(cell: Any) -> str:
     if (value := cell.value) is None:
         return ""

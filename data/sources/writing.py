@@ -7,17 +7,13 @@ import math
 import os
 import posixpath
 import re
-import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-import xxhash
-
-from data import limits
 from data.errors import PipelineError, UsageError
 from data.records import Listed, Video
+from data.sources.checksums import add_checksum, is_unchanged
 from data.sources.escaping import escape, escape_if_needed, is_escaped
 from data.sources.manifest import ACCEPTED, CHECKSUM, ID_SUFFIX, PARSERS, split_faults
 from data.sources.names import as_posix
@@ -40,7 +36,6 @@ _ID = re.compile(
     r"(?:#(?P<crop>\d+,\d+,[1-9]\d*,[1-9]\d*))?(?:~\d+)*",
     re.S,
 )
-_CHECKSUM = re.compile(rb"(?<=%b)[0-9a-f]{16}" % CHECKSUM.encode())
 
 
 def write_manifest(
@@ -67,6 +62,7 @@ def write_rows(path: Path, rows: Sequence[Row]) -> None:
     separator = SEPARATOR_OF.get(path.suffix.lower())
     with outputs.writing(path) as temporary:
         temporary.write_bytes(_as_text(table, separator) if separator else _as_workbook(table))
+        add_checksum(temporary, CHECKSUM)
 
 
 def check_manifest_name(path: Path) -> None:
@@ -76,15 +72,7 @@ def check_manifest_name(path: Path) -> None:
 
 def is_manifest_of_ours(path: Path) -> bool:
     """Whether any release wrote this file, and nobody has changed it since."""
-    with suppress(OSError, zipfile.BadZipFile):
-        if path.suffix.lower() == ".xlsx":
-            with zipfile.ZipFile(path) as archive:
-                return archive.comment == _archive_checksum(archive)
-        if path.stat().st_size <= limits.TABLE_BYTES:
-            content = path.read_bytes()
-            match = _CHECKSUM.search(content)
-            return bool(match and match[0] == _digest(_CHECKSUM.sub(b"", content, count=1)))
-    return False
+    return is_unchanged(path, CHECKSUM)
 
 
 def named_by_path(row: Row, folder: Path) -> Row:
@@ -222,8 +210,7 @@ def _as_text(table: list[list[str]], separator: str) -> bytes:
     csv.writer(text, delimiter=separator).writerows(
         [[*table[0], CHECKSUM], *([*row, ""] for row in table[1:])]
     )
-    content = text.getvalue().encode("utf-8-sig")  # Excel takes only this for UTF-8.
-    return content.replace(CHECKSUM.encode(), CHECKSUM.encode() + _digest(content), 1)
+    return text.getvalue().encode("utf-8-sig")  # Excel takes only this for UTF-8.
 
 
 def _as_workbook(table: list[list[str]]) -> bytes:
@@ -240,16 +227,4 @@ def _as_workbook(table: list[list[str]]) -> bytes:
                 cell.number_format = "@"  # What is typed here stays text.
     sheet.freeze_panes = "B2"
     book.save(content)
-    # No spreadsheet keeps the archive's comment when it saves.
-    with zipfile.ZipFile(content, "a") as archive:
-        archive.comment = _archive_checksum(archive)
     return content.getvalue()
-
-
-def _archive_checksum(archive: zipfile.ZipFile) -> bytes:
-    members = [(member.filename, member.CRC) for member in archive.infolist()]
-    return CHECKSUM.encode() + _digest(repr(members).encode())
-
-
-def _digest(content: bytes) -> bytes:
-    return xxhash.xxh64_hexdigest(content).encode()

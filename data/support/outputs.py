@@ -13,6 +13,7 @@ from data.support import files
 from data.support.console import printable
 
 _FORMULA = re.compile(r"'*\s*[=+@-]")
+_NEGATIVE_NUMBER = re.compile(r"-[0-9]+([.,][0-9]+)?")
 
 
 def claim(name: str | os.PathLike[str], is_ours: Callable[[Path], bool], option: str) -> Path:
@@ -48,6 +49,10 @@ def as_csv(rows: Iterable[Sequence[object]], separator: str = ",") -> str:
     """A table of results, one line a row, that is safe in a spreadsheet and in a terminal."""
     text = io.StringIO()
     csv.writer(text, delimiter=separator).writerows(
-        [inert(printable(cell)) if isinstance(cell, str) else cell for cell in row] for row in rows
+        [_safe_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
     )
     return text.getvalue()
+
+
+def _safe_cell(text: str) -> str:
+    return text if _NEGATIVE_NUMBER.fullmatch(text) else inert(printable(text))

@@ -2,10 +2,13 @@
 
 import os
 import shlex
+from contextlib import suppress
 from pathlib import Path
 
 from data import defaults
+from data.errors import PipelineError
 from data.records import IMPORTED
+from data.sources.reading import read_source
 from data.sources.rows import Dataset
 from data.store.store import Store
 from data.support import cache
@@ -15,6 +18,15 @@ def remember(store: Store, dataset: Dataset, skip_missing: bool) -> None:
     arguments = [str(dataset.location), *dataset.options, *["--skip-missing"] * skip_missing]
     if _recall(store, dataset.name) != arguments:
         cache.remember("sources", _key(store, dataset.name), [*map(os.fsencode, arguments)])
+
+
+def remembered_source(store: Store, source: str) -> Dataset | None:
+    """Read a source again, if it was extracted on this machine and is still there."""
+    location, *options = _recall(store, source)
+    videos = options[options.index("--videos") + 1] if "--videos" in options else None
+    with suppress(PipelineError, OSError):
+        return None if location == source else read_source(location, videos)
+    return None
 
 
 def extract_command(store: Store, plan: str) -> str:

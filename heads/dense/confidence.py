@@ -8,7 +8,7 @@ from heads.dense.hypotheses import Hypothesis, hypothesis_along, hypothesis_with
 from heads.inputs.targets import Floats
 
 _EPSILON = 0.02  # is added before a logarithm is taken
-_SURE = 0.7  # the confidence below which a count is doubtful
+SURE = 0.7  # the confidence below which a count is doubtful
 _SOUND = 0.06  # the support that an alternative needs
 _FAVOUR = 3.0  # the odds by which its periods are then favoured, to count it
 _DIFFERS = 0.2  # An alternative must differ from the count by this share.
@@ -60,7 +60,7 @@ def _spans(hypothesis: Hypothesis) -> Floats:
 
 
 def doubt_about(hypothesis: Hypothesis, confidence: float, has_alternatives: bool) -> str | None:
-    if confidence >= _SURE:
+    if confidence >= SURE:
         return None
     if hypothesis.scores.features.share_seen < _MOSTLY_SEEN:
         return "nobody was detected in many frames"

@@ -1,9 +1,10 @@
-"""A run's charts, as SVG that takes its colours from the page."""
+"""The pages' charts, as SVG that takes its colours from the page."""
 
 import base64
 import io
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
@@ -14,6 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from data.prediction import Agreement
 from heads.evaluation.results import VideoScore
 from heads.runs.records import Epoch, RunRecord
 
@@ -72,6 +74,23 @@ def predicted_against_true(rows: Sequence[VideoScore]) -> Markup:
         axes.set_xticks(ticks, map(str, ticks))
         axes.set_yticks(ticks, map(str, ticks))
         axes.set(xlim=(0, top), ylim=(0, top))
+        return _svg(axes)
+
+
+def bland_altman(pairs: Sequence[tuple[int, int]], agreement: Agreement) -> Markup:
+    """`pairs` are predicted and labelled counts. A dot's area grows with its number of videos."""
+    dots = Counter(((count + labelled) / 2, count - labelled) for count, labelled in pairs)
+    with _style("agreement"):
+        axes = _axes("mean of the two counts", "counted minus labelled")
+        across, up = zip(*dots, strict=True)
+        areas = [min(25 * videos, 400) for videos in dots.values()]
+        axes.scatter(across, up, areas, color=_BLUE, alpha=0.7, linewidths=0, clip_on=False)
+        axes.axhline(agreement.bias, color=_FAINT, linewidth=1, label="bias")
+        for limit, label in zip(agreement.limits or (), ("95% limits", ""), strict=False):
+            axes.axhline(limit, color=_WARN, linewidth=1, linestyle="--", label=label)
+        reach = 1.15 * max(map(abs, [1, *up, *(agreement.limits or ())]))
+        axes.set(xlim=(0, 1.05 * max(across) + 1), ylim=(-reach, reach))
+        axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
         return _svg(axes)
 
 

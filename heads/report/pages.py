@@ -1,9 +1,10 @@
 """A run's page: its scores, its learning curves and each video."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from data.prediction import Prediction
+from data.records import Video
 from data.store.store import Store
 from data.support import outputs
 from data.support.console import progress
@@ -25,8 +26,12 @@ def write_run_report(
     split: str | None = None,
     labels: str | None = None,
     out: Path | None = None,
+    frames_of: Callable[[Store, Sequence[Video]], Mapping[str, str]] | None = None,
 ) -> Path:
-    """Score a run as `evaluate` does, and write its page, by default in its folder."""
+    """Score a run as `evaluate` does, and write its page, by default in its folder.
+
+    This stage reads no videos, so `frames_of` gives the images of the worst ones, by their ids.
+    """
     task = Task.of(run, store, split, labels)
     folder = task.folder
     path = outputs.claim(out or (folder or Path()) / REPORT, is_report, "--out")
@@ -34,10 +39,13 @@ def write_run_report(
     rows = sorted(evaluation.predictions, key=lambda r: -abs(r.count - r.truth) / max(r.truth, 1))
     by_id = {prediction.id: prediction for prediction in counted.predictions}
     drawn = _drawn(task.run, task.store, [by_id[row.id] for row in rows])
+    is_constant = verdicts.is_constant(rows)
     videos = [
-        (row, prediction, card, verdicts.kind_of_error(row.count, row.truth, sample))
+        (row, prediction, card, verdicts.kind_of_error(row.count, row.truth, sample, is_constant))
         for (prediction, card, sample), row in zip(drawn, rows, strict=False)
     ]
+    worst = [(row, kind) for row, *_, kind in videos[:_WORST] if row.count != row.truth]
+    frames = frames_of(task.store, [task.store.info(r.id) for r, _ in worst]) if frames_of else {}
     contents = contents_for(task)
     curves, inner = {}, {}
     if isinstance(task.run, Run):
@@ -57,7 +65,9 @@ def write_run_report(
         },
         videos=videos,
         insides=inner,
-        worst=[(row, kind) for row, *_, kind in videos[:_WORST] if row.count != row.truth],
+        worst=worst,
+        frames=frames,
+        is_constant=is_constant,
         undrawn=[by_id[row.id] for row in rows[cards.MOST_CARDS :]],
         others=contents.others,
         unshown=contents.unshown,

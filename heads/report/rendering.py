@@ -18,7 +18,8 @@ def _clock(seconds: float) -> str:
 
 
 def _chance(probability: float) -> str:
-    return f"{min(probability, 0.99):.0%}"  # Rounding must not make a certainty.
+    """Rounding up would make a certainty, or lift a doubtful count to the limit of 70%."""
+    return f"{min(int(round(100 * probability, 6)), 99)}%"
 
 
 TEMPLATES = jinja2.Environment(

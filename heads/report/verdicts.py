@@ -1,14 +1,16 @@
 """A run's scores and mistakes in words."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from heads.evaluation.metrics import Interval, Score
-from heads.evaluation.results import Evaluation
+from heads.evaluation.results import Evaluation, VideoScore
 from heads.inputs.samples import Sample
 
 _RATIO_SLACK = 0.15  # of the larger count, within which one is taken for twice the other
+_FEWEST_FOR_A_CONSTANT = 3  # videos
 
 
 @dataclass(frozen=True)
@@ -56,11 +58,19 @@ def comparisons(result: Evaluation) -> list[Baseline]:
     ]
 
 
-def kind_of_error(count: int, truth: int, sample: Sample) -> str:
+def is_constant(rows: Sequence[VideoScore]) -> bool:
+    """Whether a run gives one count to all videos, though their labels differ."""
+    counts, truths = {row.count for row in rows}, {row.truth for row in rows}
+    return len(rows) >= _FEWEST_FOR_A_CONSTANT and len(counts) == 1 < len(truths)
+
+
+def kind_of_error(count: int, truth: int, sample: Sample, is_constant: bool = False) -> str:
     if count == truth:
         return "exact"
     if count < truth and _is_mostly_undetected(sample):
         return "nobody detected"
+    if is_constant:
+        return "constant"
     if not count or not truth:
         return "nothing repeats" if count else "zero"
     small, large = sorted((count, truth))

@@ -9,6 +9,7 @@ import numpy as np
 
 from data.sets import SetSpans, split_at_rests
 from heads.base import Count
+from heads.dense.confidence import SURE
 from heads.inputs.targets import Floats, repetitions_from
 
 
@@ -57,6 +58,8 @@ def joined(stretches: list[Stretch], time_scale: float = 1) -> Count:
     ]
     doubt = next((count.doubt + when(count) for count in doubtful if count.doubt), None)
     confidence = round(math.prod(confidences), 3) if confidences else None
+    if not doubt and confidence is not None and confidence < SURE:
+        doubt = "over several sets, a few repetitions may be missed or added"
     return Count(density, edges, spans, confidence, doubt, tuple(alternatives[:2]))
 
 

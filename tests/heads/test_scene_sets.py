@@ -55,8 +55,15 @@ def test_actions_keep_their_own_tempo_and_doubts():
     assert [alternative.count for alternative in count.alternatives] == [3 + 4]
     [slowed] = joined(stretches, time_scale=2).alternatives
     assert (slowed.span, slowed.repetitions[-1].tolist()) == ((3, 5), [4.5, 5])
-    assert running_count(subject.repetitions, 5) == ["2", "(set 1: 2)"]
-    assert running_count(subject.repetitions, 7.2) == ["5", "(set 2: 2)"]
+    assert running_count(subject, 5) == ["2", "set 1: 2"]
+    assert running_count(subject, 7.2) == ["5", "set 2: 2"]
+
+
+@pytest.mark.parametrize(("each", "is_doubtful"), [(0.75, True), (0.85, False)])
+def test_sure_sets_can_add_up_to_a_doubtful_count(each, is_doubtful):
+    parts = [(spans_of((start, 3)), start) for start in (0, 6)]
+    sets = [stretch(s, at, at + 6, at, repetitions=s, confidence=each) for s, at in parts]
+    assert bool(joined(sets).doubt) == is_doubtful
 
 
 @pytest.mark.parametrize(("right_period", "line"), [(23, 4), (15, None)])

@@ -1,14 +1,20 @@
-"""What an overlay draws on each picture: a running count, and each subject's box."""
+"""What an overlay draws on each picture: each subject's box and running count."""
 
 import bisect
 import itertools
+import textwrap
 from collections.abc import Sequence
+from pathlib import Path
 
+import matplotlib
 from PIL import Image, ImageDraw, ImageFont
 
-from data.prediction import Repetition, Subject
+from data.prediction import Subject
+from data.support.console import printable
 
-_COLOURS = "#f0e442", "#56b4e9", "#e69f00", "#cc79a7", "#00c896"  # Okabe and Ito's, nearly
+# Okabe and Ito's, nearly
+_COLOURS = "#f0e442", "#56b4e9", "#e69f00", "#cc79a7", "#00c896", "#ff7a45", "#8c9eff", "#ffffff"
+_FONT = Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf")  # Pillow's has few letters.
 _ROUNDING = 1e-3  # seconds, of a repetition's times
 
 
@@ -21,50 +27,58 @@ class Captions:
         self._subjects, self._source = subjects, source
         self._stretch = size[0] / source[0], size[1] / source[1]
         self._line = max(min(size) // 160, 1)
+        shares = (8, 18) if len(subjects) <= 2 else (14, 28)  # Many subjects have small boxes.
         self._large, self._small = (
-            ImageFont.load_default(max(min(size) // share, 10)) for share in (8, 16)
+            ImageFont.truetype(_FONT, max(min(size) // share, 10)) for share in shares
         )
 
     def draw(self, picture: Image.Image, time: float) -> None:
-        pen = ImageDraw.Draw(picture)
+        """A lone subject's count is in the picture's corner. Each of several is in its own box."""
+        pen, (across, down) = ImageDraw.Draw(picture), self._stretch
+        whole, counters = (0, 0, *self._source), []
         for subject, colour in zip(self._subjects, itertools.cycle(_COLOURS)):
-            if subject.region and subject.region != (0, 0, *self._source):
-                (x, y, width, height), (across, down) = subject.region, self._stretch
-                box = x * across, y * down, (x + width) * across, (y + height) * down
+            x, y, width, height = region = subject.region or whole
+            box = x * across, y * down, (x + width) * across, (y + height) * down
+            if region != whole:
                 pen.rectangle(box, outline=colour, width=self._line)
-                if len(self._subjects) > 1:
-                    text = " ".join(running_count(subject.repetitions, time))
-                    corner = box[0] + 3 * self._line, box[1] + 3 * self._line
-                    self._badge(pen, corner, text, self._small, "lt", colour)
-        total, *sets = running_count(self._subjects[0].repetitions if self._subjects else [], time)
-        left, bottom = 6 * self._line, picture.height - 6 * self._line
-        right = self._badge(pen, (left, bottom), total, self._large, "lb", "white")
-        for text in sets:
-            self._badge(pen, (right + 2 * self._line, bottom), text, self._small, "lb", "white")
+            counters.append((box, running_count(subject, time), colour))
+        if not counters[1:]:
+            counters = [((0, 0, *picture.size), counters[0][1] if counters else ["0"], "white")]
+        for (left, _, right, bottom), (total, *notes), colour in counters:
+            margin = 4 * self._line
+            left, bottom = left + margin, bottom - margin
+            letters = max(int((right - left - margin) / self._small.getlength("n")), 4)
+            lines = [
+                line
+                for note in notes
+                for line in textwrap.wrap(note, letters, max_lines=3, placeholder="…")
+            ]
+            for text in reversed(lines):
+                bottom = self._badge(pen, (left, bottom), text, self._small, colour)
+            self._badge(pen, (left, bottom), total, self._large, colour)
 
     def _badge(
         self,
         pen: ImageDraw.ImageDraw,
         corner: tuple[float, float],
         text: str,
-        font: ImageFont.FreeTypeFont | ImageFont.ImageFont,
-        anchor: str,
+        font: ImageFont.FreeTypeFont,
         colour: str,
     ) -> float:
-        """Return its right edge."""
-        left, top, right, bottom = pen.textbbox(corner, text, font, anchor)
-        margin = 2 * self._line
-        pen.rectangle((left - margin, top - margin, right + margin, bottom + margin), "black")
-        pen.text(corner, text, colour, font, anchor)
-        return right + margin
+        """Draw a line of text above and to the right of a corner, and return its top edge."""
+        (left, bottom), margin = corner, 2 * self._line
+        top = bottom - 1.2 * font.size
+        pen.rectangle((left - margin, top, left + font.getlength(text) + margin, bottom), "black")
+        pen.text(corner, text, colour, font, "ld")
+        return top
 
 
-def running_count(repetitions: Sequence[Repetition], time: float) -> list[str]:
-    """The repetitions finished by a time and, if there are several sets, those of the latest."""
-    done = bisect.bisect(repetitions, time + _ROUNDING, key=lambda one: one.end)
-    if not repetitions or repetitions[-1].set == 1:
-        return [str(done)]
-    begun = bisect.bisect(repetitions, time, key=lambda one: one.start)
-    number = repetitions[max(begun - 1, 0)].set
-    before = bisect.bisect_left(repetitions, number, key=lambda one: one.set)
-    return [str(done), f"(set {number}: {done - before})"]
+def running_count(subject: Subject, time: float) -> list[str]:
+    """The repetitions finished by a time. Then the latest set, if it has a name or is not alone."""
+    done = bisect.bisect(subject.repetitions, time + _ROUNDING, key=lambda one: one.end)
+    number = max(bisect.bisect(subject.sets, time, key=lambda one: one.start), 1)
+    name = printable(subject.sets[number - 1].name or "") if subject.sets else ""
+    if not subject.sets[1:]:
+        return [str(done), name] if name else [str(done)]
+    before = sum(one.count for one in subject.sets[: number - 1])
+    return [str(done), f"set {number}{', ' * bool(name)}{name}: {done - before}"]

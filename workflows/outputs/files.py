@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from data.errors import PipelineError, UsageError
@@ -16,6 +17,8 @@ from heads.runs.model import Model
 from workflows.arrays import Signal
 from workflows.inputs import Input
 from workflows.outputs import tables
+from workflows.outputs.agreement import agreement_of, count_pairs
+from workflows.outputs.summary import claim_summary, write_summary
 
 
 @dataclass(frozen=True)
@@ -28,20 +31,22 @@ class Counted:
 class Outputs:
     """Results arrive one by one, in any order, so that only one video's features are in memory."""
 
-    OPTIONS = frozenset({"report", "overlay", "csv", "manifest"})
+    OPTIONS = frozenset({"report", "overlay", "csv", "summary", "manifest"})
 
     def __init__(
         self,
         model: Model,
-        ids: Sequence[str],
-        rows: Sequence[Row],
+        listed: Sequence[Row | Video],
+        sources: Sequence[AnyPath] = (),
         report: AnyPath | None = None,
         overlay: AnyPath | None = None,
         csv: AnyPath | None = None,
+        summary: AnyPath | None = None,
         manifest: AnyPath | None = None,
     ) -> None:
         """Refuse, before the work starts, any name that would cost the user a file."""
-        self._order = {name: place for place, name in enumerate(ids)}
+        self._listed, self._order = listed, {one.id: place for place, one in enumerate(listed)}
+        rows = [one for one in listed if isinstance(one, Row)]
         self._files = {row.id: row.path for row in rows}
         self._predictions: list[Prediction] = []
         self._videos: dict[str, Video] = {}
@@ -50,21 +55,25 @@ class Outputs:
         if report:
             from workflows.outputs.report.page import Page
 
-            self._page = Page(report, model, len(ids))
+            self._page = Page(report, model, len(listed))
         if overlay is not None:
             from workflows.outputs.overlay import overlay_paths
 
             self._overlays = overlay_paths(rows, overlay)
         self._csv = tables.claim_csv(csv) if csv else None
+        self._summary = claim_summary(summary) if summary else None
         self._manifest = tables.claim_manifest(manifest) if manifest else None
-        paths = [self._page.path if self._page else None, self._csv, self._manifest]
+        paths = [self._page.path if self._page else None, self._csv, self._summary, self._manifest]
         _require_distinct([*filter(None, paths), *self._overlays.values()])
+        for table in filter(None, [self._csv, self._summary]):
+            _require_no_source(table, sources)
 
     def add(self, result: Counted | Problem) -> None:
         if isinstance(result, Problem):
             self._failed.append(result)
             return
-        prediction, video = result.prediction, result.features.video
+        video = result.features.video
+        prediction = replace(result.prediction, labelled=video.labels.truth)
         self._predictions.append(prediction)
         self._videos[video.id] = video
         source = result.input.source if result.input else None
@@ -82,9 +91,16 @@ class Outputs:
             self._failed.append(Problem(video.id, f"it was counted, but not drawn: {error}"))
 
     def write(self) -> Predictions:
-        """Write the tables and the page. If nothing was counted, earlier ones stay as they are."""
+        """Write the tables and the page. If nothing was counted, only the summary is written."""
         predictions = sorted(self._predictions, key=lambda one: self._order[one.id])
-        result = Predictions(predictions, sorted(self._failed, key=lambda one: self._order[one.id]))
+        failed = sorted(self._failed, key=lambda one: self._order[one.id])
+        result = Predictions(predictions, failed, agreement=agreement_of(count_pairs(predictions)))
+        # A source whose name is mistyped must not cost an earlier table.
+        if self._summary and self._summary.exists() and all(map(_is_unread_source, self._listed)):
+            log.warning("No source could be read, so %s is left as it is.", self._summary)
+        else:
+            write = partial(write_summary, listed=self._listed, result=result)
+            _write(self._summary, "the summary", result, write)
         if not predictions:
             return result
         if page := self._page:
@@ -99,6 +115,11 @@ class Outputs:
         return result
 
 
+def _is_unread_source(one: Row | Video) -> bool:
+    """`read_sources` gives such a source one faulty row, which is written in no file."""
+    return isinstance(one, Row) and bool(one.fault) and not one.origin
+
+
 def _require_distinct(paths: list[Path]) -> None:
     seen = set()
     for path in paths:
@@ -106,6 +127,12 @@ def _require_distinct(paths: list[Path]) -> None:
         if (name := os.path.realpath(path).casefold()) in seen:
             raise UsageError(f"Two outputs would be written to {path}. Give each its own file.")
         seen.add(name)
+
+
+def _require_no_source(table: Path, sources: Sequence[AnyPath]) -> None:
+    for source in (Path(name).expanduser() for name in sources):
+        if table.exists() and source.exists() and table.samefile(source):
+            raise PipelineError(f"{table} is a source, and is left as it is. Name another file.")
 
 
 def _write(

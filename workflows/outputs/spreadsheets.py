@@ -1,12 +1,14 @@
 """Tables of results as .csv, .tsv or .xlsx files. What a cell holds stays text."""
 
 import csv
+import re
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
 from data.errors import UsageError
+from data.sources.checksums import add_checksum
 from data.sources.reading import AnyPath
 from data.support import outputs
 from data.support.console import printable
@@ -14,6 +16,8 @@ from data.support.console import printable
 _ENCODING = "utf-8-sig"  # Excel takes only this for UTF-8.
 _SUFFIXES = ".csv", ".tsv", ".xlsx", ".txt", ""
 _LONGEST_HEADER = 1 << 16  # characters
+# A spreadsheet shows such a number just as it was typed, which it would not do for 007 or 1.10.
+_NUMBER = re.compile(r"(?!-0$)-?(0|[1-9][0-9]{0,5})(\.[0-9]{0,3}[1-9])?")
 
 
 def require_table_name(name: AnyPath, option: str) -> None:
@@ -21,23 +25,35 @@ def require_table_name(name: AnyPath, option: str) -> None:
         raise UsageError(f"{option} writes a table, so name it .csv, .tsv or .xlsx, not {name}.")
 
 
-def write_table(path: Path, rows: Iterable[Sequence[object]]) -> None:
-    """The first row is the header. The format follows the suffix."""
+def write_table(path: Path, rows: Sequence[Sequence[object]], checksum: str = "") -> None:
+    """The first row is the header. The format follows the suffix. `checksum` is a prefix."""
     with outputs.writing(path) as temporary:
-        if not _is_workbook(path):
+        if _is_workbook(path):
+            _write_workbook(temporary, rows)
+        else:
+            if checksum:
+                rows = [[*rows[0], checksum], *([*row, None] for row in rows[1:])]
             temporary.write_bytes(outputs.as_csv(rows, _separator(path)).encode(_ENCODING))
-            return
-        from openpyxl import Workbook
+        if checksum:
+            add_checksum(temporary, checksum)
 
-        book = Workbook()
-        sheet = book.worksheets[0]
-        for number, row in enumerate(rows, start=1):
-            for column, value in enumerate(row, start=1):
-                cell = sheet.cell(number, column, printable(value) if type(value) is str else value)
-                if isinstance(value, str):
-                    cell.data_type = "s"  # Text that starts with = would be a formula.
-        sheet.freeze_panes = "B2"
-        book.save(temporary)
+
+def _write_workbook(path: Path, rows: Sequence[Sequence[object]]) -> None:
+    from openpyxl import Workbook
+
+    book = Workbook()
+    sheet = book.worksheets[0]
+    for column, values in enumerate(zip(*rows, strict=True), start=1):
+        is_numeric = all(_NUMBER.fullmatch(value) for value in values[1:] if type(value) is str)
+        for number, value in enumerate(values, start=1):
+            if isinstance(value, str):
+                value = float(value) if is_numeric and number > 1 else printable(value)
+            cell = sheet.cell(number, column, value)
+            if isinstance(value, str):
+                cell.data_type = "s"  # Text that starts with = would be a formula.
+        sheet.column_dimensions[cell.column_letter].width = max(len(str(values[0])) + 2, 12)
+    sheet.freeze_panes = "B2"
+    book.save(path)
 
 
 def header_of(path: Path) -> tuple[object, ...]:

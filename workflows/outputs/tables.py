@@ -16,7 +16,7 @@ from data.support import outputs
 from workflows.outputs.spreadsheets import header_of, require_table_name, write_table
 
 _MEASURES = "start", "end", "duration", "turn", "out", "back", "pause", "range"
-_HEADER = "video", "subject", "set", "action", "repetition", *_MEASURES
+_HEADER = "video", "subject", "set", "action", "repetition", *_MEASURES, "name"
 _OLDEST_COLUMNS = 8  # Columns are only ever added at the end, so an older header is a prefix.
 
 
@@ -59,7 +59,7 @@ def _csv_rows(prediction: Prediction) -> Iterator[Sequence[object]]:
         for one in subject.sets:
             for place, repetition in enumerate(one.repetitions, start=1):
                 measures = (getattr(repetition, name) for name in _MEASURES)
-                yield prediction.id, number, repetition.set, one.action, place, *measures
+                yield prediction.id, number, repetition.set, one.action, place, *measures, one.name
 
 
 def _is_csv_of_ours(path: Path) -> bool:

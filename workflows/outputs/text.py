@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from data.prediction import Prediction, Predictions, Set, Subject, headline
+from data.prediction import Agreement, Prediction, Predictions, Set, Subject, headline
 from data.support.console import lines, table
 from data.support.words import counted
 
@@ -14,12 +14,27 @@ _NOTABLE_TREND = 0.1
 
 def predictions_text(result: Predictions) -> str:
     """Each video's count, doubts, sets and subjects. A lone video also lists its repetitions."""
-    parts = [lines(f"{one.id}: {headline(one)}", *_details(one)) for one in result.predictions]
+    parts = [lines(_first_line(one), *_details(one)) for one in result.predictions]
     if len(parts) == 1 and result.predictions[0].count:
         parts.append(_repetitions_table(result.predictions[0]))
+    if result.agreement and result.agreement.videos > 1:
+        parts.append(_agreement_text(result.agreement))
     if result.predictions and result.device:
         parts.append(f"Device: {result.device}.")
     return "\n".join(parts + [lines(f"Failed: {p.id}: {p.reason}") for p in result.failed])
+
+
+def agreement_figures(found: Agreement) -> dict[str, str]:
+    """Each figure by its name. One that is undefined is left out."""
+    figures = {
+        "Bias": f"{found.bias:+.2f}",
+        "95% limits of agreement": found.limits and "{:+.2f} to {:+.2f}".format(*found.limits),
+        "Mean absolute error": f"{found.mean_absolute_error:.2f}",
+        "ICC(2,1)": None if found.icc is None else f"{found.icc:.3f}",
+        "Exact": f"{found.exact:.0%}",
+        "Within one": f"{found.within_one:.0%}",
+    }
+    return {name: figure for name, figure in figures.items() if figure}
 
 
 def measures_line(one: "Set | SetEvent") -> list[str]:
@@ -47,6 +62,17 @@ def _trends(one: "Set | SetEvent") -> list[str]:
     return [f"From first to last, the repetitions {' but '.join(parts)}."] if parts else []
 
 
+def _first_line(one: Prediction) -> str:
+    labelled = "" if one.labelled is None or one.corrected else f"; labelled {one.labelled}"
+    return f"{one.id}: {headline(one)}{labelled}"
+
+
+def _agreement_text(found: Agreement) -> str:
+    title = f"Agreement over {found.videos:,} videos, in repetitions, predicted minus labelled:"
+    figures = [f"{name}: {figure}" for name, figure in agreement_figures(found).items()]
+    return lines(title, *_indented(figures))
+
+
 def _details(prediction: Prediction) -> list[str]:
     shown = ["Its first cycle was proposed by builtin."] if prediction.proposed else []
     if not prediction.subjects[1:]:
@@ -60,7 +86,7 @@ def _details(prediction: Prediction) -> list[str]:
 def _notes(subject: Subject) -> list[str]:
     notes = [f"Doubtful: {subject.doubt}"] if subject.doubt else []
     notes += [f"Or {other.count}: {other.reason}" for other in subject.alternatives]
-    if not subject.sets[1:]:
+    if not subject.sets[1:] and not any(one.name for one in subject.sets):
         return notes + [line for one in subject.sets for line in measures_line(one)]
     for number, one in enumerate(subject.sets, start=1):
         notes += [_set_line(number, one), *_indented(measures_line(one))]

@@ -104,8 +104,9 @@ def _report(
 
     def perform() -> None:
         from heads.report import write_run_report
+        from workflows.outputs.report.stored_frames import frames_of
 
-        write_run_report(folder, project.opened(shown.dataset), shown.split)
+        write_run_report(folder, project.opened(shown.dataset), shown.split, frames_of=frames_of)
 
     return Stage(
         f"report:{shown.run.name}",

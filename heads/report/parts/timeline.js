@@ -5,6 +5,7 @@ const TICKS = [0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600
 const NUMBERING = [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 5000];
 const TICK_PIXELS = 70;
 const DIGIT_PIXELS = 8;
+const LETTER_PIXELS = 7;
 
 export function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -38,7 +39,8 @@ export class Timeline {
     }).observe(root);
   }
 
-  /** `repetitions` and `labelled` are [start, end]; `sets` are {start, end, text}. */
+  /** `repetitions` and `labelled` are [start, end]; `sets` are {start, end, text, shorter}.
+   *  `shorter` may list other texts, of which the first that fits replaces one that is too long. */
   draw(view) {
     const { from, to, sets = [], repetitions = [], labelled = [] } = (this.#view = view);
     const perSecond = this.#width / (to - from);
@@ -59,8 +61,16 @@ export class Timeline {
       bar.dataset.index = index;
       this.#bars.set(index, bar);
     });
-    const named = sets.filter(({ start, end }) => visible([start, end])).map(({ start, end, text }) =>
-      Object.assign(this.#bar([Math.max(start, from), end], text), { title: text }));
+    const named = sets.flatMap(({ start, end, text, shorter = [] }, index) => {
+      if (!visible([start, end])) return [];
+      const bar = this.#bar([Math.max(start, from), end], text);
+      if (shorter.length) { // Such a label may run on over the rest that follows its set.
+        const room = perSecond * ((sets[index + 1]?.start ?? to) - Math.max(start, from));
+        bar.textContent = [text, ...shorter].find((one) => LETTER_PIXELS * one.length <= room) ?? "";
+        bar.style.overflow = "visible";
+      }
+      return Object.assign(bar, { title: text });
+    });
     this.#lanes.sets.replaceChildren(...named);
     this.#lanes.repetitions.replaceChildren(...this.#bars.values());
     this.#lanes.labelled.replaceChildren(...labelled.filter(visible).map((span) => this.#bar(span)));

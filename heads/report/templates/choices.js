@@ -25,8 +25,9 @@ choices?.addEventListener("input", filter);
 choices?.addEventListener("submit", (event) => event.preventDefault());
 document.getElementById("order")?.addEventListener("input", sort);
 // A link to a video leads to it even if it was filtered out.
-document.getElementById("worst")?.addEventListener("click", ({ target }) => {
-  if (!target.hash || !document.querySelector(target.hash).hidden) return;
+addEventListener("click", ({ target }) => {
+  const hash = target.closest("a")?.hash;
+  if (!hash || !document.querySelector(hash).hidden) return;
   for (const field of choices.querySelectorAll("[name], #filter")) field.value = "";
   filter();
 });

@@ -3,33 +3,49 @@
 function drawTrack(root) {
   const [[from, to], repetitions, labelled, spans] = ["seconds", "repetitions", "labelled", "sets"].map((name) =>
     JSON.parse(root.dataset[name]));
-  const sets = spans.map(([start, end, count], i) => ({ start, end, text: `Set ${i + 1}: ${count}` }));
+  const sets = spans.map(([start, end, count, name], i) => {
+    const [text, ...shorter] = [...(name ? [`Set ${i + 1}, ${name}: ${count}`] : []), `Set ${i + 1}: ${count}`, `Set ${i + 1}`, `${i + 1}`];
+    return { start, end, text, shorter };
+  });
   const timeline = new Timeline(root);
   timeline.draw({ from, to, sets, repetitions, labelled });
   return { timeline, from, to, repetitions };
 }
 
 function tie(panel, clip, tracks) {
-  const [{ from, repetitions }] = tracks;
-  const running = panel.querySelector("output");
+  const [{ from }] = tracks;
+  const counters = panel.querySelectorAll("output"); // one for each track, unless nothing was counted
+  let stop = Infinity; // the end of the tile that is playing
   const now = () => from + clip.currentTime + 1e-3;
-  const seek = (time) => (clip.currentTime = time - from);
+  const seek = (time, until = Infinity) => {
+    clip.currentTime = time - from;
+    stop = until;
+  };
   const show = () => {
+    if (now() >= stop) {
+      clip.pause();
+      seek(stop);
+    }
     for (const { timeline, repetitions } of tracks) {
       timeline.show(now(), repetitions.findIndex(([start, end]) => start <= now() && now() < end));
       timeline.root.ariaValueNow = now().toFixed(1);
       timeline.root.ariaValueText = clock(now(), 1);
     }
     const time = clip.ended ? Infinity : now();
-    if (running) running.value = repetitions.filter(([, end]) => end <= time).length;
+    counters.forEach((counter, i) => (counter.value = tracks[i].repetitions.filter(([, end]) => end <= time).length));
   };
   const follow = () => {
     show();
     if (!clip.paused) requestAnimationFrame(follow);
   };
   clip.onplay = follow;
-  clip.onseeking = show;
-  const toggle = () => (clip.paused ? clip.play() : clip.pause());
+  clip.ontimeupdate = show; // A hidden tab gets no animation frames.
+  clip.onseeking = () => {
+    if (now() > stop) stop = Infinity; // The clip's own controls have moved it past the tile.
+    show();
+  };
+  const play = () => clip.play().catch(() => {}); // It is refused if a pause comes first.
+  const toggle = () => (clip.paused ? play() : clip.pause());
 
   for (const { timeline, to, repetitions } of tracks) {
     const starts = repetitions.map(([start]) => start);
@@ -49,11 +65,11 @@ function tie(panel, clip, tracks) {
       keys[event.key]();
     };
   }
-  for (const moment of panel.querySelectorAll("[data-time]")) {
-    moment.onclick = () => {
-      seek(Number(moment.dataset.time));
+  for (const tile of panel.querySelectorAll("[data-start]")) {
+    tile.onclick = () => {
+      seek(Number(tile.dataset.start), Number(tile.dataset.end));
       clip.scrollIntoView({ block: "nearest" });
-      clip.play();
+      play();
     };
   }
   panel.classList.add("playable");

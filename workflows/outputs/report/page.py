@@ -1,5 +1,6 @@
 """Filling the page, one video at a time."""
 
+import re
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -13,24 +14,27 @@ from data.support import outputs
 from extract.video.decode import Source
 from heads.inputs.features import VideoFeatures
 from heads.inputs.samples import sample_of
-from heads.report import cards
+from heads.report import cards, charts
 from heads.report.rendering import TEMPLATES, write_page
 from heads.report.stamp import is_report
 from heads.runs.model import Model
 from workflows.cli import PAGE_SUFFIXES
+from workflows.outputs.agreement import count_pairs
+from workflows.outputs.places import places_of
 from workflows.outputs.report import pictures
 from workflows.outputs.report.curves import draw_curve
-from workflows.outputs.text import measures_line
+from workflows.outputs.text import agreement_figures, measures_line
 
 _LOADERS = [jinja2.PackageLoader(__package__, "."), jinja2.PackageLoader("heads.report")]
 _TEMPLATES = TEMPLATES.overlay(loader=jinja2.ChoiceLoader(_LOADERS))
+# A coach has no command line, so a failure's advice is cut where it names an option or a command.
+_ADVICE = re.compile(r"[;.] [^;.]*(?:--[a-z]|`pipeline ).*")
 
 
 class _Panel(NamedTuple):
     prediction: Prediction
     card: cards.Card
     pictures: pictures.Pictures
-    labelled_count: int | None
 
 
 class Page:
@@ -55,13 +59,14 @@ class Page:
         sample = sample_of(features, model.views[:1], *model.pooling(features.spec))
         card = cards.draw_card(prediction, sample, self._videos)
         bare = pictures.Pictures(pictures.uncounted(prediction))
-        self._panels[video.id] = panel = _Panel(prediction, card, bare, video.labels.truth)
+        self._panels[video.id] = panel = _Panel(prediction, card, bare)
         if source is not None:
             seen = pictures.pictures_of(prediction, video, source, place, self._videos)
             self._panels[video.id], self._has_clips = panel._replace(pictures=seen), True
 
     def write(self, result: Predictions) -> None:
-        panels = self._panels
+        shown = [self._panels[one.id] for one in result.predictions if one.id in self._panels]
+        agreement, pairs = result.agreement, count_pairs(result.predictions)
         write_page(
             outputs.claim(self.path, is_report, "--report"),
             _TEMPLATES.get_template("predictions.html"),
@@ -71,8 +76,12 @@ class Page:
             name=Path(self._model.name).name,
             made=datetime.now().astimezone(),
             predictions=result.predictions,
-            failed=result.failed,
-            videos=[panels[one.id] for one in result.predictions if one.id in panels],
+            failed=[(one.id, _ADVICE.sub("", one.reason)) for one in result.failed],
+            places_of=places_of,
+            agreement=agreement,
+            agreement_figures=agreement and agreement_figures(agreement),
+            bland_altman=agreement and agreement.limits and charts.bland_altman(pairs, agreement),
+            number_of={panel.prediction.id: number for number, panel in enumerate(shown, start=1)},
+            videos=shown,
             most_clips=pictures.MOST_CLIPS if self._has_clips else None,
-            undrawn=[one for one in result.predictions if one.id not in panels],
         )

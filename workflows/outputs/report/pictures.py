@@ -1,14 +1,15 @@
 """What a coach sees of a video: a clip, each repetition, and the uncounted stretches."""
 
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 import numpy as np
 
-from data.prediction import Prediction
+from data.prediction import Prediction, Repetition, Subject
 from data.records import Crop, Video
 from extract.video.decode import Source
 from heads.report.charts import data_address
-from workflows.outputs.report.preview import preview
+from workflows.outputs.report.preview import CLIP_SIDE, Still, preview
 
 MOST_CLIPS = 50
 _CLIP_FRAMES, _STILLS = 20_000, 2000  # on a page
@@ -28,10 +29,20 @@ class Gap:
 
 @dataclass(frozen=True)
 class Pictures:
+    """Clips and stills are addresses that hold them."""
+
     gaps: list[Gap]
-    clip: str | None = None  # an address that holds it
-    stills: dict[float, str] = field(default_factory=dict)  # by moment
+    clip: str | None = None
+    stills: dict[Still, str] = field(default_factory=dict)
     area: Crop | None = None
+    overview: str | None = None  # the whole picture, where it has several subjects
+
+    def at(self, time: float) -> str | None:
+        return self.stills.get(Still(time))
+
+    def of(self, subject: Subject, repetition: Repetition | None = None) -> str | None:
+        """The still of one of a subject's repetitions, by default of the middle one."""
+        return self.stills.get(_still_of(subject, repetition, cropped=bool(self.overview)))
 
     def box(self, region: Crop) -> str:
         """Where a region lies on the clip, as a style."""
@@ -42,14 +53,16 @@ class Pictures:
 
 
 def uncounted(prediction: Prediction) -> list[Gap]:
+    """The stretches in which no subject has a repetition."""
     start, end = prediction.span
-    if not (repetitions := prediction.repetitions):
+    spans = sorted((r.start, r.end) for one in prediction.subjects for r in one.repetitions)
+    if not spans:
         return [Gap(start, end, [start + share * (end - start) for share in _IN_A_VIDEO])]
-    shortest = np.clip(0.7 * np.median([one.duration for one in repetitions]), *_SHORTEST_GAP)
-    bounds = [start, *(time for one in repetitions for time in (one.start, one.end)), end]
+    starts, ends = zip(*spans, strict=True)
+    shortest = np.clip(0.7 * np.median(np.diff(spans)), *_SHORTEST_GAP)
     return [
         Gap(first, last, [first + share * (last - first) for share in _IN_A_GAP])
-        for first, last in zip(bounds[::2], bounds[1::2], strict=True)
+        for first, last in zip(accumulate([start, *ends], max), [*starts, end], strict=True)
         if last - first >= shortest
     ]
 
@@ -58,17 +71,28 @@ def pictures_of(
     prediction: Prediction, video: Video, source: Source, place: int, videos: int
 ) -> Pictures:
     """The video is the one at `place` of so many, which share the page's room."""
-    gaps, room = uncounted(prediction), _STILLS // videos
-    unseen = _spread([moment for gap in gaps for moment in gap.moments], max(room // 2, 1))
-    middles = [one.turn or (one.start + one.end) / 2 for one in prediction.repetitions]
-    moments = unseen + _spread(middles, room - len(unseen))
+    gaps, room, subjects = uncounted(prediction), _STILLS // videos, prediction.subjects
+    several = [subject for subject in subjects if subjects[1:] and subject.count]
+    wanted = _spread([Still(moment) for gap in gaps for moment in gap.moments], max(room // 2, 1))
+    tiles = [_still_of(one, r, bool(several)) for one in subjects for r in one.repetitions]
+    wanted += _spread(tiles, room - len(wanted))
+    if several:
+        wanted += [_still_of(subject, None, cropped=True) for subject in several]
+        wanted.append(Still(wanted[-1].time, side=CLIP_SIDE))
     rate = min(_CLIP_RATE, _CLIP_FRAMES / min(videos, MOST_CLIPS) / video.duration)
-    clip, stills, area = preview(source, video, moments, rate if place < MOST_CLIPS else 0)
-    addresses = (data_address(still, "image/jpeg") for still in stills)
+    clip, jpegs, area = preview(source, video, wanted, rate if place < MOST_CLIPS else 0)
+    stills = [data_address(jpeg, "image/jpeg") for jpeg in jpegs]
     played = data_address(clip, "video/mp4") if clip else None
-    return Pictures(gaps, played, dict(zip(moments, addresses, strict=True)), area)
+    overview = stills[-1] if several else None
+    return Pictures(gaps, played, dict(zip(wanted, stills, strict=True)), area, overview)
 
 
-def _spread(moments: list[float], most: int) -> list[float]:
-    places = np.linspace(0, len(moments) - 1, min(most, len(moments)))
-    return [moments[round(place)] for place in places]
+def _still_of(subject: Subject, repetition: Repetition | None, cropped: bool) -> Still:
+    one = repetition or subject.repetitions[subject.count // 2]
+    time = (one.start + one.end) / 2 if one.turn is None else one.turn
+    return Still(time, subject.region if cropped else None)
+
+
+def _spread(stills: list[Still], most: int) -> list[Still]:
+    places = np.linspace(0, len(stills) - 1, min(most, len(stills)))
+    return [stills[round(place)] for place in places]
