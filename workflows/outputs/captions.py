@@ -48,12 +48,8 @@ class Captions:
             margin = 4 * self._line
             left, bottom = left + margin, bottom - margin
             letters = max(int((right - left - margin) / self._small.getlength("n")), 4)
-            lines = [
-                line
-                for note in notes
-                for line in textwrap.wrap(note, letters, max_lines=3, placeholder="…")
-            ]
-            for text in reversed(lines):
+            wrap = textwrap.TextWrapper(letters, max_lines=2, placeholder="…").wrap
+            for text in reversed([line for note in notes for line in wrap(note)]):
                 bottom = self._badge(pen, (left, bottom), text, self._small, colour)
             self._badge(pen, (left, bottom), total, self._large, colour)
 
@@ -74,11 +70,9 @@ class Captions:
 
 
 def running_count(subject: Subject, time: float) -> list[str]:
-    """The repetitions finished by a time. Then the latest set, if it has a name or is not alone."""
+    """The repetitions finished by a time, and the latest set's name and, of several, its count."""
     done = bisect.bisect(subject.repetitions, time + _ROUNDING, key=lambda one: one.end)
     number = max(bisect.bisect(subject.sets, time, key=lambda one: one.start), 1)
-    name = printable(subject.sets[number - 1].name or "") if subject.sets else ""
-    if not subject.sets[1:]:
-        return [str(done), name] if name else [str(done)]
-    before = sum(one.count for one in subject.sets[: number - 1])
-    return [str(done), f"set {number}{', ' * bool(name)}{name}: {done - before}"]
+    names = [printable(one.name) for one in subject.sets[number - 1 : number] if one.name]
+    in_set = done - sum(one.count for one in subject.sets[: number - 1])
+    return [str(done), *names, *([f"set {number}: {in_set}"] if subject.sets[1:] else [])]

@@ -59,4 +59,4 @@ def test_each_counter_is_in_its_own_subjects_box(shape):
 def test_the_overlay_names_the_set():
     assert running_count(subject(None, name="squat"), 2) == ["1", "squat"]
     sets = [SetSpans(np.array([[0, 1]]), name="squat"), SetSpans(np.array([[5, 6]]), name="jump")]
-    assert running_count(subject_of(sets), 5.5) == ["1", "set 2, jump: 0"]
+    assert running_count(subject_of(sets), 5.5) == ["1", "jump", "set 2: 0"]

@@ -28,7 +28,7 @@ from workflows.outputs.text import agreement_figures, measures_line
 _LOADERS = [jinja2.PackageLoader(__package__, "."), jinja2.PackageLoader("heads.report")]
 _TEMPLATES = TEMPLATES.overlay(loader=jinja2.ChoiceLoader(_LOADERS))
 # A coach has no command line, so a failure's advice is cut where it names an option or a command.
-_ADVICE = re.compile(r"[;.] [^;.]*(?:--[a-z]|`pipeline ).*")
+_ADVICE = re.compile(r"[;.] [^;.]*(?:(?<= )--[a-z]|`pipeline ).*")
 
 
 class _Panel(NamedTuple):
