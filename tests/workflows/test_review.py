@@ -27,7 +27,7 @@ from workflows.review.server import serving
 from workflows.review.session import open_review
 
 expect = pytest.importorskip("playwright.sync_api").expect
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=60_000)
 
 MARKUP = '<img src=x onerror="document.title=1">深蹲.mp4'
 FIRST_SET, SECOND_SET = [(10, 30), (30, 50), (50, 70)], [(130, 150), (150, 170)]

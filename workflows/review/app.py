@@ -14,7 +14,7 @@ from data.sources.editing.manifest import ConflictError
 from workflows.review.session import Edit, Recount, Resolution, Review, UnlistedError
 
 _STATIC = Path(__file__).with_name("static")
-_PARTS = Path(__file__).parents[2] / "heads" / "report" / "parts"
+_FOLDERS = {"static": _STATIC, "parts": Path(__file__).parents[2] / "heads" / "report" / "parts"}
 # Windows takes these from its registry, where they are often wrong.
 _TYPES = {".js": "text/javascript", ".css": "text/css", ".html": "text/html"}
 _STATUSES = {UnlistedError: 404, ConflictError: 409, BusyError: 503, OSError: 503}
@@ -62,17 +62,11 @@ def make_app(review: Review, token: str, ticket: str) -> flask.Flask:
         statuses = (status for kind, status in _STATUSES.items() if isinstance(error, kind))
         return _json({"error": str(error)}, next(statuses, 422))
 
-    @page.get("/")
-    def index() -> flask.Response:
-        return _file(_STATIC, "index.html")
-
-    @page.get("/static/<name>")
-    def static(name: str) -> flask.Response:
-        return _file(_STATIC, name)
-
-    @page.get("/parts/<name>")
-    def part(name: str) -> flask.Response:
-        return _file(_PARTS, name)
+    @page.get("/", endpoint="index")
+    @page.get("/<any(static, parts):folder>/<name>")
+    def file(folder: str = "static", name: str = "index.html") -> flask.Response:
+        mimetype = _TYPES.get(Path(name).suffix)
+        return flask.send_from_directory(_FOLDERS[folder], name, mimetype=mimetype)
 
     @page.get("/videos")
     def overview() -> flask.Response:
@@ -109,7 +103,3 @@ def make_app(review: Review, token: str, ticket: str) -> flask.Flask:
 
 def _json(value: object, status: int = 200) -> flask.Response:
     return flask.Response(msgspec.json.encode(value), status, mimetype="application/json")
-
-
-def _file(folder: Path, name: str) -> flask.Response:
-    return flask.send_from_directory(folder, name, mimetype=_TYPES.get(Path(name).suffix))

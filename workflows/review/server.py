@@ -6,7 +6,7 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import waitress
 
@@ -20,8 +20,7 @@ _WATCH_SECONDS = 0.5
 _PORTS = range(20_000, 30_000)
 
 
-@dataclass(frozen=True)
-class Address:
+class Address(NamedTuple):
     url: str
     once: str  # It leads to `url` one time, since others can read a browser's command line.
 

@@ -23,11 +23,20 @@ from workflows.counter import Counter
 from workflows.review.checks import Checks
 from workflows.review.drafts import Drafts, is_checked
 from workflows.review.labels import Label, draft_for_page, sets_of
-from workflows.review.listing import ListEntry, list_entry
 from workflows.review.playback import Playback
 
 CHUNK = 16  # frames in one request
 _OPEN_FILES = 4
+# The order of the list. A checked row is "verifying" until its file has been examined.
+_STATES = ["doubtful", "draft", "waiting", "failed", "verifying", "checked", "set aside"]
+
+
+class ListEntry(msgspec.Struct):
+    key: str
+    id: str
+    state: str
+    count: int | None
+    confidence: float = 1
 
 
 class Edit(msgspec.Struct):
@@ -83,11 +92,10 @@ class Review:
         manifest, rows, search = self.manifest, self.manifest.rows, search.casefold()
         every = {key: self._entry(key, row) for key, row in rows.items()}
         keys = [k for k, row in rows.items() if search in f"{row.id} {row.action or ''}".casefold()]
-        keys.sort(key=lambda key: every[key].rank)
+        keys.sort(key=lambda key: (_STATES.index(every[key].state), every[key].confidence))
         place = keys.index(open_key) if open_key in keys else -1
-        subjects = manifest.subjects_of(open_key) if open_key else []
-        if open_key in rows:
-            self.drafts.count_first(open_key)
+        subjects = [key for key in manifest.subjects_of(open_key) if open_key and key in rows]
+        self.drafts.count_first(open_key)
         return {
             "manifest": manifest.path.name,
             "manifestId": manifest.id,
@@ -96,7 +104,7 @@ class Review:
             "found": len(keys),
             "videos": [every[key] for i, key in enumerate(keys) if i < most or i == place],
             "neighbours": [keys[i] if 0 <= i < len(keys) else None for i in (place - 1, place + 1)],
-            "subjects": [every[key] for key in subjects if key in every],
+            "subjects": [every[key] for key in subjects if any(rows[k].crop for k in subjects)],
             "actions": sorted({row.action for row in rows.values() if row.action})[:most],
             "notices": self._notices,
             "conflicts": [
@@ -110,7 +118,6 @@ class Review:
 
     def video(self, key: str) -> dict[str, Any]:
         row = self._row(key)
-        self.drafts.count_first(key)
         described = {"key": key, "id": row.id, "version": self._version(key, row)}
         described |= self._saved(key, row)
         try:
@@ -157,14 +164,22 @@ class Review:
         return draft_for_page(self.drafts.count([row])[0], row, self._bare(row))
 
     def _entry(self, key: str, row: Row) -> ListEntry:
-        state = None
+        entry, draft = ListEntry(key, row.id, "", len(row.cycles) or row.count), self.drafts.of(row)
         if self.manifest.is_set_aside(key):
-            state = "set aside"
+            entry.state = "set aside"
         elif self._checks.problem(key, row):
-            state = "failed"
-        elif is_checked(row) and row.path not in self._checks.versions:
-            state = "verifying"
-        return list_entry(key, row, self.drafts.of(row), state)
+            entry.state = "failed"
+        elif is_checked(row):
+            entry.state = "checked" if row.path in self._checks.versions else "verifying"
+        elif draft is None or isinstance(draft, str):
+            entry.state = "waiting" if draft is None else "failed"
+        else:
+            entry.state = "doubtful" if draft.doubt else "draft"
+            entry.count = draft.count if entry.count is None else entry.count
+            # For a head that states no confidence, a whole estimate counts as sure.
+            wholeness = 1 - 2 * abs(draft.estimate - round(draft.estimate))
+            entry.confidence = wholeness if draft.confidence is None else draft.confidence
+        return entry
 
     def _version(self, key: str, row: Row) -> str:
         """A text that changes whenever the answer of `video` does."""
@@ -200,14 +215,11 @@ class Review:
 
 
 def open_review(
-    source: AnyPath,
-    counter: Counter,
-    out: AnyPath | None = None,
-    videos: Path | None = None,
-    first_cycles: Path | None = None,
-    fps: float | None = None,
+    source: AnyPath, counter: Counter, out: AnyPath | None = None, **reading: Any
 ) -> Review:
+    """`reading` says how to read the source: `videos`, `first_cycles` and `fps`."""
+
     def timeline(row: Row) -> Timeline:
         return timeline_of(row, Playback(row.path).length)
 
-    return Review(manifest_for(source, out, timeline, videos, first_cycles, fps), counter)
+    return Review(manifest_for(source, out, timeline, **reading), counter)

@@ -30,7 +30,7 @@ class Page {
   isLooping = false;
   isCropping = false;
   snaps = true;
-  player = new Player(byId("frame"));
+  player = new Player();
   track = new Track(this);
   list = new VideoList(this);
   #editors = new Map();
@@ -86,6 +86,7 @@ class Page {
     [this.key, this.editor, this.edits] = [key, null, null];
     history.replaceState(null, "", `#${key}`);
     for (const name of ["edit", "server"]) notice(name);
+    if (this.#status === "Not saved") this.#status = "";
     byId("name").textContent = this.list.overview.videos.find((video) => video.key === key)?.id ?? "";
     this.draw();
     this.list.refresh();
@@ -176,6 +177,7 @@ class Page {
     notice("unsaved", reason && `This browser keeps your last edits until they can be saved. ${byId("notice-error") ? "" : reason}`);
     byId("work").className = `panel ${!editor ? "loading" : editor.video.unplayable ? "empty" : ""}`;
     byId("unplayable").textContent = `It cannot be shown: ${editor?.video.unplayable}`;
+    byId("summary").inert = byId("tools").inert = !editor;
     byId("picture").classList.toggle("cropping", this.isCropping);
     this.list.draw();
     this.#loadPlayer(editor && !editor.video.unplayable ? editor.video : null);

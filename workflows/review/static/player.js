@@ -2,6 +2,7 @@
 // where it can play the file at all.
 
 import { request } from "./api.js";
+import { byId } from "./dom.js";
 import { clamp, frameOf, timeOf } from "./time.js";
 
 const CHUNKS_AHEAD = 6;
@@ -21,25 +22,14 @@ export class Player extends EventTarget {
   playing = false;
   speed = 1;
   loop = () => null; // the span of frames to repeat, if any
-  #canvas;
+  #canvas = byId("frame");
+  #animation;
   #video;
   #chunks;
   #time = 0;
   #drawn;
   #fetching = false;
   #drawing = false;
-
-  constructor(canvas) {
-    super();
-    this.#canvas = canvas;
-    let before = 0;
-    const tick = (now) => {
-      if (this.playing && this.#video) this.#advance(Math.min(now - before, LONGEST_TICK_MS) / 1000);
-      before = now;
-      requestAnimationFrame(tick);
-    };
-    requestAnimationFrame(tick);
-  }
 
   load(video) {
     [this.#video, this.#chunks, this.#drawn] = [video, new Map(), null];
@@ -57,7 +47,16 @@ export class Player extends EventTarget {
   play(playing) {
     if (playing && this.frame === this.#video.end - 1) this.seek(this.#video.start);
     this.playing = playing;
+    cancelAnimationFrame(this.#animation);
+    if (playing) this.#tick(performance.now());
     this.dispatchEvent(new Event("move"));
+  }
+
+  #tick(before) {
+    this.#animation = requestAnimationFrame((now) => {
+      this.#tick(now);
+      if (this.#video) this.#advance(clamp(now - before, 0, LONGEST_TICK_MS) / 1000);
+    });
   }
 
   #advance(seconds) {
