@@ -197,5 +197,5 @@ def _joined(timings: list[Timing], limits: TimeRange) -> list[Timing]:
         is_measured = [one.is_measured for one in timings[number : number + 2]]
         shared = float(np.average([end, start], weights=is_measured if any(is_measured) else None))
         period = np.mean([one.end - one.start for one in timings[number : number + 2]]) or 1
-        spans[number, 1], spans[number + 1, 0] = _stop(end, start, period, shared)
+        spans[number, 1], spans[number + 1, 0] = _stop(end, start, float(period), shared)
     return [one.within(*span) for one, span in zip(timings, spans.tolist(), strict=True)]
