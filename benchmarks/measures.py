@@ -66,9 +66,7 @@ def main(datasets: Path, folder: Path, mediapipe: str | None, design: bool) -> N
         *beside_mediapipe(references),
         *labelled_boundaries(counter, labelled),
         *known_speeds(counter, labelled, folder),
-        *known_ranges(
-            counter, references, folder / ("shrinking-design" if design else "shrinking")
-        ),
+        *known_ranges(counter, references, folder / "shrinking"),
     ]
     click.echo(table(["error of", "n", "median", "within 0.10"], rows))
 
@@ -115,7 +113,9 @@ class Reference:
             self.curves[number] = curve = curve * np.sign(curve.mean() - curve[-1] / 2)
             top = curve.argmax()
             self.ranges[number] = curve[top] - (curve[: top + 1].min() + curve[top:].min()) / 2
-            self.turns[number] = timeline.time_of(first + top)
+            before, peak, after = np.pad(curve, 1, "reflect")[top : top + 3]
+            between_frames = (before - after) / (2 * (before - 2 * peak + after))
+            self.turns[number] = timeline.time_of(first + top + between_frames)
             jumps = np.linalg.norm(raw[first : last + 1] - poses, axis=1)
             self.jumps[number] = jumps.max() / np.ptp(curve)
 
@@ -125,7 +125,7 @@ def beside_mediapipe(references: list[Reference]) -> Iterator[Row]:
     every = [one for reference in references for one in reference.set.repetitions]
     click.echo(
         f"{len(every)} repetitions in {len({one.video for one in references})} clips; "
-        f"{sum(one.range is None for one in every)} were not measured."
+        f"{sum(one.range is None for one in every)} have no range."
     )
     for name, most in {
         "MediaPipe finds a person": np.inf,
@@ -197,31 +197,22 @@ def known_ranges(
         if not reference.jumps[number] < STEADY or len(replays) == SHRINKING_CLIPS:
             continue
         curve = reference.curves[number]
-        way = np.maximum.accumulate(curve[: curve.argmax() + 1]) / curve.max()
-        if len(way) >= SHORTEST_REPLAYED:
+        if curve.argmax() + 1 >= SHORTEST_REPLAYED:
+            way = np.maximum.accumulate(curve[: curve.argmax() + 1]) / curve.max()
             phase = phases(np.full(REPLAYS, 1.5 * FPS))
             height = sizes[phase.astype(int).clip(max=REPLAYS - 1)] * np.sin(np.pi * phase) ** 2
             shown = np.abs(way - height[:, None]).argmin(axis=1)
             frames = frames_of(reference.video)[reference.frames[number, 0] + shown]
             path = written(folder / f"{reference.video.stem}.mp4", frames)
             replays.append((path, way[np.abs(way - sizes[:, None]).argmin(axis=1)]))
-    store = folder.with_suffix(".zarr")
-    options = "--encoder", "light", "--plan", "dense", "--store", str(store)
-    pipeline.main(["extract", str(folder), *options], standalone_mode=False)
-    stored = {Path(one.id).name: one for one in counter.predict(store=store).predictions}
-    for name, count in {
-        "range of replays that shrink": counter.count,
-        "  from a store's features": lambda path: stored[path.name],
-    }.items():
-        errors = []
-        for path, truth in replays:
-            found = [one for one in count(path).repetitions if one.range]
-            cycles = [min(int((one.turn - STILL / FPS) / 1.5), REPLAYS - 1) for one in found]
-            ours = np.full(REPLAYS, np.nan)
-            if found:
-                ours[cycles] = [one.range * np.median(truth[cycles]) for one in found]
-            errors += list((ours - truth) / np.median(truth))
-        yield row(name, errors)
+    errors = []
+    for path, truth in replays:
+        found = [one for one in counter.count(path).repetitions if one.range]
+        cycles = [min(int((one.turn - STILL / FPS) / 1.5), REPLAYS - 1) for one in found]
+        ours = np.full(REPLAYS, np.nan)
+        ours[cycles] = [one.range * np.median(truth[cycles]) for one in found]
+        errors += list((ours - truth) / np.median(truth))
+    yield row("range of replays that shrink", errors)
 
 
 def phases(durations: np.ndarray) -> np.ndarray:

@@ -47,7 +47,7 @@ class Density(NamedTuple):
 
 
 class Curve(NamedTuple):
-    """A movement over time. In a prediction it is 0 at rest, and 1 at its set's median range."""
+    """A movement over time. In a prediction it is 0 at rest, and 1 at its set's median turn."""
 
     times: NDArray[np.float64]
     values: NDArray[np.float64]

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import map_coordinates
 
+from data.records import IMPORTED
 from data.store.formats.base import Features
 from data.views import MOTION
 from heads.inputs.features import VideoFeatures
@@ -24,6 +25,10 @@ _FLOW_NOISE = 3e-4  # of the picture, from one sample to the next
 class Poses(Protocol):
     # How far from its first pose a repetition may end, as a share of how far it goes.
     most_drift: ClassVar[float]
+
+    @property
+    def is_to_scale(self) -> bool:
+        """Whether a movement that is twice as large changes the poses twice as much."""
 
     @property
     def times(self) -> Floats:
@@ -46,6 +51,7 @@ class TrackedPoints:
     times: Floats
     flow: Features  # [samples, grid, grid, 2]: the step that ends at each sample
     box: Box = (0, 0, 1, 1)
+    is_to_scale: bool = True
 
     @property
     def missing(self) -> Floats:
@@ -75,6 +81,7 @@ class FeaturePoses:
     times: Floats
     features: Features  # [samples, grid, grid, channels]
     box: Box = (0, 0, 1, 1)
+    is_to_scale: bool = True
 
     @cached_property
     def missing(self) -> Floats:
@@ -100,7 +107,9 @@ def poses_of(features: VideoFeatures, box: Box) -> list[Poses]:
     # A view of a short video may show a frame several times.
     frames, tokens = np.unique(entry.frames.mean(axis=1), return_index=True)
     distinct = entry.features if len(tokens) == len(entry.features) else entry.features[tokens]
-    sources: list[Poses] = [FeaturePoses(time_of(frames), distinct, box)]
+    # An encoder's features change nearly as much in a small movement as in a large one.
+    is_signal = features.spec.name == IMPORTED
+    sources: list[Poses] = [FeaturePoses(time_of(frames), distinct, box, is_signal)]
     if motion := features.entries.get(MOTION):
         sources.insert(0, TrackedPoints(time_of(motion.edges[:-1]), motion.features, box))
     return sources

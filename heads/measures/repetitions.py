@@ -35,7 +35,13 @@ class Timing(NamedTuple):
 
     @property
     def is_measured(self) -> bool:
-        return not math.isnan(self.extent)
+        return not math.isnan(self.turn)
+
+    @property
+    def turn(self) -> float:
+        """The middle of the stay at the far pose, or the end of that stay that is known."""
+        ends = self.arrival, self.departure
+        return float(np.fmin(*ends) + np.fmax(*ends)) / 2
 
     def within(self, start: float, end: float) -> "Timing":
         """Move the boundaries. If that leaves no time for a half, the measures are dropped."""
@@ -77,6 +83,8 @@ def _timed(
             moved = shifted_to_rest(curve, unbroken)
             timings += max((_timings(curve, curve.values, m, _SEARCH) for m in moved), key=_covered)
     timings = _joined(_without_unseen(timings, poses), limits)
+    if not poses.is_to_scale:
+        timings = [one._replace(extent=math.nan) for one in timings]
     is_shown = 2 * sum(one.is_measured for one in timings) >= len(spans)
     return (timings, curve) if is_shown and all(one.start < one.end for one in timings) else None
 

@@ -48,12 +48,13 @@ def repetition_measures(
 ) -> list[dict[str, Any]]:
     """The fields of each repetition of a set, but for the set's number."""
     start, end, arrival, departure, extent = np.array(timings).T
-    has_ends = ~np.isnan(extent[:-1] + extent[1:])
+    turn = np.array([one.turn for one in timings])
+    has_ends = ~np.isnan(turn[:-1] + turn[1:])
     columns = {
         "start": start,
         "end": end,
         "duration": (end - start) * time_scale,
-        "turn": (np.fmin(arrival, departure) + np.fmax(arrival, departure)) / 2,
+        "turn": turn,
         "out": (arrival - start) * time_scale,
         "back": (end - departure) * time_scale,
         "pause": np.append(np.where(has_ends, start[1:] - end[:-1], np.nan), np.nan) * time_scale,
@@ -94,14 +95,14 @@ def _trend(values: Floats) -> float | None:
 
 
 def _from_rest(curve: Curve, timings: list[Timing]) -> Curve | None:
-    """The part of a curve that is in its set, with 0 at rest and 1 at the median range."""
-    start, end, arrival, departure, extent = np.array(timings).T
+    """The part of a curve that is in its set, with 0 at rest and 1 at the median turn."""
+    start, end, arrival, departure, _ = np.array(timings).T
     rests = np.sort([*start[~np.isnan(arrival)], *end[~np.isnan(departure)]])
     if not len(rests):
         return None
     times = curve.times[slice(*curve.times.searchsorted([start[0], end[-1]]))]
     values = np.interp(times, *curve) - np.interp(times, rests, np.interp(rests, *curve))
-    return Curve(times, values / _median(extent))
+    return Curve(times, values / _median(np.interp([one.turn for one in timings], times, values)))
 
 
 def _median(values: Floats) -> float:

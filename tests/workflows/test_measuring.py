@@ -128,6 +128,14 @@ def test_a_signal_is_measured_in_any_unit_around_its_gaps(counter):
     assert [one.range for one in result.repetitions] == approx(RANGES, abs=0.04)
 
 
+def test_a_store_gives_times_but_no_range_which_its_features_would_understate(counter, video, here):
+    invoke("extract", video, "--encoder", "light", "--plan", "dense")
+    [result] = counter.predict(store="features.zarr", report="r.html").predictions
+    assert [one.turn for one in result.repetitions] == approx(STARTS + 0.5, abs=0.15)
+    assert {one.range for one in result.repetitions} == {result.sets[0].range_trend} == {None}
+    assert 'class="movement"' in Path("r.html").read_text()
+
+
 @needs_shared
 def test_the_shared_cases(counter):
     def only_set(name):

@@ -43,7 +43,7 @@ def draw_curve(subject: Subject, seconds: TimeRange) -> Drawing | None:
     parts: dict[str, list[str]] = {"out": [], "held": [], "back": []}
     labels = []
     for one in subject.repetitions:
-        if one.turn is None or one.range is None:
+        if one.turn is None:
             continue
         # `out` and `back` are real time, and positions are the file's.
         scale = (one.end - one.start) / one.duration
@@ -54,7 +54,8 @@ def draw_curve(subject: Subject, seconds: TimeRange) -> Drawing | None:
             if last - first > 0.01 * (bounds[-1] - bounds[0]):
                 parts[name].append(_area(placed, np.linspace(first, last, points), level))
         turn = bounds[1:3].mean()
-        labels.append(Label(one.range, turn, np.interp(turn, *placed)))
+        if one.range is not None:
+            labels.append(Label(one.range, turn, np.interp(turn, *placed)))
     out, held, back = map("".join, parts.values())
     room = np.median(np.diff([label.left for label in labels])) if labels[1:] else 0.1
     return Drawing(out, held, back, labels if len(labels) <= _MOST_LABELS else [], float(room))
