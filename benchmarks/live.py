@@ -18,7 +18,6 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 import av
-import msgspec
 import numpy as np
 import psutil
 
@@ -65,7 +64,7 @@ def seconds_of(clip: Clip) -> float:
 
 def count_clip(clip: Clip) -> Result:
     path = clip.row.path
-    events = [msgspec.to_builtins(event) for event in pipeline.live(path)]
+    events = [event.to_dict() for event in pipeline.live(path)]
     return Result(path.stem, clip.row.count, pipeline.count(path).count, events)
 
 

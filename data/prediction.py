@@ -69,12 +69,9 @@ class Repetition(Record):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Set(Record):
-    """Repetitions of one action with no rest between them."""
+class SetSummary(Record):
+    """The figures of a set. A prediction and a live event both have them."""
 
-    _PROPERTIES = "start", "end", "count"
-
-    repetitions: list[Repetition] = field(repr=False)
     tempo: float | None  # repetitions a minute, pauses left out
     confidence: float | None = None
     rest: float | None = None  # seconds until the next set, if one follows
@@ -85,6 +82,15 @@ class Set(Record):
     range_trend: float | None = None
     halts: int | None = None
     mean_rate: float | None = None  # repetitions a minute, pauses included
+
+
+@dataclass(frozen=True, kw_only=True)
+class Set(SetSummary):
+    """Repetitions of one action with no rest between them."""
+
+    _PROPERTIES = "start", "end", "count"
+
+    repetitions: list[Repetition] = field(repr=False)
     curve: Curve | None = field(default=None, repr=False, compare=False)
 
     @property

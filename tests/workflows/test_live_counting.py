@@ -1,4 +1,4 @@
-"""From looks to events. The looks are made up here, so that the right count is known."""
+"""From windows to events. A fake counter counts the windows, so the right count is known."""
 
 import gc
 import itertools
@@ -10,13 +10,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from workflows.streaming.announcer import Announcer
+from workflows.streaming.counting import FeatureCounter
 from workflows.streaming.events import RepetitionEvent, SetEvent
 
 FPS = 6
 
 
-def bout(start, end, cycles, support=0.95):
+def segment(start, end, cycles, support=0.95):
     times, phase = np.array([start, end]), np.array([0.0, cycles])
     period = (end - start) / cycles
     return SimpleNamespace(
@@ -36,7 +36,7 @@ def truth(*sets):
         for start, count, period, *support in sets:
             shown = max(start, first), min(start + count * period, last)
             if (cycles := (shown[1] - shown[0]) / period) >= 0.7:
-                yield bout(*shown, cycles, *support)
+                yield segment(*shown, cycles, *support)
 
     return see
 
@@ -46,13 +46,13 @@ def events_of(see, seconds):
         return SimpleNamespace(segments=list(see(edges[0], edges[-1])))
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("workflows.streaming.looks.best_hypothesis", read)
-        patch.setattr("workflows.streaming.looks._SMALLEST", 0)
-        announcer = Announcer(network=object())
+        patch.setattr("workflows.streaming.windows.best_hypothesis", read)
+        patch.setattr("workflows.streaming.windows._SMALLEST", 0)
+        counter = FeatureCounter(network=object())
         for half in range(round(2 * seconds)):  # The features say nothing: `see` is the counter.
             edges = (half + np.linspace(0, 1, FPS // 2 + 1)) / 2
-            yield from announcer.add(np.zeros((FPS // 2, 1, 1, 320)), edges)
-        yield from announcer.finish(0, 0, "ended")
+            yield from counter.add(np.zeros((FPS // 2, 1, 1, 320)), edges)
+        yield from counter.finish(0, 0, "ended")
 
 
 def counted(see, seconds):
@@ -63,8 +63,8 @@ def counted(see, seconds):
     assert [r.count for r in repetitions] == list(range(1, end.count + 1))
     firsts = np.cumsum([0, *(s.count for s in sets)])
     assert firsts[-1] == end.count
-    for said, (first, last) in zip(sets, itertools.pairwise(firsts), strict=True):
-        assert (said.start, said.end) == (repetitions[first].start, repetitions[last - 1].end)
+    for one, (first, last) in zip(sets, itertools.pairwise(firsts), strict=True):
+        assert (one.start, one.end) == (repetitions[first].start, repetitions[last - 1].end)
     assert [s.set for s in sets] == list(range(1, end.sets + 1))
     assert all(0 <= r.start <= r.end <= r.at for r in repetitions)
     assert all(r.end <= after.start for r, after in itertools.pairwise(repetitions))
@@ -82,31 +82,31 @@ def test_a_workout_is_announced_as_it_happens(plan):
     repetitions, announced = counted(truth(*sets), time + 15)
     ends = [start + period * (i + 1) for start, count, period in sets for i in range(count)]
     assert [r.end for r in repetitions] == pytest.approx(ends, abs=0.02)
-    for said, (_, count, period) in zip(announced, sets, strict=True):
-        assert (said.count, said.tempo) == (count, pytest.approx(60 / period, abs=0.2))
-        assert said.at < time + 15  # It did not wait for the stream's end.
-        lags = [r.at - r.end for r in repetitions if said.start < r.end <= said.end][6:]
+    for one, (_, count, period) in zip(announced, sets, strict=True):
+        assert (one.count, one.tempo) == (count, pytest.approx(60 / period, abs=0.2))
+        assert one.at < time + 15  # It did not wait for the stream's end.
+        lags = [r.at - r.end for r in repetitions if one.start < r.end <= one.end][6:]
         assert not lags or np.median(lags) < 1
 
 
 def test_errors_at_the_newest_edge_do_not_add_up():
     def hasty(first, last):
-        seen = bout(first, last, last - first + 0.4)  # The newest half second is overrated.
+        seen = segment(first, last, last - first + 0.4)  # The newest half second is overrated.
         times = np.array([first, max(first, last - 0.5), last])
         yield SimpleNamespace(**vars(seen) | {"times": times, "phase": times - first + [0, 0, 0.4]})
 
     assert len(counted(hasty, 600)[0]) == 600
 
 
-def test_what_a_look_announced_in_excess_is_made_up_for_and_not_taken_back():
+def test_what_a_window_announced_in_excess_is_made_up_for_and_not_taken_back():
     def doubling(first, last):
-        yield bout(first, last, (last - first) * (2 if last < 3 else 1))
+        yield segment(first, last, (last - first) * (2 if last < 3 else 1))
 
     repetitions, _ = counted(doubling, 20)
     assert len([r for r in repetitions if r.at < 3]) > 3 and len(repetitions) == 20
 
 
-def test_an_action_that_later_looks_overlook_costs_the_next_nothing():
+def test_an_action_that_later_windows_overlook_costs_the_next_nothing():
     def fickle(first, last):
         return truth((12, 8, 1) if last > 13 else (0, 10, 1))(first, last)
 
@@ -120,12 +120,12 @@ def test_an_action_that_later_looks_overlook_costs_the_next_nothing():
         ([(5, 8, 0.15)], 0),  # a tremor
         ([(5, 4, 1, 0.5)], 0),
         ([(5, 40, 0.5, 0.5)], 40),  # Faint, but it lasts.
-        ([(1, 1, 1), (25, 5, 1)], 6),  # A lone one is vouched for,
-        ([(1, 1, 3), (25, 5, 1)], 5),  # but only by its like.
+        ([(1, 1, 1), (25, 5, 1)], 6),  # A later set confirms a lone one,
+        ([(1, 1, 3), (25, 5, 1)], 5),  # but only at the same tempo.
         ([(1, 5, 1), (25, 1, 1)], 6),
     ],
 )
-def test_what_is_believed(sets, count):
+def test_what_is_confirmed(sets, count):
     assert len(counted(truth(*sets), 60)[0]) == count
 
 
@@ -142,7 +142,7 @@ def test_events_stay_in_order_whatever_the_counter_says(seed):
         bounds = np.sort(rng.uniform(first - 1, last + 3, 2 * rng.integers(4))).clip(first, last)
         for start, end in bounds.reshape(-1, 2):
             if end - start > 0.3:
-                yield bout(start, end, rng.uniform(0.7, 9), rng.uniform(0.3, 1))
+                yield segment(start, end, rng.uniform(0.7, 9), rng.uniform(0.3, 1))
 
     counted(anything, 40)
 

@@ -1,13 +1,8 @@
 """Predictions as text for a terminal."""
 
-from typing import TYPE_CHECKING
-
-from data.prediction import Agreement, Prediction, Predictions, Set, Subject, headline
+from data.prediction import Agreement, Prediction, Predictions, Set, SetSummary, Subject, headline
 from data.support.console import lines, table
 from data.support.words import counted
-
-if TYPE_CHECKING:
-    from workflows.streaming.events import SetEvent
 
 _NOTABLE_TREND = 0.1
 
@@ -37,7 +32,7 @@ def agreement_figures(found: Agreement) -> dict[str, str]:
     return {name: figure for name, figure in figures.items() if figure}
 
 
-def measures_line(one: "Set | SetEvent") -> list[str]:
+def measures_line(one: SetSummary) -> list[str]:
     """A set's measures in a line. There is no line unless two repetitions were measured."""
     if one.duration_cv is None:
         return []
@@ -46,7 +41,7 @@ def measures_line(one: "Set | SetEvent") -> list[str]:
     return [" ".join([*_trends(one), f"Durations vary by {one.duration_cv:.0%}.", rate])]
 
 
-def _trends(one: "Set | SetEvent") -> list[str]:
+def _trends(one: SetSummary) -> list[str]:
     """Whether a set got smaller or slower, in a sentence, if that is known."""
     kept, changes = [], []
     for trend, quality, less, more in [

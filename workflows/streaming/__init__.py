@@ -1,1 +1,10 @@
-"""Counting as frames arrive: the dense counter, asked again and again about the recent past."""
+"""Counting frames as they arrive.
+
+A repetition passes through these modules in order:
+
+- `live` reads a source's frames, and `stream` encodes them into features.
+- `counting` passes the features through the next three, and returns `events`.
+- `windows` counts the last few seconds again and again.
+- `merging` turns those overlapping counts into one series of repetitions.
+- `sets` groups the repetitions, and has `measuring` measure each one.
+"""

@@ -46,20 +46,22 @@ def live(as_json: bool, **options: Any) -> None:
         from workflows.streaming.live import live
 
         for event in live(stop=stop, **options):
-            emit(event, _describe(event), as_json)
+            emit(event.to_dict(), _describe(event), as_json)
 
 
 @contextmanager
 def _stopping_at_ctrl_c() -> Iterator[threading.Event]:
-    """The first asks for the totals. A second interrupts, as in any other command."""
+    """The first Ctrl-C sets the event. A second interrupts, as in any other command."""
     stop = threading.Event()
 
-    def ask(*_: object) -> None:
+    def on_signal(*_: object) -> None:
         if stop.is_set():
             raise KeyboardInterrupt
         stop.set()
 
-    before = {number: signal.signal(number, ask) for number in (signal.SIGINT, signal.SIGTERM)}
+    before = {
+        number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)
+    }
     try:
         yield stop
     finally:

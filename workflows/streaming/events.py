@@ -1,54 +1,42 @@
 """What `live` reports. Times are seconds of the stream, from its first frame."""
 
-from typing import Any
+from dataclasses import dataclass, field
 
-import msgspec
-
-
-class _Event(msgspec.Struct, frozen=True, tag_field="event"):
-    @property
-    def event(self) -> str:
-        return str(self.__struct_config__.tag)
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return what `live --json` prints."""
-        return dict(msgspec.to_builtins(self))
+from data.prediction import Record, Repetition, SetSummary
 
 
-class RepetitionEvent(_Event, frozen=True, tag="repetition"):
-    count: int  # the total so far
-    start: float
-    end: float
-    at: float  # the time by which it was announced
-    duration: float
-    # The measures are those of a prediction, from what is known by the time `at`.
-    turn: float | None = None
-    out: float | None = None
-    back: float | None = None
-    pause: float | None = None
-    range: float | None = None
-
-
-class SetEvent(_Event, frozen=True, tag="set"):
-    """A set is over."""
-
-    set: int  # counted from 1
-    count: int  # of this set alone
-    start: float
-    end: float
-    at: float
-    tempo: float | None  # repetitions a minute, pauses left out
-    duration_cv: float | None = None
-    duration_trend: float | None = None
-    range_trend: float | None = None
-    halts: int | None = None
-    mean_rate: float | None = None
-
-
-class EndEvent(_Event, frozen=True, tag="end"):
+@dataclass(frozen=True, kw_only=True)
+class _Event(Record):
+    event: str
     count: int
+    at: float  # the time by which it was announced
+
+
+@dataclass(frozen=True, kw_only=True)
+class RepetitionEvent(Repetition, _Event):
+    """A repetition has ended. `count` is the total so far."""
+
+    event: str = "repetition"
+    # It is not reported, because a change of action moves the last few to the next set.
+    set: int = field(repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SetEvent(SetSummary, _Event):
+    """A set has ended. `count` is that of this set alone."""
+
+    event: str = "set"
+    set: int  # counted from 1
+    start: float
+    end: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class EndEvent(_Event):
+    """The stream has ended. `count` is the total."""
+
+    event: str = "end"
     sets: int
-    at: float
     frames: int  # that arrived
     dropped: int  # of those
     reason: str  # ended, stalled, broken or stopped

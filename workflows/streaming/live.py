@@ -37,9 +37,8 @@ def live(
     opened = source_named(str(source))
     # The source is opened first: it fails sooner, and nothing is missed while torch loads.
     with closing(counter), Backlog(opened, timeout, stop or threading.Event()) as backlog:
-        stream = counter.stream(
-            1, crop=region, measures=measures
-        )  # Each frame brings its own time.
+        # The rate is not used, because each frame has its own time.
+        stream = counter.stream(fps=1, crop=region, measures=measures)
         frames, has_frames = Frames(backlog), False
         for frame in frames:
             has_frames, timing = True, (frame.time, backlog.frame_interval, frame.stride)

@@ -1,4 +1,4 @@
-"""Timing each repetition of a stream as it is announced, from the recent motion."""
+"""Measuring each repetition as it is announced, from the recent optical flow."""
 
 import itertools
 from collections import deque
@@ -13,10 +13,10 @@ from heads.measures.poses import TrackedPoints
 from heads.measures.repetitions import Timing, time_repetitions
 
 _KEPT = 60.0  # seconds of motion
-_NEIGHBOURS = 2  # repetitions on either side, which show what is usual
+_NEIGHBOURS = 2  # So many repetitions on each side are used to find the movement's direction.
 
 
-class Timer:
+class MotionHistory:
     def __init__(self) -> None:
         self._times: deque[float] = deque()
         self._flow: deque[Features] = deque()
@@ -34,8 +34,8 @@ class Timer:
             self._times.popleft()
             self._flow.popleft()
 
-    def time(self, earlier: Sequence[Timing], counted: np.ndarray) -> Timing:
-        """Time the first of the `counted` spans. `earlier` are the timings before it in its set."""
+    def measure(self, earlier: Sequence[Timing], counted: np.ndarray) -> Timing:
+        """Measure the first of the `counted` spans. `earlier` are those before it in its set."""
         times, before = np.array(self._times), earlier[-_NEIGHBOURS:]
         moved = counted[: 1 + _NEIGHBOURS] + (self._shift if before else 0)
         moved = moved.clip(self._latest_end, max(times[-1], self._latest_end))

@@ -1,4 +1,4 @@
-"""Announced repetitions, grouped into sets as they come, by the rules that `predict` has."""
+"""Grouping repetitions into sets as they arrive, by the same rules as `predict`."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -12,71 +12,78 @@ from heads.measures.sets import repetition_measures, set_measures
 from heads.scenes.clips import Clip
 from heads.scenes.movements import Movements
 from workflows.streaming.events import RepetitionEvent, SetEvent
-from workflows.streaming.measuring import Timer
-from workflows.streaming.tally import Done
+from workflows.streaming.measuring import MotionHistory
+from workflows.streaming.merging import Cycle
 
-_RECENT = 8  # repetitions that say what is usual, and that a later set may still claim
-_FOR_THE_MEDIAN = 50  # repetitions, among which a range of 1 is the median
+_RECENT = 8  # So many repetitions are kept, to find rests and changes of action.
+_FOR_THE_MEDIAN = 50  # A range of 1 is the median of so many repetitions.
 _AFTER_A_CHANGE = 3  # repetitions that show it
 # A set's next repetition is announced within so many periods of its start, and so many seconds.
-_PERIODS_TO_SHOW, _SECONDS_TO_SHOW = 1.5, 1.0
+_LAG_PERIODS, _LAG_SECONDS = 1.5, 1.0
 
 
-class Sets:
-    def __init__(self, timer: Timer | None = None) -> None:
-        """Without a `timer`, nothing is measured."""
-        self._timer = timer
+class SetGrouper:
+    def __init__(self, motion: MotionHistory | None = None) -> None:
+        """Without `motion`, nothing is measured."""
+        self._motion = motion
         self.count = self.closed = 0
-        self._recent: deque[Done] = deque(maxlen=_RECENT)
+        self._recent: deque[Cycle] = deque(maxlen=_RECENT)
         self._timings: list[Timing] = []  # of the set that is open
-        self._seconds = 0.0  # that its repetitions took, by the counter
+        self._seconds = 0.0  # the total duration of its cycles
 
-    def add(self, new: list[Done], clip: Clip, at: float) -> Iterator[RepetitionEvent | SetEvent]:
-        follow_rests = [*self._follow_rests(new), True]
-        for number, done in enumerate(new):
-            if follow_rests[number]:
+    def add(self, new: list[Cycle], clip: Clip, at: float) -> Iterator[RepetitionEvent | SetEvent]:
+        starts_set = [*self._start_sets(new), True]
+        for number, cycle in enumerate(new):
+            if starts_set[number]:
                 yield from self.close(at)
-            spans = _spans(new[number : follow_rests.index(True, number + 1)])
-            timing = self._timer.time(self._timings, spans) if self._timer else Timing(*spans[0])
+            spans = _spans(new[number : starts_set.index(True, number + 1)])
+            timing = (
+                self._motion.measure(self._timings, spans) if self._motion else Timing(*spans[0])
+            )
             self._timings.append(timing)
             self.count += 1
-            self._seconds += done.end - done.start
-            self._recent.append(done)
+            self._seconds += cycle.end - cycle.start
+            self._recent.append(cycle)
             measures = repetition_measures(self._timings[-_FOR_THE_MEDIAN:], 1)[-1]
-            yield RepetitionEvent(self.count, at=at, **measures)
+            yield RepetitionEvent(count=self.count, set=self.closed + 1, at=at, **measures)
             if self._action_has_changed(clip):
                 yield from self.close(at, leaving=_AFTER_A_CHANGE)
 
-    def close_if_resting(self, seen: float, at: float) -> Iterator[SetEvent]:
-        """`seen` is how far the counter has looked."""
+    def close_if_resting(self, now: float, at: float) -> Iterator[SetEvent]:
+        """Close the open set if no repetition that is still to be announced can belong to it."""
         if self._timings:
             last = self._recent[-1]
-            soonest = seen - _PERIODS_TO_SHOW * last.period - _SECONDS_TO_SHOW
-            if self._follow_rests([last._replace(start=soonest, end=soonest + last.period)])[0]:
+            soonest = now - _LAG_PERIODS * last.period - _LAG_SECONDS
+            if self._start_sets([last._replace(start=soonest, end=soonest + last.period)])[0]:
                 yield from self.close(at)
 
     def close(self, at: float, leaving: int = 0) -> Iterator[SetEvent]:
-        """The last repetitions may be left to the next set."""
+        """Close the open set, `leaving` its last few repetitions to the next one."""
         if not self._timings:
             return
-        seconds_left = sum(done.end - done.start for done in [*self._recent][::-1][:leaving])
+        seconds_left = sum(cycle.end - cycle.start for cycle in [*self._recent][::-1][:leaving])
         count = len(self._timings) - leaving
         timings, self._timings = self._timings[:count], self._timings[count:]
         tempo, self._seconds = tempo_of(count, self._seconds - seconds_left), seconds_left
         start, end = round(float(timings[0].start), 3), round(float(timings[-1].end), 3)
-        measures = set_measures(timings, 1) if self._timer else {}
+        measures = set_measures(timings, 1) if self._motion else {}
         self.closed += 1
-        yield SetEvent(self.closed, count, start, end, at, tempo, **measures)
+        yield SetEvent(
+            set=self.closed, count=count, start=start, end=end, at=at, tempo=tempo, **measures
+        )
 
-    def _follow_rests(self, new: list[Done]) -> list[bool]:
+    def _start_sets(self, new: list[Cycle]) -> list[bool]:
+        """Whether each new repetition follows a rest."""
         parts = split_at_rests(_spans([*self._recent, *new]))
         return [not i for part in parts for i in range(len(part))][len(self._recent) :]
 
     def _action_has_changed(self, clip: Clip) -> bool:
-        shown = [done for done in self._recent if done.start >= clip.span[0]][-len(self._timings) :]
-        changes = Movements(clip, _spans(shown)).changes(0, len(shown))
-        return len(shown) - _AFTER_A_CHANGE in changes
+        visible = [cycle for cycle in self._recent if cycle.start >= clip.span[0]][
+            -len(self._timings) :
+        ]
+        changes = Movements(clip, _spans(visible)).changes(0, len(visible))
+        return len(visible) - _AFTER_A_CHANGE in changes
 
 
-def _spans(repetitions: Sequence[Done]) -> Floats:
-    return np.array([(done.start, done.end) for done in repetitions]).reshape(-1, 2)
+def _spans(repetitions: Sequence[Cycle]) -> Floats:
+    return np.array([(cycle.start, cycle.end) for cycle in repetitions]).reshape(-1, 2)

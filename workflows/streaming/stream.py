@@ -17,12 +17,12 @@ from extract.video.pictures import Converter, Picture
 from heads.dense.head import DenseHead
 from heads.runs.model import Model
 from workflows.inputs import read_crop, require_fps
-from workflows.streaming.announcer import Announcer
+from workflows.streaming.counting import FeatureCounter
 from workflows.streaming.events import Event
-from workflows.streaming.measuring import Timer
+from workflows.streaming.measuring import MotionHistory
 
 _BATCH_SECONDS = 0.5  # Frames are encoded together for this long.
-_RATE_SLACK = 0.75  # of a token's time: timestamps are rounded, and cameras jitter
+_RATE_SLACK = 0.75  # A frame may come after this share of the shortest interval, as cameras jitter.
 
 
 class Stream:
@@ -45,8 +45,8 @@ class Stream:
             )
         self._encoder, self._fps = encoder, float(fps)
         self._grid = choose_grid(DENSE, encoder.runner().spec, None)
-        self._timer = Timer() if measures else None
-        self._announcer = Announcer(head.network, self._timer)
+        self._motion = MotionHistory() if measures else None
+        self._counter = FeatureCounter(head.network, self._motion)
         self._pictures: list[Picture] = []
         self._times: list[float] = []
         self._latest, self._step = -math.inf, 0.0
@@ -55,7 +55,7 @@ class Stream:
     @property
     def count(self) -> int:
         """The repetitions that have been announced."""
-        return self._announcer.sets.count
+        return self._counter.sets.count
 
     def push(self, frame: Any) -> list[Event]:
         """Take the next frame: unsigned integers, [height, width] or RGB [height, width, 3]."""
@@ -87,8 +87,8 @@ class Stream:
             return []
         self._pictures.append(self._convert(frame, spec.picture, spec.picture))
         self._times.append(time)
-        if self._timer:
-            self._timer.add(self._pictures[-1], time)
+        if self._motion:
+            self._motion.add(self._pictures[-1], time)
         self._latest, self._step = time, min(time - self._latest, max(interval, shortest))
         # Dropping frames spaces out the batches too, and with them the counter's work.
         if time + 1.5 * self._step - self._times[0] < _BATCH_SECONDS * stride:
@@ -101,11 +101,11 @@ class Stream:
             return []
         self._is_closed = True
         events = self._count_batch(lag) if self._pictures else []
-        return events + self._announcer.finish(frames, dropped, reason, lag)
+        return events + self._counter.finish(frames, dropped, reason, lag)
 
     def _count_batch(self, lag: float) -> list[Event]:
         windows = [[picture] * self._encoder.spec.frames_per_token for picture in self._pictures]
         features = self._encoder.runner().submit(windows, [self._grid]).result()[self._grid][:, 0]
         edges = np.append(self._times, self._latest + self._step)
         self._pictures, self._times = [], []
-        return self._announcer.add(features, edges, lag)
+        return self._counter.add(features, edges, lag)

@@ -1,4 +1,4 @@
-"""Showing the counter the recent past, over and over. Nothing older is kept."""
+"""A sliding window of recent features, which is counted again and again."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -20,31 +20,31 @@ from heads.scenes.movements import Movements
 _CYCLES = 7  # A window holds so many cycles of what is going on,
 _SHORTEST, _LONGEST = 8.0, 40.0  # within these seconds,
 _IDLE = 20.0  # or so many seconds if nothing is.
-# Looks in a window's length, so that the work does not grow with it.
-_FEWEST_LOOKS, _MOST_LOOKS = 10, 30
-# With no action in a window to dwarf it, a codec's pulse in a still picture is a perfect rhythm.
+# A window is counted so many times in its own length, so the work does not grow with it.
+_FEWEST_COUNTS, _MOST_COUNTS = 10, 30
+# A smaller movement is ignored, because a codec's keyframes make a rhythm in a still picture.
 _SMALLEST = 0.1
 _SAMPLES = 32
-_CONTEXT = 0.3  # of a window: its oldest part has been settled, and only sets the scene
+_CONTEXT = 0.3  # This oldest share of a window is context for the network, and is not counted.
 
 
-class Look(NamedTuple):
+class WindowCount(NamedTuple):
     clip: Clip
     segments: list[Segment]
     strides: Floats  # [n, 2]: cycles of walking to or from the action, in seconds
-    settled: float  # No later look will judge what came before this time.
+    commit_time: float  # No later window counts what came before this time.
 
     @property
     def now(self) -> float:
         return self.clip.span[1]
 
 
-class Lookout:
+class SlidingWindow:
     def __init__(self, network: PeriodNetwork) -> None:
         self._network = network
         self._tokens: deque[NDArray[np.floating]] = deque()
         self._starts: deque[float] = deque()
-        self._now, self._looked = 0.0, 0.0
+        self._now, self._counted_at = 0.0, 0.0
         self._length = _IDLE
 
     def add(self, features: NDArray[np.floating], edges: Floats) -> None:
@@ -56,23 +56,23 @@ class Lookout:
             self._starts.popleft()
 
     @property
-    def has_seen_anything(self) -> bool:
-        return bool(self._tokens)
+    def is_empty(self) -> bool:
+        return not self._tokens
 
-    def is_due(self, expected: float) -> bool:
-        """Looks come faster once a repetition is `expected` to have ended."""
-        looks = _MOST_LOOKS if self._now >= expected else _FEWEST_LOOKS
-        return self._now - self._looked >= (self._now - self._starts[0]) / looks
+    def is_due(self, next_end: float) -> bool:
+        """Whether to count now. Counts are more frequent once a repetition should have ended."""
+        counts = _MOST_COUNTS if self._now >= next_end else _FEWEST_COUNTS
+        return self._now - self._counted_at >= (self._now - self._starts[0]) / counts
 
     @torch.inference_mode()
-    def look(self) -> Look:
+    def count(self) -> WindowCount:
         clip = Clip(np.stack(self._tokens), np.append(self._starts, self._now))
         with _on_one_thread():
             by_shot = [(shot, self._segments_in(shot)) for shot in shots_of(clip)]
         segments = [segment for _, found in by_shot for segment in found]
         strides = np.concatenate([_strides(*pair) for pair in by_shot])
-        self._looked, self._length = self._now, _length_for(segments, self._now)
-        return Look(clip, segments, strides, self._now - (1 - _CONTEXT) * self._length)
+        self._counted_at, self._length = self._now, _length_for(segments, self._now)
+        return WindowCount(clip, segments, strides, self._now - (1 - _CONTEXT) * self._length)
 
     def _segments_in(self, shot: Clip) -> list[Segment]:
         hypothesis = best_hypothesis(self._network, shot.features, shot.edges, None, False)
@@ -80,7 +80,7 @@ class Lookout:
 
 
 def _size(segment: Segment, clip: Clip) -> float:
-    """How far the liveliest cell moves in half a cycle, against how much the cells differ."""
+    """The greatest change of a cell in half a cycle, relative to how much the cells differ."""
     times = np.linspace(segment.times[0], segment.times[-1] - segment.period / 2, _SAMPLES)
     now, later = clip.features[clip.token_at([times, times + segment.period / 2])].astype(
         np.float32
@@ -95,7 +95,7 @@ def _strides(clip: Clip, segments: list[Segment]) -> Floats:
 
 
 def _length_for(segments: list[Segment], now: float) -> float:
-    """It suits the segment that has lately lasted longest."""
+    """The window's length for the segment that fills most of the last few seconds."""
     lately = [np.ptp(segment.times.clip(now - _SHORTEST)) for segment in segments]
     if not any(lately):
         return _IDLE
@@ -104,7 +104,7 @@ def _length_for(segments: list[Segment], now: float) -> float:
 
 @contextmanager
 def _on_one_thread() -> Iterator[None]:
-    """A window is too small to share out: more threads would mostly spin."""
+    """A window is too small for several threads, which would mostly wait."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:

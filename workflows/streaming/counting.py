@@ -1,0 +1,37 @@
+"""From features, as they arrive, to events."""
+
+from data.store.formats.base import Features
+from heads.dense.network import PeriodNetwork
+from heads.inputs.targets import Floats
+from workflows.streaming.events import EndEvent, Event
+from workflows.streaming.measuring import MotionHistory
+from workflows.streaming.merging import WindowMerger
+from workflows.streaming.sets import SetGrouper
+from workflows.streaming.windows import SlidingWindow
+
+
+class FeatureCounter:
+    """`lag` is how many seconds the source has gone on since the latest features."""
+
+    def __init__(self, network: PeriodNetwork, motion: MotionHistory | None = None) -> None:
+        self._window, self._merger = SlidingWindow(network), WindowMerger()
+        self.sets = SetGrouper(motion)
+        self._announced_at = 0.0
+
+    def add(self, features: Features, edges: Floats, lag: float = 0) -> list[Event]:
+        """Take features [tokens, grid, grid, channels], with the tokens' edges in seconds."""
+        self._window.add(features, edges)
+        is_due = self._window.is_due(self._merger.next_end)
+        return self._count_window(lag, is_last=False) if is_due else []
+
+    def finish(self, frames: int, dropped: int, reason: str, lag: float = 0) -> list[Event]:
+        events = [] if self._window.is_empty else self._count_window(lag, is_last=True)
+        count, sets, at = self.sets.count, self.sets.closed, self._announced_at
+        end = EndEvent(count=count, sets=sets, at=at, frames=frames, dropped=dropped, reason=reason)
+        return [*events, end]
+
+    def _count_window(self, lag: float, is_last: bool) -> list[Event]:
+        window, sets = self._window.count(), self.sets
+        self._announced_at = at = max(self._announced_at, round(window.now + lag, 3))
+        events = [*sets.add(self._merger.merge(window, is_last), window.clip, at)]
+        return [*events, *(sets.close(at) if is_last else sets.close_if_resting(window.now, at))]
