@@ -15,6 +15,7 @@ import pipeline
 from extract.engine import windows
 from extract.motion.flow import flow_between
 from extract.video import decode
+from workflows.streaming.measuring import Timer
 
 FPS = 20
 SIZES = np.array([1, 0.9, 0.8, 0.7, 0.6, 0.5])
@@ -147,3 +148,17 @@ def test_the_shared_cases(counter):
     assert (beats.halts, beats.mean_rate) == (3, approx(101, abs=3))
     assert [one.out for one in lifts.repetitions] == approx([0.9] * 5, abs=0.1)
     assert [one.back for one in lifts.repetitions] == approx([0.7, 0.8, 0.9, 1.2, 3.2], rel=0.07)
+
+
+def test_a_streams_repetitions_stay_in_order_whatever_the_counter_says():
+    rng, timer, timings, end = np.random.default_rng(0), Timer(), [], 0.0
+    for number, picture in enumerate([*frames()] * 3):
+        timer.add(picture, now := number / FPS)
+        if rng.random() < 0.06:
+            bounds = np.sort(rng.uniform(max(end, now - 5), now, rng.integers(2, 5)))
+            spans, end = np.c_[bounds[:-1], bounds[1:]], bounds[-1]
+            for first in range(len(spans)):
+                timings.append(timer.time(timings if rng.random() < 0.9 else [], spans[first:]))
+    edges = [time for one in timings for time in one[:2]]
+    assert edges == sorted(edges) and any(one.is_measured for one in timings)
+    assert all(one.start <= one.turn <= one.end for one in timings if one.is_measured)
