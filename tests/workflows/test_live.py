@@ -58,7 +58,7 @@ def test_a_crop_chooses_the_subject(here):
         "live", "a.mp4", "--crop", "160,0,160,240"
     ).output.splitlines()
     assert [line.split()[0] for line in repetitions] == list("12345678")
-    assert re.match(r"Set 1: 8 repetitions, [\d.]+-[\d.]+ s, [\d.]+ a minute", last_set)
+    assert re.match(r"Set 1: 8 repetitions, [\d.]+-[\d.]+ s, [\d.]+ a minute\. .+", last_set)
     assert total == "Total: 8 repetitions in 1 set (ended at 8.0 s)"
     assert "320x240" in invoke("live", "a.mp4", "--crop", "200,0,160,240", status=1).stderr
 
