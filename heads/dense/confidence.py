@@ -16,6 +16,7 @@ _FAINT = 0.1  # the support at which an uncounted rhythm is offered as an altern
 _STEADY = 0.8  # the support below which a rhythm is called faint or uneven
 _MOSTLY_SEEN = 0.7  # the share of the tokens in which somebody must be detected
 _REASONS = {-1: "if each stroke counts by itself", 1: "if two strokes make one repetition"}
+_OUTER_REASON = "if a whole round of strokes makes one repetition"
 
 
 def predictors_of(hypothesis: Hypothesis) -> Floats:
@@ -44,6 +45,8 @@ def alternatives_to(hypothesis: Hypothesis) -> tuple[Alternative, ...]:
             return ()
         return (Alternative(faint.count, "if a faint rhythm is the action", None, _spans(faint)),)
     found = []
+    if outer := hypothesis.outer:
+        found.append(Alternative(outer.count, _OUTER_REASON, None, _spans(outer)))
     for octaves in sorted(_REASONS, key=hypothesis.support, reverse=True):
         if hypothesis.support(octaves) >= _SOUND:
             odds = _FAVOUR * hypothesis.support() / hypothesis.support(octaves)
@@ -52,7 +55,7 @@ def alternatives_to(hypothesis: Hypothesis) -> tuple[Alternative, ...]:
             change = (count - hypothesis.count) * -octaves
             if count >= 2 and change > max(1, _DIFFERS * hypothesis.count):
                 found.append(Alternative(count, _REASONS[octaves], None, _spans(other)))
-    return tuple(found)
+    return tuple(found[:2])
 
 
 def _spans(hypothesis: Hypothesis) -> Floats:

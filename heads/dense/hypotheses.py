@@ -9,6 +9,7 @@ from data.records import TimeRange
 from heads.dense.network import PeriodNetwork
 from heads.dense.period_path import PeriodPath, likeliest_path, with_hint
 from heads.dense.period_scores import PeriodScores, resample_at_rates, score_periods
+from heads.dense.profiles import period_grid
 from heads.dense.segments import Segment, segments_along
 from heads.inputs.targets import Floats
 
@@ -23,6 +24,8 @@ _HINT_SAMPLES = 90  # A longer marked cycle lowers the sample rate.
 _SLOW_RATE = 2.0  # samples a second, for cycles of up to a minute and a half
 _SLOW = 9.0  # seconds: from this period on, the slow sample rate's result is considered
 _FAST = 0.6  # of a slow period: a shorter one is another action
+_STROKES = 4  # A slow cycle that is this many times the marked one is another level.
+_RUN = 2.5  # the fewest strokes in a row that count within a slow cycle
 _OUTWEIGHS = 0.7  # With this many fast repetitions for each slow cycle, the fast action wins.
 
 
@@ -31,6 +34,7 @@ class Hypothesis:
     scores: PeriodScores
     path: PeriodPath
     segments: list[Segment]
+    outer: "Hypothesis | None" = None  # the slow cycles that each hold several of its strokes
 
     @property
     def count(self) -> int:
@@ -53,13 +57,18 @@ def best_hypothesis(
     if first_cycle and (length := first_cycle[1] - first_cycle[0]) > 0:
         if length > _HINT_SAMPLES * versions[-1].interval:
             versions = [versions[-1].at_most(_HINT_SAMPLES / length)]
-        return _decode(_hinted(score_periods(network, versions), first_cycle), at_least=1)
+        scores = score_periods(network, versions)
+        hinted = _decode(_hinted(scores, first_cycle), at_least=1)
+        slowest = max((one.period for one in hinted.segments), default=0)
+        if slowest < max(_SLOW, _STROKES * length):
+            return hinted
+        strokes = _no_slower_than(scores, (length * slowest) ** 0.5)
+        return _runs_of_strokes(_hinted(strokes, first_cycle))
     hypothesis = _decode(score_periods(network, versions), at_least=2 if repeats else 0)
     coarse = versions[-1].at_most(_SLOW_RATE)
     if coarse is versions[-1] or coarse.duration < 2 * _SLOW:
         return hypothesis
-    slow = _decode(score_periods(network, [coarse]))
-    return slow if _is_slow(slow, hypothesis) else hypothesis
+    return _one_level(_decode(score_periods(network, [coarse])), hypothesis)
 
 
 def _decode(scores: PeriodScores, at_least: int = 0) -> Hypothesis:
@@ -109,22 +118,36 @@ def _hinted(scores: PeriodScores, first_cycle: TimeRange) -> PeriodScores:
     return replace(scores, probabilities=hinted)
 
 
-def _is_slow(slow: Hypothesis, quick: Hypothesis) -> bool:
-    """Slow cycles count, unless they are sets of a faster action with rests between them."""
-    segments = [
-        segment
-        for segment in slow.segments
-        if segment.period >= _SLOW and segment.support >= _CLEAR
-    ]
-    count = sum(segment.count for segment in segments)
-    if count < 2:
-        return False
-    period = np.average(
-        [segment.period for segment in segments], weights=[segment.count for segment in segments]
-    )
-    fast = sum(
-        segment.count * segment.support
-        for segment in quick.segments
-        if segment.period < _FAST * period
-    )
-    return fast < _OUTWEIGHS * count
+def _one_level(slow: Hypothesis, quick: Hypothesis) -> Hypothesis:
+    """Slow cycles count, unless each holds several strokes. Then they are kept as `outer`."""
+    cycles = [one for one in slow.segments if one.period >= _SLOW and one.support >= _CLEAR]
+    if sum(one.count for one in cycles) < 2:
+        return quick
+    period = _usual_period(cycles)
+    strokes = [one for one in quick.segments if one.period < _FAST * period]
+    if sum(one.count * one.support for one in strokes) < _OUTWEIGHS * sum(c.count for c in cycles):
+        return slow
+    between = (period * _usual_period(strokes)) ** 0.5
+    if any(one.period > between for one in quick.segments):  # It mixes the two levels.
+        quick = _runs_of_strokes(_no_slower_than(quick.scores, between))
+    return replace(quick, outer=slow)
+
+
+def _no_slower_than(scores: PeriodScores, seconds: float) -> PeriodScores:
+    """The scores, given that no period is longer."""
+    periods = period_grid(scores.probabilities.shape[1] - 1) * scores.features.interval
+    kept = scores.probabilities * np.append(periods <= seconds, True)
+    return replace(scores, probabilities=kept / kept.sum(1, keepdims=True))
+
+
+def _runs_of_strokes(scores: PeriodScores) -> Hypothesis:
+    """The other movements of a slow cycle are no pause, and each may pass for a lone stroke."""
+    found = _decode(scores, at_least=1)
+    runs = [one for one in found.segments if one.cycles >= _RUN]
+    return replace(found, segments=runs or found.segments)
+
+
+def _usual_period(segments: list[Segment]) -> float:
+    """The median over their repetitions, in seconds."""
+    periods, counts = zip(*((one.period, one.count) for one in segments), strict=True)
+    return float(np.median(np.repeat(periods, counts)))

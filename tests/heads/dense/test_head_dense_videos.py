@@ -49,6 +49,15 @@ def test_a_codec_s_pattern_is_no_action_and_a_lone_repetition_is(name, truth):
     assert predicted(SHARED / "cases" / f"{name}.mp4", "light")["count"] == truth
 
 
+@needs_shared
+def test_of_cycles_within_cycles_one_level_is_counted_and_a_hint_picks_either():
+    video = SHARED / "cases/work_cycle.mp4"
+    plain = predicted(video, "light")
+    assert (plain["count"], plain["alternatives"][0]["count"]) == (32, 4)
+    for hint, truth in [("0s-28s", 4), ("8.5s-9.75s", 32)]:
+        assert predicted(video, "light", "--first-cycle", hint)["count"] == truth
+
+
 def test_a_frozen_picture_counts_nothing(here):
     write_video("frozen.mp4", film((timeline([("rest", 0, 3)]), 0.5, 0.7)), fps=15)
     assert predicted("frozen.mp4", "light")["count"] == 0
