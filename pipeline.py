@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from workflows.counter import count as count
     from workflows.counter import predict as predict
     from workflows.streaming.live import live as live
+    from workflows.teaching import teach as teach
 
 
 _PUBLIC = {
@@ -47,6 +48,7 @@ _PUBLIC = {
     "count": "workflows.counter",
     "predict": "workflows.counter",
     "live": "workflows.streaming.live",
+    "teach": "workflows.teaching",
     "Prediction": "data.prediction",
     "PipelineError": "data.errors",
 }
@@ -72,13 +74,14 @@ def main() -> None:
     \b
     For a count:    pipeline predict workout.mp4
     To label:       pipeline review videos/
+    To teach it:    pipeline teach videos.labels.csv
     To train:       pipeline extract labels.csv, then pipeline train
     To look around: pipeline demo
     """
 
 
 for _command in (
-    *(cli.predict, cli.extract, live_cli.live, review),
+    *(cli.predict, cli.teach, cli.extract, live_cli.live, review),
     *(extract_cli.download, extract_cli.dataset, data_cli.store),
     *(heads_cli.train, heads_cli.evaluate, heads_cli.compare, cli.report, heads_cli.cost),
     *(project_cli.init, project_cli.status, project_cli.run, demo_cli.demo),

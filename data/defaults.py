@@ -2,6 +2,7 @@
 
 STORE = "features.zarr"
 BUILTIN = "builtin"  # the run that ships with the package
+TAUGHT = "runs/taught"
 PROJECT = "pipeline.yaml"
 LIVE_TIMEOUT = 10.0  # seconds without a frame
 LABELS = "default"

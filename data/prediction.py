@@ -53,6 +53,46 @@ class Curve(NamedTuple):
     values: NDArray[np.float64]
 
 
+class Signature(NamedTuple):
+    """What an action looks like to the encoder. `heads.exemplars` makes and compares these."""
+
+    movement: NDArray[np.float32]  # [directions, channels]
+    scene: NDArray[np.float32]  # [cells * channels]
+
+
+class Observation(NamedTuple):
+    """A stretch of one action as the network alone counts it. Times are the head's seconds."""
+
+    signature: Signature
+    span: TimeRange
+    spans: NDArray[np.float64]  # [cycles, 2]
+    alternatives: list[NDArray[np.float64]]
+    is_counted: bool  # If not, `spans` are the cycles of a faint rhythm.
+    action: int | None = None  # The same number marks the same action.
+    slowdown: float = 1  # the head's seconds for each second of the file
+
+    @property
+    def count(self) -> int:
+        return len(self.spans) if self.is_counted else 0
+
+    @property
+    def period(self) -> float:
+        return float(np.median(np.diff(self.spans)))
+
+
+@dataclass(frozen=True)
+class Followed(Record):
+    """A stretch that was counted as a checked video of the same action was."""
+
+    exemplar: str  # that video's id
+    name: str | None  # what its label calls the action
+    similarity: float
+    start: float
+    end: float
+    untaught: int  # the stretch's count without the exemplar
+    count: int
+
+
 @dataclass(frozen=True)
 class Repetition(Record):
     """docs/measures.md defines the measures. One that was not or cannot be taken is None."""
@@ -118,6 +158,7 @@ class Subject(Record):
     confidence: float | None = None  # the probability that the count is within one
     doubt: str | None = None  # why the count is doubtful, if it is
     alternatives: list[Alternative] = field(default_factory=list)  # the likeliest first
+    followed: list[Followed] = field(default_factory=list)
     sets: list[Set]
     density: Density | None = field(default=None, repr=False, compare=False)
 
@@ -149,6 +190,8 @@ class Prediction(Subject):
     labelled: int | None = None  # the checked count that its source or store has
     span: TimeRange = field(repr=False)  # the part of the file that was counted
     others: list[Subject] = field(default_factory=list, repr=False)
+    # The main subject's stretches. With a checked label, they make exemplars.
+    observations: list[Observation] = field(default_factory=list, repr=False, compare=False)
 
     @classmethod
     def of(cls, subjects: list[Subject], **facts: Any) -> Self:

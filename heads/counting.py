@@ -10,7 +10,7 @@ import torch
 from data.errors import DamagedError, VideoError
 from data.grids import Pooling
 from data.limits import COUNT
-from data.prediction import Density, Prediction, Predictions, Subject
+from data.prediction import Density, Observation, Prediction, Predictions, Subject
 from data.records import Crop, FrameRange, Problem, TimeRange, Video
 from data.sets import subject_of
 from data.store.formats.base import Features
@@ -21,6 +21,8 @@ from data.views import CELLS, DENSE
 from heads.base import Count, Head
 from heads.catalog import blaming_plugin
 from heads.dense.head import DenseHead
+from heads.exemplars.applying import taught, with_followed
+from heads.exemplars.observing import observe
 from heads.inputs.features import VideoFeatures
 from heads.inputs.samples import Sample, sample_of
 from heads.inputs.splits import NO_FEATURES, why_uncountable
@@ -64,17 +66,30 @@ def count_features(
         with blaming_plugin(model.head_name):
             count = _retimed(_checked(count_sample(head, sample, bool(hints))), slowdown)
         found = [CountedSubject(Box(), [Stretch(replace(count, repetitions=Stretch(count).spans))])]
-    subjects = [_describe(one, video, area, slowdown) for one in found]
+    observed = [_observe(head, features, pooling, slowdown, one, found) for one in found]
+    # A hint says what to count, and `repeats` that something is to be counted.
+    exemplars = [one for one in model.exemplars if not hints and (one.rule.factor or not repeats)]
+    subjects = []
+    for one, observations in zip(found, observed, strict=True):
+        stretches, followed = taught(one.stretches, observations, exemplars)
+        subject = _describe(replace(one, stretches=stretches), video, area, slowdown)
+        subjects.append(with_followed(subject, followed))
     if measures:
         subjects = [
             measured(subject, poses_of(features, one.box), video.span, video.time_scale)
             for subject, one in zip(subjects, found, strict=True)
         ]
+    subjects = [subject for subject in subjects if subject.count] or subjects[:1]
     if video.n_frames < _FEWEST_FRAMES:
         subjects[0] = replace(subjects[0], doubt="it has too few frames to show repetitions")
     proposed = bool(hints) and video.labels.is_proposed
     return Prediction.of(
-        subjects, id=video.id, span=video.span, hinted=bool(hints), proposed=proposed
+        subjects,
+        id=video.id,
+        span=video.span,
+        hinted=bool(hints),
+        proposed=proposed,
+        observations=[seen for seen in observed[0] if seen],
     )
 
 
@@ -169,6 +184,23 @@ def find_subjects(
 
     count = _clip_counter(head, video)
     return Scene(count, clip, clips.get(CELLS, clip), pooling, repeats, zoom).subjects(hints)
+
+
+def _observe(
+    head: Head,
+    features: VideoFeatures,
+    pooling: Pooling,
+    slowdown: float,
+    subject: CountedSubject,
+    subjects: list[CountedSubject],
+) -> list[Observation | None]:
+    """Describe each of a subject's stretches. Only the dense head can be taught."""
+    if not isinstance(head, DenseHead):
+        return [None] * len(subject.stretches)
+    entry, box = features.entries[DENSE], subject.box if subjects[1:] else Box()
+    edges = features.video.timeline.time_of(entry.edges) * slowdown
+    clip = Clip(entry.features, edges).pooled(*pooling)
+    return [observe(clip, stretch, box, slowdown) for stretch in subject.stretches]
 
 
 def _clip_counter(head: DenseHead, video: Video) -> CountClip:

@@ -179,3 +179,6 @@ class DenseSettings(Settings, frozen=True, kw_only=True):
     steps: Length = 100
     batch_size: Annotated[int, Meta(ge=1, le=4096)] = 4
     grid: Grid = DENSE_GRID
+    min_validation: Length = 8  # With fewer validation videos, the network is not fine-tuned.
+
+    formerly: ClassVar = {"min_validation": 0}

@@ -1,4 +1,4 @@
-"""The commands `predict`, `extract` and `report`. Nothing here is slow to import."""
+"""The commands `predict`, `teach`, `extract` and `report`. Nothing here is slow to import."""
 
 import re
 from functools import partial
@@ -113,6 +113,26 @@ def _with_sources_freed(options: dict[str, Any]) -> dict[str, Any]:
     if options["overlay"] not in {None, _BARE["overlay"]}:
         return options | {"sources": [options["overlay"]], "overlay": _BARE["overlay"]}
     return options
+
+
+@click.command()
+@click.argument("labels")
+@click.option("--out", type=click.Path(path_type=Path), default=defaults.TAUGHT, help="The run.")
+@click.option("--videos", help="The folder of the videos, if they are not beside the labels.")
+@click.option("--force", is_flag=True, help="Replace a run that was trained on other videos.")
+@encoder_option
+@encoder_options
+@json_option
+def teach(as_json: bool, **options: Any) -> None:
+    """Make a run that counts each action as its checked labels do.
+
+    LABELS is a manifest with cycles or bare counts, such as the one that `review` saves.
+    """
+    from heads.training.summary import training_text
+    from workflows import teaching
+
+    result = teaching.teach(**options)
+    emit(result, training_text(result), as_json)
 
 
 def _parse_shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, int] | None:

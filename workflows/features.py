@@ -23,6 +23,7 @@ from data.views import CELLS, DENSE, DENSE_GRID, MOTION, MOTION_GRID, Cut, View
 from extract.encoders.choice import LIGHT, choose, counting_encoder
 from extract.encoders.loading import spec_to_compare
 from extract.engine.lazy_encoder import LazyEncoder
+from heads.catalog import spec_of
 from heads.inputs.features import VideoFeatures
 from heads.runs.model import Model
 from workflows.arrays import Signal
@@ -168,7 +169,9 @@ class FeatureExtractor:
             raise VideoError("a signal has no picture to crop; leave out the crop")
         spec = FeatureSpec.imported(model.kind.preprocessing if model.kind else "", grid, channels)
         model.require_kind(spec)
-        values = signal.normalised() if model.takes_any_features else signal.as_imported()
+        values = (
+            signal.normalised() if spec_of(model.head_name).any_features else signal.as_imported()
+        )
         plans = [PlannedEntry(video, view, view.cut(video, None), grid) for view in model.views]
         entries = {plan.view: _entry(plan, tokens_of(values, plan)) for plan in plans}
         return VideoFeatures(video, spec, entries)

@@ -76,6 +76,10 @@ class Row:
         """The file, segment and crop. Rows that agree on these show the same frames."""
         return self.path, self.start, self.end, self.crop
 
+    @property
+    def is_checked(self) -> bool:
+        return (self.count is not None or bool(self.cycles)) and not self.draft
+
     def explain(self, reason: object) -> str:
         return f"{self.origin}: {reason}" if self.origin else str(reason)
 

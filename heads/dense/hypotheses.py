@@ -24,7 +24,7 @@ _HINT_SAMPLES = 90  # A longer marked cycle lowers the sample rate.
 _SLOW_RATE = 2.0  # samples a second, for cycles of up to a minute and a half
 _SLOW = 9.0  # seconds: from this period on, the slow sample rate's result is considered
 _FAST = 0.6  # of a slow period: a shorter one is another action
-_STROKES = 4  # A slow cycle that is this many times the marked one is another level.
+_STROKES = 4  # A slow cycle that is this many times as long as a stroke is another level.
 _RUN = 2.5  # the fewest strokes in a row that count within a slow cycle
 _OUTWEIGHS = 0.7  # With this many fast repetitions for each slow cycle, the fast action wins.
 
@@ -68,7 +68,12 @@ def best_hypothesis(
     coarse = versions[-1].at_most(_SLOW_RATE)
     if coarse is versions[-1] or coarse.duration < 2 * _SLOW:
         return hypothesis
-    return _one_level(_decode(score_periods(network, [coarse])), hypothesis)
+    slow = _decode(score_periods(network, [coarse]))
+    if _mixes_levels(hypothesis) and not _is_all_slow(slow):
+        # The strokes still show at the slow sample rate. Half of it averages them away.
+        slower = _decode(score_periods(network, [coarse.at_most(_SLOW_RATE / 2)]))
+        slow = slower if _is_all_slow(slower) else slow
+    return _one_level(slow, hypothesis)
 
 
 def _decode(scores: PeriodScores, at_least: int = 0) -> Hypothesis:
@@ -128,9 +133,19 @@ def _one_level(slow: Hypothesis, quick: Hypothesis) -> Hypothesis:
     if sum(one.count * one.support for one in strokes) < _OUTWEIGHS * sum(c.count for c in cycles):
         return slow
     between = (period * _usual_period(strokes)) ** 0.5
-    if any(one.period > between for one in quick.segments):  # It mixes the two levels.
+    if any(one.period > between for one in quick.segments):
         quick = _runs_of_strokes(_no_slower_than(quick.scores, between))
-    return replace(quick, outer=slow)
+    return replace(quick, outer=slow) if _is_all_slow(slow) else quick
+
+
+def _is_all_slow(hypothesis: Hypothesis) -> bool:
+    are_slow = (one.period >= _SLOW and one.support >= _CLEAR for one in hypothesis.segments)
+    return hypothesis.count >= 2 and all(are_slow)
+
+
+def _mixes_levels(hypothesis: Hypothesis) -> bool:
+    periods = [one.period for one in hypothesis.segments]
+    return bool(periods) and max(periods) >= max(_SLOW, _STROKES * min(periods))
 
 
 def _no_slower_than(scores: PeriodScores, seconds: float) -> PeriodScores:

@@ -27,7 +27,12 @@ _ACROSS_SPLITS = "The folds cut across the dataset's own splits, so no score is 
 
 
 def assign_folds(
-    store: Store, plan: str, views: Sequence[View], holdout: float, folds: int
+    store: Store,
+    plan: str,
+    views: Sequence[View],
+    holdout: float,
+    folds: int,
+    min_validation: int = 0,
 ) -> Roles:
     """Return the roles for training on every counted video, with each fold's roles in `folds`."""
     videos = store.videos()
@@ -50,6 +55,8 @@ def assign_folds(
             if holdout
             else (some, [])
         )
+        if len(validation) < min_validation:
+            train, validation = some, []
         return Roles(sorted(train, key=by_content), sorted(validation, key=by_content), [], [])
 
     parts = [

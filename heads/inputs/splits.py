@@ -77,8 +77,13 @@ def groups_by_content(videos: Sequence[Video]) -> dict[str, str]:
     return {video.content: root(first_group.get(video.content, video.content)) for video in videos}
 
 
-def assign_roles(store: Store, plan: str, views: Sequence[View], holdout: float) -> Roles:
-    """Pick the training and validation videos. No validation video is in a test video's group."""
+def assign_roles(
+    store: Store, plan: str, views: Sequence[View], holdout: float, min_validation: int = 0
+) -> Roles:
+    """Pick the training and validation videos. No validation video is in a test video's group.
+
+    Where there would be fewer than `min_validation` of the latter, no training video is held out.
+    """
     videos, rows = store.videos(), store.rows().values()
     splits, group_of = {video.split for video in videos}, groups_by_content(videos)
     training_split = "train" if "train" in splits else None
@@ -91,6 +96,7 @@ def assign_roles(store: Store, plan: str, views: Sequence[View], holdout: float)
     notices = missing_feature_notices(store, plan, skipped)
     skipped += [Problem(video.id, "it has a count but no split") for video in _unsplit(videos)]
 
+    undivided = Roles(sorted(train, key=by_content), [], skipped, [*notices])
     test_split = next((split for split in _TEST_SPLITS if split in splits), None)
     barred = {group_of[v.content] for v in videos if test_split and v.split == test_split}
     listed = [row for row in rows if row.split in _TEST_SPLITS]
@@ -119,6 +125,8 @@ def assign_roles(store: Store, plan: str, views: Sequence[View], holdout: float)
         train, validation = hold_out(
             train, group_of, holdout, "choose", FEWEST_GROUPS_TO_VALIDATE, barred
         )
+    if holdout and len(validation) < min_validation:
+        return undivided
     return Roles(
         sorted(train, key=by_content), sorted(validation, key=by_content), skipped, notices
     )

@@ -6,10 +6,11 @@ training made.
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from data.grids import Pooling, pooled_further
 from heads import catalog
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from data.store.store import Store
     from data.views import View
     from heads.base import Head
+    from heads.exemplars.records import Exemplar
     from heads.inputs.samples import Sample
 
 
@@ -61,6 +63,17 @@ class Model(ABC):
         from heads.base import pick_device
 
         return self._load_head().to(pick_device(self.device)).eval()
+
+    @cached_property
+    def exemplars(self) -> list[Exemplar]:
+        """The checked videos whose rules it follows."""
+        return []
+
+    def with_exemplars(self, exemplars: list[Exemplar]) -> Self:
+        """A model with the same head, which follows these exemplars in place of its own."""
+        model = copy.copy(self)
+        vars(model).update(head=self.head, exemplars=exemplars)
+        return model
 
     @abstractmethod
     def _load_head(self) -> Head:

@@ -12,11 +12,12 @@ from data.records import FeatureSpec, Problem, Video
 from data.store.store import Store
 from data.views import View
 from heads.catalog import needs_first_cycle, plan_of
+from heads.exemplars.records import Rule
 from heads.inputs.splits import Roles
 from heads.settings import Grid, Settings, as_trained, recorded, resolve
 
 FORMAT = "repcount-run"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class TrainingVideo(msgspec.Struct, frozen=True):
@@ -57,6 +58,16 @@ class Epoch(msgspec.Struct, frozen=True):
     obo: float | None
 
 
+class LeftOut(msgspec.Struct, frozen=True):
+    """A training video's count without exemplars, and with those of all other files."""
+
+    id: str
+    labelled: int
+    before: int
+    after: int
+    followed: str | None  # the exemplar that it then followed
+
+
 class Fold(msgspec.Struct, frozen=True):
     """How one fold's training went. The fields are as in `RunRecord`."""
 
@@ -64,12 +75,14 @@ class Fold(msgspec.Struct, frozen=True):
     best_epoch: int
     history: list[Epoch]
     start: Epoch | None
+    exemplars: list[Rule] = []
+    left_out: list[LeftOut] = []
 
 
 class RunRecord(msgspec.Struct, frozen=True, kw_only=True):
     format: str = FORMAT
     format_version: int = FORMAT_VERSION
-    store: str  # relative to the run's folder, or an address
+    store: str  # relative to the run's folder, or an address. A run that `teach` made has none.
     labels: Annotated[str, msgspec.Meta(max_length=100)]
     weights: str  # the fingerprint of best.safetensors
     best_epoch: int  # 0 if the starting weights were kept
@@ -80,6 +93,8 @@ class RunRecord(msgspec.Struct, frozen=True, kw_only=True):
     package: str = ""  # the plug-in that the head came from. It is shown, and never imported.
     by_project: bool = False  # `pipeline run` made it, and so may replace it.
     folds: Annotated[list[Fold], msgspec.Meta(max_length=limits.FOLDS)] = []
+    exemplars: list[Rule] = []  # Their signatures are in best.safetensors.
+    left_out: list[LeftOut] = []
 
     def __post_init__(self) -> None:
         numbers = range(1, len(self.folds) + 1) or [None]
@@ -105,7 +120,9 @@ def recipe_for(head: str, settings: Settings, store: Store, roles: Roles) -> Rec
     }
 
     def used(video: Video, role: Literal["fit", "choose"]) -> TrainingVideo:
-        labels = fingerprint([video.labels.truth, video.labels.cycles])
+        stated = video.labels
+        names = [stated.action, stated.sets] if head == "dense" else []  # Exemplars keep them.
+        labels = fingerprint([stated.truth, stated.cycles, *names])
         features = features_fingerprint(video, views)
         fold = next((number for number, ids in seen.items() if video.id not in ids), None)
         chooses = tuple(number for number, ids in validation.items() if video.id in ids)

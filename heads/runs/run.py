@@ -1,17 +1,22 @@
 """A finished run: a model that training made, with its folder and its record."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from data import defaults, limits
 from data.errors import DamagedError, PipelineError, UsageError
 from data.grids import Pooling
+from data.prediction import Signature
 from data.records import IMPORTED, FeatureSpec
 from data.store.store import NoStoreError, Store, open_store
 from data.support.console import log
 from data.support.plugins import PluginError
 from heads import catalog
+from heads.exemplars.records import TENSOR_PREFIX, Exemplar, tensor_name
 from heads.request import RUNS
 from heads.runs.folder import (
     RECORD,
@@ -23,9 +28,9 @@ from heads.runs.folder import (
     runs_under,
     weights_name,
 )
-from heads.runs.migration import upgrade_weights
+from heads.runs.migration import Tensors, upgrade_weights
 from heads.runs.model import Builtin, Model
-from heads.runs.records import RunRecord, coarse_grid_notes, fingerprint, proposed_cycle_notes
+from heads.runs.records import Fold, RunRecord, coarse_grid_notes, fingerprint, proposed_cycle_notes
 from heads.settings import as_trained
 
 if TYPE_CHECKING:
@@ -52,6 +57,23 @@ class Run(Model):
     def extraction_grid(self) -> int:
         """The grid that the training store was extracted at."""
         return self.pooling(self.kind)[0]
+
+    @property
+    def takes_any_features(self) -> bool:
+        """A correction is recognised only in the features that it was taught on."""
+        rules = self.record.exemplars
+        return super().takes_any_features and not any(rule.is_correction for rule in rules)
+
+    @cached_property
+    def exemplars(self) -> list[Exemplar]:
+        if not self._trained.exemplars:
+            return []
+        exemplars = []
+        with self._reading_weights() as tensors:
+            for number, rule in enumerate(self._trained.exemplars):
+                parts = (tensors[tensor_name(number, part)] for part in Signature._fields)
+                exemplars.append(Exemplar(rule, Signature(*(one.float().numpy() for one in parts))))
+        return exemplars
 
     def for_fold(self, fold: int | None) -> "Run":
         return self if fold == self.fold else replace(self, fold=fold)
@@ -92,27 +114,34 @@ class Run(Model):
             )
         return notes
 
-    def _load_head(self) -> "Head":
-        import safetensors.torch
+    @property
+    def _trained(self) -> RunRecord | Fold:
+        return self.record.folds[self.fold - 1] if self.fold else self.record
 
+    def _load_head(self) -> "Head":
         from heads.base import build_head
 
         head = build_head(self.head_name, self.settings, self.kind.channels, self.grid)
+        with self._reading_weights() as tensors:
+            own = {name: one for name, one in tensors.items() if not name.startswith(TENSOR_PREFIX)}
+            head.load_state_dict(upgrade_weights(own, self.record, head))
+        return head
+
+    @contextmanager
+    def _reading_weights(self) -> Iterator[Tensors]:
+        import safetensors.torch
+
         path = current(self.folder, weights_name(self.fold))
-        trained = self.record.folds[self.fold - 1] if self.fold else self.record
         content = read_bounded(path, limits.ENTRY_BYTES)
         try:
-            if fingerprint(content) != trained.weights:
+            if fingerprint(content) != self._trained.weights:
                 raise RuntimeError("its checksum does not match")
-            head.load_state_dict(
-                upgrade_weights(safetensors.torch.load(content), self.record, head)
-            )
-        except (RuntimeError, safetensors.SafetensorError) as error:
+            yield safetensors.torch.load(content)
+        except (RuntimeError, KeyError, safetensors.SafetensorError) as error:
             raise DamagedError(
                 f"{path} is damaged: {' '.join(str(error).split())[:200]}. Copy the run "
                 "again, or train with --force."
             ) from error
-        return head
 
 
 def open_run(name_or_path: str | Path | None = None, device: str = "auto") -> Model:
@@ -143,6 +172,11 @@ def open_store_for(
     """Open a store for a model. A run's own store and label set are the defaults."""
     run = model if isinstance(model, Run) else None
     if store is None:
+        if run and not run.record.store:
+            raise PipelineError(
+                f"{model.name} was taught from videos, and has no store. Make one with 'pipeline "
+                "extract LABELS --encoder light --plan dense', and name it with --store."
+            )
         own = resolve_location(run.record.store, run.folder) if run else defaults.STORE
         try:
             store = open_store(own)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
 import msgspec
 
@@ -12,13 +12,18 @@ from data.store.store import Store, open_store
 from data.support.console import log, progress
 from data.support.words import counted
 from heads.catalog import package_of, plan_of
+from heads.evaluation.metrics import Score, score
+from heads.exemplars.records import Rule
 from heads.inputs.folds import assign_folds
 from heads.inputs.splits import Roles, assign_roles
+from heads.recipes import DenseSettings
 from heads.request import TrainRequest
 from heads.runs import folder as run_folder
+from heads.runs.migration import Tensors
 from heads.runs.records import (
     Epoch,
     Fold,
+    LeftOut,
     Recipe,
     RunRecord,
     coarse_grid_notes,
@@ -31,6 +36,7 @@ from heads.settings import Settings, may_keep_start, validate
 from heads.training import curves
 
 _SKIPPED_SHOWN = 10
+_TAUGHT_HEAD = "dense"
 
 
 class Trained(msgspec.Struct, frozen=True):
@@ -43,12 +49,21 @@ class Trained(msgspec.Struct, frozen=True):
     validation: int = msgspec.field(name="choose")
     skipped: list[Problem]
     folds: list[Epoch] = []  # the best epoch of each fold
+    exemplars: list[Rule] = []
+    # Each training video is left out in turn. There are no scores where the network saw them all.
+    left_out: list[LeftOut] = []
+    before: Score | None = None
+    after: Score | None = None
 
 
 def plan_training(request: TrainRequest, store: Store) -> tuple[Settings, Roles, Recipe]:
     settings, plan = validate(request), plan_of(request.head)
     asked = store, plan, settings.views(plan), settings.holdout
-    roles = assign_folds(*asked, settings.folds) if settings.folds else assign_roles(*asked)
+    fewest = cast(DenseSettings, settings).min_validation if request.head == _TAUGHT_HEAD else 0
+    if settings.folds:
+        roles = assign_folds(*asked, settings.folds, fewest)
+    else:
+        roles = assign_roles(*asked, fewest)
     return settings, roles, recipe_for(request.head, settings, store, roles)
 
 
@@ -57,10 +72,12 @@ def train(
     force: bool = False,
     by_project: bool = False,
     after_epoch: Callable[[], None] = lambda: None,
+    names_store: bool = True,
 ) -> Trained:
     """Train, resume, or leave a fresh run alone.
 
-    Only `force` replaces a finished run, except that a project may replace one that a project made.
+    Only `force` replaces a finished run, except that a project may replace one that a project made,
+    and that the dense head may be taught again. A temporary store is not named in the record.
     """
     validate(request)
     store, folder = open_store(request.store, request.labels), request.folder
@@ -74,7 +91,10 @@ def train(
         if not force and (record := _fresh_record(folder, recipe, by_project)):
             return _summary(folder, record, "up to date")
         _warn(recipe, roles)
-        record = _train(request, recipe, settings, store, roles, by_project, after_epoch)
+        record, weights = _train(request, recipe, settings, store, roles, after_epoch)
+        location = run_folder.portable_location(store.location, folder) if names_store else ""
+        record = msgspec.structs.replace(record, store=location, by_project=by_project)
+        run_folder.publish(folder, record, weights)
         return _summary(folder, record, "trained")
 
 
@@ -82,6 +102,8 @@ def _fresh_record(folder: Path, recipe: Recipe, by_project: bool) -> RunRecord |
     record = run_folder.read_record(folder)
     if record is None or not (reason := why_stale(folder, record, recipe)):
         return record
+    if not by_project and _is_taught_again(record, recipe):
+        return None
     if not by_project:
         raise PipelineError(
             f"{folder} holds a finished run that differs: {reason}. Pass --force to replace it, "
@@ -95,11 +117,23 @@ def _fresh_record(folder: Path, recipe: Recipe, by_project: bool) -> RunRecord |
     return None
 
 
+def _is_taught_again(old: RunRecord, new: Recipe) -> bool:
+    """Whether a dense run only gets more or newer labels, or has no trained weights to lose."""
+    if old.by_project or {old.recipe.head, new.head} != {_TAUGHT_HEAD}:
+        return False
+    shared = {one.content for one in old.recipe.videos} & {one.content for one in new.videos}
+    same_but_labels = msgspec.structs.replace(old.recipe, videos=new.videos)
+    is_continued = bool(shared) and not what_changed(same_but_labels, new)
+    return is_continued or not any(one.best_epoch for one in (old, *old.folds))
+
+
 def why_stale(folder: Path, record: RunRecord, recipe: Recipe) -> str | None:
     for fold, checksum in enumerate([record.weights, *(fold.weights for fold in record.folds)]):
         weights = run_folder.current(folder, run_folder.weights_name(fold))
         if not weights.is_file() or fingerprint(weights.read_bytes()) != checksum:
             return f"{weights.name} is missing or damaged"
+    if recipe.head == _TAUGHT_HEAD and not record.left_out:
+        return "it was made before runs kept exemplars"
     return what_changed(record.recipe, recipe)
 
 
@@ -129,9 +163,8 @@ def _train(
     settings: Settings,
     store: Store,
     roles: Roles,
-    by_project: bool,
     after_epoch: Callable[[], None],
-) -> RunRecord:
+) -> tuple[RunRecord, dict[str, bytes]]:
     folder = request.folder
     curves.clear(folder)
     folds, weights = [], {}
@@ -144,7 +177,7 @@ def _train(
         folds.append(fold)
     whole, best, last = _train_weights(request, recipe, settings, store, roles, after_epoch)
     record = RunRecord(
-        store=run_folder.portable_location(store.location, folder),
+        store="",
         labels=store.labels,
         weights=whole.weights,
         best_epoch=whole.best_epoch,
@@ -153,11 +186,11 @@ def _train(
         history=whole.history,
         start=whole.start,
         package=package_of(recipe.head),
-        by_project=by_project,
         folds=folds,
+        exemplars=whole.exemplars,
+        left_out=whole.left_out,
     )
-    run_folder.publish(folder, record, weights | {run_folder.BEST: best, run_folder.LAST: last})
-    return record
+    return record, weights | {run_folder.BEST: best, run_folder.LAST: last}
 
 
 def _train_weights(
@@ -169,9 +202,39 @@ def _train_weights(
     after_epoch: Callable[[], None],
     fold: int = 0,
 ) -> tuple[Fold, bytes, bytes]:
-    """Train or resume one set of weights. Return how it training, and the best and the last."""
+    """Make one set of weights. Return how that went, and the best and the last."""
     from safetensors.torch import save
 
+    from heads.base import build_head, pick_device
+    from heads.training.teaching import InTraining, add_exemplars
+
+    asked = request, recipe, settings, store, roles, after_epoch, fold
+    if recipe.head != _TAUGHT_HEAD:
+        training, best, last = _fit(*asked)
+    else:
+        head = build_head(recipe.head, settings, recipe.kind.channels, recipe.grid)
+        if roles.validation or not may_keep_start(recipe.head, settings):
+            training, best, last = _fit(*asked)
+            head.load_state_dict(best)
+        else:  # No video could show that fine-tuning helps.
+            best = last = head.state_dict()
+            training = Fold("", 0, [], Epoch(0, "start", None, None, None))
+        model = InTraining(head.to(pick_device(settings.device)).eval(), recipe, settings)
+        training, best = add_exemplars(training, best, model, store, roles.train + roles.validation)
+    content = save(best)
+    return msgspec.structs.replace(training, weights=fingerprint(content)), content, save(last)
+
+
+def _fit(
+    request: TrainRequest,
+    recipe: Recipe,
+    settings: Settings,
+    store: Store,
+    roles: Roles,
+    after_epoch: Callable[[], None],
+    fold: int,
+) -> tuple[Fold, Tensors, Tensors]:
+    """Run the epochs, or those that an interrupted training left."""
     from heads.training.checkpoint import resume
     from heads.training.loop import Trainer
 
@@ -193,16 +256,19 @@ def _train_weights(
             draw(epoch)
             advance()
             after_epoch()
-    best = save(state.best)
-    training = Fold(fingerprint(best), state.best_epoch, state.history, trainer.start)
-    return training, best, save(state.last)
+    return Fold("", state.best_epoch, state.history, trainer.start), state.best, state.last
 
 
 def _summary(folder: Path, record: RunRecord, state: Literal["trained", "up to date"]) -> Trained:
     roles = [video.role for video in record.recipe.videos]
     counts = roles.count("fit"), roles.count("choose")
     head, epochs, folds = record.recipe.head, len(record.history), [*map(_best_epoch, record.folds)]
-    return Trained(folder, head, state, epochs, _best_epoch(record), *counts, record.skipped, folds)
+    facts = folder, head, state, epochs, _best_epoch(record), *counts, record.skipped, folds
+    if record.best_epoch or not record.left_out:
+        return Trained(*facts, record.exemplars)
+    truths, *answers = zip(*((v.labelled, v.before, v.after) for v in record.left_out), strict=True)
+    before, after = (score(truths, counted) for counted in answers)
+    return Trained(*facts, record.exemplars, record.left_out, before, after)
 
 
 def _best_epoch(training: RunRecord | Fold) -> Epoch:

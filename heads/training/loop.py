@@ -11,39 +11,24 @@ import numpy as np
 import torch
 
 from data.errors import PipelineError
-from data.grids import Pooling
-from data.records import FeatureSpec, Video
+from data.records import Video
 from data.store.store import Store
 from data.support import memory
 from heads import catalog
-from heads.base import Head, Phase, build_head, pick_device
+from heads.base import Phase, build_head, pick_device
 from heads.counting import count_features, count_sample, stored_features
 from heads.dense.head import DenseHead
 from heads.evaluation import metrics
 from heads.inputs.samples import Sample, read_sample
 from heads.inputs.splits import Roles
-from heads.runs.model import Model
 from heads.runs.records import Epoch, Recipe
 from heads.settings import Settings, may_keep_start
 from heads.training.checkpoint import Checkpoint, Tensors
 from heads.training.feeding import Feeder
 from heads.training.optimisation import Optimisation
+from heads.training.teaching import InTraining
 
 _OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|STATUS_ALLOC_FAILED")
-
-
-class _InTraining(Model):
-    """The head that is being trained, as a model that can count."""
-
-    def __init__(self, head: Head, recipe: Recipe, settings: Settings) -> None:
-        super().__init__(recipe.head, recipe.head, settings, str(head.device))
-        self._head, self._pooling = head, recipe.pooling
-
-    def _load_head(self) -> Head:
-        return self._head
-
-    def pooling(self, kind: FeatureSpec) -> Pooling:
-        return self._pooling
 
 
 class Trainer:
@@ -143,7 +128,7 @@ class Trainer:
             shown = catalog.needs_first_cycle(self.recipe.head)
             counts = [count_sample(head, sample, shown) for sample in self._samples(videos)]
             return [(count.whole, count.estimate) for count in counts]
-        model = _InTraining(head, self.recipe, self.settings)
+        model = InTraining(head, self.recipe, self.settings)
         features = (stored_features(model, self._store, video) for video in videos)
         return [(p.count, p.estimate) for p in (count_features(model, one) for one in features)]
 

@@ -1,6 +1,15 @@
 """Predictions as text for a terminal."""
 
-from data.prediction import Agreement, Prediction, Predictions, Set, SetSummary, Subject, headline
+from data.prediction import (
+    Agreement,
+    Followed,
+    Prediction,
+    Predictions,
+    Set,
+    SetSummary,
+    Subject,
+    headline,
+)
 from data.support.console import lines, table
 from data.support.words import counted
 
@@ -80,12 +89,19 @@ def _details(prediction: Prediction) -> list[str]:
 
 def _notes(subject: Subject) -> list[str]:
     notes = [f"Doubtful: {subject.doubt}"] if subject.doubt else []
+    notes += [_followed_line(one) for one in subject.followed]
     notes += [f"Or {other.count}: {other.reason}" for other in subject.alternatives]
     if not subject.sets[1:] and not any(one.name for one in subject.sets):
         return notes + [line for one in subject.sets for line in measures_line(one)]
     for number, one in enumerate(subject.sets, start=1):
         notes += [_set_line(number, one), *_indented(measures_line(one))]
     return notes
+
+
+def _followed_line(one: Followed) -> str:
+    name = f" ({one.name})" if one.name else ""
+    change = f": {one.count} in place of {one.untaught}" if one.count != one.untaught else ""
+    return f"Followed {one.exemplar}{name}, {one.start:.0f}s to {one.end:.0f}s{change}"
 
 
 def _set_line(number: int, one: Set) -> str:

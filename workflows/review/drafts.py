@@ -20,10 +20,6 @@ _LARGEST_BATCH = 16  # A batch's drafts appear only when all of it is counted.
 _IDLE_SECONDS = 1
 
 
-def is_checked(row: Row) -> bool:
-    return (row.count is not None or bool(row.cycles)) and not row.draft
-
-
 def crop_of(draft: Draft, row: Row) -> Crop | None:
     """The crop that a draft's label gets. Of several subjects, each label names its own."""
     return row.crop or (draft.region if isinstance(draft, Prediction) and draft.others else None)
@@ -62,7 +58,7 @@ class Drafts:
                 self.store(key, replace(row, crop=subject.region), subject)
             with suppress(PipelineError, OSError):  # Saving reports a log that cannot be written.
                 crops = [subject.region for subject in draft.others if subject.region]
-                if not is_checked(row):
+                if not row.is_checked:
                     self._manifest.add_subjects(key, crops)
         self._drafts[self._input_of(row)] = draft, next(self._numbers)
 
@@ -103,7 +99,7 @@ class Drafts:
         batch = 1
         while not self._stopped.is_set():
             rows, is_aside = self._manifest.rows.items(), self._manifest.is_set_aside
-            wanted = ((key, row) for key, row in rows if not (is_checked(row) or is_aside(key)))
+            wanted = ((key, row) for key, row in rows if not (row.is_checked or is_aside(key)))
             if self._count_some(wanted, batch):
                 batch = min(2 * batch, _LARGEST_BATCH)
             else:

@@ -21,7 +21,7 @@ from data.sync.survey import timeline_of
 from data.timeline import Timeline
 from workflows.counter import Counter
 from workflows.review.checks import Checks
-from workflows.review.drafts import Drafts, is_checked
+from workflows.review.drafts import Drafts
 from workflows.review.labels import Label, draft_for_page, sets_of
 from workflows.review.playback import Playback
 
@@ -169,7 +169,7 @@ class Review:
             entry.state = "set aside"
         elif self._checks.problem(key, row):
             entry.state = "failed"
-        elif is_checked(row):
+        elif row.is_checked:
             entry.state = "checked" if row.path in self._checks.versions else "verifying"
         elif draft is None or isinstance(draft, str):
             entry.state = "waiting" if draft is None else "failed"

@@ -1,7 +1,10 @@
 """From features, as they arrive, to events."""
 
+from collections.abc import Sequence
+
 from data.store.formats.base import Features
 from heads.dense.network import PeriodNetwork
+from heads.exemplars.records import Exemplar
 from heads.inputs.targets import Floats
 from workflows.streaming.events import EndEvent, Event
 from workflows.streaming.measuring import MotionHistory
@@ -13,8 +16,13 @@ from workflows.streaming.windows import SlidingWindow
 class FeatureCounter:
     """`lag` is how many seconds the source has gone on since the latest features."""
 
-    def __init__(self, network: PeriodNetwork, motion: MotionHistory | None = None) -> None:
-        self._window, self._merger = SlidingWindow(network), WindowMerger()
+    def __init__(
+        self,
+        network: PeriodNetwork,
+        motion: MotionHistory | None = None,
+        exemplars: Sequence[Exemplar] = (),
+    ) -> None:
+        self._window, self._merger = SlidingWindow(network, exemplars), WindowMerger()
         self.sets = SetGrouper(motion)
         self._announced_at = 0.0
 

@@ -46,7 +46,7 @@ class Stream:
         self._encoder, self._fps = encoder, float(fps)
         self._grid = choose_grid(DENSE, encoder.runner().spec, None)
         self._motion = MotionHistory() if measures else None
-        self._counter = FeatureCounter(head.network, self._motion)
+        self._counter = FeatureCounter(head.network, self._motion, model.exemplars)
         self._pictures: list[Picture] = []
         self._times: list[float] = []
         self._latest, self._step = -math.inf, 0.0

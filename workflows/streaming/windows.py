@@ -1,8 +1,9 @@
 """A sliding window of recent features, which is counted again and again."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from numpy.typing import NDArray
 from heads.dense.hypotheses import best_hypothesis
 from heads.dense.network import PeriodNetwork
 from heads.dense.segments import Segment
+from heads.exemplars.applying import taught_segments
+from heads.exemplars.records import Exemplar
 from heads.inputs.targets import Floats
 from heads.scenes.clips import Clip
 from heads.scenes.cuts import shots_of
@@ -40,8 +43,8 @@ class WindowCount(NamedTuple):
 
 
 class SlidingWindow:
-    def __init__(self, network: PeriodNetwork) -> None:
-        self._network = network
+    def __init__(self, network: PeriodNetwork, exemplars: Sequence[Exemplar] = ()) -> None:
+        self._network, self._exemplars = network, exemplars
         self._tokens: deque[NDArray[np.floating]] = deque()
         self._starts: deque[float] = deque()
         self._now, self._counted_at = 0.0, 0.0
@@ -76,7 +79,10 @@ class SlidingWindow:
 
     def _segments_in(self, shot: Clip) -> list[Segment]:
         hypothesis = best_hypothesis(self._network, shot.features, shot.edges, None, False)
-        return [segment for segment in hypothesis.segments if _size(segment, shot) >= _SMALLEST]
+        segments = [one for one in hypothesis.segments if _size(one, shot) >= _SMALLEST]
+        if not (self._exemplars and segments):
+            return segments
+        return taught_segments(shot, replace(hypothesis, segments=segments), self._exemplars)
 
 
 def _size(segment: Segment, clip: Clip) -> float:

@@ -198,7 +198,7 @@ def test_fine_tuning_learns_that_two_strokes_are_one_repetition(here, with_cycle
     Path("m.csv").write_text("\n".join(lines))
     ask("store", "import", "m.csv")
     before = ask("evaluate", "builtin", "--store", "features.zarr")["predictions"]
-    ask("train", "--head", "dense", "--epochs", 3, "--set", "steps=20")
+    ask("train", "--head", "dense", "--epochs", 3, "--set", "steps=20", "--set", "min_validation=2")
     after = ask("evaluate")["predictions"]
     assert [p["count"] for p in before] == [6, 8]
     assert [p["count"] for p in after] == [3, 4]

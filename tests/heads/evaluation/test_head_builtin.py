@@ -90,7 +90,7 @@ def test_one_lucky_video_or_a_gain_within_the_noise_is_no_evidence(answers, expe
 def test_dense_on_a_few_clips_counts_as_builtin_does_and_says_so(here):
     make_store(STORE, make_videos(train=2, test=1), ["dense"])
     trained = invoke("train", "--head", "dense", "--epochs", 1, "--set", "lr=0.05").stdout
-    assert "kept its starting weights" in trained and "holdout=0" in trained
+    assert "of 2 checked videos" in trained and not open_run("runs/dense").record.history
     assert evaluate("runs/dense").predictions == evaluate("builtin").predictions
     invoke("report")
 
@@ -126,6 +126,6 @@ def test_the_dense_head_is_validated_on_the_counts_of_predict(here, monkeypatch)
     def with_more(subject):
         return dataclasses.replace(subject, estimate=subject.estimate + 100)
 
-    train(TrainRequest(str(STORE), "dense", RUN, settings={"steps": 1}))
+    train(TrainRequest(str(STORE), "dense", RUN, settings={"steps": 1, "min_validation": 3}))
     predicted = evaluate("builtin", store, "val").unrounded.mae
     assert open_run(RUN).record.start.mae == pytest.approx(predicted) and predicted > 5
