@@ -39,7 +39,8 @@ class Signal:
     def normalised(self) -> NDArray[np.float64]:
         """Centre and scale the values, so that they fit in float16 whatever their unit.
 
-        Gaps in a channel are bridged. The head takes an all-zero sample for a missing one.
+        Gaps in a channel are interpolated. A sample is all zeros only if all of it is missing,
+        because the head treats such a sample as missing.
         """
         values = self.values.reshape(len(self), -1).astype(np.float64)
         is_known, samples = np.isfinite(values), np.arange(len(values))
@@ -57,9 +58,10 @@ class Signal:
 
 
 def read_array(source: Any) -> "ArrayFrames | Signal":
-    """Tell frames, which are unsigned integers, from a signal. An iterable is read once."""
+    """Read unsigned pictures as frames, and other numbers as a signal. An iterable is read once."""
     if hasattr(source, "__array__"):
-        array = source if isinstance(source, np.ndarray) else _as_array(source)
+        is_masked = np.ma.isMaskedArray(source) and source.mask.any()
+        array = _as_array(source.astype(float).filled(np.nan) if is_masked else source)
         require_numbers(array)
         return _frames(array) if _is_picture(array[0]) else Signal(as_tokens(array))
     if not isinstance(source, Iterable):
@@ -68,8 +70,7 @@ def read_array(source: Any) -> "ArrayFrames | Signal":
             "array, or an iterable of frames."
         )
     items = iter(source)
-    if (first := next(items, None)) is None:
-        raise VideoError("There is nothing to count: it has no frames.")
+    first = next(items, None)
     every = itertools.chain([first], items)
     if not _is_picture(_as_array(first)):
         return read_array(_as_array(list(itertools.islice(every, limits.VIDEO_FRAMES + 1))))
@@ -84,7 +85,7 @@ def _as_array(value: Any) -> NDArray[Any]:
 
 
 def _is_picture(sample: NDArray[Any]) -> bool:
-    """Pictures of another type or layout are refused: as a signal they would count badly."""
+    """Refuse pictures of another type or layout, which would be miscounted as a signal."""
     sides = sample.shape[:2] if sample.ndim in (2, 3) else (0,)
     if sample.dtype.kind == "u" and min(sides) >= _SMALLEST_PICTURE:
         return True

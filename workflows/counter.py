@@ -67,8 +67,8 @@ class Counter:
         iterable; or floats with a row for each sample. Arrays need `fps`. The options are those
         of `predict`.
         """
-        choices, files = _parted({"fps": fps, **options})
-        with open_inputs(source, choices) as inputs:
+        counting, files = _split_options({"fps": fps, **options})
+        with open_inputs(source, counting) as inputs:
             if (rows := len(inputs.dataset.rows)) > 1:
                 raise UsageError(f"{inputs.dataset.name} holds {rows} videos. Use predict.")
             result = self._count_inputs(inputs, files)
@@ -89,12 +89,13 @@ class Counter:
         The options are those of `pipeline predict`, with underscores: `first_cycle`, `start`,
         `end`, `crop`, `fps`, `repeats`, `report`, `csv` and so on.
         """
-        choices, files = _parted(options)
-        if bool(store) != (isinstance(sources, list | tuple) and not sources):
+        counting, files = _split_options(options)
+        has_no_sources = sources is None or (isinstance(sources, list | tuple) and not sources)
+        if bool(store) != has_no_sources:
             raise UsageError("Name videos to count, or a store with --store, but not both.")
         if store:
-            return self._count_store(store, labels, choices, files)
-        with open_inputs(sources, choices) as inputs:
+            return self._count_store(store, labels, counting, files)
+        with open_inputs(sources, counting) as inputs:
             return self._count_inputs(inputs, files)
 
     def stream(
@@ -166,14 +167,16 @@ class Counter:
                     miscounted.append(one.row)
                 else:
                     yield Problem(one.video.id, one.row.explain(error))
-        if miscounted:  # Their packets were not their frames, so they are measured by decoding.
+        if (
+            miscounted
+        ):  # Their packets gave a wrong number of frames, so they are probed by decoding.
             again = replace(inputs, dataset=replace(inputs.dataset, rows=miscounted))
             yield from self._results(again, thorough=True)
 
     def _with_first_cycles(
         self, inputs: Inputs, found: list[Input | Problem]
     ) -> Iterator[Input | Problem]:
-        """Some heads need a first cycle. On request, the built-in counter proposes one."""
+        """Fail the videos that lack a first cycle which the head needs, unless one is proposed."""
         options, (_, _, device, precision) = inputs.options, self._encoding
         propose = functools.partial(
             propose_first_cycles, device=device, precision=precision, given=inputs
@@ -202,7 +205,7 @@ class Counter:
         video = features.video
         if options.corrected and (checked := checked_prediction(video)):
             return Counted(checked, features, one)
-        with self._loading:  # Two threads that import torch at once may each see half of it.
+        with self._loading:  # Importing torch on two threads at once can fail.
             from heads.counting import count_features, labelled_hints, slowdown_of
 
             _ = self.model.head
@@ -236,13 +239,13 @@ class Counter:
 
 def count(video: Any, run: AnyPath = defaults.BUILTIN, **options: Any) -> Prediction:
     """Count one video or signal. It takes the options of `Counter` and of `Counter.count`."""
-    with closing(_counter(run, options)) as counter:
+    with closing(_pop_counter(run, options)) as counter:
         return counter.count(video, **options)
 
 
 def predict(sources: Any = (), run: AnyPath = defaults.BUILTIN, **options: Any) -> Predictions:
     """Count videos or a store. It takes the options of `Counter` and of `Counter.predict`."""
-    with closing(_counter(run, options)) as counter:
+    with closing(_pop_counter(run, options)) as counter:
         return counter.predict(sources, **options)
 
 
@@ -254,7 +257,7 @@ def propose_first_cycles(
 ) -> dict[str, TimeRange | Problem | None]:
     """Count with the built-in counter, and return a typical repetition of each row.
 
-    A row with a count is known to repeat. `given` are the inputs that the rows were taken from.
+    A row with a count is known to repeat. `given` supplies `repeats` and any arrays in memory.
     """
     counter = Counter(device=device, precision=precision)
     proposed: dict[str, TimeRange | Problem | None] = {}
@@ -278,14 +281,14 @@ def typical(repetitions: Sequence[Repetition]) -> TimeRange | None:
     return next((one.start, one.end) for one in repetitions if one.duration == median)
 
 
-def _counter(run: AnyPath, options: dict[str, Any]) -> Counter:
-    """Take the counter's own options out of `options`."""
+def _pop_counter(run: AnyPath, options: dict[str, Any]) -> Counter:
+    """Make a counter from the options that `Counter` takes, and remove them from `options`."""
     names = options.keys() & {"encoder", "weights", "device", "precision"}
     return Counter(run, **{name: options.pop(name) for name in names})
 
 
-def _parted(options: dict[str, Any]) -> tuple[CountOptions, dict[str, Any]]:
-    """Part the options that say how to count from those that name output files."""
+def _split_options(options: dict[str, Any]) -> tuple[CountOptions, dict[str, Any]]:
+    """Split the options into those that say how to count and those that name output files."""
     files = {name: options.pop(name) for name in options.keys() & Outputs.OPTIONS}
     for name in options.keys() - {one.name for one in fields(CountOptions)}:
         valid = [*Outputs.OPTIONS, *(one.name for one in fields(CountOptions))]

@@ -1,11 +1,12 @@
 """What the user asked to count: which videos, which part of each, and with what hints."""
 
 import io
+import itertools
 import math
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -42,7 +43,7 @@ _SHORTEST_PART, _SHORTEST_HINT = 2.0, 0.2
 
 @dataclass(frozen=True, kw_only=True)
 class CountOptions:
-    """`predict`'s options under the same names, as they were typed."""
+    """The options of `predict` that say how to count, under the same names and not yet parsed."""
 
     first_cycle: Hint | Sequence[Hint] | None = None
     first_cycles: AnyPath | None = None
@@ -62,17 +63,17 @@ class CountOptions:
 
     @property
     def needs_videos(self) -> bool:
-        """Whether it asks for something that stored features cannot give."""
+        """Whether the options ask for something that stored features cannot give."""
         part = self.start, self.end, self.crop, self.fps
         hinted = self.hints or self.first_cycles or self.propose_first_cycles
         return bool(hinted) or any(value is not None for value in part)
 
     @property
     def hints(self) -> tuple[Range, ...]:
-        given = self.first_cycle or []
-        is_one = isinstance(given, str) or not all(isinstance(h, str | Sequence) for h in given)
-        hints: Sequence = [given] if is_one else given
-        texts = (hint if isinstance(hint, str) else "-".join(map(str, hint)) for hint in hints)
+        """The parsed `first_cycle`. Each hint marks one repetition."""
+        given: Any = [] if self.first_cycle is None else self.first_cycle
+        are_several = _has_items(given) and all(isinstance(hint, Iterable) for hint in given)
+        texts = (_as_text(hint, "-") for hint in (given if are_several else [given]))
         return sum((_parse("first-cycle", text.strip(), parse_ranges) for text in texts), ())
 
     def applied_to(self, dataset: Dataset) -> Dataset:
@@ -93,7 +94,7 @@ class CountOptions:
             )
             # Labels of the whole video need not hold for the part.
             rows = [replace(row, count=None, cycles=(), sets=(), **{option: value}) for row in rows]
-        return replace(dataset, rows=rows).with_fps(self.fps)
+        return replace(dataset, rows=rows).with_fps(self.fps and float(self.fps))
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ class Input:
     video: Video
     source: "Path | ArrayFrames | Signal"
     stamp: Stamp | None = None  # Only a video file has one.
-    hints: Sequence[FrameRange] = ()  # those of `first_cycle`
+    hints: Sequence[FrameRange] = ()  # the option `first_cycle`, in frames
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,7 @@ class Inputs:
     sources: Sequence[AnyPath] = ()  # the paths that the dataset was read from
 
     def examine(self, views: Sequence[View], thorough: bool = False) -> Iterator[Input | Problem]:
-        """Measure each row's video, and place the row on its frames."""
+        """Probe each row's video, and convert its positions to frames. `thorough` decodes it."""
         dataset = self.dataset
         files = [row for row in dataset.rows if row.id not in self.arrays]
         found = survey(dataset, files, lambda path: _length_of(path, thorough), {}, views)
@@ -140,6 +141,7 @@ class Inputs:
             log.warning("Videos are missing. Say where they are with --videos.")
 
     def _checked(self, found: Input) -> Input:
+        """Check the positions in the options against the video, and add the hints."""
         row, video, options, hints = found.row, found.video, self.options, []
         if options.start is not None or options.end is not None:
             _refuse_seconds_as_frames(row.start, row.end, video, _SHORTEST_PART)
@@ -160,16 +162,15 @@ def open_inputs(sources: Any, options: CountOptions) -> Iterator[Inputs]:
     """Read paths, a `Dataset`, or one video or signal that is in memory."""
     if isinstance(sources, Dataset):
         yield Inputs(options.applied_to(sources), options)
-    elif _is_path(sources) or (isinstance(sources, list | tuple) and all(map(_is_path, sources))):
-        if not sources:
-            raise UsageError("There is nothing to count. Name a video, or give its frames.")
-        dataset = read_sources(sources, options.videos, options.first_cycles)
-        paths = [sources] if _is_path(sources) else sources
-        yield Inputs(options.applied_to(dataset), options, sources=paths)
     elif isinstance(sources, bytes | bytearray | memoryview) or hasattr(sources, "read"):
         with TemporaryDirectory(prefix="pipeline-") as folder:
             row = Row("video", _saved(sources, Path(folder) / "video"))
             yield Inputs(options.applied_to(Dataset(row.id, [row])), options)
+    elif isinstance(sources := _with_paths_listed(sources), list) and all(map(_is_path, sources)):
+        if not sources:
+            raise UsageError("There is nothing to count. Name a video, or give its frames.")
+        dataset = read_sources(sources, options.videos, options.first_cycles)
+        yield Inputs(options.applied_to(dataset), options, sources=sources)
     else:
         if not options.fps:
             raise UsageError("Frames and signals have no frame rate of their own. Pass fps.")
@@ -180,8 +181,7 @@ def open_inputs(sources: Any, options: CountOptions) -> Iterator[Inputs]:
 
 
 def read_crop(given: str | Crop) -> Crop:
-    text = given if isinstance(given, str) else ",".join(map(str, given))
-    return _parse("crop", text, parse_crop)
+    return _parse("crop", _as_text(given, ","), parse_crop)
 
 
 def require_fps(fps: Any) -> None:
@@ -193,12 +193,38 @@ def _is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
+def _has_items(value: object) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str)
+
+
+def _as_text(value: Any, separator: str) -> str:
+    return separator.join(map(str, value)) if _has_items(value) else str(value)
+
+
+def _with_paths_listed(sources: Any) -> Any:
+    """Turn a path, or any iterable of paths, into a list. Frames are not read past the first."""
+    if _is_path(sources):
+        return [sources]
+    if not _has_items(sources) or hasattr(sources, "__array__"):
+        return sources
+    items = iter(sources)
+    first = [*itertools.islice(items, 1)]
+    every = sources if isinstance(sources, Sequence) else itertools.chain(first, items)
+    return list(every) if all(map(_is_path, first)) else every
+
+
 def _saved(content: Any, path: Path) -> Path:
-    """Decoding seeks, on several threads, so it needs a file of its own."""
-    if isinstance(content, io.TextIOBase):
-        raise UsageError("The video's file is open as text. Open it with the mode 'rb'.")
+    """Copy a video's bytes to `path`, because several threads open the video and seek in it."""
+    source = content if hasattr(content, "read") else io.BytesIO(content)
+    if getattr(source, "closed", False) or not isinstance(source.read(0), bytes):
+        raise UsageError(
+            f"This {type(source).__name__} gives no bytes. Give a path, a file that is open in the "
+            "mode 'rb', or an iterable of frames."
+        )
+    with suppress(AttributeError, OSError):  # A pipe or a download cannot be rewound.
+        source.seek(0)
     with path.open("wb") as file:
-        shutil.copyfileobj(content if hasattr(content, "read") else io.BytesIO(content), file)
+        shutil.copyfileobj(source, file)
     return path
 
 

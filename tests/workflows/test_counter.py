@@ -4,9 +4,11 @@ import io
 import json
 import subprocess
 import sys
+from fractions import Fraction
 from pathlib import Path
 
 import av
+import cv2
 import numpy as np
 import openpyxl
 import pytest
@@ -112,7 +114,9 @@ def test_keypoints_may_go_missing(counter, here):
         (np.zeros((4, 96, 96, 3), np.float32), 30, "look like pictures"),
         (np.zeros((4, 3, 96, 96), np.uint8), 30, "look like pictures"),
         ([np.zeros((96, 96), np.uint8), np.zeros((64, 96), np.uint8)], 30, "the first was"),
-        (iter([]), 30, "no frames"),
+        (iter([]), 30, "nothing to count"),
+        (iter([]), None, "nothing to count"),
+        (cv2.VideoCapture(), None, "iterable of frames"),
         (3, 30, "int cannot be counted"),
         (b"not a video", None, "video"),
         (io.StringIO("text"), None, "'rb'"),
@@ -121,6 +125,42 @@ def test_keypoints_may_go_missing(counter, here):
 def test_what_cannot_be_counted_is_named(counter, source, fps, cause):
     with pytest.raises(PipelineError, match=cause):
         counter.count(source, fps=fps)
+
+
+def test_paths_come_in_any_iterable(counter, video):
+    for sources in (video.parent.glob("*.mp4"), {video}, (str(video),)):
+        assert [one.count for one in counter.predict(sources).predictions] == [6]
+
+
+def test_a_file_is_read_from_its_start_and_must_be_open(counter, video):
+    with io.BytesIO() as upload:
+        upload.write(video.read_bytes())
+        assert [counter.count(upload).count for _ in range(2)] == [6, 6]
+    with pytest.raises(UsageError, match="'rb'"):
+        counter.count(upload)
+
+
+@pytest.mark.parametrize("fps", [Fraction(20), np.float32(20)])
+def test_a_frame_rate_is_any_kind_of_number(counter, video, fps):
+    for source in (wave(), video):
+        result, expected = counter.count(source, fps=fps), counter.count(source, fps=20.0)
+        assert json.dumps(result.to_dict()) == json.dumps(expected.to_dict())
+
+
+def test_a_masked_value_is_missing(counter):
+    is_missing = np.arange(160) % 17 == 3
+    masked = np.ma.masked_array(np.where(is_missing, 1e4, wave()), is_missing)
+    expected = counter.count(np.where(is_missing, np.nan, wave()), fps=20)
+    assert counter.count(masked, fps=20) == expected and expected.count == 8
+
+
+def test_a_hint_may_be_an_array_and_a_lone_number_is_refused(counter):
+    expected = counter.count(wave(), fps=20, first_cycle="0-20")
+    for hint in (np.array([0, 20]), np.array([[0, 20]]), [(0, 20)]):
+        assert counter.count(wave(), fps=20, first_cycle=hint) == expected
+    for option in ("first_cycle", "crop"):
+        with pytest.raises(UsageError, match="'5'"):
+            counter.count(wave(), fps=20, **{option: 5})
 
 
 def test_pushed_frames_give_the_events_of_live(counter, video):
