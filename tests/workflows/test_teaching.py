@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,9 @@ from support import ROOT, SHARED, ask, invoke, needs_shared, write_video
 
 import pipeline
 from heads.runs.run import open_run
+from workflows.review.labels import Label
+from workflows.review.server import serving
+from workflows.review.session import Edit, open_review
 
 CLIPS = {"jack8": ("jack", 8, 8), "jack6": ("jack", 6, 7), "squat": ("squat", 5, 7)}
 LIGHT = "--encoder", "light", "--plan", "dense"
@@ -92,6 +96,32 @@ def test_a_stream_follows_a_taught_run(taught, name, count):
     for picture in pictures(name):
         stream.push(picture)
     assert stream.close()[-1].count == count
+
+
+def test_a_correction_in_the_review_changes_similar_drafts_and_undoing_it_restores_them(work):
+    Path("m.csv").write_text("video\njack8.mp4\njack6.mp4\nsquat.mp4\n")
+    review = open_review("m.csv", pipeline.Counter())
+    key = next(iter(review.manifest.rows))
+
+    def wait_for(counts, notices):
+        for _ in range(1200):
+            overview = review.overview("", 9, "")
+            shown = [one.count for one in sorted(overview["videos"], key=lambda one: one.id)]
+            if (shown, len(overview["notices"])) == (counts, notices):
+                return overview["notices"]
+            time.sleep(0.05)
+        pytest.fail(f"The counts are {shown}, with the notices {overview['notices']}.")
+
+    def give(count):
+        label = Label(count, (), (), None, False, "", False)
+        review.edit(key, Edit(review.video(key)["cells"], label, {"count"}))
+
+    with serving(review):
+        wait_for([6, 8, 5], 0)
+        give(4)
+        assert "1 similar draft changed" in wait_for([3, 4, 5], 1)[0]
+        give(None)
+        wait_for([6, 8, 5], 2)
 
 
 def test_a_movement_can_be_left_out(work):

@@ -48,7 +48,7 @@ def serving(review: Review, port: int = 0) -> Iterator[Address]:
         while not ended.wait(_WATCH_SECONDS):
             review.watch()
 
-    for work in (server.run, watch):
+    for work in (server.run, watch, lambda: review.teacher.run(ended)):
         threading.Thread(target=work, daemon=True).start()
     review.drafts.start()
     try:

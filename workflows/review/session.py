@@ -24,6 +24,7 @@ from workflows.review.checks import Checks
 from workflows.review.drafts import Drafts
 from workflows.review.labels import Label, draft_for_page, sets_of
 from workflows.review.playback import Playback
+from workflows.review.teaching import Teacher
 
 CHUNK = 16  # frames in one request
 _OPEN_FILES = 4
@@ -63,6 +64,7 @@ class Review:
     def __init__(self, manifest: OpenManifest, counter: Counter) -> None:
         self.manifest, self._checks = manifest, Checks(manifest)
         self.drafts = Drafts(manifest, counter, self._checks)
+        self.teacher = Teacher(manifest, counter, self._checks, self.drafts, self.announce)
         self._run = Path(counter.model.name).name
         self._open = functools.lru_cache(_OPEN_FILES)(lambda path, _: Playback(path))
         self._notices: list[str] = []
@@ -155,6 +157,7 @@ class Review:
             if x + across > width or y + down > height:
                 raise VideoError(f"The crop is not inside the picture of {width}x{height}.")
         row = self.manifest.edit(key, edit.seen, changes)
+        self.teacher.edited.set()
         if "aside" in edit.fields:
             self.manifest.set_aside(key, label.aside)
         return self._saved(key, row)
