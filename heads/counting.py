@@ -30,7 +30,7 @@ from heads.measures.poses import poses_of
 from heads.measures.sets import measured
 from heads.runs.model import Model
 from heads.scenes.clips import Clip, CountClip
-from heads.scenes.regions import Box
+from heads.scenes.regions import Box, Track
 from heads.scenes.slow_motion import EncodeBurst, find_slowdown, is_high_speed, slowdown_for
 from heads.scenes.stretches import Stretch, joined, sets_of
 from heads.scenes.subjects import CountedSubject, Scene
@@ -179,8 +179,10 @@ def find_subjects(
     }
     clip = clips[DENSE]
 
-    def zoom(box: Box) -> Clip | None:
-        return Clip(encode_region(box.within(area)), clip.edges) if encode_region and area else None
+    def zoom(track: Track) -> Clip | None:
+        if not (encode_region and area):
+            return None
+        return Clip(encode_region(track.extent.within(area)), clip.edges)
 
     count = _clip_counter(head, video)
     return Scene(count, clip, clips.get(CELLS, clip), pooling, repeats, zoom).subjects(hints)

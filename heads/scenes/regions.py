@@ -1,35 +1,34 @@
-"""Regions of the picture that may repeat independently. No network looks at them yet.
+"""Clustering the cells of the picture by their rhythm, and tracking each cluster through time.
 
-Cells that show one subject return to the same look at the same times, so their matrices of
-self-similarity over time agree. Those of two subjects at different tempos do not.
+The cells that show one subject return to an earlier look after the same delays, so their
+autocorrelations agree. Those of two subjects at different tempos do not. No network is used here.
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy import ndimage
-from torch import Tensor
+from scipy.ndimage import gaussian_filter1d
 from torch.nn import functional as F
 
 from data.records import Crop
+from data.store.formats.base import Features
 from heads.inputs.targets import Floats
 from heads.scenes.clips import Clip
 
-_RATE = 15  # tokens a second that are looked at
-_WINDOW, _DRIFT, _SMOOTH = 8.0, 2.5, 0.15  # seconds: looked at together, too slow, and too near
-_TESTED = 2  # windows
-_MOST_REGIONS = 6
-_APART = 0.35  # Cells that agree more show one subject.
-_TOUCHING = 0.14  # The same, where no stiller cell parts them.
-_PARTED = 0.4  # of the agreement within two sides of the picture, which is too much across them
-_LOUD = 0.05  # of the first region's rhythmic movement, which another needs at the same time
-_CLEAR = 0.25  # of a cell's movement must be rhythmic
-_INSIDE = 0.25  # of the movement at a region's heart, which a cell needs to belong to it
-_BORDER = 1 / 6  # of the picture: what lies wholly so near its edge is background
-_OVERLAP = 1 / 3  # of a region: one that shares more with another is a part of it
-_MARGIN = 0.5  # cells
+MOST_SUBJECTS = 8
+
+_RATE = 15  # tokens a second that are used
+_WINDOW = 8.0  # seconds that are clustered together
+_DRIFT = 2.5  # seconds: a slower change is not a rhythm
+_SAME_RHYTHM = 0.5  # Clusters whose autocorrelations have a greater cosine are merged.
+_FAINTEST = 0.05  # A cluster needs this share of the strongest one's rhythmic energy,
+_CLEAR = 0.3  # and this share of its own energy must be rhythmic.
+_INSIDE = 0.2  # A cell shows a subject if it has this share of the energy of its strongest cell.
+_REACH = 2.4  # A box reaches this many standard deviations from its centre.
+_TIGHTER = 0.7  # A box moves only if it then needs less than this share of a fixed one's area.
 
 
 class Box(NamedTuple):
@@ -52,161 +51,160 @@ class Box(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Region:
-    rows: slice
-    columns: slice
+class Track:
+    """A box of one size that follows a subject. Pairs are (down, across), in shares."""
 
-    def of(self, clip: Clip, grid: int) -> Clip:
-        """Its cells alone, on another grid."""
-        cells = torch.from_numpy(clip.features[:, self.rows, self.columns]).permute(0, 3, 1, 2)
-        return Clip(F.adaptive_avg_pool2d(cells, grid).permute(0, 2, 3, 1).numpy(), clip.edges)
-
-    def box(self, grid: int, others: list["Region"]) -> Box:
-        """With a margin on each side that does not border on another region."""
-        sides = self._sides.astype(float)
-        for side, outwards in enumerate([-_MARGIN, -_MARGIN, _MARGIN, _MARGIN]):
-            wider = sides + outwards * np.eye(4)[side]
-            if all(other._overlap(wider) <= other._overlap(sides) for other in others):
-                sides = wider
-        return Box(*(sides / grid).clip(0, 1).tolist())
-
-    def is_beside(self, other: "Region") -> bool:
-        """Rather than above or below it, as a person's arms are above their legs."""
-        shared = min(self.columns.stop, other.columns.stop) - max(
-            self.columns.start, other.columns.start
-        )
-        return 2 * shared < min(r.columns.stop - r.columns.start for r in (self, other))
-
-    def overlaps(self, other: "Region") -> bool:
-        smaller = min(region._overlap(region._sides) for region in (self, other))
-        return self._overlap(other._sides) > _OVERLAP * smaller
-
-    def is_on_the_border(self, grid: int) -> bool:
-        top, left, bottom, right = self._sides
-        return bool(min(bottom, right, grid - top, grid - left) <= _BORDER * grid)
+    times: Floats
+    corners: Floats  # [times, 2]: its top left corner
+    size: Floats  # [2]
 
     @property
-    def _sides(self) -> np.ndarray:
-        return np.array([self.rows.start, self.columns.start, self.rows.stop, self.columns.stop])
+    def extent(self) -> Box:
+        return Box(*self.corners.min(0).tolist(), *(self.corners.max(0) + self.size).tolist())
 
-    def _overlap(self, sides: Floats) -> float:
-        own = self._sides
-        return float((np.minimum(own, sides)[2:] - np.maximum(own, sides)[:2]).clip(0).prod())
+
+class Cluster(NamedTuple):
+    window: int  # in which it was found
+    weights: Floats  # [cells]: the rhythmic energy of its cells, and zero for the others
+
+
+class _Window(NamedTuple):
+    tokens: slice
+    energy: Floats  # [samples, cells]: the squared distance from the drifting mean
+    rhythm: Floats  # [cells]: the part of the summed energy that comes back after some delay
+    agreement: Floats  # [cells, cells]: the cosines of their autocorrelations
 
 
 class CellRhythms:
-    """How each cell of a clip's grid moves. A region is known by its heart, which is one cell."""
+    """The rhythm of each cell of a clip's grid, in windows of a few seconds."""
 
     def __init__(self, clip: Clip) -> None:
-        self.clip, self.grid = clip, clip.grid
+        self.clip = clip
         rate = len(clip) / np.ptp(clip.edges)
-        stride = max(round(rate / _RATE), 1)
-        starts = np.linspace(0, len(clip), max(round(len(clip) / rate / _WINDOW), 1) + 1)
-        windows = np.column_stack([starts[:-1], starts[1:]]).astype(int)
-        self._windows = windows[windows[:, 0] < windows[:, 1]]
-        # Small results that were kept one by one would pin each window's freed memory.
-        shape = len(self._windows), self.grid**2
-        energy, rhythm = np.empty((2, *shape))
-        agreement = np.empty((*shape, self.grid**2))
-        for i, (first, last) in enumerate(self._windows):
-            measures = _measure(torch.from_numpy(clip.features[first:last:stride]), rate / stride)
-            energy[i], rhythm[i], agreement[i] = (measure.numpy() for measure in measures)
-        together = np.minimum(rhythm[:, :, None], rhythm[:, None]) + 1e-20
-        self._rhythms, self._rhythm = rhythm, rhythm.sum(0) + 1e-20
-        self.clarity = (rhythm**2).sum(0) / ((rhythm * energy).sum(0) + 1e-20)
-        self._together = together.sum(0)
-        self._agreement = ((agreement * together).sum(0) / self._together).clip(0, 1)
+        step = max(round(rate / _RATE), 1)
+        self._rate = rate / step
+        windows = np.clip(round(len(clip) / rate / _WINDOW), 1, len(clip))
+        bounds = np.linspace(0, len(clip), windows + 1).astype(int).tolist()
+        slices = [slice(first, last, step) for first, last in pairwise(bounds)]
+        self._windows = [_Window(s, *_measure(clip.features[s], self._rate)) for s in slices]
 
-    def hearts(self) -> list[int]:
-        """The most rhythmic cell, and then each that is rhythmic but agrees with none so far."""
-        strength = self._rhythm * self.clarity
-        tried, found = [int(strength.argmax())], list[int]()
-        is_notable = self._together[tried[0]] >= _LOUD * self._rhythm[tried[0]]
-        while len(tried) < _MOST_REGIONS:
-            agreement = self._agreement[tried].max(0)
-            is_eligible = is_notable & (agreement < _APART) & (self.clarity >= _CLEAR)
-            is_eligible[tried] = False
-            if not is_eligible.any():
-                break
-            tried.append(int((strength * (1 - agreement) ** 3 * is_eligible).argmax()))
-        for heart in tried:
-            *others, region = self.regions([*found, heart])
-            is_apart = all(
-                self._are_apart((heart, at), region, other)
-                for at, other in zip(found, others, strict=True)
-            )
-            if is_apart and not region.is_on_the_border(self.grid):
-                found.append(heart)
-        return found or tried[:1]
+    def clusters(self) -> list[Cluster]:
+        """Those of the window that shows separate rhythms best. The strongest is first."""
+        found = [self._clusters_in(index) for index in range(len(self._windows))]
+        return max(found, key=lambda some: sum(one.weights.sum() ** 0.5 for one in some[1:]))
 
-    def regions(self, hearts: list[int]) -> list[Region]:
-        """Each cell goes to the heart with which it agrees most."""
-        agreement, regions = self._agreement[hearts], []
-        for i, heart in enumerate(hearts):
-            weights = self._rhythm * agreement[i] * (agreement.argmax(0) == i)
-            inside = weights >= _INSIDE * weights[heart]
-            islands, _ = ndimage.label(inside.reshape(self.grid, -1), np.ones((3, 3)))
-            regions.append(Region(*ndimage.find_objects(islands)[islands.flat[heart] - 1]))
-        return regions
+    def clip_of(self, cluster: Cluster, grid: int) -> Clip:
+        """A cluster's cells in its window, pooled to a grid."""
+        tokens, side = self._windows[cluster.window].tokens, self.clip.grid
+        clip = self.clip.tokens(tokens.start, tokens.stop)
+        inside = cluster.weights.reshape(side, side) >= _INSIDE * cluster.weights.max()
+        cells = (clip.features * inside[..., None])[:, inside.any(1)][:, :, inside.any(0)]
+        return Clip(_pooled(cells, grid), clip.edges)
 
-    def sides(self) -> dict[int, Region]:
-        """Left and right by their hearts, if some line parts all the rhythm in two. Else none."""
-        strength = self._rhythm * self.clarity.clip(0, 1)
-        columns, best, found = np.arange(self.grid**2) % self.grid, _PARTED, {}
-        for line in range(2, self.grid - 1):
-            weights = strength * [columns < line, columns >= line]
-            (left, across), (_, right) = weights @ self._agreement @ weights.T
-            is_shared = weights.sum(1).min() >= _LOUD * strength.sum()
-            if is_shared and across < best * (left * right) ** 0.5:
-                best = across / (left * right) ** 0.5
-                spans = slice(0, line), slice(line, self.grid)
-                regions = (Region(slice(0, self.grid), span) for span in spans)
-                found = dict(zip(weights.argmax(1).tolist(), regions, strict=True))
-        return dict(sorted(found.items(), key=lambda side: -strength[side[0]]))
+    def clip_in(self, box: Box, grid: int) -> Clip:
+        """The cells that lie mostly in a box, pooled to a grid."""
+        side = self.clip.grid
+        top, left, bottom, right = np.round(np.multiply(box, side)).astype(int)
+        rows, columns = slice(min(top, bottom - 1), bottom), slice(min(left, right - 1), right)
+        return Clip(_pooled(self.clip.features[:, rows, columns], grid), self.clip.edges)
 
-    def busiest(self, heart: int, other: int) -> tuple[int, int]:
-        """The tokens of a stretch in which two cells are both rhythmic. It is enough for a test."""
-        together = np.convolve(self._rhythms[:, [heart, other]].min(1), np.ones(_TESTED))[
-            _TESTED - 1 :
-        ]
-        chosen = self._windows[together.argmax() :][:_TESTED]
-        return int(chosen[0, 0]), int(chosen[-1, 1])
+    def track_of_all(self) -> Track:
+        """The track of all the rhythmic movement."""
+        return self._track([window.rhythm for window in self._windows])
 
-    def everything(self) -> Region:
-        """The region of all rhythmic movement."""
-        inside = self._rhythm >= _INSIDE * self._rhythm.max()
-        return Region(*ndimage.find_objects(inside.reshape(self.grid, -1).astype(int))[0])
+    def tracks(self, clusters: list[Cluster]) -> list[Track]:
+        """Follow clusters from their own window to the start and the end of the clip."""
+        start = clusters[0].window
+        weights = {start: np.array([cluster.weights for cluster in clusters])}
+        for index in [*range(start + 1, len(self._windows)), *range(start - 1, -1, -1)]:
+            known = weights[index - 1 if index > start else index + 1]
+            weights[index] = _reassigned(known, self._windows[index])
+        by_cluster = np.stack([weights[index] for index in sorted(weights)], axis=1)
+        return [self._track([*by_window]) for by_window in by_cluster]
 
-    def _are_apart(self, hearts: tuple[int, int], one: Region, other: Region) -> bool:
-        if one.overlaps(other):
-            return False
-        # Noise lowers the agreement within one subject, so a clear pair may agree more.
-        most = max(_TOUCHING, _APART * self.clarity[list(hearts)].min() ** 3)
-        is_unrelated = one.is_beside(other) and self._agreement[hearts] < most
-        return bool(is_unrelated or self._is_parted(*hearts))
+    def _clusters_in(self, index: int) -> list[Cluster]:
+        _, energy, rhythm, agreement = self._windows[index]
+        labels = _cluster_labels(agreement * np.sqrt(np.outer(rhythm, rhythm)))
+        rhythms, energies = np.bincount(labels, rhythm), np.bincount(labels, energy.sum(0))
+        is_kept = (rhythms > _FAINTEST * rhythms.max()) & (rhythms >= _CLEAR * energies)
+        kept = [label for label in np.argsort(-rhythms) if is_kept[label]]
+        return [Cluster(index, rhythm * (labels == label)) for label in kept]
 
-    def _is_parted(self, one: int, other: int) -> bool:
-        """Whether a stiller cell lies on the line between two."""
-        ends = np.array([divmod(one, self.grid), divmod(other, self.grid)])
-        points = np.linspace(ends[0], ends[1], int(np.ptp(ends, axis=0).max()) + 1)
-        rows, columns = points.round().astype(int).T
-        line = self._rhythm[rows * self.grid + columns]
-        return bool(line.min() < 2 * _INSIDE * line[[0, -1]].min())
+    def _track(self, weights: list[Floats]) -> Track:
+        """`weights` are a subject's rhythmic energy in each window's cells."""
+        side, pairs = self.clip.grid, zip(self._windows, weights, strict=True)
+        # Each window's rhythmic energy is spread over time as its whole energy is.
+        energy = np.concatenate([w.energy * own / (w.energy.sum(0) + 1e-20) for w, own in pairs])
+        energy = gaussian_filter1d(energy, _DRIFT / 2 * self._rate, axis=0)
+        energy = (energy - _INSIDE * energy.max(1, keepdims=True)).clip(0) + 1e-20
+        times = np.concatenate([self.clip.edges[window.tokens] for window in self._windows])
+        places = (np.indices((side, side)).reshape(2, -1).T + 0.5) / side
+        totals = energy.sum(1)
+        is_active = totals >= _INSIDE * np.average(totals, weights=totals)
+        times, energy, totals = times[is_active], energy[is_active], totals[is_active]
+
+        def track_through(centres: Floats) -> Track:
+            squares = energy @ places**2 - 2 * centres * (energy @ places)
+            squares += totals[:, None] * centres**2
+            within_cell = 1 / (12 * side**2)
+            reach = _REACH * np.sqrt(squares.sum(0) / totals.sum() + within_cell)
+            low, high = (centres - reach).clip(0), (centres + reach).clip(max=1)
+            size = (high - low).max(0)
+            return Track(times[: len(centres)], np.minimum(low, 1 - size), size)
+
+        moving = track_through(energy @ places / totals[:, None])
+        fixed = track_through(energy.sum(0, keepdims=True) @ places / totals.sum())
+        return moving if moving.size.prod() < _TIGHTER * fixed.size.prod() else fixed
 
 
-def _measure(features: Tensor, rate: float) -> tuple[Tensor, Tensor, Tensor]:
-    """Each cell's movement, how much of that comes back, and how far each two cells agree."""
-    cells = features.flatten(1, 2).transpose(0, 1).float()  # [cells, tokens, channels]
-    tokens = torch.arange(cells.shape[1])
-    apart = (tokens[:, None] - tokens).abs()
-    near = (apart <= _DRIFT * rate / 2).float()
-    moved = cells - near / near.sum(1, keepdim=True) @ cells
+def _measure(features: Features, rate: float) -> tuple[Floats, Floats, Floats]:
+    """A window's energy, rhythm and agreement."""
+    cells = torch.from_numpy(features).flatten(1, 2).transpose(0, 1).float()
+    samples = torch.arange(cells.shape[1])
+    lags = (samples[:, None] - samples).abs()
+    near = (lags <= _DRIFT * rate / 2).float()
+    moved = cells - near / near.sum(1, keepdim=True) @ cells  # [cells, samples, channels]
     # Each channel is measured against its own spread, so that no encoder's scale matters.
     spread = cells.var((0, 1), correction=0)
     moved /= (spread + 0.1 * spread.mean() + 1e-20).sqrt()
-    similarity = (moved @ moved.mT).flatten(1)
-    by_lag = torch.zeros(len(cells), len(tokens)).index_add_(1, apart.flatten(), similarity)
+    products = moved @ moved.mT
+    by_lag = torch.zeros(len(cells), len(samples))
+    by_lag.index_add_(1, lags.flatten(), products.flatten(1))
     by_lag[:, 1:] /= 2
-    rebound = by_lag - by_lag.cummin(1).values
-    patterns = F.normalize(similarity * (apart.flatten() > _SMOOTH * rate))
-    return by_lag[:, 0], rebound.amax(1), patterns @ patterns.T
+    rhythm = (by_lag - by_lag.cummin(1).values).amax(1)
+    # Short lags weigh least, because every slow movement has the same ones.
+    curves = F.normalize(by_lag * (samples / (len(samples) - samples)).sqrt())
+    measures = products.diagonal(dim1=1, dim2=2).T, rhythm, curves @ curves.T
+    energy, rhythms, agreement = (measure.double().numpy() for measure in measures)
+    return energy, rhythms, agreement
+
+
+def _cluster_labels(products: Floats) -> np.ndarray:
+    """Agglomerative clustering of vectors, from their inner products. A cluster is their sum."""
+    labels, products = np.arange(len(products)), products.copy()
+    while True:
+        norms = np.sqrt(products.diagonal().clip(0)) + 1e-20
+        cosines = np.triu(products / np.outer(norms, norms), 1)
+        one, other = divmod(int(cosines.argmax()), len(labels))
+        if cosines[one, other] <= _SAME_RHYTHM:
+            return labels
+        products[one] += products[other]
+        products[:, one] += products[:, other]
+        products[other] = products[:, other] = 0
+        labels[labels == other] = one
+
+
+def _reassigned(weights: Floats, window: _Window) -> Floats:
+    """Give each cell to the cluster whose earlier cells now have the most similar rhythm."""
+    shares = weights / (weights.sum(1, keepdims=True) + 1e-20)
+    products = shares @ window.agreement
+    cosines = products / np.sqrt((products * shares).sum(1, keepdims=True).clip(1e-20))
+    moved = window.rhythm * ((cosines == cosines.max(0)) & (cosines > _SAME_RHYTHM))
+    # A subject that rests or keeps time with another stays where it was, with little weight.
+    is_lost = (moved * (weights > 0)).sum(1, keepdims=True) <= _FAINTEST * weights.sum(1)[:, None]
+    return np.where(is_lost, _FAINTEST * weights, moved)
+
+
+def _pooled(cells: Features, grid: int) -> Features:
+    pooled = F.adaptive_avg_pool2d(torch.from_numpy(cells).permute(0, 3, 1, 2), grid)
+    return np.ascontiguousarray(pooled.permute(0, 2, 3, 1).numpy())

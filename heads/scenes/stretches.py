@@ -3,10 +3,11 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from data.prediction import Alternative
 from data.sets import SetSpans, split_at_rests
 from heads.base import Count
 from heads.dense.confidence import SURE
@@ -19,6 +20,8 @@ class Stretch:
 
     count: Count
     action: int | None = None  # The same number marks the same action.
+    # The spans of cycles that were taken for walking, and so are not in the count.
+    strides: Floats = field(default_factory=lambda: np.empty((0, 2)))
 
     @property
     def spans(self) -> Floats:
@@ -56,6 +59,9 @@ def joined(stretches: list[Stretch], time_scale: float = 1) -> Count:
         for count in doubtful
         for other in count.alternatives
     ]
+    strides = np.concatenate([stretch.strides for stretch in stretches])
+    if len(strides):
+        alternatives.insert(0, _with_strides(spans / time_scale, strides / time_scale))
     doubt = next((count.doubt + when(count) for count in doubtful if count.doubt), None)
     confidence = round(math.prod(confidences), 3) if confidences else None
     if not doubt and confidence is not None and confidence < SURE:
@@ -76,6 +82,15 @@ def sets_of(stretches: list[Stretch]) -> Iterator[SetSpans]:
             yield SetSpans(
                 spans[part], action, None, None if math.isnan(confidence) else confidence
             )
+
+
+def _with_strides(spans: Floats, strides: Floats) -> Alternative:
+    """The count with the walking in it."""
+    start, end = float(strides[0, 0]), float(strides[-1, 1])
+    between = spans[(spans[:, 0] >= start) & (spans[:, 0] < end)]
+    both = np.sort(np.concatenate([between, strides]), axis=0)
+    reason = "if the repetitions that cross the picture count too"
+    return Alternative(len(spans) + len(strides), reason, (start, end), both)
 
 
 def _with_placed_alternatives(count: Count, time_scale: float) -> Count:

@@ -1,8 +1,8 @@
-"""Which regions are subjects of their own, and each one's count."""
+"""Deciding which clusters of cells are subjects, and counting each of them."""
 
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,21 +11,19 @@ from heads.base import Count
 from heads.inputs.targets import Floats
 from heads.scenes.actions import Actions
 from heads.scenes.clips import Clip, CountClip, TimeRange
-from heads.scenes.regions import Box, CellRhythms, Region
+from heads.scenes.regions import MOST_SUBJECTS, Box, CellRhythms, Cluster, Track
 from heads.scenes.stretches import Stretch, joined
 
-_SURE = 0.6  # the confidence that a region's count needs
-_FEWEST = 1.7  # cycles that the slower of two subjects does while the other repeats too
-_SHARED = 0.4  # of the briefer subject's time, likewise
-_SLIP, _SLIP_RATE = 0.3, 0.05  # cycles in all, or for each one: two rhythms this close are locked
+_TOGETHER = 1.7  # cycles that the slower of two subjects does while the other repeats too
+_SLIP = 0.5  # cycles by which two subjects drift apart in that time
 _MULTIPLES = {1: 0, 2: 0.25, 1 / 2: 0.3, 3: 0.4}  # of a cycle that a hint may mark, and their costs
 _FINEST_GRID = 7
-_SMALL = 0.3  # of the picture
-_WORTH_A_LOOK = 60.0  # seconds: a longer video is not encoded again on a mere chance
-_PLAIN = 0.4  # the clarity of a small region that deserves a closer look
+_SMALL = 0.3  # A subject that takes up less of the picture may be too small to count in it.
+_SURE = 0.6  # the confidence that such a subject's count needs
 
-# It encodes a part of the picture by itself, if the video is at hand.
-EncodeBox = Callable[[Box], Clip | None]
+T = TypeVar("T")
+# It encodes what a track shows, if the video is at hand.
+EncodeTrack = Callable[[Track], Clip | None]
 
 
 @dataclass(frozen=True)
@@ -38,118 +36,83 @@ class CountedSubject:
 class Scene:
     """A video to count."""
 
-    counter: CountClip
+    count: CountClip
     clip: Clip
     fine: Clip  # the same on the finest grid that there is
-    pooling: Pooling  # that leads to the counter's grid
+    pooling: Pooling  # that leads to the head's grid
     repeats: bool = False
-    look: EncodeBox = lambda box: None
+    encode: EncodeTrack = lambda track: None
 
     def subjects(self, hints: Sequence[TimeRange] = ()) -> list[CountedSubject]:
-        """At least one. The first is the one hinted at, or else the one that stands out."""
-        whole = Actions(self.counter, self.clip.pooled(*self.pooling), self.repeats)
+        """At least one. The first is the one that a hint marks, or else the most prominent."""
+        whole = Actions(self.count, self.clip.pooled(*self.pooling), self.repeats)
         if self.fine.grid == 1:
             return [CountedSubject(Box(), whole.stretches(hints))]
         cells = CellRhythms(self.fine.pooled(_FINEST_GRID))
-        hearts = self._independent(cells)
-        closer = functools.cache(self._closer)  # A side may be looked at before it is a subject.
-        regions = cells.regions(hearts) if hearts[1:] else self._side_by_side(cells, closer)
-        if not regions:
-            box = cells.everything().box(cells.grid, [])
-            is_plain = cells.clarity[hearts[0]] >= _PLAIN
-            return [
-                CountedSubject(
-                    box, (self._if_small(whole, box) if is_plain else whole).stretches(hints)
-                )
-            ]
+        clusters = cells.clusters()
+        if len(separate := self._separate(cells, clusters)) > 1:
+            tracks = cells.tracks(separate)
+            subjects = [(track.extent, self._actions_on(track, cells)) for track in tracks]
+            # The closer counts may show that two clusters keep time with each other after all.
+            subjects = _independent(subjects, lambda subject: _total(subject[1]))
+            if subjects[1:]:
+                return _with_hints(subjects, hints, _total(whole).whole)
 
-        boxes = _boxes(regions, cells.grid)
-        subjects = [
-            closer(box) or Actions(self.counter, region.of(cells.clip, self.pooling[-1]), True)
-            for box, region in zip(boxes, regions, strict=True)
-        ]
-        counts, overall = [_count(subject) for subject in subjects], _count(whole).whole
-        marked = [int(np.argmin([_misfit(hint, count) for count in counts])) for hint in hints]
-        order = sorted(
-            range(len(subjects)),
-            key=lambda i: ([i] != marked[:1], abs(counts[i].whole - overall) > 1),
-        )
-        own_hints = [[h for h, j in zip(hints, marked, strict=True) if j == i] for i in order]
-        return [
-            CountedSubject(boxes[i], subjects[i].stretches(own))
-            for i, own in zip(order, own_hints, strict=True)
-        ]
+        track = cells.track_of_all()
+        if clusters and track.size.prod() <= _SMALL and not _total(whole).whole:
+            close_up = self._close_up(track)
+            whole = close_up if close_up and (_total(close_up).confidence or 0) >= _SURE else whole
+        return [CountedSubject(track.extent, whole.stretches(hints))]
 
-    def _independent(self, cells: CellRhythms) -> list[int]:
-        """The hearts of regions that surely repeat, together, and each at its own rhythm."""
-        hearts = cells.hearts()
-        regions = dict(zip(hearts, cells.regions(hearts), strict=True))
+    def _separate(self, cells: CellRhythms, clusters: list[Cluster]) -> list[Cluster]:
+        """A first test of clusters, on their own cells, which needs no encoding."""
+        if len(clusters) < 2:
+            return clusters
+        grid = self.pooling[-1]
+        return _independent(clusters, lambda one: self.count(cells.clip_of(one, grid)))
 
-        @functools.cache
-        def spans(heart: int, first: int, last: int) -> Floats | None:
-            count = self.counter(
-                regions[heart].of(cells.clip.tokens(first, last), self.pooling[-1])
-            )
-            return Stretch(count).spans if _is_sure(count) else None
+    def _actions_on(self, track: Track, cells: CellRhythms) -> Actions:
+        if close_up := self._close_up(track):
+            return close_up
+        return Actions(self.count, cells.clip_in(track.extent, self.pooling[-1]), repeats=True)
 
-        def are_two(heart: int, other: int) -> bool | None:
-            """None if the second does not repeat."""
-            when = cells.busiest(heart, other)
-            if (own := spans(heart, *when)) is None:
-                return False
-            if (theirs := spans(other, *when)) is None:
-                return None
-            return _are_two(own, theirs, regions[heart].is_beside(regions[other]))
-
-        kept = hearts[:1]
-        for heart in hearts[1:]:
-            verdicts = [are_two(heart, other) for other in kept]
-            if verdicts == [None]:
-                kept = [heart]
-            elif False not in verdicts:
-                kept.append(heart)
-        return kept
-
-    def _side_by_side(
-        self, cells: CellRhythms, closer: Callable[[Box], Actions | None]
-    ) -> list[Region]:
-        """Two subjects whose hearts alone were too faint or too close, or else none."""
-        if not (sides := cells.sides()):
-            return []
-        regions, spans = list(sides.values()), []
-        shared = cells.clip.tokens(*cells.busiest(*sides))
-        for region, box in zip(regions, _boxes(regions, cells.grid), strict=True):
-            count = self.counter(region.of(shared, self.pooling[-1]))
-            if not count.whole and np.ptp(self.clip.span) <= _WORTH_A_LOOK:
-                actions = closer(box)
-                count = _count(actions) if actions else count
-            if count.whole < 2:
-                return []
-            spans.append(Stretch(count).spans)
-        return regions if _are_two(spans[0], spans[1], is_beside=True) else []
-
-    def _if_small(self, whole: Actions, box: Box) -> Actions:
-        needs_look = box.area <= _SMALL and not _count(whole).whole
-        closer = self._closer(box) if needs_look else None
-        return closer if closer and _is_sure(_count(closer)) else whole
-
-    def _closer(self, box: Box) -> Actions | None:
-        if (clip := self.look(box)) is None:
+    def _close_up(self, track: Track) -> Actions | None:
+        """Encode a subject by itself and count it, if it can be encoded and has a count."""
+        if (clip := self.encode(track)) is None:
             return None
-        actions = Actions(self.counter, clip.pooled(*self.pooling), repeats=False)
-        return actions if _count(actions).whole else None
+        actions = Actions(self.count, clip.pooled(*self.pooling), repeats=False)
+        return actions if _total(actions).whole else None
 
 
-def _boxes(regions: list[Region], grid: int) -> list[Box]:
-    return [one.box(grid, [other for other in regions if other is not one]) for one in regions]
+def _independent(candidates: list[T], count_of: Callable[[T], Count]) -> list[T]:
+    """Those that repeat at the same time as the earlier ones, each at its own tempo."""
+    kept: list[tuple[T, Floats]] = []
+    for candidate in candidates:
+        spans = Stretch(count_of(candidate)).spans
+        if len(spans) and all(_are_independent(spans, other) for _, other in kept):
+            kept.append((candidate, spans))
+    return [candidate for candidate, _ in kept[:MOST_SUBJECTS]]
 
 
-def _count(actions: Actions) -> Count:
+def _with_hints(
+    subjects: list[tuple[Box, Actions]], hints: Sequence[TimeRange], overall: int
+) -> list[CountedSubject]:
+    """Give each hint to the subject that it fits. `overall` is the whole picture's count."""
+    counts = [_total(actions) for _, actions in subjects]
+    marked = [int(np.argmin([_misfit(hint, count) for count in counts])) for hint in hints]
+    order = sorted(
+        range(len(subjects)), key=lambda i: ([i] != marked[:1], abs(counts[i].whole - overall) > 1)
+    )
+    counted = []
+    for i in order:
+        box, actions = subjects[i]
+        own = [hint for hint, owner in zip(hints, marked, strict=True) if owner == i]
+        counted.append(CountedSubject(box, actions.stretches(own)))
+    return counted
+
+
+def _total(actions: Actions) -> Count:
     return joined(actions.stretches())
-
-
-def _is_sure(count: Count) -> bool:
-    return count.whole >= 2 and (count.confidence or 0) >= _SURE
 
 
 def _cycles_within(spans: Floats, times: Floats) -> Floats:
@@ -158,22 +121,15 @@ def _cycles_within(spans: Floats, times: Floats) -> Floats:
     return np.diff(np.interp(times, spans.ravel(), done))[:, 0]
 
 
-def _are_two(one: Floats, other: Floats, is_beside: bool) -> bool:
-    """Limbs keep time with each other, or beat a whole number of times for each other's cycle."""
-    slow, fast = sorted([one, other], key=lambda spans: -np.median(np.diff(spans)))
-    # The parts of the slower one's repetitions in which the faster one is at work.
-    seconds = np.append(0, np.diff(fast).cumsum()).repeat(2)[1:-1]
-    busy = np.diff(np.interp(slow, fast.ravel(), seconds))[:, 0]
-    shares = busy / np.diff(slow)[:, 0]
-    if shares.sum() < _FEWEST or busy.sum() < _SHARED * min(seconds[-1], np.diff(slow).sum()):
-        return False
-    ratios = _cycles_within(fast, slow) / np.maximum(shares, 1e-9)
-    ratio = float(np.median(ratios[shares >= shares.max() / 2]))
-    beats = max(round(ratio), 1)
-    is_locked = beats <= 3 and abs(ratio / beats - 1) < max(
-        _SLIP / shares.sum() / beats, _SLIP_RATE
+def _are_independent(one: Floats, other: Floats) -> bool:
+    """Whether two series of repetitions go on at the same time, and drift apart."""
+    starts, ends = (
+        np.maximum(one[:, None, 0], other[:, 0]),
+        np.minimum(one[:, None, 1], other[:, 1]),
     )
-    return not is_locked or (beats > 1 and is_beside)
+    shared = np.column_stack([starts[starts < ends], ends[starts < ends]])
+    slow, fast = sorted(_cycles_within(spans, shared).sum() for spans in (one, other))
+    return bool(slow >= _TOGETHER and fast - slow >= _SLIP)
 
 
 def _misfit(hint: TimeRange, count: Count) -> float:

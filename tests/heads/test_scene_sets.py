@@ -8,8 +8,6 @@ from hypothesis import strategies as st
 from data.sets import subject_of
 from heads.base import Alternative, Count
 from heads.inputs.targets import density_target
-from heads.scenes.clips import Clip
-from heads.scenes.regions import CellRhythms
 from heads.scenes.stretches import Stretch, joined, sets_of
 from workflows.outputs.captions import running_count
 
@@ -64,13 +62,3 @@ def test_sure_sets_can_add_up_to_a_doubtful_count(each, is_doubtful):
     parts = [(spans_of((start, 3)), start) for start in (0, 6)]
     sets = [stretch(s, at, at + 6, at, repetitions=s, confidence=each) for s, at in parts]
     assert bool(joined(sets).doubt) == is_doubtful
-
-
-@pytest.mark.parametrize(("right_period", "line"), [(23, 4), (15, None)])
-def test_a_line_parts_the_picture_only_between_two_rhythms(right_period, line):
-    rng, ticks = np.random.default_rng(0), np.arange(120)[:, None, None, None]
-    periods = np.array([15] * 4 + [right_period] * 2)[:, None]
-    features = np.cos(2 * np.pi * (ticks / periods + rng.random((6, 6, 16)))).astype(np.float32)
-    sides = CellRhythms(Clip(features, np.arange(121) / 15)).sides()
-    columns = sorted((side.columns.start, side.columns.stop) for side in sides.values())
-    assert columns == ([(0, line), (line, 6)] if line else [])

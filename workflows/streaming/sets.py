@@ -9,15 +9,14 @@ from data.sets import split_at_rests, tempo_of
 from heads.inputs.targets import Floats
 from heads.measures.repetitions import Timing
 from heads.measures.sets import repetition_measures, set_measures
+from heads.scenes.changes import SIDE, find_series
 from heads.scenes.clips import Clip
-from heads.scenes.movements import Movements
 from workflows.streaming.events import RepetitionEvent, SetEvent
 from workflows.streaming.measuring import MotionHistory
 from workflows.streaming.merging import Cycle
 
 _RECENT = 8  # So many repetitions are kept, to find rests and changes of action.
 _FOR_THE_MEDIAN = 50  # A range of 1 is the median of so many repetitions.
-_AFTER_A_CHANGE = 3  # repetitions that show it
 # A set's next repetition is announced within so many periods of its start, and so many seconds.
 _LAG_PERIODS, _LAG_SECONDS = 1.5, 1.0
 
@@ -47,7 +46,7 @@ class SetGrouper:
             measures = repetition_measures(self._timings[-_FOR_THE_MEDIAN:], 1)[-1]
             yield RepetitionEvent(count=self.count, set=self.closed + 1, at=at, **measures)
             if self._action_has_changed(clip):
-                yield from self.close(at, leaving=_AFTER_A_CHANGE)
+                yield from self.close(at, leaving=SIDE)
 
     def close_if_resting(self, now: float, at: float) -> Iterator[SetEvent]:
         """Close the open set if no repetition that is still to be announced can belong to it."""
@@ -78,11 +77,10 @@ class SetGrouper:
         return [not i for part in parts for i in range(len(part))][len(self._recent) :]
 
     def _action_has_changed(self, clip: Clip) -> bool:
-        visible = [cycle for cycle in self._recent if cycle.start >= clip.span[0]][
-            -len(self._timings) :
-        ]
-        changes = Movements(clip, _spans(visible)).changes(0, len(visible))
-        return len(visible) - _AFTER_A_CHANGE in changes
+        in_set = list(self._recent)[-len(self._timings) :]
+        visible = [cycle for cycle in in_set if cycle.start >= clip.span[0]]
+        later = find_series(clip, _spans(visible))[1:]
+        return any(one.first == len(visible) - SIDE for one in later)
 
 
 def _spans(repetitions: Sequence[Cycle]) -> Floats:

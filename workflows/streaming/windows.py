@@ -16,9 +16,8 @@ from heads.dense.segments import Segment
 from heads.exemplars.applying import taught_segments
 from heads.exemplars.records import Exemplar
 from heads.inputs.targets import Floats
+from heads.scenes.changes import find_series, find_shots
 from heads.scenes.clips import Clip
-from heads.scenes.cuts import shots_of
-from heads.scenes.movements import Movements
 
 _CYCLES = 7  # A window holds so many cycles of what is going on,
 _SHORTEST, _LONGEST = 8.0, 40.0  # within these seconds,
@@ -70,8 +69,9 @@ class SlidingWindow:
     @torch.inference_mode()
     def count(self) -> WindowCount:
         clip = Clip(np.stack(self._tokens), np.append(self._starts, self._now))
+        shots = [clip.tokens(*ends) for ends in find_shots(clip)]
         with _on_one_thread():
-            by_shot = [(shot, self._segments_in(shot)) for shot in shots_of(clip)]
+            by_shot = [(shot, self._segments_in(shot)) for shot in shots]
         segments = [segment for _, found in by_shot for segment in found]
         strides = np.concatenate([_strides(*pair) for pair in by_shot])
         self._counted_at, self._length = self._now, _length_for(segments, self._now)
@@ -97,7 +97,8 @@ def _size(segment: Segment, clip: Clip) -> float:
 
 def _strides(clip: Clip, segments: list[Segment]) -> Floats:
     spans = np.concatenate([np.empty((0, 2)), *(segment.spans() for segment in segments)])
-    return spans[Movements(clip, spans).strides()]
+    walks = (spans[one.first : one.last] for one in find_series(clip, spans) if one.is_walk)
+    return np.concatenate([spans[:0], *walks])
 
 
 def _length_for(segments: list[Segment], now: float) -> float:

@@ -1,0 +1,119 @@
+"""The search for changes, which `predict` and `live` share.
+
+There is a change in a sequence where the items on its two sides are much further from each other
+than each is from its neighbour. Among tokens that is a cut. Among repetitions it is a change of
+action, or the start or the end of a walk.
+"""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import maximum_filter1d
+
+from heads.inputs.targets import Floats
+from heads.scenes.clips import Clip
+from heads.scenes.movements import Threshold, distance, movement_of, place_of
+
+ACTION = Threshold(ratio=2.5, margin=0.55)
+CUT = Threshold(ratio=1.5, margin=0.7)
+SIDE = 3  # items that are compared on each side of a possible change
+SHORTEST = 2.0  # seconds that a shot, a still or an action lasts
+
+_STILL = 0.1  # A still changes by less than this share of what the rest of its shot does.
+_TRAVEL = 0.15  # A walk covers this share of the picture's width.
+_TOKENS_AT_ONCE = 1024
+
+
+class Series(NamedTuple):
+    """Consecutive repetitions of one action, from `first` up to `last`."""
+
+    first: int
+    last: int
+    is_walk: bool
+
+
+def find_changes(distances: Floats, threshold: Threshold) -> list[int]:
+    """The items that follow a change. `distances[i, lag]` is from item i to item i + lag.
+
+    A change needs two items on each side.
+    """
+    items, sides = len(distances), np.arange(SIDE)
+    padded = np.pad(distances, ((SIDE, SIDE), (0, 0)), constant_values=np.nan)
+    starts = np.arange(2, items - 1)[:, None] + SIDE
+    across = padded[(starts - 1 - sides)[..., None], 1 + sides[:, None] + sides]
+    before, after = padded[starts - 2 - sides[:-1], 1], padded[starts + sides[:-1], 1]
+    within = np.minimum(np.nanmean(before, axis=1), np.nanmean(after, axis=1))
+    excess = threshold.excess(np.nanmean(across, axis=(1, 2)), within)
+    is_peak = excess == maximum_filter1d(excess, 2 * SIDE - 1) if len(excess) else False
+    return (2 + np.flatnonzero(is_peak & (excess > 0))).tolist()
+
+
+def find_shots(clip: Clip) -> list[tuple[int, int]]:
+    """The tokens of each shot, without any still at its ends. A signal is one shot."""
+    if clip.grid == 1:
+        return [(0, len(clip))]
+    cuts = np.array(find_changes(_token_distances(clip), CUT), int)
+    is_long = np.diff(clip.edges[[0, *cuts, -1]]) >= SHORTEST
+    # A run of quick cuts is one shot, because the cuts themselves may be what repeats.
+    bounds = [0, *cuts[is_long[:-1] | is_long[1:]].tolist(), len(clip)]
+    shots = []
+    for first, last in pairwise(bounds):
+        tokens = np.arange(first, last)
+        start, end = first + _still_length(clip, tokens), last - _still_length(clip, tokens[::-1])
+        shots.append((start, end) if start < end else (first, last))
+    return shots
+
+
+def find_series(clip: Clip, spans: Floats) -> list[Series]:
+    """Split a shot's repetitions where the action changes.
+
+    A series that crosses the picture is a walk, if another series stays in some other place.
+    """
+    distances, places = np.full((len(spans), 2 * SIDE), np.nan), np.zeros(len(spans))
+    recent: list[NDArray[np.float32]] = []
+    for i, span in enumerate(spans):
+        recent = [movement_of(clip, span), *recent[: 2 * SIDE - 1]]
+        places[i] = place_of(recent[0], clip.grid)
+        for lag, earlier in enumerate(recent[1:], start=1):
+            distances[i - lag, lag] = distance(recent[0], earlier)
+
+    def travels(first: int, last: int) -> bool:
+        return bool(np.ptp(places[first:last]) >= _TRAVEL)
+
+    def stands_alone(first: int, last: int) -> bool:
+        return spans[last - 1, 1] - spans[first, 0] >= SHORTEST or travels(first, last)
+
+    bounds = [0]
+    for at in find_changes(distances, ACTION):
+        bounds += [at] if stands_alone(bounds[-1], at) and stands_alone(at, len(spans)) else []
+    ranges = [*pairwise([*bounds, len(spans)])] if len(spans) else []
+    middles = {ends: np.median(places[slice(*ends)]) for ends in ranges}
+    stations = [middle for ends, middle in middles.items() if not travels(*ends)]
+    return [
+        Series(*ends, travels(*ends) and any(abs(middle - at) >= _TRAVEL for at in stations))
+        for ends, middle in middles.items()
+    ]
+
+
+def _token_distances(clip: Clip) -> Floats:
+    """[tokens, lags], in units of how much the cells of the picture differ among themselves."""
+    distances = np.full((len(clip), 2 * SIDE), np.nan)
+    for first in range(0, len(clip), _TOKENS_AT_ONCE):
+        cells = clip.features[first : first + _TOKENS_AT_ONCE + 2 * SIDE].astype(np.float32)
+        vectors, spreads = cells.reshape(len(cells), -1), cells.var((1, 2)).mean(1)
+        for lag in range(1, min(2 * SIDE, len(cells))):
+            steps = vectors[lag:] - vectors[:-lag]
+            squares = np.einsum("ij,ij->i", steps, steps) / steps.shape[1]
+            scale = (spreads[lag:] + spreads[:-lag]) / 2 + 1e-20
+            distances[first : first + len(steps), lag] = np.sqrt(squares / scale)
+    return distances
+
+
+def _still_length(clip: Clip, tokens: NDArray[np.int64]) -> int:
+    """How many of the first tokens show a still. Beside one, a faint rhythm would be missed."""
+    vectors = clip.vectors(tokens[:_TOKENS_AT_ONCE])
+    distances = np.linalg.norm(vectors - vectors[0], axis=1)
+    length = int(np.argmax(distances > _STILL * distances.max()))
+    return length if abs(clip.edges[tokens[length]] - clip.edges[tokens[0]]) >= SHORTEST else 0
