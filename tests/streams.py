@@ -57,6 +57,12 @@ def serving(answer):
         server.shutdown(socket.SHUT_RDWR)
 
 
+def in_turn(*answers):
+    """Answer each connection with the next of these. Later ones are closed at once."""
+    remaining = iter(answers)
+    return lambda connection: next(remaining, lambda _: None)(connection)
+
+
 def request_from(connection):
     request = b""
     while not request.endswith(b"\r\n\r\n"):

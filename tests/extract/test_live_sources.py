@@ -2,6 +2,7 @@
 
 import base64
 import errno
+import math
 import os
 import shutil
 import socket
@@ -22,8 +23,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from streams import FPS, encoded, http, play, rtsp, serving
-from support import SHARED, needs_shared, number_in, write_video
+from streams import FPS, encoded, http, in_turn, play, rtsp, serving
+from support import SHARED, needs_shared, number_in, numbered, write_video
 
 from data.errors import PipelineError, UsageError, VideoError
 from extract.video.streams.backlog import Backlog
@@ -66,13 +67,19 @@ LOW_DELAY = {"tune": "zerolatency", "g": "10"}
 def watch(source, timeout=10, work=lambda: None):
     """The numbers that the frames show, their times, and how it went."""
     with Backlog(source_named(str(source)), timeout, threading.Event()) as backlog:
-        frames, numbers, times = Frames(backlog), [], []
+        frames, numbers, times, connections = Frames(backlog), [], [], set()
         for frame in frames:
             numbers.append(number_in(frame.picture.to_ndarray(format="rgb24")))
             times.append(frame.time)
+            connections.add(frame.connection)
             work()
         return SimpleNamespace(
-            numbers=numbers, times=times, ending=backlog.ending, frames=frames, fault=backlog.fault
+            connections=len(connections),
+            numbers=numbers,
+            times=times,
+            ending=backlog.ending,
+            frames=frames,
+            fault=backlog.fault,
         )
 
 
@@ -191,7 +198,69 @@ def test_a_download_that_breaks_off_says_so():
     whole = b"".join(encoded(60))
     with serving(http(whole, f"200 OK\r\nContent-Length: {2 * len(whole)}")) as (host, _):
         seen = watch(f"http://{host}/a.ts")
-    assert (len(seen.numbers), seen.ending) == (60, "broken") and "closed before" in seen.fault
+    assert (len(seen.numbers), seen.ending) == (
+        60,
+        "broken",
+    ) and "before the whole file" in seen.fault
+
+
+def first_and_second(container="mpegts", codec="libx264"):
+    pictures = [numbered(i) for i in range(40)]
+    return [b"".join(encoded(part, container, codec)) for part in (pictures[:20], pictures[20:])]
+
+
+def chunk(body):
+    return b"%x\r\n%b\r\n" % (len(body), body)
+
+
+CHUNKED = "200 OK\r\nTransfer-Encoding: chunked"
+
+
+@pytest.mark.parametrize("form", [("mpegts",), ("flv",), ("mpjpeg", "mjpeg")])
+@pytest.mark.parametrize("is_chunked", [False, True])
+def test_a_dropped_http_stream_goes_on_after_the_gap(form, is_chunked):
+    first, second = first_and_second(*form)
+    finite = http(second, f"200 OK\r\nContent-Length: {len(second)}")
+
+    def dropped(connection):
+        (http(chunk(first[:99]), CHUNKED) if is_chunked else http(first[:99]))(connection)
+        time.sleep(1 if is_chunked else 0)  # A camera takes as long as its video plays.
+        connection.sendall(chunk(first[99:]) if is_chunked else first[99:])
+
+    with serving(in_turn(dropped, http(b"", "503 Busy"), finite)) as (host, visits):
+        seen = watch(f"http://{host}/", timeout=4)
+    assert (seen.numbers, len(visits)) == (list(range(40)), 3) and seen.ending != "stalled"
+    assert seen.connections == 2 and seen.frames.arrived == 40
+    assert seen.times[20] - seen.times[19] > 0.4 and min(np.diff(seen.times)) > 0
+
+
+def test_a_camera_is_tried_until_the_timeout_and_no_password_is_shown(caplog):
+    later = [numbered(i) for i in range(20, 30)]
+    with serving(in_turn(rtsp(20, LOGIN), lambda _: None, rtsp(later, LOGIN))) as (host, _):
+        seen = watch(f"rtsp://me:s3cret@{host}/a", timeout=3)
+    assert (seen.numbers, seen.ending) == (list(range(30)), "stalled")
+    assert "lost" in caplog.text and "s3cret" not in caplog.text
+
+
+def test_a_connection_that_falls_silent_is_replaced():
+    first, second = first_and_second()
+
+    def hang(connection):
+        connection.sendall(first)
+        connection.recv(1)
+
+    with serving(in_turn(hang, lambda connection: connection.sendall(second))) as (host, _):
+        seen = watch(f"tcp://{host}", timeout=2)
+    assert (seen.numbers, seen.connections) == (list(range(40)), 2)
+
+
+def test_a_finite_reply_is_asked_for_once():
+    whole = b"".join(encoded(90))
+    stated = http(whole, f"200 OK\r\nContent-Length: {len(whole)}")
+    for answer in (stated, http(chunk(whole) + chunk(b""), CHUNKED)):
+        with serving(answer) as (host, visits):
+            assert watch(f"http://{host}/", timeout=math.inf).ending == "ended"
+        assert len(visits) == 1
 
 
 def test_rtmp():
@@ -205,8 +274,8 @@ def test_rtmp():
         while not seen and server.poll() is None:
             with suppress(VideoError):
                 time.sleep(0.1)
-                seen = watch(address)
-    assert (seen.numbers, seen.ending) == (list(range(60)), "ended")
+                seen = watch(address, timeout=2)
+    assert (seen.numbers, seen.ending) == (list(range(60)), "stalled")
 
 
 def test_udp_which_can_only_stall():
@@ -229,8 +298,8 @@ def test_a_camera_s_bare_jpegs_are_timed_by_their_arrival():
         http(b"", head)(connection)
         play(pieces, connection.sendall, fps=8)
 
-    with serving(answer) as (host, _):
-        live = watch(f"http://{host}/")
+    with serving(in_turn(answer)) as (host, _):
+        live = watch(f"http://{host}/", timeout=2)
     with serving(http(b"".join(pieces), head)) as (host, _):
         recorded = watch(f"http://{host}/")
     assert live.numbers == recorded.numbers == list(range(15))

@@ -9,7 +9,7 @@ import threading
 import numpy as np
 import pytest
 from figures import FPS, film, timeline
-from streams import encoded, serving
+from streams import encoded, http, in_turn, serving
 from support import SHARED, invoke, needs_shared, spawn, write_video
 
 import pipeline
@@ -80,12 +80,23 @@ def test_a_stream_that_stalls_gives_the_totals_and_no_password(squats):
         connection.sendall(squats)
         connection.recv(1)
 
-    with serving(answer) as (host, _):
+    with serving(in_turn(answer)) as (host, _):
         result = invoke("live", f"tcp://me:s3cret@{host}", "--timeout", 2, "--json")
     end = events_in(result.stdout)[-1]
     assert (end["count"], end["reason"], end["dropped"]) == (5, "stalled", 0)
     assert f"tcp://{host}: nothing arrived for 2 s" in result.stderr
     assert "s3cret" not in result.output
+
+
+def test_the_totals_go_on_after_a_lost_connection(squats):
+    curls = b"".join(encoded(film((timeline([("curl", 6, 6)]), 0.5, 0.7)), fps=FPS))
+    finite = http(curls, f"200 OK\r\nContent-Length: {len(curls)}")
+    with serving(in_turn(http(squats), http(b"", "503 Busy"), finite)) as (host, _):
+        events = events_in(invoke("live", f"http://{host}", "--timeout", "inf", "--json").stdout)
+    first, gap, second, end = (event for event in events if event["event"] != "repetition")
+    assert [one["count"] for one in (first, gap, second, end)] == [5, 5, 6, 11]
+    assert gap["event"] == "gap" and gap["start"] == pytest.approx(8, abs=0.1)
+    assert gap["start"] + 0.4 < gap["end"] <= second["start"]
 
 
 def test_leaving_the_iterator_leaves_no_thread(squats, here):

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     metavar="SECONDS",
     type=float,
     default=defaults.LIVE_TIMEOUT,
-    help="End once no frame has come for so long.",
+    help="Reconnect, or wait, until no frame has come for so long. inf never gives up.",
 )
 @encoder_options
 @json_option
@@ -71,7 +71,7 @@ def _stopping_at_ctrl_c() -> Iterator[threading.Event]:
 
 def _describe(event: "Event") -> str:
     from workflows.outputs.text import measures_line
-    from workflows.streaming.events import RepetitionEvent, SetEvent
+    from workflows.streaming.events import GapEvent, RepetitionEvent, SetEvent
 
     if isinstance(event, RepetitionEvent):
         taken = {
@@ -81,6 +81,8 @@ def _describe(event: "Event") -> str:
         }
         measures = (form.format(value) for form, value in taken.items() if value is not None)
         return ", ".join([f"{event.count}  {event.start:.1f}-{event.end:.1f} s", *measures])
+    if isinstance(event, GapEvent):
+        return f"Gap: no frames from {event.start:.1f} s to {event.end:.1f} s"
     total = counted(event.count, "repetition")
     if isinstance(event, SetEvent):
         tempo = f", {event.tempo:g} a minute" if event.tempo else ""

@@ -6,7 +6,7 @@ from data.store.formats.base import Features
 from heads.dense.network import PeriodNetwork
 from heads.exemplars.records import Exemplar
 from heads.inputs.targets import Floats
-from workflows.streaming.events import EndEvent, Event
+from workflows.streaming.events import EndEvent, Event, GapEvent
 from workflows.streaming.measuring import MotionHistory
 from workflows.streaming.merging import WindowMerger
 from workflows.streaming.sets import SetGrouper
@@ -23,14 +23,26 @@ class FeatureCounter:
         exemplars: Sequence[Exemplar] = (),
     ) -> None:
         self._window, self._merger = SlidingWindow(network, exemplars), WindowMerger()
+        self._network, self._exemplars, self._now = network, exemplars, 0.0
         self.sets = SetGrouper(motion)
         self._announced_at = 0.0
 
     def add(self, features: Features, edges: Floats, lag: float = 0) -> list[Event]:
         """Take features [tokens, grid, grid, channels], with the tokens' edges in seconds."""
         self._window.add(features, edges)
+        self._now = float(edges[-1])
         is_due = self._window.is_due(self._merger.next_end)
         return self._count_window(lag, is_last=False) if is_due else []
+
+    def skip_to(self, time: float) -> list[Event]:
+        """Start a new window after a gap in the features. The totals are kept."""
+        start, end = round(self._now, 3), round(max(time, self._now), 3)
+        events = [] if self._window.is_empty else self._count_window(end - start, is_last=True)
+        self._window, self._merger = SlidingWindow(self._network, self._exemplars), WindowMerger()
+        return [
+            *events,
+            GapEvent(count=self.sets.count, start=start, end=end, at=self._announced_at),
+        ]
 
     def finish(self, frames: int, dropped: int, reason: str, lag: float = 0) -> list[Event]:
         events = [] if self._window.is_empty else self._count_window(lag, is_last=True)

@@ -32,6 +32,15 @@ class SetEvent(SetSummary, _Event):
 
 
 @dataclass(frozen=True, kw_only=True)
+class GapEvent(_Event):
+    """Frames have come again after a lost connection. `count` is the total so far."""
+
+    event: str = "gap"
+    start: float
+    end: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class EndEvent(_Event):
     """The stream has ended. `count` is the total."""
 
@@ -42,4 +51,4 @@ class EndEvent(_Event):
     reason: str  # ended, stalled, broken or stopped
 
 
-Event = RepetitionEvent | SetEvent | EndEvent
+Event = RepetitionEvent | SetEvent | GapEvent | EndEvent

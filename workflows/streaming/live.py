@@ -1,5 +1,6 @@
 """`live`: counting a camera, a network stream or a pipe."""
 
+import math
 import threading
 from collections.abc import Generator
 from contextlib import closing
@@ -30,8 +31,8 @@ def live(
     device: str | None = None,
 ) -> Generator[Event, None, None]:
     """Count a camera, a stream or a pipe as frames arrive. Setting `stop` asks for the totals."""
-    if not 0 < timeout <= threading.TIMEOUT_MAX:
-        raise UsageError("--timeout takes seconds, more than 0.")
+    if not (0 < timeout <= threading.TIMEOUT_MAX or timeout == math.inf):
+        raise UsageError("--timeout takes seconds, more than 0, or inf to wait for ever.")
     region = None if crop is None else read_crop(crop)
     counter = Counter(run, weights=weights, device=device, precision=precision)
     opened = source_named(str(source))
@@ -39,15 +40,18 @@ def live(
     with closing(counter), Backlog(opened, timeout, stop or threading.Event()) as backlog:
         # The rate is not used, because each frame has its own time.
         stream = counter.stream(fps=1, crop=region, measures=measures)
-        frames, has_frames = Frames(backlog), False
+        frames, connection = Frames(backlog), None
         for frame in frames:
-            has_frames, timing = True, (frame.time, backlog.frame_interval, frame.stride)
+            if connection and frame.connection is not connection:
+                yield from stream.skip_to(frame.time)
+            connection = frame.connection
+            timing = frame.time, connection.times.interval, frame.stride
             try:
                 yield from stream.add(frame.picture, *timing, backlog.behind)
             except VideoError as error:
                 raise VideoError(f"{opened.name}: {error}.") from None
         ending, fault = backlog.ending or STOPPED, backlog.fault
-        if not has_frames and ending != STOPPED:
+        if not connection and ending != STOPPED:
             raise VideoError(f"{opened.name}: {fault or 'none of its frames can be decoded'}.")
         if fault:
             log.warning("%s: %s.", opened.name, fault)

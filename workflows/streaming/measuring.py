@@ -34,6 +34,10 @@ class MotionHistory:
             self._times.popleft()
             self._flow.popleft()
 
+    def skip_to(self, time: float) -> None:
+        """Frames were lost until `time`. Nothing is measured across the gap."""
+        self._picture, self._latest_end = None, time
+
     def measure(self, earlier: Sequence[Timing], counted: np.ndarray) -> Timing:
         """Measure the first of the `counted` spans. `earlier` are those before it in its set."""
         times, before = np.array(self._times), earlier[-_NEIGHBOURS:]

@@ -95,6 +95,14 @@ class Stream:
             return []
         return self._count_batch(lag)
 
+    def skip_to(self, time: float) -> list[Event]:
+        """End what came before a gap in the frames. The next frame is at `time`."""
+        events = self._count_batch(0) if self._pictures else []
+        events += self._counter.skip_to(time)
+        if self._motion:
+            self._motion.skip_to(time)
+        return events
+
     def finish(self, frames: int, dropped: int, reason: str, lag: float = 0) -> list[Event]:
         """Like `close`, for a source that counts its own frames."""
         if self._is_closed:

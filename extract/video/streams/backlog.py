@@ -2,6 +2,7 @@
 
 A live source delivers packets at the pace at which they play, and cannot be paused, so a full queue
 drops its oldest. A source that delivers them faster is a recording, so a full queue pauses it.
+A network stream that is lost is opened again, until the timeout has passed with no packet.
 """
 
 import threading
@@ -16,19 +17,29 @@ import av
 from av.container import InputContainer
 
 from data.errors import VideoError
-from extract.video.container import check_jpeg, frame_interval
-from extract.video.streams.sources import Source
+from data.support.console import log
+from extract.video.container import check_jpeg
+from extract.video.streams.sources import LONGEST_SILENCE, Disconnected, EndOfChunks, Source
 from extract.video.streams.timestamps import UNTIMED_FORMATS, ArrivalTimestamps, StreamTimes
 
 ENDED, STALLED, BROKEN, STOPPED = "ended", "stalled", "broken", "stopped"
 
 _MOST_SECONDS, _MOST_BYTES = 30, 256 << 20
 _LIVE_SHARE = 0.8  # A source is live if the reader waits for this share of its playing time.
-_POLL, _RETRY = 0.1, 0.005  # seconds
+_POLL, _RETRY, _RECONNECT = 0.1, 0.005, 0.5  # seconds
+_SOURCE_ERRORS = VideoError, av.FFmpegError, OSError
+
+
+class Connection(NamedTuple):
+    """One opening of a source. Each has its own codec and timestamps."""
+
+    decoder: av.VideoCodecContext
+    times: StreamTimes  # for the decoded frames
 
 
 class Arrival(NamedTuple):
     packet: av.Packet
+    connection: Connection
     number: int
     played: float  # seconds of the stream before it
     waited: float  # seconds that the reader had spent waiting by then
@@ -37,10 +48,6 @@ class Arrival(NamedTuple):
 class Backlog:
     """Entering waits for the first packet. Iterating ends with `ending` set."""
 
-    decoder: av.VideoCodecContext
-    times: StreamTimes  # for the decoded frames
-    frame_interval: float  # seconds
-
     def __init__(self, source: Source, timeout: float, stop: threading.Event) -> None:
         self._source, self._timeout, self._stop = source, timeout, stop
         self._arrivals: deque[Arrival] = deque()
@@ -48,6 +55,8 @@ class Backlog:
         self._changed = threading.Condition()
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._error: Exception | None = None
+        self._latest: Arrival | None = None
+        self._first_packet = b""  # of the latest connection
         self.ending: str | None = None
 
     def __enter__(self) -> Self:
@@ -99,26 +108,82 @@ class Backlog:
             if self._stop.is_set():
                 self.ending, self._error = STOPPED, None
                 return False
-            if not isinstance(self._error, VideoError | av.FFmpegError | OSError | None):
+            if self._error and not isinstance(self._error, _SOURCE_ERRORS):
                 raise self._error
             return bool(self._arrivals)
 
     def _read(self) -> None:
         try:
-            with (
-                self._source.open(self._timeout, self._note_activity) as (container, stream),
-                closing(self._packets(container, stream)) as packets,
-            ):
-                self.decoder, self.times = stream.codec_context, StreamTimes(container, stream)
-                self.frame_interval = frame_interval(stream)
-                for arrival in _arrivals(container, stream, packets):
-                    if not self._add(arrival):
-                        break
+            try:
+                self._read_connection(self._timeout)
+            except Disconnected as error:
+                if not self._latest:
+                    raise
+                if not (isinstance(error, EndOfChunks) and self._is_recording()):
+                    self._reconnect()
             self._end(ENDED)
         except (av.ExitError, TimeoutError):
             self._end(STALLED)
         except Exception as error:
             self._end(BROKEN, error)
+
+    def _reconnect(self) -> None:
+        """Open the source again and again, until it ends or `_wait` runs out of time."""
+        reported = None
+        while not self.ending:
+            before = self._latest
+            try:
+                return self._read_connection(min(self._timeout, 2 * LONGEST_SILENCE))
+            except _SOURCE_ERRORS as error:
+                if self._latest is not before and not isinstance(error, Disconnected):
+                    raise  # It sent a video with a stated end, which would only be sent again.
+                if not self.ending and self._latest is not reported:
+                    log.warning("%s: the connection was lost. Trying again.", self._source.name)
+                reported = self._latest
+                time.sleep(_RECONNECT)
+
+    def _read_connection(self, timeout: float) -> None:
+        opening = time.monotonic()
+        with (
+            self._source.open(timeout, self._note_activity) as (container, stream),
+            closing(self._packets(container, stream)) as packets,
+        ):
+            for number, arrival in enumerate(self._timed(container, stream, packets, opening)):
+                if not number:
+                    check_jpeg(stream.codec_context, arrival.packet)
+                    if self._is_recording() and bytes(arrival.packet) == self._first_packet:
+                        self._end(ENDED)  # The server is sending the same video again.
+                    self._first_packet = bytes(arrival.packet)
+                if not self._add(arrival):
+                    break
+
+    def _is_recording(self) -> bool:
+        """Whether all the packets so far have come faster than they play."""
+        return bool(self._latest and self._latest.waited < _LIVE_SHARE * self._latest.played)
+
+    def _timed(
+        self,
+        container: InputContainer,
+        stream: av.VideoStream,
+        packets: Iterator[av.Packet],
+        opening: float,
+    ) -> Iterator[Arrival]:
+        """A later connection's times go on from the earlier one's, after the time between them."""
+        first, start, waited = 0, 0.0, time.monotonic() - opening
+        if latest := self._latest:
+            gap = max(time.monotonic() - self._last_activity, latest.connection.times.interval)
+            first, start, waited = latest.number + 1, latest.played + gap, latest.waited + gap
+        connection = Connection(stream.codec_context, StreamTimes(container, stream, start))
+        times, by_arrival = StreamTimes(container, stream, start), ArrivalTimestamps(stream)
+        is_untimed = container.format.name in UNTIMED_FORMATS
+        asked = time.monotonic()
+        for number, packet in enumerate(packets, first):
+            wait = time.monotonic() - asked
+            waited += wait
+            if is_untimed:
+                packet.pts = packet.dts = by_arrival.after(wait)
+            yield Arrival(packet, connection, number, times.time_of(packet.dts), waited)
+            asked = time.monotonic()
 
     def _packets(
         self, container: InputContainer, stream: av.VideoStream
@@ -144,6 +209,7 @@ class Backlog:
             if self.ending:
                 return False
             self._arrivals.append(arrival)
+            self._latest = arrival
             self._bytes += arrival.packet.size
             self._note_activity()
             self._changed.notify_all()
@@ -167,23 +233,6 @@ class Backlog:
             if not self.ending:
                 self.ending, self._error = ending, error
             self._changed.notify_all()
-
-
-def _arrivals(
-    container: InputContainer, stream: av.VideoStream, packets: Iterator[av.Packet]
-) -> Iterator[Arrival]:
-    times, by_arrival = StreamTimes(container, stream), ArrivalTimestamps(stream)
-    is_untimed = container.format.name in UNTIMED_FORMATS
-    waited, asked = 0.0, time.monotonic()
-    for number, packet in enumerate(packets):
-        wait = time.monotonic() - asked
-        waited += wait
-        if not number:
-            check_jpeg(stream.codec_context, packet)
-        if is_untimed:
-            packet.pts = packet.dts = by_arrival.after(wait)
-        yield Arrival(packet, number, times.time_of(packet.dts), waited)
-        asked = time.monotonic()
 
 
 def _copied(packet: av.Packet) -> av.Packet:

@@ -9,7 +9,7 @@ import av
 
 from data.support.console import log
 from extract.video import depth
-from extract.video.streams.backlog import Backlog
+from extract.video.streams.backlog import Backlog, Connection
 
 _LATE = 1.5  # seconds behind, from which frames are thinned out
 _THINNING = 0.5  # Each further delay of this many seconds drops one more frame for each one kept.
@@ -22,6 +22,10 @@ class Frame(NamedTuple):
     picture: av.VideoFrame
     time: float
     stride: int  # One frame in so many is being kept.
+    connection: Connection
+
+
+_Decoded = tuple[av.VideoFrame, float, Connection]
 
 
 class Frames:
@@ -33,7 +37,7 @@ class Frames:
 
     def __iter__(self) -> Iterator[Frame]:
         passed, levels = 0, None
-        for number, (picture, seconds) in enumerate(self._decoded()):
+        for number, (picture, seconds, connection) in enumerate(self._decoded()):
             if not number and depth.is_adjustable(picture.format):
                 bits = picture.format.components[0].bits
                 levels = depth.find_levels([depth.values_of(picture)], bits)
@@ -45,11 +49,14 @@ class Frames:
                 passed = 0
                 if levels and depth.is_adjustable(picture.format):
                     depth.stretch(picture, levels)
-                yield Frame(picture, seconds, stride)
+                yield Frame(picture, seconds, stride, connection)
 
-    def _decoded(self) -> Iterator[tuple[av.VideoFrame, float]]:
-        skipped, is_skipping = 0, False
-        for packet, number, *_ in self._backlog:
+    def _decoded(self) -> Iterator[_Decoded]:
+        skipped, is_skipping, previous = 0, False, None
+        for packet, connection, number, *_ in self._backlog:
+            if previous and connection is not previous:
+                yield from self._decode(previous, None)
+            previous = connection
             overflowed, self.arrived = number - self.arrived, number + 1
             # Frames depend on earlier ones, so a gap lasts until the next keyframe.
             is_skipping = (is_skipping or overflowed > 0) and not packet.is_keyframe
@@ -57,21 +64,22 @@ class Frames:
             self._drop(overflowed + is_skipping)
             skipped += overflowed + is_skipping
             if not is_skipping:
-                yield from self._decode(packet, skipped)
+                yield from self._decode(connection, packet, skipped)
                 skipped = 0
-        if self.arrived:
-            yield from self._decode(None, 0)
+        if previous:
+            yield from self._decode(previous, None)
 
     def _decode(
-        self, packet: av.Packet | None, skipped: int
-    ) -> Iterator[tuple[av.VideoFrame, float]]:
+        self, connection: Connection, packet: av.Packet | None, skipped: int = 0
+    ) -> Iterator[_Decoded]:
         try:
-            pictures = self._backlog.decoder.decode(packet)
+            pictures = connection.decoder.decode(packet)
         except av.FFmpegError:
             self.damaged += 1
             return
         for picture in pictures:
-            yield picture, self._backlog.times.time_of(picture.best_effort_timestamp, 1 + skipped)
+            seconds = connection.times.time_of(picture.best_effort_timestamp, 1 + skipped)
+            yield picture, seconds, connection
             skipped = 0
 
     def _lateness(self) -> float:

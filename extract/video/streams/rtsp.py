@@ -20,7 +20,7 @@ _NO_REDIRECT = re.compile(rb"[1245]\d\d")
 
 
 @contextmanager
-def relayed(address: SplitResult, timeout: float) -> Iterator[SplitResult]:
+def relayed(address: SplitResult, timeout: float | None) -> Iterator[SplitResult]:
     """Yield an address on loopback, good for one connection, that leads to the camera."""
     with (
         socket.create_connection((address.hostname, address.port or _PORT), timeout) as camera,

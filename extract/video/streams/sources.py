@@ -1,6 +1,7 @@
 """What `live` can open, and opening it so that it reaches nothing else."""
 
 import errno
+import math
 import platform
 import re
 import ssl
@@ -40,6 +41,15 @@ _OPTIONS = {
 }
 _CAMERA_FORMATS = {"Linux": "v4l2", "Darwin": "avfoundation", "Windows": "dshow"}
 _THREADS = 2  # Each more holds back one more frame.
+LONGEST_SILENCE = 15.0  # seconds, after which a connection is taken to be lost
+
+
+class Disconnected(VideoError):
+    """The connection to a stream with no known end was lost, and may be opened again."""
+
+
+class EndOfChunks(Disconnected):
+    """An HTTP reply ended after a whole chunk. FFmpeg does not show whether it was the last."""
 
 
 class Source(NamedTuple):
@@ -113,24 +123,40 @@ def _open_address(address: SplitResult, timeout: float, _: object) -> Iterator[O
     if address.scheme == "https":  # The GnuTLS in PyAV's wheel finds no certificates on Debian.
         options = options | {"ca_file": ssl.get_default_verify_paths().cafile or certifi.where()}
     with ExitStack() as stack:
+        limit = None if timeout == math.inf else timeout
+        # A camera that loses power closes nothing, so half of the time is kept for reconnecting.
+        silence = min(timeout / 2, LONGEST_SILENCE)
         if address.scheme == "rtsp":
-            address = stack.enter_context(relayed(address, timeout))
-        container = None
+            address = stack.enter_context(relayed(address, limit))
         try:
-            container, stream = stack.enter_context(
-                _open(address.geturl(), options, timeout=timeout)
-            )
-            yield container, stream
+            opened = stack.enter_context(_open(address.geturl(), options, timeout=(limit, silence)))
         except av.FFmpegError as error:
             if error.errno != errno.EIO:
                 raise
-            if container is None:
-                raise VideoError(
-                    "it cannot be reached or trusted, or it redirects, and only the address typed "
-                    "is opened"
-                ) from None
-            if container.size:  # To FFmpeg, even a stream of no stated length ends too soon.
-                raise VideoError("the connection closed before the whole file had come") from None
+            raise VideoError(
+                "it cannot be reached or trusted, or it redirects, and only the address typed "
+                "is opened"
+            ) from None
+        with _noticing_disconnection(opened[0], address.scheme):
+            yield opened
+
+
+@contextmanager
+def _noticing_disconnection(container: InputContainer, scheme: str) -> Iterator[None]:
+    """Raise `Disconnected` when reading ends, unless the server has stated where the video ends."""
+    is_finite = container.size or (scheme in ("rtsp", "rtmp") and container.duration)
+    try:
+        yield
+    except av.FFmpegError as error:
+        if not is_finite:
+            raise Disconnected("the connection was lost") from None
+        if error.errno == errno.EIO or isinstance(error, av.ExitError):
+            raise VideoError(
+                "the connection closed or fell silent before the whole file had come"
+            ) from None
+        raise
+    if not is_finite:
+        raise (EndOfChunks if "http" in scheme else Disconnected)("the connection was closed")
 
 
 def _open_camera(number: int, *_: object) -> AbstractContextManager[Opened]:

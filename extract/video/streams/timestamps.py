@@ -14,17 +14,17 @@ UNTIMED_FORMATS = {"mpjpeg", "mjpeg", "jpeg_pipe"}
 
 
 class StreamTimes:
-    """Turns timestamps into rising seconds, from zero at the first frame."""
+    """Turns timestamps into rising seconds, from `start` at the first frame."""
 
-    def __init__(self, container: InputContainer, stream: VideoStream) -> None:
-        self._interval, self._time_base = frame_interval(stream), float(stream.time_base or 0)
+    def __init__(self, container: InputContainer, stream: VideoStream, start: float = 0) -> None:
+        self.interval, self._time_base = frame_interval(stream), float(stream.time_base or 0)
         self._longest = LONGEST_GAP_IN_A_STREAM if may_jump(container) else float("inf")
         self._time: float | None = None
-        self._offset = 0.0
+        self._start, self._offset = start, 0.0
 
     def time_of(self, timestamp: int | None, frames: int = 1) -> float:
         """`frames` is the number that have passed since the last call."""
-        time = 0.0 if self._time is None else self._time + frames * self._interval
+        time = self._start if self._time is None else self._time + frames * self.interval
         if timestamp is not None and self._time_base:
             stated = timestamp * self._time_base + self._offset
             if self._time is not None and -_JITTER < stated - self._time < self._longest:
