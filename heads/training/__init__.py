@@ -123,7 +123,7 @@ def _is_taught_again(old: RunRecord, new: Recipe) -> bool:
         return False
     shared = {one.content for one in old.recipe.videos} & {one.content for one in new.videos}
     same_but_labels = msgspec.structs.replace(old.recipe, videos=new.videos)
-    is_continued = bool(shared) and not what_changed(same_but_labels, new)
+    is_continued = bool(shared and old.left_out) and not what_changed(same_but_labels, new)
     return is_continued or not any(one.best_epoch for one in (old, *old.folds))
 
 
