@@ -60,7 +60,8 @@ class Signature(NamedTuple):
     scene: NDArray[np.float32]  # [cells * channels]
 
 
-class Observation(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Observation:
     """A stretch of one action as the network alone counts it. Times are the head's seconds."""
 
     signature: Signature

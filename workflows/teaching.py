@@ -43,7 +43,8 @@ def teach(
         )
     if not any(row.split in (None, "train") for row in rows):
         raise PipelineError(f"{dataset.name} has no checked label in the split 'train'. Add one.")
-    extractor = FeatureExtractor(Builtin(), encoder, weights and str(weights), device, precision)
+    path = str(weights) if weights else None
+    extractor = FeatureExtractor(Builtin(), encoder, path, device, precision)
     with TemporaryDirectory(prefix="pipeline-") as folder, closing(extractor.encoder):
         store = Store(Path(folder) / "features.zarr")
         _fill(store, replace(dataset, rows=rows), extractor)

@@ -124,7 +124,7 @@ def _is_taught_again(old: RunRecord, new: Recipe) -> bool:
     shared = {one.content for one in old.recipe.videos} & {one.content for one in new.videos}
     same_but_labels = msgspec.structs.replace(old.recipe, videos=new.videos)
     is_continued = bool(shared and old.left_out) and not what_changed(same_but_labels, new)
-    return is_continued or not any(one.best_epoch for one in (old, *old.folds))
+    return is_continued or not (old.best_epoch or any(fold.best_epoch for fold in old.folds))
 
 
 def why_stale(folder: Path, record: RunRecord, recipe: Recipe) -> str | None:
