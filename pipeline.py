@@ -1,6 +1,6 @@
-"""The `pipeline` command and the Python entry points: wiring of the two stages, and no numerics.
+"""The `pipeline` command, and the public Python names.
 
-Slow imports stand inside the functions, so that `pipeline --help` does not wait for them.
+Each name is imported when it is first used, so that `pipeline --help` starts quickly.
 """
 
 # ruff: noqa: E402
@@ -28,8 +28,6 @@ from heads import cli as heads_cli
 from workflows import cli
 from workflows.demo import cli as demo_cli
 from workflows.project import cli as project_cli
-from workflows.project import run as run
-from workflows.project import status as status
 from workflows.review.cli import review
 from workflows.streaming import cli as live_cli
 
@@ -39,6 +37,8 @@ if TYPE_CHECKING:
     from workflows.counter import Counter as Counter
     from workflows.counter import count as count
     from workflows.counter import predict as predict
+    from workflows.project.stages import run as run
+    from workflows.project.stages import status as status
     from workflows.streaming.live import live as live
     from workflows.teaching import teach as teach
 
@@ -49,6 +49,8 @@ _PUBLIC = {
     "predict": "workflows.counter",
     "live": "workflows.streaming.live",
     "teach": "workflows.teaching",
+    "run": "workflows.project.stages",
+    "status": "workflows.project.stages",
     "Prediction": "data.prediction",
     "PipelineError": "data.errors",
 }

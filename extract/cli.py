@@ -1,14 +1,9 @@
-"""The commands `extract`, `download` and `dataset`, and the options that choose an encoder."""
+"""The commands `download` and `dataset`, and the options that choose an encoder."""
 
 import click
 
 from data import defaults
-from data.support.console import (
-    emit,
-    json_option,
-    source_options,
-    stacked,
-)
+from data.support.console import emit, json_option, source_options, stacked
 
 device_options = stacked(
     click.option(

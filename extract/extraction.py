@@ -43,7 +43,7 @@ class ExtractRequest(SyncRequest):
 def extract(request: ExtractRequest) -> SyncResult:
     """Store the views that are lacking. Videos that fail are in the result, not raised."""
     sync = Sync(request)
-    start = functools.partial(_start, request, _choose(request, sync.store))
+    start = functools.partial(_start_encoder, request, _choose(request, sync.store))
     return sync.run(_probe, start, functools.partial(_probe, thorough=True))
 
 
@@ -54,7 +54,7 @@ def extraction_freshness(request: ExtractRequest, store: Store | None = None) ->
 
 
 def extraction_needs(request: ExtractRequest) -> Needs:
-    """It measures new videos, but downloads nothing, so a new hub model's sizes are unknown."""
+    """Estimate time and disk space. A new hub model is not downloaded, so its size is unknown."""
     sync = Sync(request)
     choice = _choose(request, sync.store)
     if sync.store.exists():
@@ -68,7 +68,7 @@ def extraction_needs(request: ExtractRequest) -> Needs:
 
 
 def _choose(request: ExtractRequest, store: Store) -> Choice:
-    """Refuse any encoder but the store's own."""
+    """Choose the encoder. For an existing store, refuse any but the one that filled it."""
     spec, choice = store.kind if store.exists() else None, request.encoder
     if not isinstance(choice, Choice):
         choice = choose(spec, choice, request.weights)
@@ -84,7 +84,7 @@ def _probe(path: Path, thorough: bool = False) -> Length:
 
 
 @contextmanager
-def _start(
+def _start_encoder(
     request: ExtractRequest, choice: Choice, paths: list[Path]
 ) -> Iterator[tuple[FeatureSpec, Encode]]:
     with closing(LazyEncoder(choice, request.device, request.precision, announce=True)) as local:

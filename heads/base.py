@@ -1,4 +1,4 @@
-"""What training and prediction ask of a head."""
+"""The base class of heads, and the count that a head returns."""
 
 import math
 import pkgutil
@@ -42,7 +42,7 @@ class Count:
 
 
 class Phase(NamedTuple):
-    """A stretch of training, which starts from the best weights of the one before."""
+    """A part of training. It starts from the best weights of the phase before it."""
 
     name: str
     length: float = 1.0  # as a multiple of the epochs that the settings ask for
@@ -50,7 +50,9 @@ class Phase(NamedTuple):
 
 
 class Head(nn.Module, ABC):
-    """Samples arrive on the CPU. A head moves what it needs to `self.device`.
+    """A network that counts repetitions in an encoder's features.
+
+    Samples arrive on the CPU. A head moves what it needs to `self.device`.
 
     The constructor gives the weights that training starts from. `channels` and `grid` are those
     of the features that it is trained on.
@@ -75,11 +77,11 @@ class Head(nn.Module, ABC):
         return [Phase("train")]
 
     def own_rates(self) -> Mapping[nn.Module, float]:
-        """Parts that learn at a rate of their own, whatever the phase's."""
+        """Submodules that have their own learning rate, which is the same in every phase."""
         return {}
 
     def refresh(self, phase: Phase, training: Iterable[Sample]) -> None:
-        """Renew what is derived from the training videos: before a phase and after each epoch."""
+        """Update state derived from the training videos, before a phase and after each epoch."""
 
 
 def build_head(name: str, settings: Settings, channels: int, grid: int) -> Head:

@@ -19,7 +19,7 @@ class HeadSpec(NamedTuple):
     plan: str
     head: str
     settings: str
-    any_features: bool = False  # It sees only distances between tokens.
+    any_features: bool = False  # It uses only distances between tokens, so any encoder will do.
     pretrained: bool = False  # It counts before it is trained, so training must improve on that.
 
 
@@ -48,7 +48,7 @@ PAPER_HEADS = ("htrm", "transrac", "fca", "fc-v", "v-v")
 
 @functools.cache
 def spec_of(head: str) -> HeadSpec:
-    """A name is only ever looked up, so a run or a config can reach no other code."""
+    """The name is looked up and never imported, so a run or a config cannot run other code."""
     if head in HEADS:
         return HEADS[head]
     if head not in _PLUGINS.names():
@@ -71,6 +71,7 @@ def package_of(head: str) -> str:
 
 
 def blaming_plugin(head: str) -> AbstractContextManager[None]:
+    """Report an error in the block as a fault of the plug-in, if the head comes from one."""
     return nullcontext() if head in HEADS else _PLUGINS.blaming(head)
 
 

@@ -1,4 +1,4 @@
-"""What a user asks of training."""
+"""The options of `pipeline train`, as one record."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

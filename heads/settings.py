@@ -1,4 +1,4 @@
-"""The settings that every head has, and how a request's are resolved. No torch."""
+"""The settings that every head has, and how defaults, presets and options combine. No torch."""
 
 import pkgutil
 from collections.abc import Iterable, Mapping
@@ -92,7 +92,7 @@ def read_settings(config: Path | None, pairs: Iterable[str]) -> dict[str, Any]:
 
 
 def resolve(head: str, given: Mapping[str, Any], preset: str | None = None) -> Settings:
-    """Lay the given settings over the preset's, and those over the head's defaults."""
+    """Combine settings. The `given` ones override the preset's, which override the defaults."""
     with blaming_plugin(head):
         schema = pkgutil.resolve_name(spec_of(head).settings)
         if not issubclass(schema, Settings):
@@ -105,7 +105,7 @@ def resolve(head: str, given: Mapping[str, Any], preset: str | None = None) -> S
     if unknown := [name for name in given if name not in defaults]:
         hint = nearest_hint(unknown[0], defaults)
         raise UsageError(f"The head {head} has no setting '{unknown[0]}'. {hint}")
-    if given.keys() & {"epochs", "steps"}:  # Naming one of them alone means exactly that long.
+    if given.keys() & {"epochs", "steps"}:  # If only one is given, it alone sets the length.
         given = {"epochs": 0, "steps": 0} | given
     chosen = {**schema.presets.get(preset or "", {}), **given}
     nested: dict[str, Any] = {}
@@ -118,7 +118,7 @@ def resolve(head: str, given: Mapping[str, Any], preset: str | None = None) -> S
 
 
 def as_trained(head: str, record: Mapping[str, Any]) -> Settings:
-    """The settings of a run, whose record lacks those that were added since."""
+    """A run's settings. Those that were added after it was trained get their `formerly` values."""
     return resolve(head, {**resolve(head, {}).formerly, **record})
 
 

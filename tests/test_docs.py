@@ -51,7 +51,7 @@ def test_the_page_on_python(here, capsys):
 
 
 def test_the_demo_scores_clips_that_it_did_not_train_on(here, narrow, monkeypatch):
-    monkeypatch.setattr("workflows.demo.project.CLIPS", {"train": 1, "test": 1})
+    monkeypatch.setattr("workflows.demo.drawing.CLIPS", {"train": 1, "test": 1})
     result = ask("demo", "--weights", narrow)
     assert (result["split"], result["videos"], result["seen"]) == ("test", 1, 0)
     assert Path("demo/runs/htrm/report.html").exists()

@@ -24,7 +24,7 @@ from extract.cli import encoder_option, encoder_options, ray_option
 from heads.cli import run_argument, scored_store_option, split_option
 
 PAGE_SUFFIXES = (".html", ".htm")
-_BARE = {"report": "counts.html", "overlay": "."}  # What each means with no value.
+_IF_NO_VALUE = {"report": "counts.html", "overlay": "."}
 
 _propose_option = click.option(
     "--propose-first-cycles",
@@ -67,14 +67,14 @@ _counting_options = stacked(
         "--report",
         metavar="[FILE]",
         is_flag=False,
-        flag_value=_BARE["report"],
+        flag_value=_IF_NO_VALUE["report"],
         help="Write an HTML page, by default counts.html.",
     ),
     click.option(
         "--overlay",
         metavar="[PATH]",
         is_flag=False,
-        flag_value=_BARE["overlay"],
+        flag_value=_IF_NO_VALUE["overlay"],
         help="Write a copy with a running counter: to this file, or into this folder.",
     ),
     click.option("--csv", metavar="FILE", help="Write a row for each repetition: .csv or .xlsx."),
@@ -100,18 +100,18 @@ def predict(as_json: bool, **options: Any) -> None:
     from workflows import counter
     from workflows.outputs.text import predictions_text
 
-    result = counter.predict(**_with_sources_freed(options))
+    result = counter.predict(**_with_source_restored(options))
     emit(result.to_dict(), predictions_text(result), as_json, failed=bool(result.failed))
 
 
-def _with_sources_freed(options: dict[str, Any]) -> dict[str, Any]:
-    """In `predict --overlay clip.mp4`, the option has taken the only source for its value."""
+def _with_source_restored(options: dict[str, Any]) -> dict[str, Any]:
+    """In `predict --overlay clip.mp4`, Click takes the only source for the option's value."""
     if options["sources"] or options["store"]:
         return options
     if options["report"] and Path(options["report"]).suffix.lower() not in PAGE_SUFFIXES:
-        return options | {"sources": [options["report"]], "report": _BARE["report"]}
-    if options["overlay"] not in {None, _BARE["overlay"]}:
-        return options | {"sources": [options["overlay"]], "overlay": _BARE["overlay"]}
+        return options | {"sources": [options["report"]], "report": _IF_NO_VALUE["report"]}
+    if options["overlay"] not in {None, _IF_NO_VALUE["overlay"]}:
+        return options | {"sources": [options["overlay"]], "overlay": _IF_NO_VALUE["overlay"]}
     return options
 
 
@@ -200,7 +200,7 @@ def extract(as_json: bool, propose_first_cycles: bool, **options: Any) -> None:
 def report(as_json: bool, **options: Any) -> None:
     """Write one self-contained HTML page about RUN, by default the latest run."""
     from heads.report import write_run_report
-    from workflows.outputs.report.stored_frames import frames_of
+    from workflows.outputs.report.thumbnails import frames_of
 
     path = write_run_report(**options, frames_of=frames_of)
     emit({"report": path}, lines(f"Wrote {path}"), as_json)

@@ -22,7 +22,7 @@ _FAMILIES = {
 
 
 def build(choice: Choice) -> Encoder:
-    """A name only selects an installed family, so a store or a run cannot import a module."""
+    """The name only selects an installed family, so a store or a run cannot import a module."""
     family = _family(choice.family)
     if choice.model and not family.takes_model:
         raise UsageError(f"{choice.family} is one model, so leave out ':{choice.model}'.")

@@ -11,7 +11,7 @@ from data.records import IMPORTED, FeatureSpec
 
 SWIN, LIGHT, HUB = "swin", "light", "hf"
 
-# What the pinned downloads give. Each spec is checked when its weights are loaded.
+# The features of the pinned Swin and `light` weights. Each spec is checked when they are loaded.
 PUBLISHED_SPECS = (
     FeatureSpec(
         "484b5ab559697c3319e9f1468f00da12d637aeabb8e97beb63927b1865b2f273",
@@ -65,7 +65,7 @@ class Choice:
 def choose(
     spec: FeatureSpec | None, encoder: str | None = None, weights: str | None = None
 ) -> Choice:
-    """Take what the options name, and the rest from the `spec` of a store or a run.
+    """Choose the encoder that the options name. The `spec` of a store or a run fills in the rest.
 
     A path can only come from the options, never from the spec.
     """

@@ -29,7 +29,7 @@ Shapes = Iterator[tuple[str, tuple[int, ...]]]
 
 
 class _Block(NamedTuple):
-    """An inverted residual: widen, filter each channel, maybe weigh the channels, and narrow."""
+    """An inverted residual: expansion, depthwise convolution, squeeze-and-excite, projection."""
 
     name: str
     kernel: int
@@ -82,7 +82,7 @@ class Light(Encoder):
 
     def network(self, device: torch.device, dtype: torch.dtype) -> Network:
         tensors = {name: tensor.to(device) for name, tensor in self.tensors.items()}
-        # A whole row's worth, so that scaling does not run along rows of 3.
+        # These are repeated for a whole row of pixels, because broadcasting over 3 values is slow.
         scaling = torch.tensor(IMAGENET_SCALING, device=device)
         mean, deviation = scaling.repeat(1, self.picture)
         stem = _convolution(tensors, "conv_stem", "bn1", dtype, stride=2)
@@ -118,7 +118,7 @@ def _inverted_residual(tensors: Tensors, block: _Block, dtype: torch.dtype) -> L
 def _convolution(
     tensors: Tensors, conv: str, norm: str, dtype: torch.dtype, stride: int = 1
 ) -> Layer:
-    """With its batch norm folded in."""
+    """Build a convolution with its batch norm folded in."""
     gain, shift, mean, variance = (tensors[f"{norm}.{part}"] for part in _NORM)
     scale = gain / (variance + _EPSILON).sqrt()
     weight = tensors[f"{conv}.weight"] * scale[:, None, None, None]

@@ -38,7 +38,10 @@ def load_encoder(choice: Choice) -> "Encoder":
 
 
 def spec_to_compare(choice: Choice, other: FeatureSpec) -> FeatureSpec:
-    """Return as much of a choice's spec as is needed to compare it with `other`."""
+    """Return a choice's spec, for comparison with `other`.
+
+    If the names already show a difference, the weights are not loaded and the spec is partial.
+    """
     if choice.spec or (choice.path and _is_known_to_give(choice.name, choice.path, other)):
         return choice.spec or other
     are_named = choice.weights in defaults.NAMED_WEIGHTS and other.weights in defaults.NAMED_WEIGHTS

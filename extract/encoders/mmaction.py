@@ -14,7 +14,7 @@ from data.errors import PipelineError, UsageError, nearest_hint
 from data.support.extras import import_extra
 from extract.encoders.checkpoints import fingerprint, read_tensors
 from extract.encoders.choice import Choice
-from extract.encoders.modules import ModuleEncoder, in_time
+from extract.encoders.modules import ModuleEncoder, pool_in_time
 
 # These 2D backbones shift or mix features between the frames of a clip.
 _ACROSS_FRAMES = ("TSM", "TIN", "TANet")
@@ -56,8 +56,8 @@ class Recogniser(ModuleEncoder):
         }
         if settings["type"] == "VisionTransformer":
             settings["return_feat_map"] = True
-        notices = MMLogger.get_current_instance()
-        was_disabled, notices.disabled = notices.disabled, True  # It writes to standard output.
+        logger = MMLogger.get_current_instance()
+        was_disabled, logger.disabled = logger.disabled, True  # It writes to standard output.
         try:
             with (
                 models.switch_scope_and_registry("mmaction"),
@@ -65,14 +65,14 @@ class Recogniser(ModuleEncoder):
             ):
                 return self.load_strictly(models.build(settings), self.tensors)
         finally:
-            notices.disabled = was_disabled
+            logger.disabled = was_disabled
 
     def maps(self, module: nn.Module, pixels: Tensor) -> Tensor:
         is_folded = self.is_2d and self.frames
         found = module(pixels.transpose(1, 2).flatten(0, 1) if is_folded else pixels)
         if self.backbone["type"] == "ResNet3dSlowFast":
             slow, fast = found
-            return torch.cat([in_time(slow, fast.shape[2]), fast], dim=1)
+            return torch.cat([pool_in_time(slow, fast.shape[2]), fast], dim=1)
         found = found[-1] if isinstance(found, tuple) else found  # The last of several stages.
         if self.backbone["type"] == "MViT":  # It adds its class token.
             return found[0]

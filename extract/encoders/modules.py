@@ -18,7 +18,7 @@ _LONGEST_CLIP = 128
 
 
 class ModuleEncoder(Encoder):
-    """A subclass finds its weights and then calls `measure`."""
+    """A subclass's constructor reads the weights, and then calls `measure`."""
 
     batch = 1  # Torch picks kernels by a batch's size, so features would depend on it.
 
@@ -31,9 +31,10 @@ class ModuleEncoder(Encoder):
         """Map normalised pixels [N, 3, H, W] to [N, C, h, w], or [N, 3, T, H, W] to 5 axes."""
 
     def measure(self, picture: int, scaling: Sequence[Sequence[float]], frames: int = 0) -> None:
-        """Take the preprocessing, and learn the grid and the channels from a trial.
+        """Set the preprocessing, and find the grid and the channels by a trial forward pass.
 
-        `scaling` is the mean and the deviation, of 255. `frames` is a video model's clip length.
+        `scaling` is the mean and the standard deviation of pixels from 0 to 255. `frames` is a
+        video model's clip length.
         """
         name = self.choice.name
         if not (0 < picture <= _LARGEST_PICTURE and 0 <= frames <= _LONGEST_CLIP):
@@ -84,14 +85,14 @@ class ModuleEncoder(Encoder):
         def of_clips(clips: Tensor) -> Tensor:
             length = clips.shape[1]
             middles = (2 * torch.arange(self.frames) + 1) * length // (2 * self.frames)
-            return in_time(maps(clips[:, middles]), (length + 1) // 2).movedim(1, -1)
+            return pool_in_time(maps(clips[:, middles]), (length + 1) // 2).movedim(1, -1)
 
         return of_clips if self.frames else lambda frames: maps(frames).movedim(1, -1)
 
     def load_strictly(self, module: nn.Module, tensors: Tensors) -> nn.Module:
-        """Refuse a file that would leave any weight random, or has any to spare."""
+        """Load the weights, and refuse a file that has missing or unexpected ones."""
         state = module.state_dict()
-        # What a module works out for itself is saved by some versions, and not by others.
+        # Only some versions save the buffers that a module computes for itself.
         derived = {name for name, buffer in module.named_buffers() if name not in state}
         derived |= {name for name, tensor in state.items() if not tensor.is_floating_point()}
         shapes = {name: tensor.shape for name, tensor in state.items() if name not in derived}
@@ -105,12 +106,12 @@ class ModuleEncoder(Encoder):
         return module
 
 
-def in_time(maps: Tensor, steps: int) -> Tensor:
+def pool_in_time(maps: Tensor, steps: int) -> Tensor:
     """Average [N, C, T, h, w] into as many equal stretches of time."""
     return F.adaptive_avg_pool3d(maps, (steps, None, None))
 
 
 def as_map(tokens: Tensor) -> Tensor:
-    """Lay [N, tokens, C] out as [N, C, side, side], without a class token or two in front."""
+    """Reshape [N, tokens, C] to [N, C, side, side], and drop any leading class tokens."""
     side = math.isqrt(tokens.shape[1])
     return tokens[:, -side * side :].mT.unflatten(2, (side, side))

@@ -1,6 +1,6 @@
-"""oneDNN's fused kernels, which torch keeps private, and the public operators in their place.
+"""Linear and convolution layers on oneDNN's fused CPU kernels, or else on torch's usual operators.
 
-A private operator is used only after a trial on this machine has given what the public one does.
+The fused kernels are private in torch, so each is used only if a trial gives the usual result.
 """
 
 import functools
@@ -58,13 +58,17 @@ def _padding_and_groups(weight: Tensor) -> tuple[int, int]:
 
 @functools.cache
 def _linear_works(dtype: torch.dtype) -> bool:
-    operands = _waves(24, 32), _waves(48, 32) / 16, _waves(48)
+    operands = _trial_values(24, 32), _trial_values(48, 32) / 16, _trial_values(48)
     return all(_agree(_fused_linear, _plain_linear, dtype, *operands, g) for g in (False, True))
 
 
 @functools.cache
 def _convolution_works(dtype: torch.dtype) -> bool:
-    operands = _waves(2, 8, 8, 16).movedim(3, 1), _waves(16, 1, 3, 3), _waves(16)
+    operands = (
+        _trial_values(2, 8, 8, 16).movedim(3, 1),
+        _trial_values(16, 1, 3, 3),
+        _trial_values(16),
+    )
     return _agree(_fused_convolution, _plain_convolution, dtype, *operands, 2)
 
 
@@ -87,6 +91,6 @@ def _agree(
     return bool(error.norm() < _TOLERANCE * expected.norm())
 
 
-def _waves(*shape: int) -> Tensor:
-    """Varied values that leave the caller's random state alone."""
+def _trial_values(*shape: int) -> Tensor:
+    """Return varied values, without using the caller's random state."""
     return torch.arange(torch.Size(shape).numel()).square().sin().view(shape)

@@ -1,1 +1,1 @@
-"""Running an encoder over jobs: batches, lanes and clusters."""
+"""Running an encoder over videos, in batches, on threads, on several GPUs or on a cluster."""

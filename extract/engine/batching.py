@@ -10,7 +10,7 @@ from data.records import FeatureSpec
 from data.store.formats.base import Features
 from data.support.parallel import allotted_cores
 from data.sync.jobs import Job, JobResult
-from extract.engine.decoding import DecoderThreads
+from extract.engine.decoder_threads import DecoderThreads
 from extract.engine.windows import DecodedWindow, PendingOutcome
 
 if TYPE_CHECKING:
@@ -44,7 +44,8 @@ def encode(
 
 class _Batcher:
     def __init__(self, runner: "EncoderRunner", advance: Callable[[int], None]) -> None:
-        self._runner, self._advance, self._half_tokens = runner, advance, 0
+        self._runner, self._advance = runner, advance
+        self._half_tokens = 0  # of progress that is not yet reported
         self._running: deque[tuple[list[DecodedWindow], Future[dict[int, Features]]]] = deque()
 
     def encode(self, decoding: DecoderThreads) -> Iterator[JobResult]:

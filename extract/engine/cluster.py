@@ -64,9 +64,9 @@ def encode_on_cluster(
     """Send the longest videos first, each to whichever worker is free."""
     if jobs:
         with closing(_Workers(ray, encoder, device, precision, jobs)) as workers:
-            for outcome in workers.outcomes():
-                advance(outcome.job.tokens)
-                yield outcome
+            for result in workers.results():
+                advance(result.job.tokens)
+                yield result
 
 
 class _Call(NamedTuple):
@@ -75,8 +75,8 @@ class _Call(NamedTuple):
 
 
 class _Workers:
-    """A worker is ended as soon as it fails or is idle: it holds a GPU, and after an error of
-    CUDA's every later call in its process would fail too."""
+    """A pool of Ray actors. An idle one is ended at once, because it holds a GPU. So is a failed
+    one, because after a CUDA error every later call in its process fails."""
 
     def __init__(
         self, ray: Any, encoder: Encoder, device: str | None, precision: str, jobs: list[Job]
@@ -89,7 +89,7 @@ class _Workers:
         self._waiting = deque(map(_Call, _grouped(jobs, _TOKENS_IN_A_GPU_CALL if gpus else 0)))
         self._running: dict[Any, tuple[Any, _Call]] = {}
 
-    def outcomes(self) -> Iterator[JobResult]:
+    def results(self) -> Iterator[JobResult]:
         while self._waiting or self._busy():
             while len(self._running) < min(self._worker_limit, self._busy() + len(self._waiting)):
                 self._send(self._actor.remote(*self._options), _Call([]))
@@ -115,7 +115,7 @@ class _Workers:
     def _receive(self, future: Any) -> list[JobResult]:
         worker, call = self._running.pop(future)
         try:
-            outcomes = self._ray.get(future)
+            results = self._ray.get(future)
         except self._ray.exceptions.RayError as error:
             self._ray.kill(worker)
             self._cause = str(error).strip().splitlines()[-1]
@@ -124,7 +124,7 @@ class _Workers:
             self._send(worker, self._waiting.popleft())
         else:
             self._ray.kill(worker)
-        return outcomes
+        return results
 
     def _failed(self, call: _Call) -> list[JobResult]:
         if not call.jobs:
@@ -149,7 +149,7 @@ def _capacity(ray: Any, device: str | None) -> tuple[int, int, int]:
 
 
 def _grouped(jobs: list[Job], tokens: int) -> Iterator[list[Job]]:
-    """A GPU gets enough videos in a call to decode side by side."""
+    """Group jobs into calls of at least `tokens`, so that a worker decodes several at once."""
     group: list[Job] = []
     for job in sorted(jobs, key=lambda job: -job.tokens):
         group.append(job)

@@ -21,7 +21,7 @@ class LazyEncoder:
     def __init__(
         self, choice: Choice, device: str | None, precision: str, announce: bool = False
     ) -> None:
-        """With `announce`, it says which devices it runs on."""
+        """With `announce`, the devices are logged when the encoder starts."""
         self._announce = announce
         self.choice, self.device, self.precision = choice, device, precision
         self._runner: EncoderRunner | None = None
@@ -33,7 +33,7 @@ class LazyEncoder:
 
     @property
     def spec(self) -> FeatureSpec:
-        """The features that it gives. Where they are known, this loads nothing."""
+        """The spec of the encoder's features. If that is known, the weights are not loaded."""
         known = self.choice.spec
         return known if known and self.choice.name != IMPORTED else self.encoder.spec
 
@@ -44,8 +44,9 @@ class LazyEncoder:
                 from extract.engine.runner import EncoderRunner
 
                 self._runner = EncoderRunner(encoder, self.device, self.precision)
-                # Its threads refer to it, so it would never be collected.
-                weakref.finalize(self, self._runner.__exit__).atexit = False
+                # The runner's threads refer to it, so it is never collected until it is closed.
+                self._close_runner = weakref.finalize(self, self._runner.__exit__)
+                self._close_runner.atexit = False
                 if self._announce:
                     log.info("Encoding on %s.", self._runner.describe())
             return self._runner
@@ -62,5 +63,5 @@ class LazyEncoder:
 
     def close(self) -> None:
         if self._runner:
-            self._runner.__exit__()
+            self._close_runner()
             self._runner = None

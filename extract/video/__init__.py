@@ -1,1 +1,1 @@
-"""Opening, measuring and decoding videos."""
+"""Opening, probing and decoding videos."""

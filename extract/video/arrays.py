@@ -1,4 +1,4 @@
-"""Frames that are in memory, offered as a decoder would give them."""
+"""Reading frames that are in memory as a video."""
 
 import functools
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from extract.video.container import check_picture
 
 
 class ArrayFrames:
-    """Grey or RGB frames. If they were shrunk to be kept, `size` is their true width and height."""
+    """Grey or RGB frames. If they have been shrunk, `size` is their original width and height."""
 
     def __init__(self, frames: Sequence[Any], size: tuple[int, int] | None = None) -> None:
         self._frames, self._first = frames, checked_frame(frames[0])

@@ -1,4 +1,4 @@
-"""Opening a video file so that it can reach nothing else."""
+"""Opening a video file, without letting FFmpeg open any other file or address."""
 
 import io
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ DEMUXERS = (
 )
 _PICTURE_LIMIT = {"max_pixels": str(limits.PICTURE_PIXELS)}
 LONGEST_GAP_IN_A_STREAM = 10  # seconds; a longer one is a jump of the timestamps
-# What else people pass in place of a video: its first bytes, what it is, and what to do.
+# Files that are mistaken for videos: their first bytes, what they are, and the remedy.
 _OTHER_FILES = {
     (b"\x93numpy",): (
         "a NumPy array",

@@ -19,22 +19,22 @@ from data.timeline import Levels
 from extract.video import depth
 from extract.video.arrays import ArrayFrames
 from extract.video.container import open_video
-from extract.video.images import ImageSequence
+from extract.video.image_sequences import ImageSequence
 from extract.video.index import (
     Index,
+    cached_per_file,
     decode_packets,
     decoded_index,
     is_too_damaged,
     packet_index,
     packets_in,
-    per_file,
     require_little_damage,
     stream_info,
 )
 from extract.video.pictures import Converter
 from extract.video.seeking import Chunk, ChunkDecoder, IrregularError, chunks_for, whole_file
 
-# Below this many pixels in all, skipping saves too little to give up checking every frame.
+# A video with fewer pixels in all is decoded in full, which is cheap and checks every frame.
 WORTH_SKIPPING = 100_000_000
 _FRAMES_ALWAYS_CHECKED = 16
 
@@ -46,7 +46,7 @@ FrameCallback = Callable[[av.VideoFrame], object]
 def decode(
     source: Source, n_frames: int, wanted: Sequence[int], threads: int = 1
 ) -> Iterator[av.VideoFrame]:
-    """Yield the frames numbered in `wanted`, which rises. Trust them only if this ends cleanly."""
+    """Yield the frames at the increasing numbers `wanted`. An error makes all of them invalid."""
     for _, frame in FrameReader(source, n_frames, wanted).frames(threads):
         yield frame
 
@@ -96,8 +96,9 @@ class FrameReader:
     def frames(
         self, threads: int = 1, on_first_frame: FrameCallback = lambda frame: None
     ) -> NumberedFrames:
-        """Yield rising frames that no other call yields. Trust them only if all calls end cleanly.
+        """Yield this caller's share of the wanted frames, in order, each with its number.
 
+        An error in any call makes the frames of all calls invalid.
         `on_first_frame` is called with the video's first frame, wanted or not, before any yield.
         """
         if self._images:
@@ -134,7 +135,7 @@ class FrameReader:
             self._chunks.clear()
         if not self._full_decode.acquire(blocking=False):
             return
-        # Seeking also fails in sound files, such as those with no true keyframes.
+        # Seeking also fails in some undamaged files, such as those with no true keyframes.
         with suppress(IrregularError, av.FFmpegError):
             if self._index:
                 with closing(ChunkDecoder(self._path, self._index, threads)) as decoder:
@@ -158,7 +159,7 @@ class FrameReader:
                 yield from decoder.frames(chunk)
 
 
-@per_file
+@cached_per_file
 def video_levels(path: Path) -> Levels | None:
     """`depth.find_levels` for a video file."""
     pixel_format = stream_info(path).pixel_format
@@ -176,7 +177,7 @@ def _decode_in_order(path: Path, n_frames: int, threads: int) -> NumberedFrames:
     listed = stream_info(path).packets
     if listed["is_corrupt"].any():
         raise IrregularError
-    is_cut = not listed["is_key"][0]  # Errors before its first frame are normal.
+    is_cut = not listed["is_key"][0]  # In a cut file, errors before the first frame are normal.
     with open_video(path, threads) as (container, stream):
         count, packets = 0, enumerate(packets_in(container, stream))
         for _, frame in decode_packets(stream.codec_context, packets):

@@ -20,7 +20,7 @@ from data.timeline import Levels
 _FRAMES_SAMPLED = 32
 _VALUES_SAMPLED = 1 << 18  # in each of them
 _OUTLIERS = 1e-4  # The share of a frame's values that is ignored at each end, such as hot pixels.
-_LITTLE = 1 / 4  # of the range
+_NARROW = 1 / 4  # A source that uses less than this share of its range is stretched.
 # Grey and RGB. YUV video is graded for display, so a dark scene is meant to be dark.
 _ADJUSTABLE = re.compile(r"((gray|gbrp)(9|10|12|14|16)|(rgb|bgr)48)[lb]e")
 
@@ -45,7 +45,7 @@ def find_levels(samples: Iterable[NDArray[Any]], bits: int = 16) -> Levels | Non
     (least, low), (high, most) = np.min(bounds, axis=0)[:2], np.max(bounds, axis=0)[2:]
     # On a flat background, the outliers are the subject.
     low, high = map(float, (low, high) if low < high else (least, most))
-    if is_integer and low >= 0 and high < 2**bits and high - low >= _LITTLE * 2**bits:
+    if is_integer and low >= 0 and high < 2**bits and high - low >= _NARROW * 2**bits:
         return None
     return (low, high) if low < high else None
 

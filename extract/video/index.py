@@ -60,20 +60,20 @@ class Index:
     """Packets are numbered in the order of the file, and frames in the order of display."""
 
     packets: NDArray[np.void]
-    packet_of: NDArray[np.int64]  # For each frame. One whose packet is gone has the one before.
+    packet_of: NDArray[np.int64]  # For each frame. A missing packet is replaced by the one before.
     keyframe_of: NDArray[np.int64]  # For each frame, the packet from which it can be decoded.
 
     def __len__(self) -> int:
         return len(self.packet_of)
 
 
-def per_file(function: Callable[[Path], T]) -> Callable[[Path], T]:
-    """Remember the results for the last few files, for as long as they do not change."""
+def cached_per_file(function: Callable[[Path], T]) -> Callable[[Path], T]:
+    """Cache a function's results for the last few files, until a file changes."""
     remembered = functools.lru_cache(_FILES_REMEMBERED)(lambda path, _: function(path))
     return functools.wraps(function)(lambda path: remembered(path.absolute(), stamp(path)))
 
 
-@per_file
+@cached_per_file
 def stream_info(path: Path) -> StreamInfo:
     """Read through a file, and refuse it if it ends early."""
     with open_video(path) as (container, stream):
@@ -105,7 +105,7 @@ def packet_index(path: Path) -> Index | None:
     return None
 
 
-@per_file
+@cached_per_file
 def decoded_index(path: Path) -> Index:
     """Number the frames by decoding all of them."""
     packets = stream_info(path).packets
@@ -198,10 +198,10 @@ def _whole_packets(
         declared = stream.frames % _AVI_IN_A_PIPE * float(stream.time_base or 0)
     if last is None:
         raise VideoError("it holds no frames; copy or download it again")
-    unfilled = ends_in_zeros(path) and stream.codec_context.name != "rawvideo"
-    slack = 0.05 if unfilled else max(0.5, 0.02 * declared)
+    is_zero_padded = ends_in_zeros(path) and stream.codec_context.name != "rawvideo"
+    slack = 0.05 if is_zero_padded else max(0.5, 0.02 * declared)
     short = whole is None and reached and declared - reached > slack and not may_jump(container)
-    if short or last.is_corrupt or (unfilled and not any(bytes(last))):
+    if short or last.is_corrupt or (is_zero_padded and not any(bytes(last))):
         raise VideoError(_ENDS_EARLY)
     return np.array(rows, _PACKET)
 

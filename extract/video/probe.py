@@ -11,15 +11,18 @@ from data.sync.survey import FRAME_FOLDER_FPS, Length, check_length
 from data.timeline import Timeline
 from extract.video.container import LONGEST_GAP_IN_A_STREAM
 from extract.video.decode import video_levels
-from extract.video.images import ImageSequence
+from extract.video.image_sequences import ImageSequence
 from extract.video.index import decoded_index, packet_index, stream_info
 
 
 def probe(path: Path, thorough: bool = False) -> Length:
-    """Measure a video from its packets if possible. Otherwise, or if `thorough`, decode it."""
+    """Find a video's frame times from its packets if possible, and else by decoding it.
+
+    `thorough` always decodes. Images have no times, so usually only their number is returned.
+    """
     if is_image_sequence(path):
         images = ImageSequence(path)
-        if images.levels:  # A bare number could not carry them. `--fps` replaces this rate.
+        if images.levels:  # Only a timeline can hold levels. `--fps` replaces this rate.
             return Timeline.constant(len(images), FRAME_FOLDER_FPS, images.levels)
         return len(images)
     info = stream_info(path)

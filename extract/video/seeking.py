@@ -13,7 +13,7 @@ import numpy as np
 from extract.video.container import open_video
 from extract.video.index import Index, decode_packets, packets_in
 
-_PACKETS_IN_A_CHUNK = 48  # Shorter chunks that touch are joined: each end drains the decoder.
+_PACKETS_IN_A_CHUNK = 48  # Adjacent shorter ones are joined, since each flushes the decoder.
 _PACKETS_READ_OVER = 256  # A longer distance is crossed by seeking.
 _KEYFRAMES_TRIED = 3  # Some containers land after the keyframe that is asked for.
 

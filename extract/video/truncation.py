@@ -11,7 +11,7 @@ _TRANSPORT_PACKETS = ((188, 188), (188, 192), (204, 204))
 
 
 def is_whole(path: Path, demuxer: str) -> bool | None:
-    """Return None where the structure does not show it."""
+    """Whether the file is complete, or None if its structure does not show that."""
     with path.open("rb") as stream:
         size, head = os.fstat(stream.fileno()).st_size, stream.read(1 << 16)
         stream.seek(max(size - (1 << 16), 0))
@@ -43,7 +43,7 @@ def is_whole(path: Path, demuxer: str) -> bool | None:
 
 
 def ends_in_zeros(path: Path) -> bool:
-    """Downloaders reserve a file's whole length first."""
+    """An unfinished download may end in zeros, because its whole length was reserved first."""
     with path.open("rb") as stream:
         stream.seek(max(path.stat().st_size - 64, 0))
         return not any(stream.read())

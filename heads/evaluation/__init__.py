@@ -25,7 +25,7 @@ def evaluate(
 ) -> Evaluation:
     """Score a run, by default the latest, on a store, by default its own.
 
-    `hints` shows the labelled first cycles to a head that can do without them.
+    With `hints`, the labelled first cycles are also given to a head that does not need them.
     """
     return Task.of(run, store, split, labels, hints).perform()[0]
 
@@ -41,12 +41,12 @@ def compare(
     `builtin` is scored on the videos that the others are. A run whose head's package is missing or
     broken is listed under `skipped`.
     """
-    evaluations, tasks, skipped, place = [], [], [], None
+    evaluations, tasks, skipped, builtin_index = [], [], [], None
     for item in (items := list(results)):
         if isinstance(item, Evaluation):
             evaluations.append(item)
         elif str(item) == BUILTIN:
-            place = len(evaluations) if place is None else place
+            builtin_index = len(evaluations) if builtin_index is None else builtin_index
         else:
             for folder in runs_under(Path(item).expanduser()) or [Path(item)]:
                 try:
@@ -57,16 +57,16 @@ def compare(
                     skipped.append(Problem(str(folder), str(error)))
     if skipped and not evaluations:
         raise PluginError(skipped[0].reason)
-    if place is not None:
+    if builtin_index is not None:
         given = [item for item in items if isinstance(item, Evaluation)]
         tasks += [Task.of(one.run, one.store, one.split, one.labels) for one in given]
         beside = builtin_beside(tasks) or [Task.of(BUILTIN, store, split, labels)]
-        evaluations[place:place] = [task.result() for task in beside]
+        evaluations[builtin_index:builtin_index] = [task.result() for task in beside]
     return Comparison(tabulate(evaluations), skipped)
 
 
 def builtin_beside(tasks: Iterable[Task]) -> list[Task]:
-    """`builtin` on each distinct set of videos that some tasks score."""
+    """Make a task for `builtin` on each distinct set of test videos among `tasks`."""
     distinct = {
         (task.store.location, task.store.labels, *(v.id for v in task.test.videos)): task
         for task in tasks

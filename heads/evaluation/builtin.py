@@ -53,7 +53,7 @@ def builtin_score(store: Store, videos: Sequence[Video], hints: bool) -> metrics
 
 
 def builtin_answers(store: Store, videos: Sequence[Video], hints: bool) -> list[Answer]:
-    """A video's answer is cached by its features, so many runs cost no more than one."""
+    """Each answer is cached by the video's features, so that many runs' evaluations share it."""
     run = Builtin()
     code = code_fingerprint(run.head_name)
 

@@ -13,7 +13,9 @@ from heads.catalog import BUILTIN
 from heads.evaluation.metrics import Interval, Score, paired_difference, per_video
 from heads.evaluation.results import Constant, Evaluation, VideoScore
 
-_ByVideo = dict[tuple[str, int], tuple[VideoScore, ...]]  # by footage and truth, each seed's row
+_ByVideo = dict[
+    tuple[str, int], tuple[VideoScore, ...]
+]  # by footage and truth: a row for each seed
 
 
 class Spread(msgspec.Struct, frozen=True):
@@ -67,14 +69,14 @@ class Comparison(msgspec.Struct, frozen=True):
 def tabulate(evaluations: Sequence[Evaluation]) -> list[ComparedRuns]:
     groups: dict[tuple[str, ...], dict[str, Evaluation]] = defaultdict(dict)
     for one in evaluations:
-        key = one.head, one.inputs, one.trained_on, repr(_varied(one, evaluations))
+        key = one.head, one.inputs, one.trained_on, repr(_varying_settings(one, evaluations))
         groups[key][one.weights] = one  # A run that is named twice counts once.
     seeds = [list(group.values()) for group in groups.values()]
     counts = [_by_video(group) for group in seeds]
     origins = [(group[0].run, group[0].store) for group in seeds]
     return [
-        _row(group, evaluations, _difference(counts[place], counts[:place], origins))
-        for place, group in enumerate(seeds)
+        _row(group, evaluations, _difference(counts[index], counts[:index], origins))
+        for index, group in enumerate(seeds)
     ]
 
 
@@ -86,11 +88,15 @@ def _by_video(group: list[Evaluation]) -> _ByVideo:
 def _difference(
     ours: _ByVideo, earlier: Sequence[_ByVideo], origins: Sequence[tuple[str, str]]
 ) -> Difference | None:
-    """`origins` has each row's run and store. `builtin` has a row for each set of videos there."""
+    """Compare with the first earlier row that has videos in common.
+
+    `origins` has each row's run and store. Of `builtin`'s rows on one store, the one with the most
+    videos in common is used.
+    """
     in_common = [len(other.keys() & ours.keys()) for other in earlier]
-    if not (sharing := [place for place, videos in enumerate(in_common) if videos]):
+    if not (sharing := [index for index, videos in enumerate(in_common) if videos]):
         return None
-    alike = (place for place in sharing if origins[place] == origins[sharing[0]])
+    alike = (index for index in sharing if origins[index] == origins[sharing[0]])
     against = max(alike, key=in_common.__getitem__)
     shared = [video for video in ours if video in earlier[against]]
     (errors, hits), (their_errors, their_hits) = (
@@ -112,7 +118,7 @@ def _over_seeds(videos: list[tuple[VideoScore, ...]]) -> list[np.ndarray]:
     return [np.mean(values, axis=0) for values in zip(*seeds, strict=True)]
 
 
-def _varied(one: Evaluation, evaluations: Sequence[Evaluation]) -> dict[str, object]:
+def _varying_settings(one: Evaluation, evaluations: Sequence[Evaluation]) -> dict[str, object]:
     if one.run == BUILTIN:
         return {}
     peers = [e.settings for e in evaluations if e.head == one.head and e.run != BUILTIN]
@@ -129,7 +135,7 @@ def _row(
     first = group[0]
     return ComparedRuns(
         head=first.head,
-        settings=_varied(first, evaluations),
+        settings=_varying_settings(first, evaluations),
         runs=[one.run for one in group],
         encoder=first.encoder,
         store=Path(first.store).name,

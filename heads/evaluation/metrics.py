@@ -1,4 +1,7 @@
-"""MAE and OBO, their uncertainty, and the constant answer that a head has to beat."""
+"""The metrics, their confidence intervals, and the best constant answer as a baseline.
+
+MAE is the mean of |predicted - true| / true. OBO (off by one) is the share of counts within one.
+"""
 
 import math
 from collections.abc import Sequence
@@ -58,7 +61,7 @@ def best_constant(counts: Sequence[int]) -> int:
 
 
 def is_clearly_better(truths: Sequence[int], answers: Sequence[int], rival: Sequence[int]) -> bool:
-    """Whether several videos gain, and the relative error falls by more than its standard error."""
+    """Whether `answers` beat `rival` on several videos, and on average by over a standard error."""
     truth = np.asarray(truths, float)
     gains = (np.abs(rival - truth) - np.abs(answers - truth)) / np.maximum(truth, 1)
     if np.count_nonzero(gains > 0) < 2:

@@ -47,6 +47,8 @@ class VideoScore(msgspec.Struct, frozen=True):
 
 
 class Constant(Score, frozen=True):
+    """The score of always giving the same answer."""
+
     answer: int
     chosen_on: str
 
@@ -62,8 +64,8 @@ class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
     mae: float | None
     obo: float
     videos: int
-    listed: int
-    seen: int  # Above 0, the figures are not held out.
+    listed: int  # the rows of the split, with those that were left out
+    seen: int  # videos that trained the run, or whose groups did. They are not held out.
     zero_counts: int  # left out of MAE
     mae_interval: Interval | None
     obo_interval: Interval | None

@@ -32,7 +32,7 @@ def localisation_text(found: Localisation) -> str:
 
 
 def score_rows(result: Evaluation) -> list[list[str]]:
-    """The run's MAE and OBO, and what they should be read against."""
+    """The run's MAE and OBO, their intervals, and the baselines' scores."""
     constant = f"always {result.constant.answer} (best on the {result.constant.chosen_on})"
     others = {
         "unrounded": result.unrounded,

@@ -99,14 +99,14 @@ class Task:
 
     @cached_property
     def inputs(self) -> str:
-        """A fingerprint of all that the score takes from the store."""
+        """A fingerprint of everything in the store that the score depends on."""
         test, store = self.test, self.store
         videos = [(v.id, v.labels, features_fingerprint(v, self.run.views)) for v in test.videos]
-        kind = msgspec.structs.replace(store.kind, weights="")
-        features = [kind, self.run.poolings_of(store), builtin_pooling(store, test.videos)]
+        spec = msgspec.structs.replace(store.kind, weights="")
+        features = [spec, self.run.poolings_of(store), builtin_pooling(store, test.videos)]
         coverage = [test.listed, test.left_out, sorted(test.seen), self.notes]
-        ties = [test.folds, [self._group_of[video.content] for video in test.videos]]
-        return fingerprint([videos, features, coverage, ties, self.constant()])
+        grouping = [test.folds, [self._group_of[video.content] for video in test.videos]]
+        return fingerprint([videos, features, coverage, grouping, self.constant()])
 
     @cached_property
     def _group_of(self) -> dict[str, str]:
@@ -164,7 +164,7 @@ class Task:
         return metrics.best_constant(counts), "training videos" if counted else "scored videos"
 
     def saved(self) -> Evaluation | None:
-        """The result that an earlier evaluation left, fresh or not."""
+        """The saved result of an earlier evaluation, which may be stale."""
         saved = read_evaluation(path) if (path := self.path) else None
         names = {"run": self.run.name, "store": self.store.location}
         return msgspec.structs.replace(saved, **names) if saved else None
@@ -185,6 +185,7 @@ class Task:
         return f"{min(before)} is no longer scored" if before else "features or labels changed"
 
     def result(self) -> Evaluation:
+        """Return the saved evaluation if it is up to date, and otherwise make a new one."""
         if not isinstance(self.run, Run):
             return self._score(builtin_answers(self.store, self.test.videos, self.hints))
         saved = self.saved()
@@ -283,7 +284,7 @@ def _training_videos(model: Model) -> list[TrainingVideo]:
 
 
 def first_cycle_rule(videos: Sequence[Video]) -> metrics.Score | None:
-    """What "length ÷ first cycle's length" scores, on the videos that have one."""
+    """Score the rule "length ÷ first cycle's length" on the videos that have a first cycle."""
     marked = [(video, *cycle) for video in videos if (cycle := video.labels.first_cycle)]
     answers = [metrics.whole(video.n_frames / (end - start)) for video, start, end in marked]
     truths = [video.labels.truth or 0 for video, _, _ in marked]

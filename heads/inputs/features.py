@@ -14,7 +14,7 @@ class VideoFeatures:
     video: Video
     spec: FeatureSpec
     entries: Mapping[View, Entry]
-    area: Crop | None = None  # The part of the picture that they show. A store does not know it.
+    area: Crop | None = None  # the part of the picture that was encoded; None for a store's video
     # The head's seconds for each second of the file, once known. See `heads.scenes.slow_motion`.
     slowdown: float | None = None
 

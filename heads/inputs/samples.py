@@ -1,4 +1,4 @@
-"""One video as a head sees it. Times are seconds of the whole file."""
+"""One video's features and labels as a head's input. Times are seconds of the whole file."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,13 +22,13 @@ _VALUES_AT_ONCE = 200_000
 @dataclass(frozen=True)
 class Sample:
     features: tuple[Tensor, ...]  # for each view, [tokens, grid, grid, channels] on the CPU
-    edges: Floats  # [tokens + 1]: token t owns edges[t] to edges[t + 1]
-    shown_at: tuple[Floats, ...]  # for each view, [tokens]: the time of the frames behind a token
+    edges: Floats  # [tokens + 1]: token t covers edges[t] to edges[t + 1]
+    shown_at: tuple[Floats, ...]  # for each view, [tokens]: the mean time of a token's frames
     content: str = ""  # the hash of the video's file
     first_cycle: tuple[float, float] | None = None
     first_token: int | None = None  # where the first cycle's tokens begin, in the `cycle` view
-    repeats: bool = False  # The user says that it does, however faintly.
-    count: float | None = None  # Only training sees `count` and `cycles`.
+    repeats: bool = False  # The user states that the video repeats, however faintly.
+    count: float | None = None  # `count` and `cycles` are set only in training.
     cycles: Floats | None = None  # [n, 2]
 
     @property
@@ -45,7 +45,7 @@ class Sample:
 
 
 def sample_of(features: VideoFeatures, views: Sequence[View], *grids: int) -> Sample:
-    """Return some views, pooled to each coarser one of `grids` in turn, with the video's labels."""
+    """Make a sample of `views`. They are pooled in turn to each of `grids` that is coarser."""
     entries, video = [features.entries[view] for view in views], features.video
     seconds, labels = video.timeline.time_of, video.labels
     pooled = (_pooled(entry.features, grids) for entry in entries)
@@ -66,15 +66,15 @@ def read_sample(store: Store, video: Video, views: Sequence[View], *grids: int) 
 
 
 def _pooled(features: Features, grids: Sequence[int]) -> Features:
-    """What `pool` gives, a few tokens at a time, so that they stay in the processor's cache."""
+    """Apply `pool` to a few tokens at a time, so that they stay in the processor's cache."""
     if all(grid >= features.shape[1] for grid in grids):
         return features
     parts = np.array_split(features, min(len(features), 1 + features.size // _VALUES_AT_ONCE))
-    return np.concatenate([pool(_widened(part), *grids) for part in parts])
+    return np.concatenate([pool(_to_float32(part), *grids) for part in parts])
 
 
-def _widened(finite: Features) -> NDArray[np.float32]:
-    """Exactly `astype`, which is several times slower. Torch's would start threads of its own."""
+def _to_float32(finite: Features) -> NDArray[np.float32]:
+    """This equals `astype`, and is several times faster. Torch's cast would start threads."""
     bits = finite.view(np.int16).astype(np.int32)
     bits <<= 13
     bits &= ~0x70000000  # The sign was extended into the exponent.

@@ -6,11 +6,11 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
-_FAINT = 0.15  # of the density at which most of the counting happens
+_FAINT = 0.15  # Below this share of the density's self-weighted mean, a span counts as a pause.
 
 
 def density_target(edges: Floats, cycles: Floats, count: float) -> Floats:
-    """Spread `count` over the spans `edges[t]` to `edges[t + 1]`, as `cycles` [n, 2] lie."""
+    """Spread `count` over the spans between `edges`, as a Gaussian for each of `cycles` [n, 2]."""
     starts, ends = cycles[:, :1], cycles[:, 1:]
     middles, lengths = (starts + ends) / 2, ends - starts
     owners = np.searchsorted(edges, middles.clip(max=np.nextafter(edges[-1], -np.inf)), "right")
@@ -28,7 +28,7 @@ def density_target(edges: Floats, cycles: Floats, count: float) -> Floats:
 def repetitions_from(density: Floats, edges: Floats, count: int) -> Floats:
     """Cut a density into `count` equal masses. Return their starts and ends, [count, 2]."""
     density = density.clip(0) + 1e-9
-    # What leaks into a long pause adds up, and would stretch a repetition across it.
+    # Small densities add up over a long pause, and would stretch a repetition across it.
     is_faint = density < _FAINT * np.average(density, weights=density)
     running = np.append(0, np.cumsum(np.where(is_faint, 1e-9, density)))
     quarters = np.interp(np.linspace(0, running[-1], 4 * count + 1), running, edges)

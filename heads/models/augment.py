@@ -16,7 +16,7 @@ _COUNTS = (1.5, 30)  # Retimed videos have this many cycles, log-uniformly.
 _SHORTEST = 0.7  # of the video's length: stretching further would repeat most tokens
 _TEMPO_JITTER = 0.1
 _MOST_FLIPPED = 0.3  # of the channels, in each round of a retimed video
-_RESTING = 0.05  # of its length: a video whose cycles leave less has no pause
+_RESTING = 0.05  # A video has no pause if less than this share of it is outside its cycles.
 _LONGEST_PAUSE = 10  # first cycles
 _FIDGET = (2, 12)  # tokens, between which the pose of a pause changes course
 
@@ -32,7 +32,7 @@ def augmented(sample: Sample, shares: Augment, rng: np.random.Generator) -> Samp
 
 
 def scrambled(sample: Sample, rng: np.random.Generator) -> Sample:
-    """Flip the sign of random channels: distances stay, and what the video shows is lost."""
+    """Flip the sign of random channels. This keeps distances, and hides the video's appearance."""
     signs = _signs(sample, 1, 0.5, rng)
     return replace(sample, features=tuple(view * signs for view in sample.features))
 
@@ -46,7 +46,7 @@ def reversed_in_time(sample: Sample) -> Sample:
 
 
 def retimed(sample: Sample, rng: np.random.Generator) -> Sample:
-    """Play a run of whole cycles, going round as often as needed, in the same number of tokens."""
+    """Resample consecutive whole cycles, looped if needed, into the same number of tokens."""
     start, end = sample.edges[[0, -1]]
     # A piece is a cycle and the pause after it. Without cycles, the whole video is one piece.
     cuts = np.array([start, *([] if sample.cycles is None else sample.cycles[1:, 0]), end])
@@ -79,7 +79,7 @@ def retimed(sample: Sample, rng: np.random.Generator) -> Sample:
 def paused(sample: Sample, rng: np.random.Generator) -> Sample:
     """Add a pause before or after a cycle of the `cycle` view, in which the pose wanders.
 
-    A video without one is left alone, so that trimmed clips teach no pauses.
+    A video that has no pause is not changed, so that no pauses are learned from trimmed clips.
     """
     edges, cycles, first = sample.edges, sample.cycles, sample.first_token or 0
     if cycles is None or np.diff(cycles).sum() >= (1 - _RESTING) * (edges[-1] - edges[0]):
@@ -89,7 +89,7 @@ def paused(sample: Sample, rng: np.random.Generator) -> Sample:
         return sample
     view, shown = sample.features[0], sample.shown_at[0]
     pairs = int(rng.integers(1, max(2, min(2 * _LONGEST_PAUSE, sample.tokens // 2))))
-    # Windows overlap, so the view's tokens come in like pairs, and the pause's must too.
+    # Windows overlap, so the view's tokens come in similar pairs. The pause's tokens do too.
     poses = (np.arange(2 * pairs) + (at - first + 1) % 2) // 2
     pause = view[min(at, sample.tokens - 1)] + _wandering(view.float(), pairs + 1, rng)[poses]
     step = (edges[first + SAMPLES_PER_CYCLE] - edges[first]) / SAMPLES_PER_CYCLE
@@ -109,7 +109,7 @@ def paused(sample: Sample, rng: np.random.Generator) -> Sample:
 
 
 def _wandering(view: Tensor, poses: int, rng: np.random.Generator) -> Tensor:
-    """A path from zero, of up to the video's own size: along its movements, or others."""
+    """A smooth random path from zero, along the video's own movements or sign-flipped ones."""
     movements = (view - view.mean(0)).flatten(1)
     knots = max(2, int(2 * poses / rng.uniform(*_FIDGET)) + 1)
     path = (

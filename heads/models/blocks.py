@@ -22,16 +22,16 @@ class MatrixHead(DensityHead):
     stem: nn.Module
 
     @abstractmethod
-    def similarity(self, place: int, tokens: Tensor) -> Tensor | None:
-        """V [videos, T, d] of the scale in that place -> [videos, heads, T, T], or nothing."""
+    def similarity(self, index: int, tokens: Tensor) -> Tensor | None:
+        """V [videos, T, d] of the scale at `index` -> [videos, heads, T, T], or None."""
 
     def matrices(self, sample: Sample) -> dict[int, Tensor]:
         """For each scale, the mean over the heads, [T, T]."""
         embedded = embed_scales(self.stem, Batch.of([sample], self.device))
         return {
-            self.settings.scales[place]: learned[0].float().mean(0)
-            for place, tokens in enumerate(embedded)
-            if (learned := self.similarity(place, tokens)) is not None
+            self.settings.scales[index]: learned[0].float().mean(0)
+            for index, tokens in enumerate(embedded)
+            if (learned := self.similarity(index, tokens)) is not None
         }
 
 

@@ -62,7 +62,7 @@ class DensityHead(Head):
         """Repetitions per token, [videos, tokens]; zero on padding."""
 
     def supervision(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
-        """The target density, and which of its tokens the density loss looks at."""
+        """The target density, and a mask of the tokens that the density loss covers."""
         target = sample.target()
         known = np.full(sample.tokens, target is not None)
         return np.zeros(sample.tokens) if target is None else target, known

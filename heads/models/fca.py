@@ -27,8 +27,9 @@ _LAGS = (SAMPLES_PER_CYCLE // 2, SAMPLES_PER_CYCLE)
 
 
 def granularity_convolution(tokens: Tensor, cycles: Tensor, sizes: Sequence[int]) -> Tensor:
-    """MTGC: X [videos, F, d] and n cycles for each, [videos, n, k, d] -> G [videos, n, F, sizes].
+    """The paper's multi-temporal granularity convolution (MTGC).
 
+    X [videos, F, d] and n cycles for each, [videos, n, k, d] -> G [videos, n, F, sizes].
     Each cycle is interpolated to each size, loses its mean, is scaled to a mean square of one over
     its tokens, and slides over the video.
     """
@@ -44,10 +45,11 @@ def granularity_convolution(tokens: Tensor, cycles: Tensor, sizes: Sequence[int]
 
 
 def motion(tokens: Tensor, first: Tensor, mask: Tensor) -> Tensor:
-    """Ours: X [videos, F, d] and X' [videos, k, d] -> three distances, [videos, F, 3].
+    """X [videos, F, d] and X' [videos, k, d] -> three distances, [videos, F, 3]. Not in the paper.
 
-    Across half a cycle, it is small in a pause. Across a whole one, it grows as the tempo leaves
-    the first cycle's. To the nearest token of that cycle, it is large where the action has ended.
+    The distance across half a cycle is small in a pause. The distance across a whole cycle grows
+    as the tempo departs from the first cycle's. The distance to the nearest token of the first
+    cycle is large where the action has ended.
     """
     squares = []
     for lag in _LAGS:
@@ -58,7 +60,7 @@ def motion(tokens: Tensor, first: Tensor, mask: Tensor) -> Tensor:
 
 
 class KnowledgeBank(nn.Module):
-    """The first cycles of the training videos, [videos, k, d], and whose each one is."""
+    """The first cycles of the training videos, [videos, k, d], and each one's `owner_number`."""
 
     cycles: Tensor
     owners: Tensor
@@ -70,7 +72,7 @@ class KnowledgeBank(nn.Module):
         self.register_load_state_dict_pre_hook(_resize_bank)
 
     def forward(self, first: Tensor, owners: Tensor, k: int) -> tuple[Tensor, Tensor]:
-        """The distances and places of the K nearest cycles, [videos, K]. Its own are never near."""
+        """The distances and indices of the K nearest cycles of other videos, [videos, K]."""
         distances = torch.cdist(first.detach().flatten(1), self.cycles.flatten(1))
         distances = distances.masked_fill(owners[:, None] == self.owners, torch.inf)
         return distances.topk(min(k, len(self.cycles)), largest=False)
@@ -104,7 +106,7 @@ class FeatureFusion(nn.Module):
 
 
 class Retrieved(NamedTuple):
-    """What TKA took from the bank for each video."""
+    """The neighbours that training knowledge augmentation (TKA) found for each video."""
 
     owners: Tensor  # [videos, K]
     distances: Tensor  # [videos, K]: infinite where the bank has too few other videos
@@ -143,13 +145,13 @@ class FcaRac(FirstCycleHead):
 
     def retrieve(self, scaled: Tensor, first: Tensor, batch: Batch) -> Retrieved:
         owners = to_device(owner_numbers(batch.samples), self.device)
-        distances, places = self.bank(first, owners, self.settings.tka.neighbours)
-        cycles = torch.cat([first[:, None], self.bank.cycles[places]], 1)
+        distances, indices = self.bank(first, owners, self.settings.tka.neighbours)
+        cycles = torch.cat([first[:, None], self.bank.cycles[indices]], 1)
         maps = granularity_convolution(scaled, cycles, self.settings.kernels)
         if self.settings.tka.rescale:  # So a flawed first cycle does not weaken the others' maps.
             amplitudes = _amplitude(cycles - cycles.mean(2, keepdim=True))
             maps = maps * amplitudes[:, :1] / amplitudes
-        return Retrieved(self.bank.owners[places], distances, maps)
+        return Retrieved(self.bank.owners[indices], distances, maps)
 
     def neighbours(self, sample: Sample) -> list[Neighbour]:
         """The training videos whose first cycles help to count this one, the nearest first."""
@@ -206,7 +208,7 @@ def owner_number(content: str) -> int:
 
 
 def _in_units_of(first: Tensor, tokens: Tensor) -> Tensor:
-    """Measured from the first cycle's mean, by its amplitude, a match gives 1 and a pause 0."""
+    """Normalise by the first cycle's mean and amplitude, so that a match gives 1 and a pause 0."""
     mean = first.mean(1, keepdim=True)
     return (tokens - mean) / _amplitude(first - mean)
 

@@ -20,8 +20,8 @@ _FIRST_CYCLE_TARGET = density_target(np.arange(K + 1.0), np.array([[0.0, K]]), 1
 class PredictionLayers(nn.Module):
     """Three 1D convolutions with Tanh: [videos, F, n] -> the density [videos, F].
 
-    As in the paper, they give it outright. Or they give a speed, in units of the first cycle's,
-    which starts out as 1 everywhere: the rule "length ÷ first cycle's length".
+    With `output=density` they predict it directly, as in the paper. Otherwise they predict a speed
+    relative to the first cycle's. It starts as 1, giving the rule "length ÷ first cycle's length".
     """
 
     def __init__(self, inputs: int, settings: CycleSettings) -> None:
@@ -56,7 +56,7 @@ class FirstCycleHead(DensityHead):
         """X [videos, F, d] and its first cycle X' [videos, k, d] -> [videos, F, inputs]."""
 
     def encode(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """X and X'."""
+        """Return the video's tokens X and its first cycle's tokens X'."""
         tokens = self.stem(batch.features[:, 0], batch.mask)
         starts = torch.tensor([sample.first_token for sample in batch.samples])
         return tokens, tokens[torch.arange(len(starts))[:, None], starts[:, None] + torch.arange(K)]

@@ -140,8 +140,8 @@ class HtrmNet(MatrixHead):
         matrices = torch.stack([relation(tokens) for relation, tokens in scales], 1)
         return self.decoder(self.fusion(matrices).flatten(1, 2))
 
-    def similarity(self, place: int, tokens: Tensor) -> Tensor | None:
-        joint = self.relations[place].similarity
+    def similarity(self, index: int, tokens: Tensor) -> Tensor | None:
+        joint = self.relations[index].similarity
         return joint(tokens) if isinstance(joint, BiModalSimilarity) else None
 
 

@@ -27,8 +27,8 @@ class PaperStem(nn.Module):
         self.norm = nn.BatchNorm3d(settings.width) if norm else nn.Identity()
 
     def forward(self, features: Tensor, mask: Tensor) -> Tensor:
-        halved = fast_dtype(self.settings, features.device) == torch.bfloat16
-        with torch.autocast(features.device.type, torch.bfloat16, enabled=halved):
+        is_bf16 = fast_dtype(self.settings, features.device) == torch.bfloat16
+        with torch.autocast(features.device.type, torch.bfloat16, enabled=is_bf16):
             if self.conv.dilation[0] == 1:
                 cells = _convolve_in_pairs(self.conv, features).movedim(-1, 1)
             else:
@@ -41,8 +41,8 @@ class PaperStem(nn.Module):
 class LightStem(nn.Module):
     """A pointwise projection of each pooled cell, and a temporal convolution.
 
-    Between them a video loses its mean and its scale, which leaves its motion, not its looks.
-    With `detrend`, each token loses the mean of its neighbours and its own scale, so drift goes.
+    Between them the video's mean and scale are removed, which keeps its motion and not its
+    appearance. `detrend` removes each token's local mean and scale instead, and so also any drift.
     """
 
     def __init__(self, settings: DensitySettings, channels: int, grid: int) -> None:
@@ -56,7 +56,8 @@ class LightStem(nn.Module):
         tokens = self._to_width(self.project(features).float().flatten(2))
         if self.detrend:
             tokens = (
-                tokens - self._around(tokens) / self._around(mask.float()).clamp_min(1e-3)
+                tokens
+                - self._moving_average(tokens) / self._moving_average(mask.float()).clamp_min(1e-3)
             ) * mask
             power = tokens.square().mean(2, keepdim=True)
         else:
@@ -72,7 +73,7 @@ class LightStem(nn.Module):
         # Cutting would lose up to half of a finer grid, so its cells share channels.
         return F.pad(cells, (0, -cells.shape[2] % width)).unflatten(2, (-1, width)).sum(2)
 
-    def _around(self, values: Tensor) -> Tensor:
+    def _moving_average(self, values: Tensor) -> Tensor:
         return F.avg_pool1d(values.mT, 2 * self.detrend + 1, 1, self.detrend).mT
 
 
@@ -106,8 +107,8 @@ def _convolve_in_pairs(conv: nn.Conv3d, features: Tensor) -> Tensor:
 
 
 def fast_dtype(settings: DensitySettings, device: torch.device) -> torch.dtype:
-    halved = settings.precision == "bf16" or (settings.precision == "auto" and _has_bf16(device))
-    return torch.bfloat16 if halved else torch.float32
+    is_bf16 = settings.precision == "bf16" or (settings.precision == "auto" and _has_bf16(device))
+    return torch.bfloat16 if is_bf16 else torch.float32
 
 
 def _has_bf16(device: torch.device) -> bool:

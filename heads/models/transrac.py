@@ -34,5 +34,5 @@ class TransRac(MatrixHead):
         attention = torch.cat([self.similarity(*scale) for scale in scales], 1)
         return self.decoder(F.relu(self.conv(by_lag(attention) if self.by_lag else attention)))
 
-    def similarity(self, place: int, tokens: Tensor) -> Tensor:
+    def similarity(self, index: int, tokens: Tensor) -> Tensor:
         return attention_matrices(self.correlation(tokens) * self.scale)

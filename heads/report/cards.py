@@ -1,4 +1,4 @@
-"""What a head saw in one video: its density against the labels, and its self-similarity."""
+"""A page's card for one video: its predicted and labelled densities, and its self-similarity."""
 
 import io
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from PIL import Image
 from data.prediction import Density, Subject
 from heads.inputs.samples import Sample
 from heads.inputs.targets import Floats
-from heads.report.charts import data_address
+from heads.report.charts import data_url
 
 WIDTH, HEIGHT = 1000, 100  # of a density plot, in its own units
 MOST_CARDS = 1000  # on a page. The other videos get a row of a table.
@@ -27,7 +27,7 @@ class Card:
     density: str  # SVG points
     target: str | None
     cycles: list[list[float]]  # the labelled ones, in seconds
-    similarity: str  # an image's address
+    similarity: str  # an image, as a data URL
     similarity_seconds: tuple[float, float]
 
 
@@ -40,7 +40,7 @@ def draw_card(subject: Subject, sample: Sample, videos: int) -> Card:
     predicted, target = _binned(*density, bins), sample.target()
     labelled = None if target is None else _binned(target, sample.edges, bins)
     top = max(predicted.max(), 0 if labelled is None else labelled.max(), 1e-6)
-    first, last = _busiest(_interest(density if subject.count else None, sample))
+    first, last = _busiest(_activity(density if subject.count else None, sample))
     return Card(
         seconds=span,
         density=_points(predicted / top),
@@ -61,8 +61,8 @@ def _points(heights: Floats) -> str:
     return " ".join(f"{x:.0f},{y:.0f}" for x, y in zip(across, down, strict=True))
 
 
-def _interest(counted: Density | None, sample: Sample) -> Floats:
-    """For each token: what is labelled; failing that, what was counted; else what moves."""
+def _activity(counted: Density | None, sample: Sample) -> Floats:
+    """Weigh each token by its labelled density, or else its predicted one, or else its change."""
     if sample.count and (target := sample.target()) is not None:
         return target
     if counted:
@@ -71,11 +71,11 @@ def _interest(counted: Density | None, sample: Sample) -> Floats:
     return np.append(0, means.diff(dim=0).norm(dim=1).numpy())
 
 
-def _busiest(interest: Floats) -> tuple[int, int]:
-    length, running = min(len(interest), _MOST_TOKENS), np.append(0, np.cumsum(interest))
+def _busiest(activity: Floats) -> tuple[int, int]:
+    length, running = min(len(activity), _MOST_TOKENS), np.append(0, np.cumsum(activity))
     sums = running[length:] - running[:-length]
     best = np.flatnonzero(sums >= sums.max() - 1e-6)
-    first = int(best[len(best) // 2])  # A short stretch then stands in the middle.
+    first = int(best[len(best) // 2])  # This centres a short burst of activity.
     return first, first + length
 
 
@@ -86,11 +86,11 @@ def _similarity(features: torch.Tensor, side: int) -> str:
 
 
 def picture_of(matrix: Floats, side: int = _MOST_TOKENS) -> str:
-    """An image's address, bright where a matrix is high. Its diagonal does not set the shades."""
+    """Draw a matrix as a data URL, bright where it is high. The diagonal does not set the scale."""
     low, high = np.quantile(matrix, [0.02, max(0.98 - 1 / len(matrix), 0.5)])
     shades = np.interp(matrix, (low - 1e-9, high), (0, _SHADES - 1)).round().astype(np.uint8)
     picture, content = Image.fromarray(shades), io.BytesIO()
     picture.thumbnail((side, side), Image.Resampling.BOX)
     picture.putpalette(_PALETTE)
     picture.save(content, "png")
-    return data_address(content.getvalue(), "image/png")
+    return data_url(content.getvalue(), "image/png")

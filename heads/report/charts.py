@@ -20,13 +20,13 @@ from heads.evaluation.results import VideoScore
 from heads.runs.records import Epoch, RunRecord
 
 # These placeholders are replaced with the colours of theme.css.
-_BLUE, _WARN, _GREY, _FAINT = "#000001", "#000002", "#000003", "#000004"
-_COLOURS = {_BLUE: "blue", _WARN: "orange", _GREY: "grey", _FAINT: "faint"}
+_BLUE, _ORANGE, _GREY, _FAINT = "#000001", "#000002", "#000003", "#000004"
+_COLOURS = {_BLUE: "blue", _ORANGE: "orange", _GREY: "grey", _FAINT: "faint"}
 _DOTS: dict[str, Any] = {"alpha": 0.7, "markersize": 5, "markeredgewidth": 0, "clip_on": False}
 _TICKS = (0, 1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000, 10_000)
 
 
-def data_address(content: bytes, kind: str) -> str:
+def data_url(content: bytes, kind: str) -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
@@ -42,7 +42,7 @@ def learning_curves(record: RunRecord, choose_after: float) -> dict[str, Markup]
     epochs = [epoch for epoch in (record.start, *record.history) if epoch]
     losses = [(e.epoch, e.loss) for e in epochs if e.loss is not None]
     errors = [(e.epoch, e.mae) for e in epochs if e.mae is not None]
-    stretches, charts = list(phases(record.history, choose_after)), {}
+    phase_epochs, charts = list(phases(record.history, choose_after)), {}
     for title, points in {"Training loss": losses, "Validation MAE": errors}.items():
         if not points:
             continue
@@ -51,8 +51,8 @@ def learning_curves(record: RunRecord, choose_after: float) -> dict[str, Markup]
             axes.plot(
                 *zip(*points, strict=True), color=_BLUE, marker="." if len(points) < 30 else ""
             )
-            axes.axvline(record.best_epoch, color=_WARN, linestyle=":", label="kept")
-            _mark_phases(axes, stretches, was_chosen=bool(errors))
+            axes.axvline(record.best_epoch, color=_ORANGE, linestyle=":", label="kept")
+            _mark_phases(axes, phase_epochs, has_validation=bool(errors))
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
             axes.set_ylim(bottom=0)
             charts[title] = _svg(axes)
@@ -64,7 +64,7 @@ def predicted_against_true(rows: Sequence[VideoScore]) -> Markup:
         axes = _axes("labelled count", "predicted count")
         top = 1.2 * max(max(row.truth, row.estimate) for row in rows) + 1
         axes.plot([0, top], [0, top], color=_GREY, linewidth=1)
-        for label, colour, hit in (("within one", _BLUE, True), ("further off", _WARN, False)):
+        for label, colour, hit in (("within one", _BLUE, True), ("further off", _ORANGE, False)):
             chosen = [row for row in rows if (abs(row.count - row.truth) <= 1) == hit]
             truths, estimates = [row.truth for row in chosen], [row.estimate for row in chosen]
             axes.plot(truths, estimates, "o" if hit else "D", color=colour, label=label, **_DOTS)
@@ -87,26 +87,28 @@ def bland_altman(pairs: Sequence[tuple[int, int]], agreement: Agreement) -> Mark
         axes.scatter(across, up, areas, color=_BLUE, alpha=0.7, linewidths=0, clip_on=False)
         axes.axhline(agreement.bias, color=_FAINT, linewidth=1, label="bias")
         for limit, label in zip(agreement.limits or (), ("95% limits", ""), strict=False):
-            axes.axhline(limit, color=_WARN, linewidth=1, linestyle="--", label=label)
+            axes.axhline(limit, color=_ORANGE, linewidth=1, linestyle="--", label=label)
         reach = 1.15 * max(map(abs, [1, *up, *(agreement.limits or ())]))
         axes.set(xlim=(0, 1.05 * max(across) + 1), ylim=(-reach, reach))
         axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
         return _svg(axes)
 
 
-def _mark_phases(axes: Axes, stretches: list[tuple[str, int, int]], was_chosen: bool) -> None:
+def _mark_phases(
+    axes: Axes, phase_epochs: list[tuple[str, int, int]], has_validation: bool
+) -> None:
     label = "cannot be chosen"
-    for name, first, choosable in stretches:
-        if was_chosen and choosable > first:
+    for name, first, choosable in phase_epochs:
+        if has_validation and choosable > first:
             axes.axvspan(first - 0.5, choosable - 0.5, color=_GREY, alpha=0.25, lw=0, label=label)
             label = ""
-        if stretches[1:]:
+        if phase_epochs[1:]:
             axes.axvline(first - 0.5, color=_GREY, linewidth=1)
             axes.text(first - 0.5, 1.02, name, transform=axes.get_xaxis_transform(), fontsize=9)
 
 
 def _style(salt: str) -> AbstractContextManager[None]:
-    """With a fixed salt, the same run gives the same page."""
+    """The SVG's ids are made from `salt`, so that the same run gives the same page."""
     inked = ("text.color", "axes.edgecolor", "axes.labelcolor", "xtick.color", "ytick.color")
     settings: Any = {"svg.hashsalt": salt, "svg.fonttype": "none", "text.parse_math": False}
     return rc_context(settings | dict.fromkeys(inked, _FAINT))

@@ -23,7 +23,7 @@ _TIMINGS = 9
 
 
 class Cost(msgspec.Struct, frozen=True):
-    """Of counting one video from its features. The frozen encoder is no part of it."""
+    """The cost of counting one video from its features, without the frozen encoder."""
 
     run: str
     head: str
@@ -58,7 +58,7 @@ def cost(
     labels: str | None = None,
     device: str = "auto",
 ) -> Costs:
-    """Measure runs and folders of runs, by default each on its own store, and `builtin` beside."""
+    """Measure runs and folders of runs. By default each uses its store, and `builtin` the first."""
     folders = (Path(item).expanduser() for item in runs)
     opened = [open_run(run, device) for folder in folders for run in runs_under(folder) or [folder]]
     trained: Sequence[Model] = [run for run in opened if isinstance(run, Run)] or opened
@@ -89,7 +89,7 @@ def _cost_of(run: Model, store: Store) -> Cost:
 
     def seconds() -> float:
         start = time.perf_counter()
-        count_sample(head, sample, run.needs_first_cycle)  # Its answer waits for the device.
+        count_sample(head, sample, run.needs_first_cycle)  # It waits for the GPU to finish.
         return time.perf_counter() - start
 
     operations = multiply_adds(seconds)

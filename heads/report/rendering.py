@@ -12,13 +12,13 @@ from heads.evaluation import summary
 from heads.report import cards
 
 
-def _clock(seconds: float) -> str:
+def _minutes_and_seconds(seconds: float) -> str:
     minutes, rest = divmod(round(seconds, 1), 60)
     return f"{minutes:.0f}:{rest:04.1f}"
 
 
 def _chance(probability: float) -> str:
-    """Rounding up would make a certainty, or lift a doubtful count to the limit of 70%."""
+    """Round down. Otherwise a count could show 100%, or a doubtful one the threshold of 70%."""
     return f"{min(int(round(100 * probability, 6)), 99)}%"
 
 
@@ -36,7 +36,7 @@ TEMPLATES.globals |= {
     "HEIGHT": cards.HEIGHT,
     "inline": lambda name: Markup((Path(__file__).parent / name).read_text(encoding="utf-8")),
 }
-TEMPLATES.filters |= {"counted": words.counted, "clock": _clock, "chance": _chance}
+TEMPLATES.filters |= {"counted": words.counted, "clock": _minutes_and_seconds, "chance": _chance}
 
 
 def write_page(path: Path, template: jinja2.Template, **values: Any) -> Path:

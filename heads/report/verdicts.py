@@ -20,7 +20,7 @@ class Baseline:
     score: Score
     mae: int  # 1 where the run is better, -1 where it is worse
     obo: int
-    is_clear: bool  # A figure of the baseline's lies outside the run's 95% interval.
+    is_clear: bool  # The baseline's MAE or OBO lies outside the run's 95% interval.
 
     @property
     def is_beaten(self) -> bool:
@@ -37,9 +37,9 @@ class Baseline:
         return f"{'better' if self.is_beaten else 'worse'}{on}"
 
 
-def comparisons(result: Evaluation) -> list[Baseline]:
+def baselines(result: Evaluation) -> list[Baseline]:
     constant = result.constant
-    baselines = [
+    scored = [
         ("builtin", "the shipped counter", result.builtin),
         (f"always {constant.answer}", f"the best constant on the {constant.chosen_on}", constant),
         ("length ÷ first cycle", "a rule that sees no frame", result.first_cycle_rule),
@@ -53,7 +53,7 @@ def comparisons(result: Evaluation) -> list[Baseline]:
             _sign(result.obo, score.obo),
             _outside(score.mae, result.mae_interval) or _outside(score.obo, result.obo_interval),
         )
-        for name, meaning, score in baselines
+        for name, meaning, score in scored
         if score
     ]
 

@@ -246,7 +246,7 @@ def test_videos_that_many_threads_share_give_the_store_of_one(here, monkeypatch)
     together, opening = threading.Barrier(2, timeout=60), ChunkDecoder.__init__
     first = iter([together.wait] * 2)
     monkeypatch.setattr("extract.engine.batching.allotted_cores", lambda: 4)
-    monkeypatch.setattr("extract.engine.decoding._BYTES_OF_A_LARGE_JOB", 0)
+    monkeypatch.setattr("extract.engine.decoder_threads._BYTES_OF_A_LARGE_JOB", 0)
     monkeypatch.setattr("extract.video.decode.WORTH_SKIPPING", 0)
     monkeypatch.setattr("extract.video.seeking._PACKETS_IN_A_CHUNK", 4)
     # No thread gets past the first video until a second has joined it.

@@ -9,7 +9,7 @@ from data.sets import subject_of
 from heads.base import Alternative, Count
 from heads.inputs.targets import density_target
 from heads.scenes.stretches import Stretch, joined, sets_of
-from workflows.outputs.captions import running_count
+from workflows.outputs.overlay_drawing import running_count
 
 
 def spans_of(*sets, period=1.0):

@@ -1,5 +1,6 @@
 """`pipeline.Counter` on everything that it takes, and the files that a count writes."""
 
+import gc
 import io
 import json
 import subprocess
@@ -161,6 +162,17 @@ def test_a_hint_may_be_an_array_and_a_lone_number_is_refused(counter):
     for option in ("first_cycle", "crop"):
         with pytest.raises(UsageError, match="'5'"):
             counter.count(wave(), fps=20, **{option: 5})
+
+
+def test_a_closed_counter_leaves_torch_s_threads_alone(monkeypatch):
+    counter, calls = pipeline.Counter(), []
+    counter.count(squats()[:8], fps=FPS)
+    counter.close()
+    gc.collect()
+    monkeypatch.setattr("torch.set_num_threads", calls.append)
+    del counter
+    gc.collect()
+    assert not calls
 
 
 def test_pushed_frames_give_the_events_of_live(counter, video):

@@ -8,7 +8,6 @@ import click
 from data.errors import PipelineError
 from data.support.console import emit, json_option
 from extract.cli import device_options
-from workflows import project
 
 
 @click.command()
@@ -20,9 +19,10 @@ def demo(out: Path, weights: str, as_json: bool, **encoding: Any) -> None:
     """Draw clips, extract them, train a head, and score it on clips that it has not seen."""
     from heads.evaluation import Task
     from heads.evaluation.summary import evaluation_text
-    from workflows.demo.project import draw_project
+    from workflows.demo.drawing import draw_project
+    from workflows.project.stages import run
 
-    for stage in project.run(draw_project(out, weights), **encoding).stages:
+    for stage in run(draw_project(out, weights), **encoding).stages:
         if stage.error:
             raise PipelineError(stage.error)
     folder = out / "runs" / "htrm"

@@ -10,20 +10,40 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
+from data import defaults
+from data.errors import PipelineError
 from data.support import files
+from data.support.console import log
+from workflows.project.config import write_template
 
 FPS = 30
+CLIPS = {"train": 24, "test": 9}
+_OURS = ".made-by-pipeline-run"
 _WIDTH, _HEIGHT = 320, 240
 _ACTIONS = ("jumping_jack", "squat", "curl")
 
 
+def draw_project(folder: Path, weights: str) -> Path:
+    """Draw the clips, and write a pipeline.yaml. An earlier one is kept, with any edits."""
+    config = folder / defaults.PROJECT
+    if not (folder / _OURS).exists() and any(folder.glob("*")):
+        raise PipelineError(f"{folder} holds other files. Name a new folder with --out.")
+    (folder / _OURS).mkdir(parents=True, exist_ok=True)
+    if config.exists():
+        log.info("Going on with %s as it is, with the weights that it names.", config)
+    else:
+        log.info("Drawing %d clips in %s.", sum(CLIPS.values()), folder)
+        write_template(config, draw_dataset(folder, CLIPS), weights)
+    return config
+
+
 def draw_dataset(folder: Path, splits: Mapping[str, int], seed: int = 0) -> Path:
-    """Draw so many clips for each split, of 2 to 12 repetitions. Return their manifest."""
+    """Draw clips of 2 to 12 repetitions, and return their manifest. `splits` gives how many."""
     rows: list[tuple[object, ...]] = []
     for split, clips in splits.items():
         for count in np.linspace(2, 12, clips).round().astype(int):
             random = np.random.default_rng([seed, len(rows)])
-            # The length says nothing of the count, so a head has to look.
+            # The length is independent of the count, so that a head cannot guess from it.
             length, (before, after) = random.integers(150, 210), random.integers(0, 20, 2)
             shares = np.append(0, random.uniform(0.9, 1.1, int(count)).cumsum())
             bounds = (before + shares / shares[-1] * (length - before - after)).round().astype(int)

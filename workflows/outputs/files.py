@@ -1,4 +1,4 @@
-"""Collecting counts, and writing the files that were asked for. A failed file costs no count."""
+"""Collects counts and writes the output files. If a file fails, the counts are still returned."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -23,6 +23,8 @@ from workflows.outputs.summary import claim_summary, write_summary
 
 @dataclass(frozen=True)
 class Counted:
+    """A prediction, with the features and the input that the outputs draw it from."""
+
     prediction: Prediction
     features: VideoFeatures
     input: Input | None  # None for a store's video
@@ -44,8 +46,8 @@ class Outputs:
         summary: AnyPath | None = None,
         manifest: AnyPath | None = None,
     ) -> None:
-        """Refuse, before the work starts, any name that would cost the user a file."""
-        self._listed, self._order = listed, {one.id: place for place, one in enumerate(listed)}
+        """Refuse, before the counting starts, any name that would overwrite a user's file."""
+        self._listed, self._order = listed, {one.id: index for index, one in enumerate(listed)}
         rows = [one for one in listed if isinstance(one, Row)]
         self._files = {row.id: row.path for row in rows}
         self._predictions: list[Prediction] = []
@@ -95,7 +97,7 @@ class Outputs:
         predictions = sorted(self._predictions, key=lambda one: self._order[one.id])
         failed = sorted(self._failed, key=lambda one: self._order[one.id])
         result = Predictions(predictions, failed, agreement=agreement_of(count_pairs(predictions)))
-        # A source whose name is mistyped must not cost an earlier table.
+        # A mistyped source must not overwrite an earlier summary.
         if self._summary and self._summary.exists() and all(map(_is_unread_source, self._listed)):
             log.warning("No source could be read, so %s is left as it is.", self._summary)
         else:
@@ -116,7 +118,7 @@ class Outputs:
 
 
 def _is_unread_source(one: Row | Video) -> bool:
-    """`read_sources` gives such a source one faulty row, which is written in no file."""
+    """For a source that cannot be read, `read_sources` gives one row with a fault and no origin."""
     return isinstance(one, Row) and bool(one.fault) and not one.origin
 
 

@@ -23,26 +23,26 @@ from data.support.parallel import cores
 from extract.video.container import open_video
 from extract.video.decode import Source, decode, pixel_aspect
 from extract.video.pictures import Converter
-from workflows.outputs.captions import Captions
+from workflows.outputs.overlay_drawing import CountPainter
 
 _SIGNATURE = "counted by repcount-pipeline"
 _CONTAINERS = (".mp4", ".mov", ".mkv")
-_TICK = Fraction(1, 90_000)
+_TIME_BASE = Fraction(1, 90_000)
 
 
 def overlay_paths(rows: Sequence[Row], where: str | os.PathLike[str]) -> dict[str, Path]:
     """Name each video's overlay, in a file or a folder. Only an earlier overlay is written over."""
-    place = Path(where).expanduser()
-    if place.suffix and not place.is_dir():
-        if len(rows) > 1 or place.suffix.lower() not in _CONTAINERS:
+    path = Path(where).expanduser()
+    if path.suffix and not path.is_dir():
+        if len(rows) > 1 or path.suffix.lower() not in _CONTAINERS:
             raise UsageError(f"--overlay takes a folder or, for one video, one of {_CONTAINERS}.")
-        targets = [place]
+        targets = [path]
     else:
         names = [re.sub(r"[^\w.@~ -]+", "_", row.id).lstrip(".")[-200:] for row in rows]
         stems = [Path(name).stem for name in names]
         if len({stem.lower() for stem in stems}) < len(stems):
             stems = [f"{i}-{name}" for i, name in enumerate(names, start=1)]
-        targets = [place / f"{stem}{OVERLAY_ENDING}" for stem in stems]
+        targets = [path / f"{stem}{OVERLAY_ENDING}" for stem in stems]
     sources = {row.path.resolve() for row in rows}
     for target in targets:
         outputs.claim(target, lambda p: _is_overlay(p) and p.resolve() not in sources, "--overlay")
@@ -63,20 +63,22 @@ def write_overlay(target: Path, path: Source, video: Video, subjects: Sequence[S
         rate = Fraction(video.fps or 1).limit_denominator(1001)
         stream = output.add_stream("libx264", rate, {"preset": "veryfast", "crf": "21"})
         codec = stream.codec_context
-        codec.time_base, codec.thread_type = _TICK, "AUTO"
-        # Converting from RGB uses this matrix, and players guess another for HD unless told.
+        codec.time_base, codec.thread_type = _TIME_BASE, "AUTO"
+        # The conversion from RGB uses this matrix. Players assume another for HD if none is set.
         codec.colorspace = av.video.reformatter.Colorspace.ITU601.value
         for i, frame in enumerate(decode(path, video.timeline.n_frames, numbers, cores())):
             if not i:
                 codec.width, codec.height = (
                     side + side % 2 for side in convert.size(frame, pixel_aspect(path))
                 )
-                captions = Captions(subjects, convert.size(frame, 1), (codec.width, codec.height))
+                painter = CountPainter(
+                    subjects, convert.size(frame, 1), (codec.width, codec.height)
+                )
                 _copy_sound(path, output, times[0], times[-1])
             picture = Image.fromarray(convert(frame, codec.width, codec.height))
-            captions.draw(picture, times[i + 1])
+            painter.draw(picture, times[i + 1])
             drawn = av.VideoFrame.from_ndarray(np.asarray(picture), format="rgb24")
-            drawn.pts, drawn.time_base = round((times[i] - times[0]) / _TICK), _TICK
+            drawn.pts, drawn.time_base = round((times[i] - times[0]) / _TIME_BASE), _TIME_BASE
             output.mux(stream.encode(drawn))
             advance()
         output.mux(stream.encode())
@@ -95,7 +97,9 @@ def _copy_sound(
     if not isinstance(path, Path) or is_image_sequence(path):
         return
     with open_video(path) as (container, picture):
-        sounds = [sound for sound in container.streams.audio if _fits(sound, output.format.name)]
+        sounds = [
+            sound for sound in container.streams.audio if _can_copy(sound, output.format.name)
+        ]
         if not sounds:
             return
         origin = float((picture.start_time or 0) * (picture.time_base or 0)) + start
@@ -110,8 +114,8 @@ def _copy_sound(
                     output.mux(packet)
 
 
-def _fits(sound: av.AudioStream, muxer: str) -> bool:
-    """Only trying tells: MP4 takes MP3, for one, at some sampling rates and not at others."""
+def _can_copy(sound: av.AudioStream, muxer: str) -> bool:
+    """This needs a trial. For example, MP4 accepts MP3 only at some sample rates."""
     with suppress(av.FFmpegError, ValueError), av.open(io.BytesIO(), "w", muxer) as trial:
         trial.add_stream_from_template(sound)
         trial.start_encoding()

@@ -1,4 +1,4 @@
-"""Tables of results as .csv, .tsv or .xlsx files. What a cell holds stays text."""
+"""Tables of results as .csv, .tsv or .xlsx files. Text never becomes a formula."""
 
 import csv
 import re
@@ -26,7 +26,10 @@ def require_table_name(name: AnyPath, option: str) -> None:
 
 
 def write_table(path: Path, rows: Sequence[Sequence[object]], checksum: str = "") -> None:
-    """The first row is the header. The format follows the suffix. `checksum` is a prefix."""
+    """The first row is the header, and the suffix of `path` sets the format.
+
+    With `checksum`, a last column is added, whose header is that prefix and the table's checksum.
+    """
     with outputs.writing(path) as temporary:
         if _is_workbook(path):
             _write_workbook(temporary, rows)
@@ -57,7 +60,7 @@ def _write_workbook(path: Path, rows: Sequence[Sequence[object]]) -> None:
 
 
 def header_of(path: Path) -> tuple[object, ...]:
-    """The first row of a table that `write_table` may have written. Of other files, nothing."""
+    """Return a table's first row, or nothing if `write_table` cannot have written the file."""
     with suppress(OSError, ValueError, KeyError, StopIteration, csv.Error, zipfile.BadZipFile):
         if _is_workbook(path):
             from openpyxl import load_workbook

@@ -1,4 +1,4 @@
-"""A study's table: a row for each recording and subject, with the user's own columns."""
+"""The table of `--summary`: a row for each video and subject, with the user's own columns."""
 
 import statistics
 from collections.abc import Iterator, Sequence
@@ -93,7 +93,7 @@ def _subject_rows(prediction: Prediction) -> Iterator[Cells]:
 
 
 def _set_cells(subject: Subject) -> Cells:
-    """The measures of the set with the most repetitions. Those of two actions cannot be pooled."""
+    """The measures of the set with the most repetitions. Different actions are not averaged."""
     if not subject.sets:
         return {}
     largest, names = max(subject.sets, key=lambda one: one.count), [s.name for s in subject.sets]

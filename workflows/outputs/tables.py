@@ -1,4 +1,4 @@
-"""Predictions as tables: one row for each repetition, or a manifest of drafts."""
+"""The table of `--csv`, with a row for each repetition, and the draft labels of `--manifest`."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -57,19 +57,19 @@ def write_drafts(
 def _csv_rows(prediction: Prediction) -> Iterator[Sequence[object]]:
     for number, subject in enumerate(prediction.subjects, start=1):
         for one in subject.sets:
-            for place, repetition in enumerate(one.repetitions, start=1):
+            for index, repetition in enumerate(one.repetitions, start=1):
                 measures = (getattr(repetition, name) for name in _MEASURES)
-                yield prediction.id, number, repetition.set, one.action, place, *measures, one.name
+                yield prediction.id, number, repetition.set, one.action, index, *measures, one.name
 
 
 def _is_csv_of_ours(path: Path) -> bool:
-    """A table to which the user has added a column is theirs."""
+    """A table to which the user has added a column is never overwritten."""
     header = header_of(path)
     return len(header) >= _OLDEST_COLUMNS and header == _HEADER[: len(header)]
 
 
 def _holds_only_our_drafts(path: Path) -> bool:
-    """A store's labels are written the same way, and a prediction must not take their place."""
+    """A store's labels are written the same way, and drafts must not overwrite them."""
     with suppress(PipelineError):
         return is_manifest_of_ours(path) and all(row.draft for row in read_source(path).rows)
     return False

@@ -42,7 +42,7 @@ def agreement_figures(found: Agreement) -> dict[str, str]:
 
 
 def measures_line(one: SetSummary) -> list[str]:
-    """A set's measures in a line. There is no line unless two repetitions were measured."""
+    """Return a set's measures as one line, or no line if under two repetitions were measured."""
     if one.duration_cv is None:
         return []
     halts = counted(one.halts, "halt") if one.halts else "no halts"

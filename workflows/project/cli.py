@@ -8,7 +8,6 @@ import click
 from data import defaults
 from data.support.console import curves_option, emit, json_option
 from extract.cli import device_options, ray_option
-from workflows import project
 
 _config_argument = click.argument("config", default=defaults.PROJECT)
 
@@ -32,7 +31,9 @@ def init(source: str, weights: str | None, encoder: str | None, as_json: bool) -
 @json_option
 def status(config: str, as_json: bool) -> None:
     """Say which stages of a pipeline.yaml are stale, and why."""
-    result = project.status(config)
+    from workflows.project import stages
+
+    result = stages.status(config)
     emit(result, result.describe(), as_json)
 
 
@@ -54,5 +55,7 @@ def status(config: str, as_json: bool) -> None:
 @json_option
 def run(config: str, as_json: bool, **options: Any) -> None:
     """Extract, train, evaluate and report whatever is stale in a pipeline.yaml."""
-    result = project.run(config, **options)
+    from workflows.project import stages
+
+    result = stages.run(config, **options)
     emit(result, result.describe(), as_json, failed=result.failed)

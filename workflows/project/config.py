@@ -143,7 +143,7 @@ class Project:
             raise PipelineError(f"{path}: no such file. 'pipeline init' writes one.")
         self.file = path
         self.source = functools.cache(self._read_source)
-        self.opened = functools.cache(self._open_store)  # Cleared when a store is written.
+        self.opened = functools.cache(self._open_store)  # It is cleared when a store is written.
         written = read_yaml(path)
         for section, schema in _SECTIONS.items():  # One by one, so that a message can name it.
             if isinstance(written.get(section), dict):
@@ -161,27 +161,34 @@ class Project:
         if unused := sorted(self._stores.keys() - used):
             hint = nearest_hint(unused[0], used)
             raise UsageError(f"{path}: no dataset uses the store '{unused[0]}'. {hint}")
-        if sum(math.prod(map(len, _axes(run).values())) for run in runs.values()) > limits.RUNS:
+        if (
+            sum(math.prod(map(len, _sweep_axes(run).values())) for run in runs.values())
+            > limits.RUNS
+        ):
             raise UsageError(f"{path} asks for more than the limit of {limits.RUNS:,} runs.")
-        members = {name: list(self._expand(name, run)) for name, run in runs.items()}
-        self.runs = [run for group in members.values() for run in group if not run.is_builtin]
+        runs_by_entry = {name: list(self._expand(name, run)) for name, run in runs.items()}
+        self.runs = [run for group in runs_by_entry.values() for run in group if not run.is_builtin]
         self.tables = {
             title: [
                 PlannedScore(
                     run,
-                    self._known(scoring.dataset or run.spec.dataset, self.datasets),
+                    self._require_defined(scoring.dataset or run.spec.dataset, self.datasets),
                     scoring.split,
                 )
                 for name in scoring.runs
-                for run in self._named(name, scoring, members)
+                for run in self._runs_named(name, scoring, runs_by_entry)
             ]
             for title, scoring in (spec.evaluations or {}).items()
         }
         scored = {score.run.name for score in self.scores}
-        unnamed = [run for group in members.values() for run in group if run.name not in scored]
+        unnamed = [
+            run for group in runs_by_entry.values() for run in group if run.name not in scored
+        ]
         if unnamed:
             self.tables[""] = [PlannedScore(run, run.spec.dataset, None) for run in unnamed]
-        self.tables_folder = path.parent / "runs" / f"{path.stem}.tables"  # No run has a dot.
+        self.tables_folder = (
+            path.parent / "runs" / f"{path.stem}.tables"
+        )  # No run's name has a dot.
 
     @property
     def scores(self) -> list[PlannedScore]:
@@ -250,35 +257,39 @@ class Project:
             return written
         return os.path.normpath(self.file.parent / Path(written.replace("\\", "/")).expanduser())
 
-    def _known(self, name: str, valid: dict[str, Any]) -> str:
+    def _require_defined(self, name: str, valid: dict[str, Any]) -> str:
         if name not in valid:
             raise UsageError(f"{self.file}: '{name}' is not defined. {nearest_hint(name, valid)}")
         return name
 
-    def _named(
-        self, name: str, scoring: EvaluationSpec, members: dict[str, list[PlannedRun]]
+    def _runs_named(
+        self, name: str, scoring: EvaluationSpec, runs_by_entry: dict[str, list[PlannedRun]]
     ) -> list[PlannedRun]:
-        """`builtin` needs no entry. It goes with the dataset of each run beside it, or with all."""
-        if name != defaults.BUILTIN or name in members:
-            return members[self._known(name, members)]
-        beside = [members[other][0].spec.dataset for other in scoring.runs if other in members]
+        """`builtin` needs no entry. It is scored on the other runs' datasets, or else on all."""
+        if name != defaults.BUILTIN or name in runs_by_entry:
+            return runs_by_entry[self._require_defined(name, runs_by_entry)]
+        beside = [
+            runs_by_entry[other][0].spec.dataset for other in scoring.runs if other in runs_by_entry
+        ]
         datasets = [scoring.dataset] if scoring.dataset else dict.fromkeys(beside or self.datasets)
         return [run for one in datasets for run in self._expand(name, RunSpec(one, name))]
 
     def _expand(self, name: str, spec: RunSpec) -> Iterator[PlannedRun]:
-        self._known(spec.dataset, self.datasets)
+        self._require_defined(spec.dataset, self.datasets)
         if spec.head == defaults.BUILTIN and spec != RunSpec(spec.dataset, spec.head):
             raise UsageError(f"{self.file}: builtin is not trained, so give {name} only a dataset.")
         settings = (spec.settings or {}) | ({} if spec.folds is None else {"folds": spec.folds})
-        axes, seen = _axes(spec), set()
+        axes, seen = _sweep_axes(spec), set()
         for values in itertools.product(*axes.values()):
             point = dict(zip(axes, values, strict=True))
             label = ",".join(f"{_slug(key)}={_slug(value)}" for key, value in point.items())
             if label.lower() in seen:
                 raise UsageError(f"{self.file}: the sweep of {name} holds {label} twice. Keep one.")
             seen.add(label.lower())
-            member = f"{name}/{label}" if label else name
-            yield PlannedRun(member, spec, self.file.parent / "runs" / member, settings | point)
+            full_name = f"{name}/{label}" if label else name
+            yield PlannedRun(
+                full_name, spec, self.file.parent / "runs" / full_name, settings | point
+            )
 
 
 def write_template(
@@ -308,7 +319,7 @@ def _as_yaml(text: str) -> str:
     return listed.strip()[1:-1]
 
 
-def _axes(spec: RunSpec) -> dict[str, list[Any]]:
+def _sweep_axes(spec: RunSpec) -> dict[str, list[Any]]:
     return (spec.sweep or {}) | ({"seed": spec.seeds} if spec.seeds else {})
 
 

@@ -7,7 +7,7 @@ from data.store.store import Store, open_store
 from data.support.freshness import FRESH, Freshness
 from heads.catalog import BUILTIN
 from heads.evaluation import Task
-from heads.report.stamp import StoreOpener, contents_for, stamp_in
+from heads.report.provenance import StoreOpener, contents_for, read_provenance
 from heads.request import TrainRequest
 from heads.runs.folder import REPORT, UNFINISHED, read_record
 from heads.runs.run import with_labels
@@ -53,13 +53,16 @@ def report_freshness(
     split: str | None = None,
     opener: StoreOpener = open_store,
 ) -> Freshness:
-    """A report follows from the score that it shows, and from the run's other evaluations."""
+    """A report depends on the score that it shows, and on the run's other evaluations."""
     try:
         if read_record(run) is None:
             return _UNTRAINED
         if not (run / REPORT).is_file():
             return Freshness("missing", "it has not been written")
-        if stamp_in(run / REPORT) == contents_for(Task.of(run, store, split), opener).stamp:
+        if (
+            read_provenance(run / REPORT)
+            == contents_for(Task.of(run, store, split), opener).provenance
+        ):
             return FRESH
     except PipelineError as error:
         return Freshness("stale", str(error))

@@ -11,8 +11,10 @@ from data.support.console import lines, log, table
 from data.support.freshness import Freshness, LabelsOnly
 from data.support.needs import Needs, total_of
 
+# The name of each stage that has ended, and its error if it failed.
+Outcomes = Generator[tuple[str, PipelineError | None], None, None]
 # It takes the names of stale stages and `keep_going`, and runs some or all of them in parallel.
-Together = Callable[[Sequence[str], bool], Generator[tuple[str, PipelineError | None], None, None]]
+ParallelRunner = Callable[[Sequence[str], bool], Outcomes]
 
 _GUESSED = "* From the pace of another CPU: such work has not been timed on this machine yet."
 
@@ -24,12 +26,12 @@ class Stage:
     perform: Callable[[], object]
     after: Sequence[str] = ()  # Names of stages that are earlier in the list.
     needs: Callable[[], Needs] | None = None
-    together: Together | None = None
+    parallel_runner: ParallelRunner | None = None
 
 
 class StageState(msgspec.Struct, omit_defaults=True):
     name: str
-    state: str  # as it was found
+    state: str  # `fresh`, `stale` or `missing`, before the stage ran
     reason: str
     action: str | None = None  # `none`, `would run`, `ran`, `failed` or `skipped`
     error: str | None = None
@@ -37,7 +39,7 @@ class StageState(msgspec.Struct, omit_defaults=True):
 
 
 class SavedTable(msgspec.Struct):
-    name: str  # of its evaluation; blank for the runs that none names
+    name: str  # of its evaluation; blank for the runs that are in no evaluation
     text: str
     files: list[str]
 
@@ -72,14 +74,14 @@ class Stages(msgspec.Struct, omit_defaults=True):
 
 
 def check_all(stages: Sequence[Stage]) -> Stages:
-    states, unsettled = [], set()
+    states, will_change = [], set()
     for stage in stages:
         found = _check(stage)
-        awaited = [name for name in stage.after if name in unsettled]
+        awaited = [name for name in stage.after if name in will_change]
         if awaited and found.state != "missing":
             found = Freshness("stale", f"it waits for {awaited[0]}")
         if found.state != "fresh" and not isinstance(found, LabelsOnly):
-            unsettled.add(stage.name)
+            will_change.add(stage.name)
         states.append(StageState(stage.name, found.state, found.reason))
     return Stages(states)
 
@@ -92,7 +94,7 @@ def bring_up_to_date(
         return _dry_run(stages, force)
     states: dict[str, StageState] = {}
     broken: dict[str, str] = {}  # For each stage that did not finish, the stage that failed.
-    asked: list[Together] = []
+    tried: list[ParallelRunner] = []
 
     def record(name: str, found: Freshness, error: PipelineError | None) -> None:
         states[name] = StageState(name, found.state, found.reason, "ran")
@@ -100,13 +102,14 @@ def bring_up_to_date(
             log.error("%s failed: %s", name, error)
             states[name].action, states[name].error, broken[name] = "failed", str(error), name
 
-    def run_in_parallel(together: Together) -> None:
+    def run_in_parallel(runner: ParallelRunner) -> None:
         """Run in parallel all the stages of one kind whose inputs are ready."""
         unfinished = {stage.name for stage in stages} - (states.keys() - broken.keys())
-        ready = [s for s in stages if s.together == together and unfinished.isdisjoint(s.after)]
+        alike = [stage for stage in stages if stage.parallel_runner == runner]
+        ready = [stage for stage in alike if unfinished.isdisjoint(stage.after)]
         found = {stage.name: _check(stage) for stage in ready if stage.name not in states}
         due = [name for name, one in found.items() if force or one.state != "fresh"]
-        with closing(together(due, keep_going)) as outcomes:
+        with closing(runner(due, keep_going)) as outcomes:
             for name, error in outcomes:
                 record(name, found[name], error)
 
@@ -117,9 +120,9 @@ def bring_up_to_date(
             states[stage.name] = StageState(stage.name, "stale", f"{causes[0]} failed", "skipped")
         elif (found := _check(stage)).state == "fresh" and not force:
             states[stage.name] = StageState(stage.name, found.state, found.reason, "none")
-        elif stage.together and stage.together not in asked:
-            asked.append(stage.together)
-            run_in_parallel(stage.together)
+        elif stage.parallel_runner and stage.parallel_runner not in tried:
+            tried.append(stage.parallel_runner)
+            run_in_parallel(stage.parallel_runner)
         else:
             log.info("%s: %s", stage.name, "forced" if force else found.reason)
             record(stage.name, found, _perform(stage))

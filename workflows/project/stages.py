@@ -1,32 +1,58 @@
-"""A project's stages: extract each dataset, then train, evaluate and report on each run."""
+"""`status` and `run`, and their stages: extract each dataset, then train, evaluate and report."""
 
-import functools
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 from data import defaults
 from data.errors import PipelineError
+from data.sources.reading import AnyPath
 from data.store.store import open_store
 from extract.extraction import ExtractRequest, extract, extraction_freshness, extraction_needs
 from heads.catalog import BUILTIN, plan_of
 from heads.evaluation import evaluate
-from heads.report.stamp import StoreOpener
+from heads.report.provenance import StoreOpener
 from workflows.counter import propose_first_cycles
 from workflows.project.config import PlannedRun, PlannedScore, Project
 from workflows.project.freshness import evaluation_freshness, report_freshness, run_freshness
-from workflows.project.scheduling import Stage
-from workflows.project.sweep import TrainingOptions, Trainings
+from workflows.project.scheduling import Stage, Stages, bring_up_to_date, check_all
+from workflows.project.tables import with_tables
+from workflows.project.training import TrainingOptions, Trainings
 
 _FAILURES_SHOWN = 10
 
 
+def status(config: AnyPath = defaults.PROJECT) -> Stages:
+    """Say for each stage of a pipeline.yaml whether it is fresh, and why not."""
+    return check_all(stages_of(Project(Path(config)), {}))
+
+
+def run(
+    config: AnyPath = defaults.PROJECT,
+    dry_run: bool = False,
+    force: bool = False,
+    keep_going: bool = False,
+    allow_outside: bool = False,
+    jobs: int | None = None,
+    curves: Sequence[str] = (),
+    **encoding: Any,
+) -> Stages:
+    """Bring a pipeline.yaml up to date. `encoding` takes `device`, `precision` and `ray`."""
+    project = Project(Path(config))
+    if not (dry_run or allow_outside):
+        project.require_inside()
+    stages = stages_of(project, encoding, force=force, jobs=jobs, curves=curves)
+    result = bring_up_to_date(stages, dry_run, force, keep_going)
+    return result if dry_run else with_tables(project, result)
+
+
 def stages_of(project: Project, encoding: Mapping[str, Any], **training: Any) -> list[Stage]:
-    """The stages in order. `training` takes the fields of `TrainingOptions`."""
+    """List the stages in order. `training` takes the fields of `TrainingOptions`."""
     trainings = Trainings(project, TrainingOptions(device=encoding.get("device"), **training))
-    sourced = [name for name, spec in project.datasets.items() if spec.source]
-    stages, scores = [_extract(project, name, encoding) for name in sourced], project.scores
-    opener = functools.cache(open_store)  # Every store is written before any report is checked.
+    with_source = [name for name, spec in project.datasets.items() if spec.source]
+    stages, scores = [_extract(project, name, encoding) for name in with_source], project.scores
+    opener = cache(open_store)  # Every store is written before any report is checked.
     for planned in project.runs:
         own = [score for score in scores if score.run is planned]
         scoring = [_evaluate(project, score) for score in own]
@@ -37,7 +63,6 @@ def stages_of(project: Project, encoding: Mapping[str, Any], **training: Any) ->
 
 
 def _extract(project: Project, dataset: str, encoding: Mapping[str, Any]) -> Stage:
-
     heads = ("dense" if head == BUILTIN else head for head in project.heads_on(dataset))
     plans = sorted(set(map(plan_of, heads)))
     given = {name: encoding[name] for name in encoding.keys() & {"device", "precision"}}
@@ -81,10 +106,10 @@ def _train(trainings: Trainings, planned: PlannedRun) -> Stage:
     return Stage(
         name,
         lambda: run_freshness(request, trainings.project.opened(dataset)),
-        functools.partial(trainings.perform, name),
+        partial(trainings.perform, name),
         [f"extract:{dataset}"],
-        functools.partial(trainings.needs, name),
-        trainings.together,
+        partial(trainings.needs, name),
+        trainings.perform_in_parallel,
     )
 
 
@@ -104,7 +129,7 @@ def _report(
 
     def perform() -> None:
         from heads.report import write_run_report
-        from workflows.outputs.report.stored_frames import frames_of
+        from workflows.outputs.report.thumbnails import frames_of
 
         write_run_report(folder, project.opened(shown.dataset), shown.split, frames_of=frames_of)
 

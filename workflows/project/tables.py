@@ -11,9 +11,9 @@ from data.errors import PipelineError
 from data.support import files
 from data.support.console import log
 from heads.catalog import BUILTIN
-from heads.comparisons import comparison_text
 from heads.evaluation import Task, builtin_beside, compare
 from heads.evaluation.comparison import Comparison
+from heads.evaluation.comparison_text import comparison_text
 from heads.evaluation.results import Evaluation
 from workflows.project.config import PlannedScore, Project
 from workflows.project.scheduling import SavedTable, Stages, StageState
@@ -21,10 +21,10 @@ from workflows.project.scheduling import SavedTable, Stages, StageState
 
 def with_tables(project: Project, result: Stages) -> Stages:
     """Add and save each table whose scores are all up to date."""
-    unsettled = {stage.name for stage in result.stages if stage.action in {"failed", "skipped"}}
+    unfinished = {stage.name for stage in result.stages if stage.action in {"failed", "skipped"}}
     states, tables = list(result.stages), []
     for (title, scores), stem in zip(project.tables.items(), _stems(project), strict=True):
-        if any({f"extract:{s.dataset}", f"evaluate:{s.name}"} & unsettled for s in scores):
+        if any({f"extract:{s.dataset}", f"evaluate:{s.name}"} & unfinished for s in scores):
             continue
         try:
             table = compare(_results(project, scores))
@@ -53,7 +53,7 @@ def _results(project: Project, scores: list[PlannedScore]) -> Iterator[Evaluatio
 
 
 def _stems(project: Project) -> list[str]:
-    """A title may be any text."""
+    """Make a distinct file name from each table's title, which may be any text."""
     stems: dict[str, str] = {}
     for title in project.tables:
         stem = re.sub(r"[^\w-]+", "_", title[:50]) or "runs"

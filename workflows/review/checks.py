@@ -50,7 +50,7 @@ class Checks:
         return self._problems[key][2]
 
     def placed(self, row: Row, length: Length | None = None) -> Video:
-        """The row on the frames of its examined file."""
+        """Convert the row's positions to frames of its file, which must have been examined."""
         if isinstance(measured := length or self._lengths[row.path], str):
             raise PipelineError(measured)
         return resolve(row, self._manifest.dataset, "", timeline_of(row, measured))[0]

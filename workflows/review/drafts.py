@@ -46,10 +46,10 @@ class Drafts:
         self._opened.set()
 
     def of(self, row: Row) -> Draft | None:
-        return self._drafts.get(self._input_of(row), (None, 0))[0]
+        return self._drafts.get(self._draft_key(row), (None, 0))[0]
 
     def version(self, row: Row) -> int:
-        return self._drafts.get(self._input_of(row), (None, 0))[1]
+        return self._drafts.get(self._draft_key(row), (None, 0))[1]
 
     def store(self, key: str, row: Row, draft: Draft) -> None:
         """Set or replace a row's draft. Open pages show it at their next poll."""
@@ -60,7 +60,7 @@ class Drafts:
                 crops = [subject.region for subject in draft.others if subject.region]
                 if not row.is_checked:
                     self._manifest.add_subjects(key, crops)
-        self._drafts[self._input_of(row)] = draft, next(self._numbers)
+        self._drafts[self._draft_key(row)] = draft, next(self._numbers)
 
     def count_first(self, key: str) -> None:
         self._open_key = key
@@ -76,12 +76,12 @@ class Drafts:
         made = {prediction.id: prediction for prediction in result.predictions}
         return [made.get(row.id) or reasons.get(row.id, "it was not counted") for row in rows]
 
-    def _input_of(self, row: Row) -> Hashable:
+    def _draft_key(self, row: Row) -> Hashable:
         return row.part, row.fps, row.first_cycle, self._checks.versions.get(row.path)
 
-    def _waits(self, row: Row) -> bool:
+    def _needs_draft(self, row: Row) -> bool:
         is_examined = row.path in self._checks.versions
-        return is_examined and self.of(row) is None and self._input_of(row) not in self._started
+        return is_examined and self.of(row) is None and self._draft_key(row) not in self._started
 
     def _examine_files(self) -> None:
         while not self._stopped.is_set():
@@ -108,14 +108,16 @@ class Drafts:
     def _count_some(self, rows: Iterable[tuple[str, Row]], most: int) -> bool:
         """Count the first `most` rows that have no draft yet. Return whether there were any."""
         with self._choosing:
-            waiting = ((key, row, self._input_of(row)) for key, row in rows if self._waits(row))
+            waiting = (
+                (key, row, self._draft_key(row)) for key, row in rows if self._needs_draft(row)
+            )
             chosen = list(itertools.islice(waiting, most))
             # The later rows of a batch are counted a second time if they are opened meanwhile.
-            started = {counted for _, _, counted in chosen[:1]}
+            started = {draft_key for _, _, draft_key in chosen[:1]}
             self._started |= started
         drafts = self.count([row for _, row, _ in chosen]) if chosen else []
-        for (key, row, counted), draft in zip(chosen, drafts, strict=True):
-            if counted == self._input_of(row):  # The file was not replaced meanwhile.
+        for (key, row, draft_key), draft in zip(chosen, drafts, strict=True):
+            if draft_key == self._draft_key(row):  # The file was not replaced meanwhile.
                 self.store(key, row, draft)
         self._started -= started
         return bool(chosen)

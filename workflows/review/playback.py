@@ -16,7 +16,7 @@ from data.sources.folders import is_image_sequence
 from data.support.parallel import cores
 from data.sync.survey import Length
 from extract.video.decode import FrameReader, decode, pixel_aspect
-from extract.video.images import ImageSequence
+from extract.video.image_sequences import ImageSequence
 from extract.video.index import Index, decoded_index, packet_index
 from extract.video.pictures import Converter
 from extract.video.probe import probe
@@ -29,7 +29,7 @@ _REFRESH_KEYFRAMES = 3  # Intra refresh may need this many to rebuild a whole pi
 
 
 class Playback:
-    """It keeps its position, so that playing on decodes each frame once."""
+    """One video's frames. The decoder keeps its position, so playing decodes each frame once."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._lock, self._convert = path, threading.Lock(), Converter()

@@ -14,7 +14,7 @@ from data.errors import PipelineError
 from workflows.review.app import make_app
 from workflows.review.session import Review
 
-_THREADS = 12  # A long decode or count holds one, and saving must never wait for those.
+_THREADS = 12  # Each long decode or count occupies one, and a save must not wait for them.
 _LARGEST_REQUEST = 32 << 20
 _WATCH_SECONDS = 0.5
 _PORTS = range(20_000, 30_000)
@@ -22,7 +22,7 @@ _PORTS = range(20_000, 30_000)
 
 class Address(NamedTuple):
     url: str
-    once: str  # It leads to `url` one time, since others can read a browser's command line.
+    once: str  # It redirects to `url` only once, since other users can read a command line.
 
 
 @contextmanager

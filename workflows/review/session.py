@@ -76,7 +76,7 @@ class Review:
         self._notices.append(text)
 
     def watch(self) -> None:
-        """Take in what other programs have saved."""
+        """Load the changes that other programs have saved to the manifest."""
         try:
             self.manifest.refresh()
             self._error = None
@@ -95,7 +95,7 @@ class Review:
         every = {key: self._entry(key, row) for key, row in rows.items()}
         keys = [k for k, row in rows.items() if search in f"{row.id} {row.action or ''}".casefold()]
         keys.sort(key=lambda key: (_STATES.index(every[key].state), every[key].confidence))
-        place = keys.index(open_key) if open_key in keys else -1
+        index = keys.index(open_key) if open_key in keys else -1
         subjects = [key for key in manifest.subjects_of(open_key) if open_key and key in rows]
         self.drafts.count_first(open_key)
         return {
@@ -104,8 +104,8 @@ class Review:
             "run": self._run,
             "states": collections.Counter(entry.state for entry in every.values()),
             "found": len(keys),
-            "videos": [every[key] for i, key in enumerate(keys) if i < most or i == place],
-            "neighbours": [keys[i] if 0 <= i < len(keys) else None for i in (place - 1, place + 1)],
+            "videos": [every[key] for i, key in enumerate(keys) if i < most or i == index],
+            "neighbours": [keys[i] if 0 <= i < len(keys) else None for i in (index - 1, index + 1)],
             "subjects": [every[key] for key in subjects if any(rows[k].crop for k in subjects)],
             "actions": sorted({row.action for row in rows.values() if row.action})[:most],
             "notices": self._notices,
@@ -123,7 +123,7 @@ class Review:
         described = {"key": key, "id": row.id, "version": self._version(key, row)}
         described |= self._saved(key, row)
         try:
-            video, playback = self._bare(row), self._playback(row)
+            video, playback = self._unlabelled_video(row), self._playback(row)
         except (PipelineError, OSError) as error:
             return described | {"unplayable": described["problem"] or row.explain(error)}
         draft = self.drafts.of(row)
@@ -141,7 +141,7 @@ class Review:
 
     def frames(self, key: str, chunk: int) -> list[bytes]:
         row = self._row(key)
-        video = self._bare(row)
+        video = self._unlabelled_video(row)
         numbers = range(video.start, video.end)[chunk * CHUNK : (chunk + 1) * CHUNK]
         return self._playback(row).pictures(numbers)
 
@@ -164,7 +164,7 @@ class Review:
 
     def recount(self, key: str, recount: Recount) -> dict[str, Any]:
         row = replace(self._row(key), crop=recount.crop, first_cycle=recount.hint)
-        return draft_for_page(self.drafts.count([row])[0], row, self._bare(row))
+        return draft_for_page(self.drafts.count([row])[0], row, self._unlabelled_video(row))
 
     def _entry(self, key: str, row: Row) -> ListEntry:
         entry, draft = ListEntry(key, row.id, "", len(row.cycles) or row.count), self.drafts.of(row)
@@ -190,7 +190,7 @@ class Review:
         return str(hash((row, file, draft, self.manifest.is_set_aside(key))))
 
     def _saved(self, key: str, row: Row) -> dict[str, Any]:
-        """The row's cells and label. What can be read of a faulty label becomes a draft."""
+        """The row's cells and label. The readable part of a faulty label becomes a draft."""
         problem, aside = self._checks.problem(key, row), self.manifest.is_set_aside(key)
         label = Label(row.count, (), (), row.crop, bool(problem), row.action or "", aside)
         tolerant = replace(row, fault=None, first_cycle=None, accepted_faults=REPAIRABLE)
@@ -213,7 +213,7 @@ class Review:
     def _placed(self, row: Row) -> Video:
         return self._checks.placed(row, self._playback(row).length)
 
-    def _bare(self, row: Row) -> Video:
+    def _unlabelled_video(self, row: Row) -> Video:
         return self._placed(replace(unlabelled(row), first_cycle=None))
 
 

@@ -1,7 +1,7 @@
-"""Swin's kernels for bf16 on a CPU, where torch's would take a third of the time.
+"""Swin's kernels for bf16 on a CPU. Torch's own would account for a third of the forward pass.
 
 Each loop here makes one pass over memory where torch makes several. Numba compiles them once for
-a machine. It has no bf16, so those travel as uint16: the upper half of a float32.
+a machine. Numba has no bf16, so such values are passed as uint16: the upper half of a float32.
 """
 
 from collections.abc import Callable, Sequence

@@ -18,7 +18,7 @@ class BiasGroup(NamedTuple):
 
 
 class Kernels:
-    """Products take and give `dtype`. The residual stream that they are added to is `stream`."""
+    """Matrix products use `dtype`. `stream` is the dtype of the residual stream."""
 
     def __init__(self, dtype: torch.dtype) -> None:
         self.dtype = dtype

@@ -16,7 +16,7 @@ _VALUES_IN_CACHE = 600_000  # of the stream, while they pass through an MLP
 
 
 class Embedding:
-    """Maps patches of uint8 pixels to the stream. In bf16 it alone would quadruple the error."""
+    """Embeds patches of uint8 pixels. It runs in fp32, because bf16 would quadruple the error."""
 
     def __init__(self, tensors: Tensors, frames: int, kernels: Kernels) -> None:
         kernel, bias = parameters(tensors, "patch_embed.proj")
@@ -39,7 +39,7 @@ class Embedding:
 
 
 class Attention:
-    """Adds attention within windows to the stream."""
+    """Adds attention within windows to the residual stream."""
 
     def __init__(self, tensors: Tensors, block: str, kernels: Kernels) -> None:
         self.kernels = kernels
@@ -82,7 +82,7 @@ class CentredAttention(Attention):
 
 
 class Block:
-    """Changes the stream in place."""
+    """A transformer block. It changes the residual stream in place."""
 
     def __init__(self, tensors: Tensors, name: str, kernels: Kernels, centred: bool) -> None:
         self.kernels, dtype = kernels, kernels.dtype
@@ -98,7 +98,7 @@ class Block:
 
 
 class Merge:
-    """Joins each four rows into one."""
+    """Patch merging: it joins each four rows into one."""
 
     def __init__(self, tensors: Tensors, name: str, kernels: Kernels) -> None:
         self.kernels = kernels

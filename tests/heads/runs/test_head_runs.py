@@ -16,7 +16,7 @@ from support import ROOT, ask, invoke
 from heads.evaluation import Task, evaluate
 from heads.evaluation.code_fingerprint import scoring_files
 from heads.report import write_run_report
-from heads.report.stamp import is_report
+from heads.report.provenance import is_report
 from heads.runs.records import what_changed
 from heads.runs.run import open_run
 from heads.settings import recorded, resolve

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from data.sets import SetSpans, subject_of
-from workflows.outputs.captions import Captions, running_count
+from workflows.outputs.overlay_drawing import CountPainter, running_count
 from workflows.outputs.places import places_of
 
 
@@ -45,7 +45,7 @@ def test_no_two_subjects_share_a_place():
 @pytest.mark.parametrize("shape", [(2, 1), (4, 2)])
 def test_each_counter_is_in_its_own_subjects_box(shape):
     regions, size = grid(*shape)[::-1], (160 * shape[0], 120 * shape[1])
-    captions = Captions([subject(box, i, "squat") for i, box in enumerate(regions)], size, size)
+    captions = CountPainter([subject(box, i, "squat") for i, box in enumerate(regions)], size, size)
 
     def drawn(time):
         captions.draw(picture := Image.new("RGB", size, "grey"), time)

@@ -16,7 +16,7 @@ from heads.training.optimisation import Optimisation
 from heads.training.workload import Workload
 from workflows.project.config import Project
 from workflows.project.stages import stages_of
-from workflows.project.sweep import TrainingOptions, Trainings
+from workflows.project.training import TrainingOptions, Trainings
 
 CONFIG = """
 datasets: {features: {}}
@@ -55,12 +55,12 @@ def test_members_side_by_side_equal_those_trained_alone_whatever_one_of_them_doe
     ],
 )
 def test_how_many_train_at_once(devices, gigabytes, jobs, settings, places, here, monkeypatch):
-    monkeypatch.setattr("workflows.project.sweep.cores", lambda: 4)
-    monkeypatch.setattr("workflows.project.sweep.devices_for_workers", lambda *_: devices)
+    monkeypatch.setattr("workflows.project.training.cores", lambda: 4)
+    monkeypatch.setattr("workflows.project.training.devices_for_workers", lambda *_: devices)
     monkeypatch.setattr("data.support.memory.available_bytes", lambda: gigabytes << 30)
     Path("pipeline.yaml").write_text(CONFIG)
     trainings = Trainings(Project(Path("pipeline.yaml")), TrainingOptions(jobs=jobs))
-    assert trainings._places([Workload("htrm", resolve("htrm", settings), 100)] * 6) == places
+    assert trainings._devices([Workload("htrm", resolve("htrm", settings), 100)] * 6) == places
 
 
 @pytest.mark.parametrize(
@@ -68,10 +68,12 @@ def test_how_many_train_at_once(devices, gigabytes, jobs, settings, places, here
 )
 def test_a_run_s_threads_follow_from_the_file_alone(jobs, stem, threads, project, monkeypatch):
     counts, seen = [7], []
-    monkeypatch.setattr("workflows.project.sweep.cores", lambda: 7)
+    monkeypatch.setattr("workflows.project.training.cores", lambda: 7)
     monkeypatch.setattr("torch.get_num_threads", lambda: counts[-1])
     monkeypatch.setattr("torch.set_num_threads", counts.append)
-    monkeypatch.setattr("workflows.project.sweep.train", lambda *_, **__: seen.append(counts[-1]))
+    monkeypatch.setattr(
+        "workflows.project.training.train", lambda *_, **__: seen.append(counts[-1])
+    )
     Path("pipeline.yaml").write_text(CONFIG.replace("width: 64", f"stem: {stem}"))
     for stage in stages_of(Project(Path("pipeline.yaml")), {}, jobs=jobs)[::2]:
         stage.perform()

@@ -14,8 +14,8 @@ _MOST_LABELS = 40
 _HEADROOM = 0.25  # of the curve's height, for the labels
 
 
-class Label(NamedTuple):
-    """A repetition's range, above its turn. Places are shares of the drawing."""
+class RangeLabel(NamedTuple):
+    """A repetition's range, above its turn. `left` and `top` are shares of the drawing."""
 
     range: float
     left: float
@@ -26,7 +26,7 @@ class Drawing(NamedTuple):
     out: str
     held: str
     back: str
-    labels: list[Label]
+    labels: list[RangeLabel]
     room: float  # for each label, as a share of the width
 
 
@@ -55,7 +55,7 @@ def draw_curve(subject: Subject, seconds: TimeRange) -> Drawing | None:
                 parts[name].append(_area(placed, np.linspace(first, last, points), level))
         turn = bounds[1:3].mean()
         if one.range is not None:
-            labels.append(Label(one.range, turn, np.interp(turn, *placed)))
+            labels.append(RangeLabel(one.range, turn, np.interp(turn, *placed)))
     out, held, back = map("".join, parts.values())
     room = np.median(np.diff([label.left for label in labels])) if labels[1:] else 0.1
     return Drawing(out, held, back, labels if len(labels) <= _MOST_LABELS else [], float(room))

@@ -1,4 +1,4 @@
-"""Filling the page, one video at a time."""
+"""The page of `predict --report`, to which videos are added one at a time."""
 
 import re
 from datetime import datetime
@@ -15,8 +15,8 @@ from extract.video.decode import Source
 from heads.inputs.features import VideoFeatures
 from heads.inputs.samples import sample_of
 from heads.report import cards, charts
+from heads.report.provenance import is_report
 from heads.report.rendering import TEMPLATES, write_page
-from heads.report.stamp import is_report
 from heads.runs.model import Model
 from workflows.cli import PAGE_SUFFIXES
 from workflows.outputs.agreement import count_pairs
@@ -27,7 +27,7 @@ from workflows.outputs.text import agreement_figures, measures_line
 
 _LOADERS = [jinja2.PackageLoader(__package__, "."), jinja2.PackageLoader("heads.report")]
 _TEMPLATES = TEMPLATES.overlay(loader=jinja2.ChoiceLoader(_LOADERS))
-# A coach has no command line, so a failure's advice is cut where it names an option or a command.
+# The page's reader has no command line, so advice that names an option or a command is removed.
 _ADVICE = re.compile(r"[;.] [^;.]*(?:(?<= )--[a-z]|`pipeline ).*")
 
 
@@ -39,21 +39,21 @@ class _Panel(NamedTuple):
 
 class Page:
     def __init__(self, name: AnyPath, model: Model, videos: int) -> None:
-        """The page will show so many `videos`, which share its room for pictures."""
+        """`videos` is how many will be added. They share the page's budget of pictures."""
         self.path, self._model = Path(name).expanduser(), model
         if self.path.suffix.lower() not in PAGE_SUFFIXES:
             raise UsageError(f"The report is a web page, so name it .html, not {name}.")
-        if not self.path.is_dir():  # That is found out later, and costs only the page.
+        if not self.path.is_dir():  # A folder is refused in `write`, after the counting.
             outputs.claim(self.path, is_report, "--report")
         self._videos = min(videos, cards.MOST_CARDS)
         self._panels: dict[str, _Panel] = {}
         self._has_clips = False
 
     def add(
-        self, prediction: Prediction, features: VideoFeatures, source: Source | None, place: int
+        self, prediction: Prediction, features: VideoFeatures, source: Source | None, index: int
     ) -> None:
-        """Draw the video at `place` in the list. If its pictures fail, it is shown without them."""
-        if place >= cards.MOST_CARDS:
+        """Draw the video at `index` in the list. If its pictures fail, it is shown without them."""
+        if index >= cards.MOST_CARDS:
             return
         model, video = self._model, features.video
         sample = sample_of(features, model.views[:1], *model.pooling(features.spec))
@@ -61,7 +61,7 @@ class Page:
         bare = pictures.Pictures(pictures.uncounted(prediction))
         self._panels[video.id] = panel = _Panel(prediction, card, bare)
         if source is not None:
-            seen = pictures.pictures_of(prediction, video, source, place, self._videos)
+            seen = pictures.pictures_of(prediction, video, source, index, self._videos)
             self._panels[video.id], self._has_clips = panel._replace(pictures=seen), True
 
     def write(self, result: Predictions) -> None:
@@ -70,7 +70,7 @@ class Page:
         write_page(
             outputs.claim(self.path, is_report, "--report"),
             _TEMPLATES.get_template("predictions.html"),
-            stamp="",
+            provenance="",
             draw_curve=draw_curve,
             measures_line=measures_line,
             name=Path(self._model.name).name,

@@ -1,4 +1,4 @@
-"""What a coach sees of a video: a clip, each repetition, and the uncounted stretches."""
+"""Chooses a video's pictures for the page: a clip, and stills of repetitions and of gaps."""
 
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -8,14 +8,14 @@ import numpy as np
 from data.prediction import Prediction, Repetition, Subject
 from data.records import Crop, Video
 from extract.video.decode import Source
-from heads.report.charts import data_address
+from heads.report.charts import data_url
 from workflows.outputs.report.preview import CLIP_SIDE, Still, preview
 
 MOST_CLIPS = 50
 _CLIP_FRAMES, _STILLS = 20_000, 2000  # on a page
 _CLIP_RATE = 15
 _SHORTEST_GAP = 0.5, 1.5  # seconds: a gap is shown from about one repetition's length, within these
-# Uneven, so that a steady rhythm does not show the same pose in each.
+# The stills' positions, as shares. They are uneven, so that a steady rhythm shows several poses.
 _IN_A_GAP = 0.17, 0.46, 0.83
 _IN_A_VIDEO = 0.06, 0.21, 0.4, 0.53, 0.74, 0.93
 
@@ -29,7 +29,7 @@ class Gap:
 
 @dataclass(frozen=True)
 class Pictures:
-    """Clips and stills are addresses that hold them."""
+    """The clip and the stills are data URLs."""
 
     gaps: list[Gap]
     clip: str | None = None
@@ -68,21 +68,21 @@ def uncounted(prediction: Prediction) -> list[Gap]:
 
 
 def pictures_of(
-    prediction: Prediction, video: Video, source: Source, place: int, videos: int
+    prediction: Prediction, video: Video, source: Source, index: int, videos: int
 ) -> Pictures:
-    """The video is the one at `place` of so many, which share the page's room."""
-    gaps, room, subjects = uncounted(prediction), _STILLS // videos, prediction.subjects
+    """The video is at `index` among the page's `videos`, which share its budget of pictures."""
+    gaps, budget, subjects = uncounted(prediction), _STILLS // videos, prediction.subjects
     several = [subject for subject in subjects if subjects[1:] and subject.count]
-    wanted = _spread([Still(moment) for gap in gaps for moment in gap.moments], max(room // 2, 1))
+    wanted = _spread([Still(moment) for gap in gaps for moment in gap.moments], max(budget // 2, 1))
     tiles = [_still_of(one, r, bool(several)) for one in subjects for r in one.repetitions]
-    wanted += _spread(tiles, room - len(wanted))
+    wanted += _spread(tiles, budget - len(wanted))
     if several:
         wanted += [_still_of(subject, None, cropped=True) for subject in several]
         wanted.append(Still(wanted[-1].time, side=CLIP_SIDE))
     rate = min(_CLIP_RATE, _CLIP_FRAMES / min(videos, MOST_CLIPS) / video.duration)
-    clip, jpegs, area = preview(source, video, wanted, rate if place < MOST_CLIPS else 0)
-    stills = [data_address(jpeg, "image/jpeg") for jpeg in jpegs]
-    played = data_address(clip, "video/mp4") if clip else None
+    clip, jpegs, area = preview(source, video, wanted, rate if index < MOST_CLIPS else 0)
+    stills = [data_url(jpeg, "image/jpeg") for jpeg in jpegs]
+    played = data_url(clip, "video/mp4") if clip else None
     overview = stills[-1] if several else None
     return Pictures(gaps, played, dict(zip(wanted, stills, strict=True)), area, overview)
 
@@ -94,5 +94,5 @@ def _still_of(subject: Subject, repetition: Repetition | None, cropped: bool) ->
 
 
 def _spread(stills: list[Still], most: int) -> list[Still]:
-    places = np.linspace(0, len(stills) - 1, min(most, len(stills)))
-    return [stills[round(place)] for place in places]
+    indices = np.linspace(0, len(stills) - 1, min(most, len(stills)))
+    return [stills[round(index)] for index in indices]

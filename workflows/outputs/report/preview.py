@@ -16,7 +16,7 @@ from extract.video.pictures import Converter
 from workflows.review.playback import as_jpeg
 
 CLIP_SIDE, _STILL_SIDE = 360, 160  # the longer one, in pixels
-_TICK = Fraction(1, 90_000)
+_TIME_BASE = Fraction(1, 90_000)
 _FRAMES_BETWEEN_KEYS = 60
 
 
@@ -40,10 +40,10 @@ def preview(
         numbers = (timeline.frame_of(seconds) + 1e-3).astype(int)
         return numbers.clip(video.start, video.end - 1).tolist()
 
-    ticks = (
+    clip_times = (
         begin + np.append(np.arange(0, video.duration, 1 / rate), video.duration) if rate else []
     )
-    played, stills_at = set(frames_at(ticks)), defaultdict[int, list[Still]](list)
+    played, stills_at = set(frames_at(clip_times)), defaultdict[int, list[Still]](list)
     for number, still in zip(frames_at([still.time for still in stills]), stills, strict=True):
         stills_at[number].append(still)
     wanted, clip, jpegs = sorted({*played, *stills_at, video.start}), io.BytesIO(), {}
@@ -62,14 +62,14 @@ def preview(
                 )
                 codec = stream.codec_context
                 codec.width, codec.height = size = _fitted(stretch * area[2:], CLIP_SIDE)
-                codec.time_base, codec.gop_size = _TICK, _FRAMES_BETWEEN_KEYS
+                codec.time_base, codec.gop_size = _TIME_BASE, _FRAMES_BETWEEN_KEYS
             for still in stills_at[number]:
                 shape = _fitted(stretch * (still.region or area)[2:], still.side)
                 jpegs[still] = as_jpeg(converters[still.region](frame, *shape), 65)
             if number in played:
                 small = av.VideoFrame.from_ndarray(convert(frame, *size), format="rgb24")
-                small.pts = round((timeline.time_of(number) - begin) / _TICK)
-                small.time_base = _TICK
+                small.pts = round((timeline.time_of(number) - begin) / _TIME_BASE)
+                small.time_base = _TIME_BASE
                 output.mux(stream.encode(small))
         if played:
             output.mux(stream.encode())
@@ -77,6 +77,6 @@ def preview(
 
 
 def _fitted(shape: np.ndarray, side: int) -> tuple[int, int]:
-    """In even numbers, as H.264 needs."""
+    """Shrink a shape to fit `side`. The width and the height are even, as H.264 needs."""
     width, height = (shape * min(side / shape.max(), 1) / 2).round().clip(1).astype(int).tolist()
     return 2 * width, 2 * height

@@ -47,10 +47,10 @@ def _columns(result: Comparison) -> tuple[list[str], list[list[object]]]:
 
 
 def _cells(row: ComparedRuns, result: Comparison) -> dict[str, object]:
-    gap = row.difference
+    difference = row.difference
     folds = f", {row.folds} folds" if row.folds > 1 else ""
     caveat = "" if row.is_held_out else " (not held out)"
-    common = f" on {gap.videos}" if gap and gap.videos < row.videos else ""
+    on_videos = f" on {difference.videos}" if difference and difference.videos < row.videos else ""
     return {
         "run": row.runs[0],
         "settings": " ".join([row.head, *_settings(row)]),
@@ -61,9 +61,13 @@ def _cells(row: ComparedRuns, result: Comparison) -> dict[str, object]:
         "MAE": _spread(row.mae, 3),
         "OBO": _spread(row.obo, 2),
         "F1": _spread(row.f1, 2),
-        "against": _name(result.rows[gap.against]) if gap else "-",
-        "MAE difference": _signed(gap.mae, gap.mae_interval, 3) + common if gap else "-",
-        "OBO difference": _signed(gap.obo, gap.obo_interval, 2) + common if gap else "-",
+        "against": _name(result.rows[difference.against]) if difference else "-",
+        "MAE difference": _signed(difference.mae, difference.mae_interval, 3) + on_videos
+        if difference
+        else "-",
+        "OBO difference": _signed(difference.obo, difference.obo_interval, 2) + on_videos
+        if difference
+        else "-",
         "constant": pair(row.constant),
         "rule": pair(row.first_cycle_rule),
         "builtin": pair(row.builtin),
@@ -82,11 +86,14 @@ def _numbers(row: ComparedRuns, result: Comparison) -> dict[str, object]:
     cells["held_out"] = row.is_held_out
     for name, spread in (("mae", row.mae), ("obo", row.obo), ("f1", row.f1)):
         cells |= {name: spread and spread.mean, f"{name}_deviation": spread and spread.deviation}
-    gap = row.difference
-    cells |= {"against": gap and _name(result.rows[gap.against]), "paired": gap and gap.videos}
+    difference = row.difference
+    cells |= {
+        "against": difference and _name(result.rows[difference.against]),
+        "paired": difference and difference.videos,
+    }
     for name in ("mae", "obo"):
-        low, high = getattr(gap, f"{name}_interval", None) or (None, None)
-        cells[f"{name}_difference"] = getattr(gap, name, None)
+        low, high = getattr(difference, f"{name}_interval", None) or (None, None)
+        cells[f"{name}_difference"] = getattr(difference, name, None)
         cells |= {f"{name}_difference_low": low, f"{name}_difference_high": high}
     baselines = {"constant": row.constant, "rule": row.first_cycle_rule, "builtin": row.builtin}
     for name, score in baselines.items():
@@ -95,11 +102,11 @@ def _numbers(row: ComparedRuns, result: Comparison) -> dict[str, object]:
 
 
 def _notes(result: Comparison) -> list[str]:
-    noted = defaultdict(list)
+    runs_by_note = defaultdict(list)
     for row in result.rows:
         for note in row.notes:
-            noted[note].append(row.runs[0])
-    notes = [f"{first_few(runs)}: {note}" for note, runs in noted.items()]
+            runs_by_note[note].append(row.runs[0])
+    notes = [f"{first_few(runs)}: {note}" for note, runs in runs_by_note.items()]
     if references := sorted({row.difference.against for row in result.rows if row.difference}):
         other = (
             "the one that it is against" if references[1:] else _name(result.rows[references[0]])
@@ -109,7 +116,7 @@ def _notes(result: Comparison) -> list[str]:
 
 
 def _name(row: ComparedRuns) -> str:
-    """builtin may have a row for each store and split."""
+    """builtin may have a row for each store and split, so its name includes them."""
     return f"{BUILTIN} on {row.store} {row.split}" if row.runs == [BUILTIN] else row.runs[0]
 
 

@@ -1,4 +1,4 @@
-"""What a head costs, and what the report shows of its insides."""
+"""What a head costs, and the matrices and neighbours that the report shows."""
 
 import base64
 import html
@@ -17,7 +17,7 @@ from torch import nn
 from heads.counting import count_sample
 from heads.evaluation import evaluate
 from heads.models.density import Batch
-from heads.report import insides, write_run_report
+from heads.report import inspection, write_run_report
 from heads.report.cost import multiply_adds
 from heads.runs.run import open_run, open_store_for
 from heads.training import train
@@ -66,7 +66,7 @@ def test_the_learned_matrices_of_a_periodic_video_show_its_period(name):
 
 def test_a_report_draws_a_matrix_for_each_scale(project):
     run = open_run("runs/htrm")
-    shown = dict(insides.look_inside(run, open_store_for(run), evaluate(run).predictions))
+    shown = dict(inspection.inspect_videos(run, open_store_for(run), evaluate(run).predictions))
     assert len(shown) == 4
     for inside in shown.values():
         assert list(inside.matrices) == ["scale 1", "scale 4", "scale 8"]

@@ -1,4 +1,4 @@
-"""Frames for a run's report, from the files that a store was extracted from on this machine."""
+"""Thumbnails for a run's report, from the files that a store was extracted from on this machine."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,12 +10,12 @@ from data.records import Video
 from data.sources.content import Hashes, stamp
 from data.store.store import Store
 from data.sync.extract_command import remembered_source
-from heads.report.charts import data_address
+from heads.report.charts import data_url
 from workflows.outputs.report.preview import Still, preview
 
 
 def frames_of(store: Store, videos: Sequence[Video]) -> dict[str, str]:
-    """An image's address for each video whose file is at hand and unchanged, by its id."""
+    """Return a data URL for each video whose file is still there and unchanged, by its id."""
     frames, wanted = {}, {video.id: video for video in videos}
     for source in {video.source for video in videos}:
         if not (dataset := remembered_source(store, source)):
@@ -26,7 +26,7 @@ def frames_of(store: Store, videos: Sequence[Video]) -> dict[str, str]:
             with suppress(PipelineError, OSError, ValueError):
                 if hashes.of(row.path, stamp(row.path)) == video.content:
                     _, [frame], _ = preview(row.path, video, [Still(_middle(video))], rate=0)
-                    frames[row.id] = data_address(frame, "image/jpeg")
+                    frames[row.id] = data_url(frame, "image/jpeg")
     return frames
 
 

@@ -1,7 +1,7 @@
-"""A project's trainings: one after another, or side by side on the GPUs or cores that there are."""
+"""Trains a project's runs, one after another or in parallel on several GPUs or cores."""
 
 import functools
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 
@@ -22,14 +22,15 @@ from heads.settings import validate
 from heads.training import plan_training, train
 from heads.training.workload import Workload
 from workflows.project.config import PlannedRun, Project
+from workflows.project.scheduling import Outcomes
 
-_WORTHWHILE_CORE_SECONDS = 30  # Each process takes a few to start.
-_PROCESS_BYTES = 1 << 30  # with a light head at work, and without its cache
+_WORTHWHILE_CORE_SECONDS = 30  # Less work does not repay the start of the processes.
+_PROCESS_BYTES = 1 << 30  # the memory that trains a light head, without its cache
 
 
 @dataclass(frozen=True)
 class TrainingOptions:
-    """What the command line says of a project's trainings, and no file can."""
+    """The training options that come from the command line, and never from pipeline.yaml."""
 
     force: bool = False
     device: str | None = None
@@ -42,19 +43,19 @@ class TrainingOptions:
 
 
 @dataclass(frozen=True)
-class _Member:
-    """A training, as it is sent to another process."""
+class _Training:
+    """One run's training, which can be sent to another process."""
 
     request: TrainRequest
     workload: Workload
     force: bool
     threads: int
-    neighbours: int = 1  # itself among them
+    processes: int = 1  # that train at the same time
 
     def __call__(self, device: str | None = None) -> None:
-        request = _with(self.request, {"device": device} if device else {})
+        request = _with_settings(self.request, {"device": device} if device else {})
         is_resumed = (request.folder / UNFINISHED).exists()
-        visits = 0 if is_resumed else self.workload.visits * self.neighbours
+        visits = 0 if is_resumed else self.workload.visits * self.processes
         with timings.recording(self.workload.kind, visits) as timed, _on_threads(self.threads):
             train(request, self.force, by_project=True, after_epoch=timed)
 
@@ -71,43 +72,43 @@ class Trainings:
         return request
 
     def perform(self, stage: str) -> None:
-        self._member(stage)()
+        self._training(stage)()
 
     def needs(self, stage: str) -> Needs:
         planned = self._planned[stage]
         dataset = planned.spec.dataset
         store, grid = self.project.opened(dataset), self.project.store(dataset).grid
-        neighbours = min(len(self._planned), self.options.jobs or cores())
+        processes = min(len(self._planned), self.options.jobs or cores())
         workload = self._workload(planned)
         if not self.project.datasets[dataset].source:  # No stage will add what the store lacks.
             plan_training(self._request(planned), store)
-        return workload.needs(store, grid, neighbours)
+        return workload.needs(store, grid, processes)
 
-    def together(
-        self, stages: Sequence[str], keep_going: bool
-    ) -> Generator[tuple[str, PipelineError | None], None, None]:
-        """Do those of the stages that gain from running side by side."""
-        members = {}
+    def perform_in_parallel(self, stages: Sequence[str], keep_going: bool) -> Outcomes:
+        """Train the stages in several processes if that is faster. Otherwise yield nothing."""
+        trainings = {}
         for stage in stages:
-            with suppress(PipelineError):  # It fails again in its own turn.
+            with suppress(PipelineError):  # The error is reported when the stage runs alone.
                 if "device" not in self._planned[stage].settings:
-                    members[stage] = self._member(stage)
-        if len(places := self._places([m.workload for m in members.values()])) < 2:
+                    trainings[stage] = self._training(stage)
+        if len(devices := self._devices([one.workload for one in trainings.values()])) < 2:
             return
-        spare = memory.cache_megabytes() // len(places)
+        spare = memory.cache_megabytes() // len(devices)
         tasks = {
             stage: replace(
-                member,
-                request=_with(member.request, {"cache_mb": spare} | dict(member.request.settings)),
-                neighbours=len(places),
+                training,
+                request=_with_settings(
+                    training.request, {"cache_mb": spare} | dict(training.request.settings)
+                ),
+                processes=len(devices),
             )
-            for stage, member in members.items()
+            for stage, training in trainings.items()
         }
-        runs, devices = counted(len(tasks), "run"), ", ".join(dict.fromkeys(places))
-        log.info("Training %s, %d at a time, on %s.", runs, len(places), devices)
+        runs, names = counted(len(tasks), "run"), ", ".join(dict.fromkeys(devices))
+        log.info("Training %s, %d at a time, on %s.", runs, len(devices), names)
         with (
             progress("Runs", len(tasks)) as advance,
-            closing(run_in_processes(tasks, places, keep_going)) as outcomes,
+            closing(run_in_processes(tasks, devices, keep_going)) as outcomes,
         ):
             for stage, error in outcomes:
                 advance()
@@ -115,8 +116,8 @@ class Trainings:
                     log.info("%s: Done.", stage)
                 yield stage, error
 
-    def _places(self, workloads: Sequence[Workload]) -> list[str]:
-        """A device for each process."""
+    def _devices(self, workloads: Sequence[Workload]) -> list[str]:
+        """Return a device for each process to start."""
         jobs = self.options.jobs
         is_short = sum(one.core_seconds for one in workloads) < _WORTHWHILE_CORE_SECONDS
         if len(workloads) < 2 or jobs == 1 or (is_short and not jobs):
@@ -141,15 +142,15 @@ class Trainings:
             store, spec.head, planned.folder, None, spec.preset, settings, self.options.curves
         )
 
-    def _member(self, stage: str) -> _Member:
+    def _training(self, stage: str) -> _Training:
         planned = self._planned[stage]
         labels = self.project.opened(planned.spec.dataset).labels
         request = replace(self._request(planned), labels=labels)
         workload = self._workload(planned)
-        return _Member(request, workload, self.options.force, self._threads(workload))
+        return _Training(request, workload, self.options.force, self._threads(workload))
 
     def _threads(self, workload: Workload) -> int:
-        """Weights depend on this number, so it must not follow from `jobs` or what is stale."""
+        """The weights depend on this number, so it is the same whatever `jobs` or staleness."""
         import torch
 
         usual = torch.get_num_threads()
@@ -180,5 +181,5 @@ def _on_threads(number: int) -> Iterator[None]:
         yield
 
 
-def _with(request: TrainRequest, settings: dict[str, object]) -> TrainRequest:
+def _with_settings(request: TrainRequest, settings: dict[str, object]) -> TrainRequest:
     return replace(request, settings={**request.settings, **settings})

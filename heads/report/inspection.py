@@ -1,4 +1,4 @@
-"""What a trained head made of a video: its learned matrices, and the neighbours it retrieved."""
+"""A trained head's similarity matrices for a video, or the neighbours that it retrieved."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from heads.runs.run import Run
 MOST_VIDEOS = 100
 
 
-class Retrieved(NamedTuple):
+class NeighbourVideo(NamedTuple):
     id: str
     action: str | None
     distance: float
@@ -25,15 +25,17 @@ class Retrieved(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Inside:
-    matrices: dict[str, str]  # images' addresses, by their titles
-    neighbours: list[Retrieved]
+class Inspection:
+    matrices: dict[str, str]  # images as data URLs, by their titles
+    neighbours: list[NeighbourVideo]
 
 
-def look_inside(run: Run, store: Store, rows: Sequence[VideoScore]) -> Iterator[tuple[str, Inside]]:
-    """Each video is shown to the weights that counted it. Other heads have nothing to show."""
+def inspect_videos(
+    run: Run, store: Store, rows: Sequence[VideoScore]
+) -> Iterator[tuple[str, Inspection]]:
+    """Use the fold that counted each video. Only HTRM-Net, TransRAC and FCA-RAC yield anything."""
     actions = {video.content: video.labels.action for video in store.videos()}
-    banked = {owner_number(used.content): used for used in run.record.recipe.videos}
+    by_owner = {owner_number(used.content): used for used in run.record.recipe.videos}
     run_of = cache(run.for_fold)
     for row in rows[:MOST_VIDEOS]:
         head, matrices, neighbours = run_of(row.fold).head, {}, []
@@ -45,11 +47,11 @@ def look_inside(run: Run, store: Store, rows: Sequence[VideoScore]) -> Iterator[
                 learned = head.matrices(sample)
                 matrices = {f"scale {s}": picture_of(m.cpu().numpy()) for s, m in learned.items()}
             else:
-                found = [(banked.get(one.owner), one) for one in head.neighbours(sample)]
+                found = [(by_owner.get(one.owner), one) for one in head.neighbours(sample)]
                 neighbours = [
-                    Retrieved(used.id, actions.get(used.content), one.distance, one.share)
+                    NeighbourVideo(used.id, actions.get(used.content), one.distance, one.share)
                     for used, one in found
                     if used
                 ]
         if matrices or neighbours:
-            yield row.id, Inside(matrices, neighbours)
+            yield row.id, Inspection(matrices, neighbours)

@@ -1,4 +1,4 @@
-"""A report names what it was made from in its first lines, so that its freshness is a glance."""
+"""A report starts with a fingerprint of its inputs, so its first bytes show whether it is stale."""
 
 import re
 from collections.abc import Callable
@@ -15,17 +15,17 @@ from heads.runs.records import fingerprint
 
 StoreOpener = Callable[[str, str], Store]  # from a location and a label set
 
-_HEAD = re.compile(rb'<!doctype html>.*?<meta name="made-from" content="(\w*)">', re.DOTALL)
-_HEAD_BYTES = 1024
+_HEADER = re.compile(rb'<!doctype html>.*?<meta name="made-from" content="(\w*)">', re.DOTALL)
+_HEADER_BYTES = 1024
 
 
 @dataclass(frozen=True)
 class Contents:
     """What a run's page shows beside its own score."""
 
-    others: list[Evaluation]  # the run's other evaluations that are still true
-    unshown: int  # those that are stale, or whose store is not at hand
-    stamp: str
+    others: list[Evaluation]  # the run's other evaluations that are up to date
+    unshown: int  # how many more are stale, or have a store that cannot be opened
+    provenance: str  # the fingerprint of all that the page shows
 
 
 def contents_for(task: Task, opener: StoreOpener = open_store) -> Contents:
@@ -33,26 +33,26 @@ def contents_for(task: Task, opener: StoreOpener = open_store) -> Contents:
     rest = {path: evaluation for path, evaluation in saved.items() if path != task.path}
     others = [other for other in rest.values() if _is_current(other, task, opener)]
     shown = task.path and task.path.name, task.provenance, task.inputs
-    stamp = fingerprint([shown, [other.inputs for other in others], len(rest)])
-    return Contents(others, len(rest) - len(others), stamp)
+    provenance = fingerprint([shown, [other.inputs for other in others], len(rest)])
+    return Contents(others, len(rest) - len(others), provenance)
 
 
-def stamp_in(path: Path) -> str | None:
-    """None unless the file is a page of ours."""
+def read_provenance(path: Path) -> str | None:
+    """Return None unless this program wrote the page."""
     with suppress(OSError), path.open("rb") as file:
-        if found := _HEAD.match(file.read(_HEAD_BYTES)):
+        if found := _HEADER.match(file.read(_HEADER_BYTES)):
             return found[1].decode()
     return None
 
 
 def is_report(path: Path) -> bool:
-    return stamp_in(path) is not None
+    return read_provenance(path) is not None
 
 
 def _is_current(other: Evaluation, shown: Task, opener: StoreOpener) -> bool:
     location = resolve_location(other.store, shown.folder or Path())
     if "://" in location and location != shown.store.location:
-        return False  # A teammate's run must not send us to an address.
+        return False  # An address in a teammate's run is never contacted.
     try:
         task = Task.of(shown.run, opener(location, other.labels), other.split, hints=other.hints)
         return not task.why_stale(other)

@@ -25,7 +25,7 @@ _IMAGE_FORMATS = ["JPEG", "PNG", "BMP", "PPM", "TIFF", "WEBP"]
 
 
 class ImageSequence:
-    """Any number of threads may read its frames."""
+    """A folder of images or a TIFF stack. Any number of threads may read its frames."""
 
     def __init__(self, path: Path) -> None:
         self._images = _Folder(path) if path.is_dir() else _TiffStack(path)
@@ -77,7 +77,7 @@ class _TiffStack:
             check_length(len(self._tiff.pages), 0)
             self._pages, series = pages_in(self._tiff), self._tiff.series[0]
             # ImageJ writes one page header for a stack past 4 GB, and the frames one after another.
-            self._unpaged = series.size // first.size if series.is_truncated else 0
+            self._headerless_frames = series.size // first.size if series.is_truncated else 0
             self._require_whole()
         axes = {a: n for a, n in zip(series.axes, series.shape, strict=True) if a not in "YXS"}
         if len(axes) > 1 or "C" in axes:
@@ -89,15 +89,15 @@ class _TiffStack:
             raise VideoError("it is a single TIFF image, not a video; name the folder of frames")
 
     def __len__(self) -> int:
-        return self._unpaged or len(self._pages)
+        return self._headerless_frames or len(self._pages)
 
     def read(self, number: int) -> NDArray[Any]:
         import tifffile
 
         with self._lock, _tiff_errors():
-            page = self._tiff.pages[self._pages[0 if self._unpaged else number]].aspage()
+            page = self._tiff.pages[self._pages[0 if self._headerless_frames else number]].aspage()
             check_picture(page.imagewidth, page.imagelength)
-            if self._unpaged:
+            if self._headerless_frames:
                 dtype = np.dtype(page.dtype).newbyteorder(self._tiff.byteorder)
                 start = page.dataoffsets[0] + number * page.nbytes
                 values = np.fromfile(self._path, dtype, page.size, offset=start).reshape(page.shape)
@@ -119,7 +119,7 @@ class _TiffStack:
         """tifffile reads a file that was cut short as a shorter stack."""
         file, last = self._tiff.filehandle, self._tiff.pages[-1].aspage()
         end = last.dataoffsets[-1] + last.databytecounts[-1]
-        end += last.nbytes * max(self._unpaged - 1, 0)
+        end += last.nbytes * max(self._headerless_frames - 1, 0)
         stated = (self._tiff.imagej_metadata or {}).get("images", 0)
         file.seek(self._tiff.pages.next_page_offset or 0)
         if any(file.read(self._tiff.tiff.offsetsize)) or end > file.size or stated > len(self):

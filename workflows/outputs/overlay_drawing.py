@@ -12,14 +12,14 @@ from PIL import Image, ImageDraw, ImageFont
 from data.prediction import Subject
 from data.support.console import printable
 
-# Okabe and Ito's, nearly
+# These are close to Okabe and Ito's palette for colour-blind readers.
 _COLOURS = "#f0e442", "#56b4e9", "#e69f00", "#cc79a7", "#00c896", "#ff7a45", "#8c9eff", "#ffffff"
 _FONT = Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf")  # Pillow's has few letters.
-_ROUNDING = 1e-3  # seconds, of a repetition's times
+_ROUNDING = 1e-3  # A repetition's times are rounded to this many seconds.
 
 
-class Captions:
-    """Regions are in pixels of a picture of the size `source`, which is drawn at `size`."""
+class CountPainter:
+    """`source` is the size of the picture that regions refer to, and `size` that of the overlay."""
 
     def __init__(
         self, subjects: Sequence[Subject], source: tuple[int, int], size: tuple[int, int]
@@ -70,7 +70,7 @@ class Captions:
 
 
 def running_count(subject: Subject, time: float) -> list[str]:
-    """The repetitions finished by a time, and the latest set's name and, of several, its count."""
+    """The lines to show at a time: the total, the set's name, and its count if there are others."""
     done = bisect.bisect(subject.repetitions, time + _ROUNDING, key=lambda one: one.end)
     number = max(bisect.bisect(subject.sets, time, key=lambda one: one.start), 1)
     names = [printable(one.name) for one in subject.sets[number - 1 : number] if one.name]

@@ -10,9 +10,9 @@ from data.support import outputs
 from data.support.console import progress
 from heads.evaluation import Task
 from heads.inputs.samples import Sample, read_sample
-from heads.report import cards, charts, insides, verdicts
+from heads.report import cards, charts, inspection, verdicts
+from heads.report.provenance import contents_for, is_report
 from heads.report.rendering import TEMPLATES, write_page
-from heads.report.stamp import contents_for, is_report
 from heads.runs.folder import REPORT
 from heads.runs.model import Model
 from heads.runs.run import Run
@@ -30,7 +30,7 @@ def write_run_report(
 ) -> Path:
     """Score a run as `evaluate` does, and write its page, by default in its folder.
 
-    This stage reads no videos, so `frames_of` gives the images of the worst ones, by their ids.
+    This package decodes no videos. `frames_of` supplies thumbnails of the worst ones, by their ids.
     """
     task = Task.of(run, store, split, labels)
     folder = task.folder
@@ -47,24 +47,24 @@ def write_run_report(
     worst = [(row, kind) for row, *_, kind in videos[:_WORST] if row.count != row.truth]
     frames = frames_of(task.store, [task.store.info(r.id) for r, _ in worst]) if frames_of else {}
     contents = contents_for(task)
-    curves, inner = {}, {}
+    curves, inspections = {}, {}
     if isinstance(task.run, Run):
         curves = charts.learning_curves(task.run.record, task.run.settings.choose_after)
-        inner = dict(insides.look_inside(task.run, task.store, rows))
+        inspections = dict(inspection.inspect_videos(task.run, task.store, rows))
     return write_page(
         path,
         TEMPLATES.get_template("run.html"),
-        stamp=contents.stamp,
+        provenance=contents.provenance,
         name=folder.resolve().name if folder else task.run.name,
         store=Path(task.store.location).name,
         result=evaluation,
-        comparisons=verdicts.comparisons(evaluation),
+        baselines=verdicts.baselines(evaluation),
         charts={
             "Predicted against labelled counts": charts.predicted_against_true(rows),
             **curves,
         },
         videos=videos,
-        insides=inner,
+        inspections=inspections,
         worst=worst,
         frames=frames,
         is_constant=is_constant,

@@ -24,7 +24,7 @@ _Arrival = DecodedWindow | PendingOutcome | BaseException | None
 
 
 class DecoderThreads:
-    """Iterating yields each decoded window, a job's outcome after its last window, and None
+    """Iterating yields each decoded window, a job's result after its last window, and None
     whenever nothing is ready.
 
     A few threads start at once. Another starts whenever the encoder has to wait, up to one for
@@ -128,6 +128,6 @@ def _recording_failure(outcome: PendingOutcome) -> Iterator[None]:
 
 
 def _require_unchanged(job: Job) -> None:
-    # Another machine can see another stamp on the same file.
+    # On another machine the same file can have another stamp, so the content decides.
     if job.stamp and stamp(job.source) != job.stamp and content_hash(job.source) != job.content:
         raise VideoError("the file changed while it was being read; run again")
