@@ -22,7 +22,7 @@ for _package in ("data", "extract", "heads", "workflows"):
         )
 
 from data import cli as data_cli
-from data.support.commands import Program
+from data.support.program import Program
 from extract import cli as extract_cli
 from heads import cli as heads_cli
 from workflows import cli

@@ -1,4 +1,4 @@
-"""What both stages agree on: records and labels, dataset readers, views and the store."""
+"""Code that both stages share: records and labels, dataset readers, views and the store."""
 
 from typing import TYPE_CHECKING, Any
 

@@ -17,6 +17,7 @@ SUFFIX = ".npy"
 
 
 def grid_and_channels(shape: tuple[int, ...]) -> tuple[int, int]:
+    """Only [frames, g, g, channels] has a grid. Any other shape is flattened to channels."""
     if len(shape) == 4 and shape[1] == shape[2] <= limits.GRID:
         return shape[1], shape[3]
     return 1, math.prod(shape[1:])
@@ -24,8 +25,8 @@ def grid_and_channels(shape: tuple[int, ...]) -> tuple[int, int]:
 
 def tokens_of(frames: NDArray[np.floating], entry: PlannedEntry) -> Features:
     if entry.view is DENSE:
-        return _as_half(frames[entry.video.start : entry.video.end])
-    return _as_half(frames[entry.cut.frames].mean(axis=1, dtype=float))
+        return _as_float16(frames[entry.video.start : entry.video.end])
+    return _as_float16(frames[entry.cut.frames].mean(axis=1, dtype=float))
 
 
 def open_array(path: Path) -> NDArray[np.floating]:
@@ -57,18 +58,16 @@ def as_tokens(array: NDArray[Any]) -> NDArray[Any]:
     return array.reshape(len(array), grid, grid, channels)
 
 
-def _as_half(tokens: NDArray[np.floating]) -> Features:
+def _as_float16(tokens: NDArray[np.floating]) -> Features:
     sample = tokens[:: 1 + len(tokens) // 2048].astype(float)
     with np.errstate(all="ignore"):
         half = tokens.astype(np.float16)
-        lost, varies = (
-            np.square(sample.astype(np.float16) - sample).mean(),
-            sample.var(axis=0).mean(),
-        )
+        rounding_error = np.square(sample.astype(np.float16) - sample).mean()
+        variance = sample.var(axis=0).mean()
     if not np.isfinite(half).all():
         raise VideoError(
             "it holds NaN or values past 65,504; write 0 for what is unknown, and scale it"
         )
-    if lost > 0.01 * varies and np.ptp(sample, axis=0).any():
+    if rounding_error > 0.01 * variance and np.ptp(sample, axis=0).any():
         raise VideoError("its changes are too small for float16; subtract its mean and scale it up")
     return half

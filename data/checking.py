@@ -28,7 +28,7 @@ class SplitTotals(msgspec.Struct):
     repetitions: int = 0
 
 
-class Checked(msgspec.Struct):
+class CheckResult(msgspec.Struct):
     splits: dict[str, SplitTotals]
     problems: list[Problem]
     usable: bool  # Whether an extraction would fail no row.
@@ -40,9 +40,9 @@ class Checked(msgspec.Struct):
         return lines(*problems, *summary.split("\n"), f"{counted(len(problems), 'problem')}.")
 
 
-def check_dataset(dataset: Dataset, probe: Probe, skip_missing: bool = False) -> Checked:
+def check_dataset(dataset: Dataset, probe: Probe, skip_missing: bool = False) -> CheckResult:
     surveyed = survey(dataset, dataset.rows, probe, {}, [CYCLE])
-    missing, suspect = surveyed.missing, list(surveyed.quirks)
+    missing, repaired = surveyed.missing, list(surveyed.repairs)
     failed = [Problem(*problem) for problem in surveyed.failed.items()]
     splits: defaultdict[str, SplitTotals] = defaultdict(SplitTotals)
     for row in dataset.rows:
@@ -52,19 +52,19 @@ def check_dataset(dataset: Dataset, probe: Probe, skip_missing: bool = False) ->
         totals.repetitions += len(row.cycles) if row.count is None else row.count
         if row.id in missing and _has_one_unit(row):
             try:
-                quirks = resolve(
+                repairs = resolve(
                     replace(row, fps=None, tool_fps=None, excerpt=None), dataset, "", _LONGEST_VIDEO
                 )[1]
-                suspect += [Problem(row.id, row.explain(quirk)) for quirk in quirks]
+                repaired += [Problem(row.id, row.explain(repair)) for repair in repairs]
             except VideoError as error:
                 failed.append(Problem(row.id, row.explain(error)))
     absent = [] if skip_missing else [Problem(*problem) for problem in missing.items()]
-    problems = [*absent, *suspect, *_likely_mistakes(dataset, surveyed), *failed]
-    return Checked(dict(splits), problems, usable=not (failed or absent))
+    problems = [*absent, *repaired, *_likely_mistakes(dataset, surveyed), *failed]
+    return CheckResult(dict(splits), problems, usable=not (failed or absent))
 
 
 def _has_one_unit(row: Row) -> bool:
-    """Without its video, a row's frames and seconds cannot be compared."""
+    """Whether a row uses only frames or only times. A mix cannot be checked without the video."""
     ranges = [(row.start, row.end), row.first_cycle or (), *row.cycles, *row.sets]
     positions = [position for ends in ranges for position in ends[:2]]
     return len({isinstance(position, Seconds) for position in positions if position}) < 2
@@ -79,7 +79,7 @@ def _is_implausibly_fast(row: Row, video: Video) -> bool:
 
 
 def _likely_mistakes(dataset: Dataset, surveyed: Survey) -> Iterator[Problem]:
-    """What is allowed, but is more often a mistake than not."""
+    """Find the rows that are allowed, but are probably mistakes."""
     contents = {name: video.content for name, video in surveyed.found.items()}
     has_counts = any(row.count is not None or row.cycles for row in dataset.rows)
     has_splits = any(row.split for row in dataset.rows)
@@ -101,8 +101,10 @@ def _likely_mistakes(dataset: Dataset, surveyed: Survey) -> Iterator[Problem]:
             reason = f"it has over {_FASTEST} repetitions a second; times are written as 6s or 0:06"
             yield Problem(row.id, row.explain(reason))
         if first.split != row.split:
-            reason = f"the same video is also in the {first.split} split, as {first.id}"
+            where = f"in the {first.split} split" if first.split else "listed without a split"
+            reason = f"the same video is also {where}, as {first.id}"
             yield Problem(row.id, row.explain(reason))
         elif earlier is not row:
-            reason = f"it repeats {earlier.origin}, counted {earlier.count} there; both are kept"
+            count = "" if earlier.count is None else f", counted {earlier.count} there"
+            reason = f"it repeats {earlier.origin}{count}; both are kept"
             yield Problem(row.id, row.explain(reason))

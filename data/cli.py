@@ -42,7 +42,7 @@ def info(location: str, as_json: bool) -> None:
 
 @store.command()
 @_location
-@click.option("--repair", is_flag=True, help="Remove what is damaged, so that it is made again.")
+@click.option("--repair", is_flag=True, help="Remove damaged entries, to be made again.")
 @json_option
 def verify(location: str, repair: bool, as_json: bool) -> None:
     """Read every entry and check its checksum."""
@@ -71,7 +71,7 @@ def clean(location: str, dry_run: bool, as_json: bool) -> None:
 @click.option("--prune", is_flag=True, help="With --from, drop the rows that it does not list.")
 @click.option("--out", metavar="MANIFEST", help="Write the labels to a .csv, .tsv or .xlsx file.")
 @click.option("--history", is_flag=True, help="List the revisions, and what each changed.")
-@click.option("--restore", type=int, metavar="REVISION", help="Go back to how they were after it.")
+@click.option("--restore", type=int, metavar="REVISION", help="Go back to that revision.")
 @click.option("--keep-added", is_flag=True, help="With --restore, keep the rows added since.")
 @json_option
 def labels(as_json: bool, **options: Any) -> None:

@@ -17,7 +17,7 @@ class VideoError(PipelineError):
 
 
 class MiscountError(VideoError):
-    """Decoding a video gives other frames than its timeline describes."""
+    """A video's number of decoded frames differs from that in its timeline."""
 
 
 class ReadOnlyError(PipelineError):
@@ -26,6 +26,15 @@ class ReadOnlyError(PipelineError):
 
 class DamagedError(PipelineError):
     """A store or a run does not hold what was written to it."""
+
+
+def require_readable(what: object, version: int, newest: int) -> None:
+    """Refuse a store or a run that a later release wrote."""
+    if version > newest:
+        raise PipelineError(
+            f"{what} has format version {version}, newer than the {newest} that this release "
+            "reads. Upgrade the package."
+        )
 
 
 def nearest_hint(name: str, valid: Iterable[str]) -> str:

@@ -1,4 +1,4 @@
-"""Which grid a view is stored on, and pooling down to it."""
+"""Choosing the spatial grid (N x N cells) of a view, and average-pooling features down to it."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,25 +8,26 @@ from data.records import IMPORTED, FeatureSpec
 from data.views import View
 
 # The grids that an encoder's features were pooled to, in turn. Cells overlap, so 7 -> 3 -> 2 is
-# not 7 -> 2, and features that are to be compared must have come the same way.
+# not 7 -> 2, and features that are to be compared must have been pooled in the same steps.
 Pooling = tuple[int, ...]
 
 _TOKENS_AT_ONCE = 256
 
 
-def choose_grid(view: View, kind: FeatureSpec, asked: int | None) -> int:
+def choose_grid(view: View, spec: FeatureSpec, asked: int | None) -> int:
     """The grid of a view that a store does not have yet."""
-    if asked and asked > kind.grid:
-        raise UsageError(f"{kind.name} has a grid of {kind.grid}, which cannot grow to {asked}.")
-    if kind.encoder == IMPORTED:  # Only its maker knows what a cell is.
-        return asked or kind.grid
-    return asked or min(view.enough_grid or kind.grid, kind.grid)
+    if asked and asked > spec.grid:
+        raise UsageError(f"{spec.name} has a grid of {spec.grid}, which cannot grow to {asked}.")
+    if spec.encoder == IMPORTED:  # Imported cells may not be positions, so they are not pooled.
+        return asked or spec.grid
+    return asked or min(view.enough_grid or spec.grid, spec.grid)
 
 
-def pooled_further(pooling: Pooling, grid: int, kind: FeatureSpec) -> Pooling:
+def pooled_further(pooling: Pooling, grid: int, spec: FeatureSpec) -> Pooling:
+    """The steps after also pooling to `grid`. The encoder's own grid is not a step."""
     if grid >= pooling[-1]:
         return pooling
-    return (grid,) if pooling == (kind.grid,) else (*pooling, grid)
+    return (grid,) if pooling == (spec.grid,) else (*pooling, grid)
 
 
 def pooling_weights(side: int, grid: int) -> NDArray[np.float32]:

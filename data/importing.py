@@ -39,7 +39,7 @@ def import_features(
     replace: bool = False,
     grid: int | None = None,
 ) -> SyncResult:
-    """Store arrays [frames, g, g, channels], or else [frames, ...]. `encoder` names their maker."""
+    """Store arrays [frames, g, g, channels] or [frames, ...], made by the model `encoder`."""
     if not isinstance(source, Dataset):
         source = read_source(source, videos, first_cycles, {SUFFIX})
     dataset = source.with_fps(fps)
@@ -61,13 +61,15 @@ def import_features(
 
     def probe(path: Path) -> int:
         """An array that does not fit the store fails here, before the store takes its labels."""
-        return len(_fitted(open_array(path), stored) if stored else as_tokens(open_array(path)))
+        return len(
+            _reshaped_for(open_array(path), stored) if stored else as_tokens(open_array(path))
+        )
 
-    return sync.run(probe, functools.partial(_start, stored, encoder))
+    return sync.run(probe, functools.partial(_start_reading, stored, encoder))
 
 
 def _with_arrays(rows: list[Row]) -> list[Row]:
-    """A manifest may name the videos, with the arrays lying beside them."""
+    """Point each row at its array. A manifest may name the video that the array lies beside."""
     arrays = {row.path: _array_of(row.path) for row in rows if not row.fault}
     videos = defaultdict(list)
     for path, array in arrays.items():
@@ -78,14 +80,16 @@ def _with_arrays(rows: list[Row]) -> list[Row]:
         array = arrays[row.path]
         if row.path != array and videos[array][1:]:
             names = " and ".join(videos[array])
-            return changed(row, fault=f"{array.name} could be of {names}; name the arrays instead")
+            return changed(
+                row, fault=f"{array.name} could belong to {names}; list the arrays instead"
+            )
         return changed(row, path=array)
 
     return [row if row.fault else with_array(row) for row in rows]
 
 
 def _array_of(path: Path) -> Path:
-    """`a.mp4` has `a.mp4.npy` or else `a.npy`. Any other ending, as in `take.1`, is a name's."""
+    """The array of `a.mp4` is `a.mp4.npy` or else `a.npy`. That of `take.1` is `take.1.npy`."""
     if path.suffix.lower() == SUFFIX:
         return path
     appended = path.with_name(path.name + SUFFIX)
@@ -94,12 +98,12 @@ def _array_of(path: Path) -> Path:
 
 
 @contextmanager
-def _start(
-    stored: FeatureSpec | None, maker: str | None, paths: list[Path]
+def _start_reading(
+    stored: FeatureSpec | None, encoder: str | None, paths: list[Path]
 ) -> Iterator[tuple[FeatureSpec, Encode]]:
-    """A new store takes the commonest shape, so that an odd file fails alone."""
+    """A new store takes the commonest shape, so that only the files of other shapes fail."""
     if stored:
-        spec = FeatureSpec.imported(maker or stored.preprocessing, stored.grid, stored.channels)
+        spec = FeatureSpec.imported(encoder or stored.preprocessing, stored.grid, stored.channels)
     else:
         shapes: Counter[tuple[int, int]] = Counter()
         for path in paths:
@@ -107,7 +111,7 @@ def _start(
                 shapes[grid_and_channels(open_array(path).shape)] += 1
         if not shapes:
             raise PipelineError(f"{paths[0]} changed while it was being read. Run again.")
-        spec = FeatureSpec.imported(maker or "unnamed", *shapes.most_common(1)[0][0])
+        spec = FeatureSpec.imported(encoder or "unnamed", *shapes.most_common(1)[0][0])
 
     def encode(jobs: list[Job], advance: Callable[[int], None]) -> Generator[JobResult, None, None]:
         for result in in_parallel(functools.partial(_read, spec), jobs, _READERS):
@@ -121,7 +125,7 @@ def _read(spec: FeatureSpec, job: Job) -> JobResult:
     try:
         if job.crop:
             raise VideoError("imported features cannot be cropped; leave its crop blank")
-        frames = _fitted(open_array(job.source), spec)
+        frames = _reshaped_for(open_array(job.source), spec)
         return JobResult(
             job, [tokens_of(frames, entry) for entry in job.entries], {"engine": IMPORTED}
         )
@@ -129,7 +133,7 @@ def _read(spec: FeatureSpec, job: Job) -> JobResult:
         return JobResult(job, error=error)
 
 
-def _fitted(frames: NDArray[np.floating], spec: FeatureSpec) -> NDArray[np.floating]:
+def _reshaped_for(frames: NDArray[np.floating], spec: FeatureSpec) -> NDArray[np.floating]:
     """Reshape an array to [frames, grid, grid, channels], if it has the store's width."""
     grid, channels = grid_and_channels(frames.shape)
     if spec.grid == 1:

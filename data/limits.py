@@ -1,4 +1,4 @@
-"""What is refused before it can exhaust time or memory. docs/limits.md lists the same."""
+"""Limits on input, so that it cannot exhaust time or memory. docs/limits.md lists them too."""
 
 PICTURE_PIXELS = 8192 * 8192
 VIDEO_SECONDS = 6 * 3600

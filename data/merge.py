@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping
 from typing import TypeVar
 
-# These labels of one video mean something only together, so they merge as one value.
-MARKS = ("count", "cycles", "sets", "crop", "draft")
+# A count and the fields that describe it must agree, so they merge as one value.
+COUNT_FIELDS = ("count", "cycles", "sets", "crop", "draft")
 
 T = TypeVar("T")
 
@@ -13,7 +13,7 @@ def merge(
     base: Mapping[str, T],
     ours: Mapping[str, T],
     theirs: Mapping[str, T],
-    together: Collection[str] = MARKS,
+    together: Collection[str] = COUNT_FIELDS,
 ) -> tuple[dict[str, T], list[str]]:
     """Apply the changes from `base` to `theirs` to `ours`. Return the result and the conflicts.
 

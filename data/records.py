@@ -1,4 +1,4 @@
-"""A store's description of a video. All positions are frames of the whole file."""
+"""The records of videos, labels and features. All positions are frames of the whole file."""
 
 import re
 import unicodedata
@@ -35,14 +35,13 @@ class LabelledSet(msgspec.Struct, frozen=True, omit_defaults=True):
 
 class Labels(msgspec.Struct, frozen=True, omit_defaults=True):
     count: int | None = None
-    cycles: tuple[
-        FrameRange, ...
-    ] = ()  # A benchmark's may be empty spans, or disagree with `count`.
+    # One for each repetition. In a benchmark, they may be empty, or disagree with `count`.
+    cycles: tuple[FrameRange, ...] = ()
     first_cycle: FrameRange | None = None
     action: str | None = None
     group: str | None = None
     draft: bool = False  # Its count and cycles are a prediction that nobody has checked.
-    # What `builtin` proposed, where nobody marked a first cycle. It is empty if it found none.
+    # The first cycle that the built-in counter proposed. The range is empty if it found none.
     proposed_cycle: FrameRange | None = None
     sets: tuple[LabelledSet, ...] = ()  # In order, and not overlapping. Empty where none is stated.
 
@@ -57,7 +56,7 @@ class Labels(msgspec.Struct, frozen=True, omit_defaults=True):
         return self.first_cycle is not None and self.first_cycle == self.proposed_cycle
 
     def with_proposal(self, cycle: FrameRange | None) -> "Labels":
-        """A proposal serves only while no label gives a first cycle."""
+        """Use a proposal as the first cycle, unless a label gives one."""
         if self.first_cycle and not self.is_proposed:
             return self
         usable = cycle if cycle and cycle[0] < cycle[1] else None
@@ -86,7 +85,7 @@ class Video(Listed, frozen=True, omit_defaults=True, kw_only=True):
 
     @property
     def content_key(self) -> ContentKey:
-        """What it shows, whatever it is called."""
+        """Identifies the frames that it shows, regardless of its id."""
         return self.content, self.start, self.end, self.crop
 
     @property
@@ -126,14 +125,14 @@ class Problem(msgspec.Struct, frozen=True):
 
 
 class FeatureSpec(msgspec.Struct, frozen=True):
-    """What makes features comparable. A store has one. The defaults describe Video Swin."""
+    """How features were made. All of a store's share it. The defaults describe Video Swin."""
 
     encoder: str  # SHA-256 of its tensors, or IMPORTED
     preprocessing: str
     channels: int
-    weights: str  # `kinetics400`, `imagenet` or a file's name: a reminder, never compared
+    weights: str  # `kinetics400`, `imagenet` or a file's name. It is shown, and never compared.
     name: str = "swin"  # as --encoder takes it, or IMPORTED
-    revision: str = ""  # of a hub's repository
+    revision: str = ""  # the commit of the encoder's repository on a model hub
     picture: int = 224  # the side, in pixels, that frames are resized to
     frames_per_token: int = 2
     grid: Annotated[int, msgspec.Meta(ge=1, le=limits.GRID)] = 7

@@ -20,7 +20,9 @@ class Timeline(msgspec.Struct, frozen=True, omit_defaults=True):
     levels: Levels | None = None  # Only a dim source of more than 8 bits has them.
 
     def __post_init__(self) -> None:
-        if not (len(self.frames) == len(self.seconds) > 1 and self.n_frames > 0 < self.duration):
+        if not (
+            len(self.frames) == len(self.seconds) > 1 and min(self.n_frames, self.duration) > 0
+        ):
             raise ValueError("a timeline needs frames and a duration")
 
     @classmethod
@@ -37,7 +39,8 @@ class Timeline(msgspec.Struct, frozen=True, omit_defaults=True):
             line = np.linspace(times[first], times[last], last - first + 1)
             error = np.abs(times[first : last + 1] - line)
             if error.max() > _TOLERANCE:
-                # Jitter has no corner to find: a cut near an end would make the work quadratic.
+                # With jitter, the largest error may lie near an end. Always splitting there
+                # would take quadratic time, so the split keeps a margin.
                 margin = (last - first) // 16
                 knot = first + int(np.clip(error.argmax(), margin, last - first - margin))
                 knots.add(knot)
@@ -61,7 +64,7 @@ class Timeline(msgspec.Struct, frozen=True, omit_defaults=True):
         return np.interp(np.asarray(frames), self.frames, self.seconds)
 
     def frame_of(self, seconds: ArrayLike) -> Any:
-        """Return fractional frames. Past the end, the mean rate goes on."""
+        """Return fractional frames. Times past the end are extrapolated at the mean rate."""
         seconds = np.asarray(seconds)
         beyond = np.maximum(seconds - self.duration, 0) * self.n_frames / self.duration
         return np.interp(seconds, self.seconds, self.frames) + beyond

@@ -1,4 +1,4 @@
-"""Copying and merging stores. Both move only what the target lacks, and read it back."""
+"""`store copy` and `store merge`. Both write only what the target lacks, and then verify it."""
 
 import functools
 from collections.abc import Collection, Mapping, Sequence
@@ -9,8 +9,8 @@ import msgspec
 
 from data.errors import DamagedError, PipelineError, UsageError, nearest_hint
 from data.grids import Pooling, pool, pooled_further
+from data.labels.between_stores import StampedLabels, TargetUpdate, combine
 from data.labels.changes import ChangeCounts
-from data.labels.copies import StampedLabels, Update, combine
 from data.labels.history import revise
 from data.records import Problem, Video
 from data.sources.reading import AnyPath
@@ -18,16 +18,15 @@ from data.sources.rows import normalise_split
 from data.store.label_set import LabelSet, Revision
 from data.store.store import Store, entry_path, open_store
 from data.support.console import lines, log, progress
-from data.support.parallel import cores, in_parallel
+from data.support.parallel import in_parallel, store_threads
 from data.support.words import counted, first_few
 from data.views import View
 
-_WORKERS = min(max(cores(), 4), 8)  # A remote store is mostly waited for.
 _CONFLICTS_SHOWN = 20
 
 
-class Transferred(msgspec.Struct):
-    """The numbers count entries: one view of one video."""
+class TransferResult(msgspec.Struct):
+    """The numbers count entries. An entry is one view of one video."""
 
     store: str
     copied: int
@@ -53,7 +52,7 @@ def copy_store(
     grid: int | None = None,
     force: bool = False,
     keep_own: bool = False,
-) -> Transferred:
+) -> TransferResult:
     """Bring a copy up to date. Labels that were changed in it need `force` or `keep_own`."""
     _check_options(force, keep_own)
     origin, copy = open_store(source), _open_target(target, [source])
@@ -70,7 +69,7 @@ def copy_store(
     if grid and grid > (finest := max(map(origin.grid, poolings), default=grid)):
         raise UsageError(f"{source} has a grid of {finest}, which cannot grow to {grid}.")
     for view, pooling in poolings.items():
-        # Below the grid that is enough for a view, its heads lose accuracy, so that is asked for.
+        # Heads lose accuracy below `enough_grid`, so only a view that --view names goes lower.
         least = 1 if views else view.enough_grid or 1
         poolings[view] = pooled_further(pooling, max(grid or pooling[-1], least), origin.kind)
         if grid and grid < poolings[view][-1]:
@@ -85,8 +84,8 @@ def copy_store(
 
 def merge_stores(
     sources: Sequence[AnyPath], target: AnyPath, force: bool = False, keep_own: bool = False
-) -> Transferred:
-    """Join stores of one kind. Nothing is written if any two disagree."""
+) -> TransferResult:
+    """Join stores with the same kind of feature. Nothing is written if any two disagree."""
     _check_options(force, keep_own)
     origins, merged = [open_store(source) for source in sources], _open_target(target, sources)
     poolings: dict[View, Pooling] = {}
@@ -140,7 +139,7 @@ def _transfer(
     splits: Collection[str],
     force: bool,
     keep_own: bool,
-) -> Transferred:
+) -> TransferResult:
     if target.exists():
         target.require_spec(origins[0].kind)
         for name in target.incomplete_label_sets():
@@ -150,7 +149,7 @@ def _transfer(
     videos: dict[str, list[Video]] = {}
 
     def decide(name: str, _: LabelSet | None = None) -> Revision:
-        update = Update(StampedLabels.read(target.log(name)), label_sets[name], splits, force)
+        update = TargetUpdate(StampedLabels.read(target.log(name)), label_sets[name], splits, force)
         if update.conflicts and not (force or keep_own):
             own = first_few([f"{id} ({what})" for id, what in update.conflicts.items()])
             raise PipelineError(
@@ -168,7 +167,7 @@ def _transfer(
     ]
     wanted = [video for some in videos.values() for video in some]
     copied, reused, failed = _copy_entries(origins, target, wanted, poolings)
-    return Transferred(target.location, copied, reused, failed, ChangeCounts.of(changes))
+    return TransferResult(target.location, copied, reused, failed, ChangeCounts.of(changes))
 
 
 def _copy_entries(
@@ -203,10 +202,10 @@ def _copy_entries(
             damaged.append(entry_path(*key))
 
     with progress("Copying", 2 * len(lacking)) as advance:
-        for _ in in_parallel(copy, lacking, _WORKERS):
+        for _ in in_parallel(copy, lacking, store_threads()):
             advance()
         target.commit(index=True)
-        for _ in in_parallel(read_back, lacking, _WORKERS):
+        for _ in in_parallel(read_back, lacking, store_threads()):
             advance()
     if damaged:
         target.remove(damaged)

@@ -10,7 +10,7 @@ from data.records import FeatureSpec, Problem
 from data.sources.reading import AnyPath
 from data.store.store import Store, entry_path, open_store
 from data.support.console import lines, log, progress, table
-from data.support.parallel import cores, in_parallel
+from data.support.parallel import in_parallel, store_threads
 from data.support.words import counted
 from data.views import View
 
@@ -25,7 +25,7 @@ class SplitInfo(msgspec.Struct):
     stored: int
 
 
-class Info(msgspec.Struct):
+class StoreInfo(msgspec.Struct):
     store: str
     format_version: int
     kind: FeatureSpec
@@ -51,7 +51,7 @@ class Info(msgspec.Struct):
         return "\n\n".join([head, *tables])
 
 
-class Verified(msgspec.Struct):
+class VerifyResult(msgspec.Struct):
     store: str
     entries: int
     problems: list[Problem]
@@ -68,7 +68,7 @@ class Verified(msgspec.Struct):
         )
 
 
-class Cleaned(msgspec.Struct):
+class CleanResult(msgspec.Struct):
     store: str
     superseded: list[str]
     abandoned: int
@@ -82,7 +82,7 @@ class Cleaned(msgspec.Struct):
         return lines(f"{self.store}: removed {superseded} and {abandoned}.")
 
 
-def store_info(location: AnyPath) -> Info:
+def store_info(location: AnyPath) -> StoreInfo:
     store = open_store(location)
     views = store.views()
     sizes = {view.name: ViewInfo(store.grid(view), len(store.keys(view))) for view in views}
@@ -93,17 +93,17 @@ def store_info(location: AnyPath) -> Info:
         stored = Counter(video.split or NO_SPLIT for video in kept)
         labels[name] = {split: SplitInfo(listed[split], stored[split]) for split in sorted(listed)}
         ids |= {video.id for video in kept}
-    return Info(store.location, store.version or 0, store.kind, len(ids), sizes, labels)
+    return StoreInfo(store.location, store.version or 0, store.kind, len(ids), sizes, labels)
 
 
-def verify_store(location: AnyPath, repair: bool = False) -> Verified:
+def verify_store(location: AnyPath, repair: bool = False) -> VerifyResult:
     """Read everything. `repair` removes what is damaged, so that it can be made again."""
     store = open_store(location)
     damaged: dict[str, Problem] = {}
     removed: list[str] = []
     ids: dict[str, str] = {}
     entries = [(view, key) for view in store.views() for key in sorted(store.keys(view))]
-    # Without these nothing else can be judged, so their damage is raised and never repaired.
+    # Entries cannot be checked without the spec and the grids, so damage to those raises an error.
     _ = store.kind, [store.grid(view) for view in store.views()]
     broken = []
     for name in store.label_sets():
@@ -127,7 +127,7 @@ def verify_store(location: AnyPath, repair: bool = False) -> Verified:
             removed.append(path)
 
     with progress("Verifying", len(entries)) as advance:
-        for _done in in_parallel(read, entries, min(max(cores(), 4), 8)):
+        for _done in in_parallel(read, entries, store_threads()):
             advance()
     if repair and removed:
         store.remove(removed)
@@ -139,13 +139,13 @@ def verify_store(location: AnyPath, repair: bool = False) -> Verified:
             name,
         )
     problems = [damaged[path] for path in sorted(damaged)]
-    return Verified(store.location, len(entries), problems, repair and bool(problems))
+    return VerifyResult(store.location, len(entries), problems, repair and bool(problems))
 
 
-def clean_store(location: AnyPath, dry_run: bool = False) -> Cleaned:
-    """Remove the entries that no label set uses, and what dead writers left half done."""
+def clean_store(location: AnyPath, dry_run: bool = False) -> CleanResult:
+    """Remove the entries that no label set uses, and what interrupted writers left behind."""
     store = open_store(location)
-    # Listed before the labels are read, since a live writer labels a video before storing it.
+    # Entries are listed before labels are read, because a writer stores a video's labels first.
     entries = {entry_path(view, key) for view in store.views() for key in store.keys(view)}
     names = store.label_sets()
     has_labels = names and all(store.log(name).paths() for name in names)
@@ -160,7 +160,7 @@ def clean_store(location: AnyPath, dry_run: bool = False) -> Cleaned:
     if not dry_run:
         abandoned = store.clear_staging()
         store.remove(superseded)
-    return Cleaned(store.location, superseded, abandoned, dry_run)
+    return CleanResult(store.location, superseded, abandoned, dry_run)
 
 
 def _entries_in_use(store: Store, labels: str) -> dict[str, str]:

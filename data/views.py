@@ -1,4 +1,8 @@
-"""Views: which frames make each clip, and which span of the video each token owns."""
+"""Views: the ways in which a video's frames are sampled for an encoder.
+
+A view cuts a video into clips. The encoder turns each clip into tokens, one for each two frames.
+A plan is the group of views that one family of heads needs.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -20,10 +24,10 @@ MOTION_GRID = 20
 
 @dataclass(frozen=True)
 class Cut:
-    """One view of one video, in frames of the whole file."""
+    """The frames that one view samples from one video. They are numbered in the whole file."""
 
-    clips: NDArray[np.int64]  # [clips, frames]: what the encoder sees
-    edges: NDArray[np.float64]  # [tokens + 1]: token t owns edges[t] to edges[t + 1]
+    clips: NDArray[np.int64]  # [clips, frames]: the input of the encoder
+    edges: NDArray[np.float64]  # [tokens + 1]: token t covers edges[t] to edges[t + 1]
     first_token: int | None = None  # where the first cycle's four tokens begin
 
     @property
@@ -32,7 +36,7 @@ class Cut:
 
     @property
     def frames(self) -> NDArray[np.int64]:
-        """The two frames behind each token."""
+        """The two frames that each token is computed from."""
         pairs = self.clips.repeat(2, axis=1) if self.clips.shape[1] == 1 else self.clips
         return pairs.reshape(-1, 2)
 
@@ -40,7 +44,7 @@ class Cut:
 @dataclass(frozen=True)
 class View(ABC):
     name: str
-    enough_grid: int | None = None  # A finer one would gain its heads nothing.
+    enough_grid: int | None = None  # The default grid. A finer one does not improve its heads.
 
     def __str__(self) -> str:
         return self.name
@@ -65,6 +69,8 @@ class View(ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class Uniform(View):
+    """64 evenly spaced frames, in windows of `scale` frames."""
+
     scale: int
 
     def cut(self, video: Video, dense_rate: float | None = DENSE_RATE) -> Cut:
@@ -76,6 +82,8 @@ class Uniform(View):
 
 
 class Cycle(View):
+    """Four frames for each length of the first cycle."""
+
     def exists_for(self, video: Video) -> bool:
         return video.labels.first_cycle is not None  # It is never guessed.
 
@@ -108,6 +116,8 @@ class Cycle(View):
 
 
 class Dense(View):
+    """Tokens at a fixed rate in time."""
+
     def key(self, video: Video) -> str:
         # The same frames at another frame rate are cut differently.
         return f"{super().key(video)}-{_tokens_at(DENSE_RATE, video)}"
@@ -120,13 +130,14 @@ class Dense(View):
         start, end = video.timeline.time_of([video.start, video.end])
         edges = video.timeline.frame_of(np.linspace(start, end, tokens + 1))
         edges[[0, -1]] = video.start, video.end
-        # Always two neighbours: a mix of sharp and blended tokens would have a rhythm of its own.
+        # Every token gets two adjacent frames. If some got one frame twice, the alternation
+        # of sharp and blurred tokens would look like a repetition.
         middles = np.round((edges[:-1] + edges[1:]) / 2).astype(np.int64)
         return Cut(np.clip(middles[:, None] + [-1, 0], video.start, video.end - 1), edges)
 
 
 class Cells(Dense):
-    """Fine enough in space to tell subjects apart, and coarser in time to make up for it."""
+    """A grid fine enough to tell subjects apart, at no more than DENSE_RATE tokens a second."""
 
     def cut(self, video: Video, dense_rate: float | None = DENSE_RATE) -> Cut:
         return super().cut(video, DENSE_RATE)

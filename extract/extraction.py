@@ -9,9 +9,8 @@ from pathlib import Path
 from data import defaults
 from data.records import FeatureSpec
 from data.store.store import Store
-from data.support.freshness import Freshness
-from data.support.needs import Needs
 from data.support.parallel import cores
+from data.support.stage_status import Freshness, Needs
 from data.sync.jobs import Encode
 from data.sync.request import SyncRequest, SyncResult, require_choice
 from data.sync.survey import Length

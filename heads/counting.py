@@ -16,7 +16,7 @@ from data.sets import subject_of
 from data.store.formats.base import Features
 from data.store.store import Store
 from data.support.console import progress
-from data.sync.extract_command import extract_command
+from data.sync.remembered_sources import extract_command
 from data.views import CELLS, DENSE
 from heads.base import Count, Head
 from heads.catalog import blaming_plugin

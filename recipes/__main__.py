@@ -6,8 +6,8 @@ from typing import Any
 import click
 import torch
 
-from data.support.commands import Program
 from data.support.console import stacked
+from data.support.program import Program
 from heads.dense.network import PeriodNetwork
 from recipes import networks
 from recipes.datasets import FOLDS, real_clips

@@ -1,1 +1,1 @@
-"""Changing a store's labels: from a source, by name, from another store, or back in time."""
+"""Changing a store's labels: from a source, by name, from another store, or by undoing."""

@@ -1,4 +1,4 @@
-"""Labelling by content, as `extract` and `store import` do: which stored row each row is."""
+"""Labelling by content, as `extract` and `store import` do: rows match by their files."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from msgspec.structs import replace
 
 from data.errors import VideoError
-from data.labels.fields import WAYS_OUT, Author, claimed, merge_from_source
+from data.labels.field_merge import CONFLICT_REMEDY, Author, claimed_fields, merge_from_source
 from data.records import Listed, Video
 from data.sources.rows import Row
 from data.store.label_set import (
@@ -14,17 +14,17 @@ from data.store.label_set import (
     Claims,
     LabelSet,
     fields_of,
-    source_or_side_file,
+    source_or_first_cycles_file,
     with_fields,
     with_proposal,
 )
 
 
 class LabellingByContent:
-    """`result` is the label set after a source is read. A refused row changes nothing in it.
+    """Applies a source to a label set, and holds the outcome in `result`.
 
     `videos` are the rows whose content is known, by id. The rows in `failed` are withdrawn, so
-    that they are not trained on with their old labels. Any other rows are left as they are.
+    that they are not trained on with their old labels. Other rows, and refused ones, do not change.
     """
 
     def __init__(
@@ -55,8 +55,8 @@ class LabellingByContent:
             if name not in self.accepted:
                 self._list_unread(row)
 
-    def others(self) -> list[str]:
-        """The ids that this source does not list."""
+    def unlisted_ids(self) -> list[str]:
+        """The stored ids that this source does not list."""
         return sorted(self.result.rows.keys() - self._listed)
 
     def _match(self, videos: Mapping[str, Video], listed: Collection[str]) -> dict[str, str]:
@@ -79,7 +79,9 @@ class LabellingByContent:
         author, old = self._author, self._before.video(self._matches.get(row.id, row.id))
         if row.id not in self._matches and row.id in self._matched:
             if row.id in self._listed:
-                raise VideoError(f"the store has this name for another of its videos; {WAYS_OUT}")
+                raise VideoError(
+                    f"the store has this name for another of its videos; {CONFLICT_REMEDY}"
+                )
             old = None  # The stored row of this id has just been renamed.
         inherited, claims = None, Claims()
         if old and not (author.replace or author.prune):
@@ -91,7 +93,7 @@ class LabellingByContent:
         fields, claims, overruled = merge_from_source(author, row, video, inherited, claims)
         video, claims = with_fields(video, fields), claims.adding(author.key, ["row"])
         if old:
-            video, claims = self._name(video, old, claims)
+            video, claims = self._choose_id(video, old, claims)
         if overruled:
             self.overruled[row.id] = overruled
         self.accepted[row.id] = video
@@ -101,28 +103,30 @@ class LabellingByContent:
     def _require_same_video(self, row: Row, old: Video, video: Video) -> None:
         """A source may change a row's file or frame rate only if no other has labelled it."""
         author, claims = self._author, self._before.claims_on(old.id)
-        others = sorted(claims.owners() - {author.key, author.side_key})
+        others = sorted(claims.owners() - {author.key, author.first_cycles_key})
         if old.content != video.content and (others or author.key not in claims.row):
-            owner = author.other([*others, *claims.row, ""][0])
+            owner = author.describe_other([*others, *claims.row, ""][0])
             raise VideoError(
-                f"the store holds another video under this name, from {owner}; {WAYS_OUT}"
+                f"the store holds another video under this name, from {owner}; {CONFLICT_REMEDY}"
             )
         if others and row.fps and old.fps != video.fps:
             raise VideoError(
-                f"{author.other(others[0])} labelled it at {old.fps:g} frames a second, not "
-                f"{video.fps:g}; {WAYS_OUT}"
+                f"{author.describe_other(others[0])} labelled it at {old.fps:g} frames a second, "
+                f"not {video.fps:g}; {CONFLICT_REMEDY}"
             )
 
-    def _name(self, video: Video, old: Video, claims: Claims) -> tuple[Video, Claims]:
-        """A row is named by the only source that labels it, or else by the first that listed it."""
+    def _choose_id(self, video: Video, old: Video, claims: Claims) -> tuple[Video, Claims]:
+        """A row takes its id from the only source that labels it, or else from its first source."""
         key = self._author.key
-        owners = claims.owners() - {self._author.side_key, source_or_side_file(key)}
+        owners = claims.owners() - {self._author.first_cycles_key, source_or_first_cycles_file(key)}
         if (owners or {claims.row[0]}) != {key}:
             alias = video.id if video.id != old.id else None
             return replace(video, id=old.id, source=old.source), claims.with_alias(key, alias)
         if video.id != old.id:
             if self.result.video(video.id):
-                raise VideoError(f"the store holds another video under this name; {WAYS_OUT}")
+                raise VideoError(
+                    f"the store holds another video under this name; {CONFLICT_REMEDY}"
+                )
             self.result.remove(old.id)
             for other in claims.row:
                 alias = None if other == key else claims.alias(other) or old.id
@@ -130,13 +134,13 @@ class LabellingByContent:
         return video, claims
 
     def _withdraw(self, name: str) -> None:
-        """A row stays while any source lists it, with the fields that those sources give."""
+        """Remove this source's claims. The row stays, with their fields, if others list it."""
         row, key = self.result.rows[name], self._author.key
         claims = self.result.claims_on(name).without({key}, ["row", *FIELDS]).with_alias(key, None)
         if self._author.prune or not claims.row:
             self.result.remove(name)
         elif isinstance(row, Video):
-            self.result.put(with_fields(row, claimed(fields_of(row), claims)), claims)
+            self.result.put(with_fields(row, claimed_fields(fields_of(row), claims)), claims)
         else:
             self.result.put(row, claims)
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from data.errors import VideoError
-from data.labels.fields import Author, merge_by_name
+from data.labels.field_merge import Author, merge_by_name
 from data.records import Listed, Video
 from data.sources.rows import Row, resolve
 from data.store.label_set import Claims, LabelSet, fields_of, with_fields, with_proposal
@@ -17,7 +17,7 @@ _AFTER_THE_FILE = re.compile(r"(@[\d.s]+-[\d.s]*)?(#[\d,]+)?(~\d+)*$")
 
 
 class VideosByName:
-    """Stored videos by the names that their sources gave them. Later label sets come first."""
+    """Stored videos by the names that their sources gave them. The last label set is first."""
 
     def __init__(self, label_sets: Sequence[LabelSet]) -> None:
         self._ids: defaultdict[str, list[Video]] = defaultdict(list)
@@ -35,7 +35,7 @@ class VideosByName:
 
 
 class LabellingByName:
-    """`result` is the label set after a table's columns have replaced the stored ones."""
+    """Replaces the stored fields that a table has columns for. `result` holds the outcome."""
 
     def __init__(self, labels: LabelSet, others: Sequence[LabelSet], author: Author) -> None:
         self._author, self.result = author, labels.copy()
@@ -101,7 +101,7 @@ class LabellingByName:
         )
 
     def _list_unread(self, row: Row) -> str:
-        """A row whose video was never read has only a split."""
+        """Set the split of a row whose video was never read. Such a row has no other field."""
         author, old = self._author, self.result.rows.get(row.id)
         if not old or (author.has_column("split") and old.split != row.split):
             listed = Listed(id=row.id, source=author.dataset.name, split=row.split)

@@ -20,7 +20,7 @@ class Change(msgspec.Struct, frozen=True):
 
 
 class ChangeCounts(msgspec.Struct):
-    """Numbers of rows. Those whose videos were never read are not counted."""
+    """How many rows changed. Rows whose videos were never read are not counted."""
 
     added: int = 0
     changed: int = 0
@@ -36,7 +36,7 @@ class ChangeCounts(msgspec.Struct):
 
 
 def changes_by(revision: Revision, before: Mapping[str, Listed]) -> list[Change]:
-    """A video that only takes another id is changed, not dropped and added."""
+    """List what a revision changes. A renamed video counts as changed, not dropped and added."""
     written = {video.id for video in revision.videos}
     gone = defaultdict(list)
     for name in revision.dropped:
@@ -59,15 +59,15 @@ def differences(one: Video, other: Video) -> dict[str, tuple[str, str]]:
     """Each field in which two records differ, with both values."""
     ours, theirs = _compared(one), _compared(other)
     return {
-        name: (shown(name, ours.get(name)), shown(name, theirs.get(name)))
+        name: (format_value(name, ours.get(name)), format_value(name, theirs.get(name)))
         for name in ours | theirs
         if ours.get(name) != theirs.get(name)
     }
 
 
-def shown(field: str, value: object) -> str:
+def format_value(field: str, value: object) -> str:
     if field in ("cycles", "sets") and isinstance(value, tuple):
-        return first_few([shown("range", one) for one in value])
+        return first_few([format_value("range", one) for one in value])
     if field == "draft":
         return "yes" if value else "no"
     if isinstance(value, LabelledSet):
@@ -78,7 +78,7 @@ def shown(field: str, value: object) -> str:
 
 
 def describe_losses(changes: list[Change]) -> str:
-    """Name the rows that lost or changed something."""
+    """Name the rows that were changed or dropped."""
     changed = [f"{c.id} ({c.detail})" for c in changes if c.kind == "changed"]
     dropped = [change.id for change in changes if change.kind == "dropped"]
     parts = {"Changed": changed, "Dropped": dropped}

@@ -2,13 +2,13 @@
 
 import msgspec
 
-from data.defaults import NO_SPLIT
+from data.defaults import LABELS, NO_SPLIT
 from data.errors import PipelineError, UsageError, nearest_hint
 from data.labels import history as revisions
 from data.labels.by_name import LabellingByName
-from data.labels.changes import Change, ChangeCounts, shown, warn_overruled
-from data.labels.fields import Author
-from data.labels.sources import identify
+from data.labels.changes import Change, ChangeCounts, format_value, warn_overruled
+from data.labels.field_merge import Author
+from data.labels.source_identity import identify
 from data.records import Listed, Problem, Video
 from data.sources.reading import AnyPath, read_source
 from data.sources.rows import Dataset
@@ -22,14 +22,14 @@ from data.support.words import counted, first_few
 _CHANGES_SHOWN = 5
 
 
-class Labelled(msgspec.Struct, omit_defaults=True):
+class LabelsResult(msgspec.Struct, omit_defaults=True):
     store: str
     label_set: str
     revision: int
     labels: ChangeCounts
     failed: list[Problem]
-    rows: list[Listed] | None = None  # if nothing else was asked for
-    history: list[revisions.Step] | None = None
+    rows: list[Listed] | None = None  # They are listed if nothing else was asked for.
+    history: list[revisions.RevisionSummary] | None = None
     out: str | None = None
 
     def describe(self) -> str:
@@ -58,7 +58,7 @@ def store_labels(
     restore: int | None = None,
     prune: bool = False,
     keep_added: bool = False,
-) -> Labelled:
+) -> LabelsResult:
     """Label stored videos by name from `source`, or go back to the revision `restore`.
 
     Then write the labels to `out`, or list their `history`, or else return the rows.
@@ -73,7 +73,7 @@ def store_labels(
     store, changes, failed = open_store(location, labels), list[Change](), list[Problem]()
     if source:
         dataset = read_source(source)
-        if not labels and dataset.labels != Dataset.labels:
+        if not labels and dataset.labels != LABELS:
             store = open_store(location, dataset.labels)
         changes, failed = _label_by_name(store, dataset, prune)
     elif store.labels not in store.label_sets():
@@ -87,14 +87,14 @@ def store_labels(
     rows = [row for _, row in sorted(store.rows().items())]
     if target:
         write_manifest(target, rows)
-    is_plain = not (source or out or history) and restore is None
-    return Labelled(
+    is_listing = not (source or out or history) and restore is None
+    return LabelsResult(
         store.location,
         store.labels,
         store.label_set().revisions - 1,
         ChangeCounts.of(changes),
         failed,
-        rows if is_plain else None,
+        rows if is_listing else None,
         revisions.history(store) if history else None,
         str(target) if target else None,
     )
@@ -112,7 +112,7 @@ def _label_by_name(
         nonlocal refused, overruled
         labelling = LabellingByName(labels, others, author)
         refused, overruled = labelling.refused, labelling.overruled
-        if prune and refused:  # A mistyped name would cost the row that was meant.
+        if prune and refused:  # Otherwise a mistyped name would drop the row that was meant.
             problem = "; ".join(f"{id}: {reason}" for id, reason in [*refused.items()][:3])
             raise PipelineError(f"Nothing was changed or pruned, because of {problem}.")
         revision = labels.revision_to(labelling.result, [source], cause=f"{dataset.name}, by name")
@@ -143,8 +143,8 @@ def _cells(row: Listed) -> list[str]:
     if not isinstance(row, Video):
         return [row.id, split, "(not read)", "", row.source]
     labels = row.labels
-    count = shown("count", labels.count) + (" (draft)" if labels.draft else "")
-    cycles = shown("cycles", labels.cycles)
+    count = format_value("count", labels.count) + (" (draft)" if labels.draft else "")
+    cycles = format_value("cycles", labels.cycles)
     if labels.is_proposed:
-        cycles = f"{shown('first_cycle', labels.first_cycle)} (proposed)"
+        cycles = f"{format_value('first_cycle', labels.first_cycle)} (proposed)"
     return [row.id, split, count, cycles, row.source]

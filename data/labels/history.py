@@ -14,7 +14,7 @@ from data.support.console import log
 from data.support.words import counted
 
 
-class Step(msgspec.Struct):
+class RevisionSummary(msgspec.Struct):
     revision: int
     time: str
     cause: str
@@ -50,18 +50,20 @@ def revise(
     return changes
 
 
-def history(store: Store) -> list[Step]:
-    labels, steps = LabelSet(), list[Step]()
+def history(store: Store) -> list[RevisionSummary]:
+    labels, steps = LabelSet(), list[RevisionSummary]()
     for revision in store.log().replay(labels):
         changes = changes_by(revision, labels.rows)
         sources = ", ".join(sorted({row.source for row in (*revision.videos, *revision.listed)}))
         cause = revision.cause or sources
-        steps.append(Step(len(steps), revision.time, cause, ChangeCounts.of(changes), changes))
+        steps.append(
+            RevisionSummary(len(steps), revision.time, cause, ChangeCounts.of(changes), changes)
+        )
     return steps
 
 
 def restore(store: Store, number: int, keep_added: bool = False) -> list[Change]:
-    """Add a revision that brings back the rows and their owners as they were after another."""
+    """Add a revision that brings back the rows and their claims as of revision `number`."""
     if not 0 <= number < (revisions := store.label_set().revisions):
         raise UsageError(
             f"{store.location} has the revisions 0 to {revisions - 1}, not {number}. "

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from data.errors import VideoError
-from data.sources.names import VideoFinder, ids_of
 from data.sources.positions import Position, Range, Seconds
 from data.sources.rows import Dataset, Row
 from data.sources.tables import spelling
+from data.sources.video_names import VideoFinder, ids_of
 from data.support.words import counted, first_few
 
 # Spans drawn by hand may overlap by this share of the shorter one, or by one frame.
 _ALLOWED_OVERLAP = 0.1
-# Among a video's layers, one of this name is meant to be counted.
+# If a video has a layer with such a name, its other layers are ignored.
 _REPETITIONS = re.compile(r"reps?|repetitions?|cycles?", re.I)
 
 
@@ -65,27 +65,29 @@ def dataset_of(path: Path, annotations: Iterable[Annotation], finder: VideoFinde
 
 
 def with_annotations(row: Row, annotations: Sequence[Annotation]) -> Row:
-    """Give a video's row the labels that its annotations amount to, or else a fault."""
+    """Set a row's count, cycles and action from its annotations, or else set its fault."""
     if row.fault:
         return row
     layers = defaultdict(list)
     for one in annotations:
         if one.span or one.layer or one.count is not None:
             layers[one.layer or ""].append(one)
-    meant = [layer for layer in layers if _REPETITIONS.fullmatch(layer)]
+    counted_layers = [layer for layer in layers if _REPETITIONS.fullmatch(layer)]
     for one in annotations:
-        if one.fault and (not meant or one.layer in (None, *meant)):
+        if one.fault and (not counted_layers or one.layer in (None, *counted_layers)):
             return replace(row, origin=one.origin, fault=one.fault)
-    # `Push-up` and `push up` are one label, spelled as it first was.
+    # `Push-up` and `push up` are one label, and the first spelling is kept.
     labels = {spelling(one.label): one.label for one in reversed(annotations) if one.label}
     try:
-        readings = {layer: _read_layer(row, layers[layer], labels) for layer in meant or layers}
+        layer_rows = {
+            layer: _read_layer(row, layers[layer], labels) for layer in counted_layers or layers
+        }
     except VideoError as error:
         return replace(row, fault=str(error))
-    if len(set(readings.values())) > 1:
-        counts = [f"{layer or 'no name'} ({r.count or 0})" for layer, r in readings.items()]
+    if len(set(layer_rows.values())) > 1:
+        counts = [f"{layer or 'no name'} ({r.count or 0})" for layer, r in layer_rows.items()]
         return replace(row, fault=f"it is marked differently by {first_few(counts)}; keep one")
-    return next(iter(readings.values()), row)
+    return next(iter(layer_rows.values()), row)
 
 
 def _read_layer(row: Row, layer: list[Annotation], spelled: Mapping[str, str]) -> Row:
@@ -104,13 +106,13 @@ def _read_layer(row: Row, layer: list[Annotation], spelled: Mapping[str, str]) -
     if len(counts) > 1:
         stated = " and ".join(map(str, sorted(counts)))
         raise VideoError(f"its count and its marks disagree: {stated}")
-    cycles = () if points else _tidied(spans)
+    cycles = () if points else _without_small_overlaps(spans)
     row = replace(row, count=min(counts, default=None), action=min(labels, default=None))
     return replace(row, cycles=cycles, **layer[0].row_fields)
 
 
-def _tidied(spans: list[Range]) -> tuple[Range, ...]:
-    """In order, each ending where the next begins if it runs only a little into that."""
+def _without_small_overlaps(spans: list[Range]) -> tuple[Range, ...]:
+    """Sort spans. One that slightly overlaps the next is shortened to end where that begins."""
     if len({type(position) for span in spans for position in span}) > 1:
         return tuple(spans)  # Frames and times cannot be compared without the video.
     spans = sorted(spans, key=lambda span: _value(span[0]))

@@ -9,9 +9,9 @@ from data import defaults
 from data.errors import PipelineError, VideoError
 from data.sources import tables
 from data.sources.manifest import bound_columns, cycles_from_bounds
-from data.sources.names import VideoFinder
 from data.sources.positions import Seconds, parse_number, parse_whole
 from data.sources.rows import SPLITS, Dataset, Excerpt, Row, normalise_split
+from data.sources.video_names import VideoFinder
 from data.support.console import log
 
 _CYCLE_FIELDS = frozenset({"split", "count", "cycles"})
@@ -27,7 +27,7 @@ _SPELLINGS = {
 
 
 def read_benchmark(folder: Path, videos: Path | None, suffixes: Collection[str]) -> Dataset | None:
-    """Return None if the folder is no benchmark's."""
+    """Return None if the folder does not hold a known benchmark."""
     finder, labels = VideoFinder(folder, videos, suffixes), defaults.LABELS
     tables_found = sorted([*folder.glob("[!.]*.*"), *folder.glob("annotation*/[!.]*.*")])
     tables_found = [
@@ -38,7 +38,7 @@ def read_benchmark(folder: Path, videos: Path | None, suffixes: Collection[str])
         found: dict[str, Path] = {}
         for path in tables_found:
             match = re.fullmatch(rf"{pattern}(train|valid|val|test)\.csv", path.name, re.I)
-            if not match or (with_bounds and not _has_bounds(path)):
+            if not match or (with_bounds and not _has_bound_columns(path)):
                 continue
             if (other := found.setdefault(normalise_split(match[1]), path)) != path:
                 raise PipelineError(f"{other} and {path} both give one split. Move one away.")
@@ -73,19 +73,19 @@ def read_benchmark(folder: Path, videos: Path | None, suffixes: Collection[str])
 
 
 def _report_missing_split(folder: Path, split: str, nearby: Iterable[Path]) -> None:
-    """A part of a benchmark may be all that is wanted, unless the rest is evidently there."""
+    """Warn that a split has no labels. If other files of that split are there, refuse."""
     for path in nearby:
         if split in map(normalise_split, re.findall("[a-z]+", path.name.lower())):
             raise PipelineError(
                 f"{folder} has no labels for its {split} split, though it holds "
                 f"{path.relative_to(folder)}. Put back that split's labels under the name and in "
-                "the form that the benchmark gives them, or move this away."
+                "the form that the benchmark gives them, or move that file or folder away."
             )
     log.warning("%s lacks the benchmark's %s split.", folder.name, split)
 
 
-def _has_bounds(table: Path) -> bool:
-    """Tell RepCount-A's train.csv from anyone else's."""
+def _has_bound_columns(table: Path) -> bool:
+    """Whether it has the columns L1 and L2, which tell RepCount-A's train.csv from others."""
     with table.open("rb") as stream:
         return bool(re.search(rb"\bL1\W+L2\b", stream.read(4096)))
 

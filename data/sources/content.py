@@ -1,4 +1,4 @@
-"""Content hashes, remembered so that a file that has not changed is not read again."""
+"""The SHA-256 hashes of video files, cached so that an unchanged file is not read again."""
 
 import hashlib
 import os
@@ -10,6 +10,7 @@ from data.errors import VideoError
 from data.sources.folders import frames_in
 from data.support import cache
 
+# A stamp changes whenever the file does.
 # Unlike the modification time, the change time cannot be set back by a copy or an editor.
 Stamp = tuple[int, int, int, int]  # size, inode, modification time, change time
 
@@ -47,11 +48,12 @@ class Hashes:
         if content := self.recall(path, now):
             return content
         # Within one tick of the file system's clock, a second write would keep the same stamp.
+        # So a hash is cached only after that tick: 20 ms, or 2 s if times are whole seconds.
         wait = (0.02 if now[3] % 10**9 else 2) - (time.time_ns() - now[3]) / 1e9
-        if settled := wait <= 0.02:
+        if is_cacheable := wait <= 0.02:
             time.sleep(max(wait, 0))
         content = content_hash(path)
-        if settled:
+        if is_cacheable:
             self._files[os.fsencode(path)], self._changed = (now, content), True
         return content
 

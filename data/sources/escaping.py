@@ -1,7 +1,8 @@
-"""Text in brackets, which no spreadsheet or reader changes: `[007]`, `[=a%0Ab]`."""
+"""Escaping text in brackets, so that no spreadsheet changes it: `[007]`, `[=a%0Ab]`."""
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from urllib.parse import quote, unquote
 
 # What a spreadsheet takes for a truth value or a date, and R or pandas for a blank.
@@ -26,6 +27,15 @@ def escape_if_needed(text: str) -> str:
     is_text = text[:1].isalpha() or _FILE_NAME.fullmatch(text)
     intact = text.isprintable() and text == text.strip() and ";" not in text
     return text if is_text and intact and not _NOT_TEXT.fullmatch(text) else escape(text)
+
+
+def unescape_path(cell: str) -> str:
+    """Undo `escape`. Python holds a name's bytes that are not UTF-8 as surrogates."""
+    with suppress(UnicodeError):
+        path = unquote(cell[1:-1], errors="surrogatepass")
+        path.encode(errors="surrogateescape")  # No file's name has any other surrogate.
+        return path
+    return unescape(cell)
 
 
 def is_escaped(cell: str) -> bool:

@@ -1,18 +1,18 @@
-"""The side file that adds first cycles to any dataset."""
+"""The --first-cycles file, which adds first cycles to any dataset."""
 
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
 from data.errors import PipelineError, VideoError
-from data.sources.names import as_posix
 from data.sources.positions import Range, lies_within, parse_range
 from data.sources.rows import Row
 from data.sources.tables import read_table
+from data.sources.video_names import as_posix
 
 
 def with_first_cycles(rows: list[Row], path: Path) -> list[Row]:
-    """Mark the first cycles that a side file gives, by a row's id, path, file name or stem."""
+    """Mark the first cycles that a file gives. It may name a row's id, file, stem or group."""
     rows_by_name = defaultdict(list)
     for i, row in enumerate(rows):
         for name in {row.id, row.file_id, row.path.name, row.path.stem, row.group}:
@@ -41,6 +41,6 @@ def with_first_cycles(rows: list[Row], path: Path) -> list[Row]:
     if not marked:
         raise PipelineError(f"{path} marks nothing. It needs the columns video and first_cycle.")
     return [
-        replace(row, first_cycle=marked[i], marked_aside=True) if i in marked else row
+        replace(row, first_cycle=marked[i], first_cycle_is_from_file=True) if i in marked else row
         for i, row in enumerate(rows)
     ]

@@ -25,9 +25,9 @@ IMAGE_SUFFIXES = frozenset(
 )
 _TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
 OVERLAY_ENDING = ".counted.mp4"
-# Hidden files, a Mac's companions, an office suite's locks, and what Windows and a NAS keep.
+# Hidden files, macOS metadata, Office lock files, and the system folders of Windows and a NAS.
 _HIDDEN = (".", "__MACOSX", "~$", "$RECYCLE", "System Volume Information", "@eaDir")
-# Any number but a short one that follows a word and precedes a longer one, as a camera's does.
+# It matches a frame's number. Group 1 matches a camera's number instead, as in cam1_001.png.
 _FRAME_NUMBER = re.compile(r"([a-z][ _-]?\d{1,2}(?=\D+\d{3}))|\d+(?=.*\.)")
 
 
@@ -42,7 +42,7 @@ def find_videos(root: Path, suffixes: Collection[str]) -> Found:
     found = Found()
 
     def walk(folder: Path, above: frozenset[Path]) -> None:
-        if (real := folder.resolve()) in above:  # A link to a folder that we are inside.
+        if (real := folder.resolve()) in above:  # A link leads back to a parent folder.
             return
         before, rest = len(found.videos), []
         for item in sorted(_visible(folder), key=lambda item: item.name):
@@ -96,7 +96,7 @@ def _stacks_among(paths: list[Path]) -> list[Path]:
 
 
 def _is_stack(path: Path, if_unreadable: bool = False) -> bool:
-    with suppress(Exception), open_tiff(path) as tiff:  # Reading the frames names the fault.
+    with suppress(Exception), open_tiff(path) as tiff:  # Any fault is reported when it is decoded.
         return len(pages_in(tiff)) > 1 or (tiff.imagej_metadata or {}).get("images", 1) > 1
     return if_unreadable
 
@@ -119,7 +119,7 @@ def _check_one_series(names: list[str]) -> None:
     if len(series) in (1, len(names)):
         return
     leads = [match for name in names if (match := re.match(r"(\D*)(\d+)", name))]
-    # Each has a number of its own after the same word, whatever follows that.
+    # Names such as img1_a and img2_b are one series: one prefix, and no number twice.
     if len({lead[1] for lead in leads}) == 1 and len({lead[2] for lead in leads}) == len(names):
         return
     found = first_few([f"{name} ({number})" for name, number in series.most_common()])

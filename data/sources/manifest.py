@@ -10,9 +10,8 @@ from typing import Any
 
 from data.errors import VideoError
 from data.records import group_key
-from data.sources import repetitions
-from data.sources.escaping import is_escaped, unescape
-from data.sources.names import as_posix, find_file, ids_of
+from data.sources import repetition_tables
+from data.sources.escaping import is_escaped, unescape, unescape_path
 from data.sources.positions import (
     Range,
     parse_count,
@@ -25,8 +24,9 @@ from data.sources.positions import (
     parse_sets,
     parse_yes_or_no,
 )
-from data.sources.rows import FIELDS, PROPOSED, Dataset, Row, normalise_split
+from data.sources.rows import PROPOSED, Dataset, Row, normalise_split
 from data.sources.tables import LabelFile, Line, Table, spelling
+from data.sources.video_names import as_posix, find_file, ids_of
 from data.sources.workbooks import with_plain_date
 from data.support.console import log
 
@@ -65,7 +65,7 @@ def manifest_table(file: LabelFile) -> Table | None:
 
 
 def read_manifest(file: LabelFile, folder: Path) -> Dataset | None:
-    """Return None if the file has no such table. Its paths start from `folder`."""
+    """Return None if the file has no such table. Its paths are relative to `folder`."""
     if not (table := manifest_table(file)):
         return None
     name, columns = file.path.name, columns_of(table)
@@ -76,11 +76,13 @@ def read_manifest(file: LabelFile, folder: Path) -> Dataset | None:
         log.info("%s: columns that are not used as labels: %s.", name, ", ".join(extra))
     lines = table.lines(columns, extra)
     rows = _rows(lines, folder, columns)
-    fields = (FIELDS | {PROPOSED, "sets", "fps"}) & columns.keys()
-    if "L1" in columns or repetitions.lists_repetitions(name, columns, lines, rows):
+    fields = frozenset(PARSERS.keys() & columns.keys()) - {"start", "end", "crop", "draft"}
+    if "L1" in columns or repetition_tables.lists_repetitions(name, columns, lines, rows):
         fields |= {"cycles"}
-        rows = rows if "L1" in columns else repetitions.one_row_per_video(columns, lines, rows)
-    # The rows on both sides fail, since either could be the mistake.
+        rows = (
+            rows if "L1" in columns else repetition_tables.one_row_per_video(columns, lines, rows)
+        )
+    # If a video or a group is in two splits, all its rows fail, since any could be the mistake.
     for i, fault in enumerate(split_faults(rows, lambda row: os.path.normpath(row.path))):
         if fault and not rows[i].fault and "splits" not in rows[i].accepted_faults:
             rows[i] = replace(rows[i], fault=fault)
@@ -120,18 +122,18 @@ def columns_of(table: Table) -> dict[str, str]:
     if not columns["cycles"] and table.first("L1") and table.first("L2"):
         columns |= bound_columns(table) | {"action": table.first("action", "type")}
     elif not columns["cycles"]:
-        columns |= repetitions.columns_in(table)
+        columns |= repetition_tables.columns_in(table)
     return {name: header for name, header in columns.items() if header}
 
 
 def _rows(lines: list[Line], folder: Path, columns: Mapping[str, str]) -> list[Row]:
     parsers = dict(PARSERS)
-    if repetitions.in_seconds(columns):
+    if repetition_tables.in_seconds(columns):
         parsers |= {"start": parse_seconds, "end": parse_seconds}
     if has_escapes := ID_SUFFIX in columns:
         parsers |= _ESCAPED_PARSERS
     cells = [line.cells.get("video", "") for line in lines]
-    escaped = {cell: unescape(cell) for cell in cells if has_escapes and is_escaped(cell)}
+    escaped = {cell: unescape_path(cell) for cell in cells if has_escapes and is_escaped(cell)}
     names = [escaped.get(cell) or as_posix(cell) for cell in cells]
     ids = ids_of(names, folder) | {name: name for name in escaped.values()}
     fields = (_fields(line, parsers, bounds="L1" in columns) for line in lines)

@@ -78,7 +78,7 @@ def parse_yes_or_no(text: str) -> bool:
 
 
 def parse_crop(text: str) -> Crop:
-    """Read `x,y,width,height`, in pixels. Spaces may part them, and brackets may hold them."""
+    """Read `x,y,width,height`, in pixels. Spaces as separators, and brackets, are allowed."""
     numbers = re.split(r"\s*[,;]\s*|\s+", text.strip().strip("[]()").strip())
     if len(numbers) == 4 and all(re.fullmatch(r"\d{1,6}(\.0+)?", number) for number in numbers):
         x, y, width, height = (int(float(number)) for number in numbers)
@@ -166,7 +166,7 @@ def format_sets(sets: Iterable[NamedRange]) -> str:
 
 
 def lies_within(inner: Range, start: Position | None, end: Position | None) -> bool:
-    """Whether a range can lie in a segment. Frames and times cannot be compared yet."""
+    """Whether a range can lie in a segment. A frame and a time are assumed not to conflict."""
 
     def before(one: Position | None, other: Position | None) -> bool:
         if isinstance(one, Seconds) and isinstance(other, Seconds):

@@ -14,10 +14,10 @@ from data.sources.annotations import Annotation, dataset_of
 from data.sources.benchmarks import read_benchmark
 from data.sources.first_cycles import with_first_cycles
 from data.sources.folders import VIDEO_SUFFIXES, find_videos
+from data.sources.labelling_tools import boris, cvat, elan, label_studio, ovr, via
 from data.sources.manifest import read_manifest
-from data.sources.names import VideoFinder, home_folders, without_home
 from data.sources.rows import REPAIRABLE, SPLITS, Dataset, Row, with_final_ids
-from data.sources.tools import boris, cvat, elan, label_studio, ovr, via
+from data.sources.video_names import VideoFinder, home_folders, without_home
 from data.support.console import log
 from data.support.words import counted
 
@@ -38,7 +38,7 @@ def read_source(
     first_cycles: AnyPath | None = None,
     suffixes: Collection[str] = VIDEO_SUFFIXES,
 ) -> Dataset:
-    """Read a source's labels, and none of its videos. `videos` is where they lie, if elsewhere."""
+    """Read a source's labels, and none of its videos. `videos` is their folder, if another."""
     path = Path(os.path.abspath(Path(source).expanduser()))  # noqa: PTH100 (links keep their names)
     folder = Path(videos).expanduser().absolute() if videos else None
     if not path.exists():
@@ -114,7 +114,7 @@ def _with_private_ids(rows: list[Row]) -> list[Row]:
 
 
 def _read_labels(path: Path, finder: VideoFinder) -> Dataset:
-    """Tell which program wrote a file of labels, and read it."""
+    """Detect which program wrote a file of labels, and read it."""
     file, suffix = tables.LabelFile(path), path.suffix.lower()
     found: list[Annotation] | None
     if suffix in (".eaf", ".xml"):
@@ -123,9 +123,8 @@ def _read_labels(path: Path, finder: VideoFinder) -> Dataset:
         document = msgspec.json.decode(file.text)
         if clips := ovr.read_clips(path, document, finder):
             return clips
-        found = via.read_project(path.name, document) or label_studio.read_tasks(
-            path.name, document
-        )
+        if (found := via.read_project(path.name, document)) is None:
+            found = label_studio.read_tasks(path.name, document)
         if found is None:
             raise PipelineError(
                 f"{path} is not a VIA 3 project or a Label Studio export, nor one of OVR's files. "
@@ -136,7 +135,7 @@ def _read_labels(path: Path, finder: VideoFinder) -> Dataset:
         found = next((export for export in exports if export is not None), None)
         if found is None and (manifest := read_manifest(file, finder.root)):
             return manifest
-    # ELAN's text may have no header, so it is what remains.
+    # ELAN's text export may have no header to detect it by, so it is tried last.
     if found is None and (found := elan.read_table(file)) is None:
         raise PipelineError(
             f"{path} has no 'video' column, and is not a whole export of VIA, BORIS, Label Studio "

@@ -19,29 +19,32 @@ from data.timeline import Timeline
 from data.views import SAMPLES_PER_CYCLE
 
 SPLITS = ("train", "val", "test")
-FIELDS = frozenset({"split", "count", "cycles", "first_cycle", "action", "group"})
-PROPOSED = "proposed_cycle"  # Not in FIELDS, because a proposal belongs to the video itself.
+PROPOSED = "proposed_cycle"  # No source owns this field: a proposal belongs to the video.
+# The kinds of fault that `resolve` repairs in a benchmark, and refuses in other sources.
 REPAIRABLE = frozenset({"reversed", "empty", "outside", "overlap", "count", "short"})
-_FRAMES_FOR_A_REPETITION = 2  # Away, and back.
+_FRAMES_FOR_A_REPETITION = 2  # One frame for the movement out, and one for the return.
 _SAME_RATE = 0.002  # Rates this close, such as 29.97 and 30, are taken for one.
 
 
 @dataclass(frozen=True)
 class Excerpt:
-    """A part of a longer video, in seconds. Labels count from that video's start."""
+    """A part of a longer video, in seconds. Labels count from the longer one's start."""
 
     start: float
     end: float
     certain: bool  # The file is known to hold only this part, as from its name.
     required: bool = False  # The labels cannot be placed on a longer file.
 
-    def is_all_of(self, duration: float) -> bool:
+    def is_whole_file(self, duration: float) -> bool:
+        """Whether a file of this duration holds only the excerpt, and not the longer video."""
         as_long = abs(duration - (self.end - self.start)) <= 0.5
         return self.certain or (as_long and duration < self.end - 0.5)
 
 
 @dataclass(frozen=True)
 class Row:
+    """A video or a segment as its source lists it. Positions may still be frames or times."""
+
     id: str
     path: Path
     origin: str = ""  # Where it is written, for messages: "labels.csv, row 7".
@@ -57,17 +60,17 @@ class Row:
     group: str | None = None
     draft: bool = False
     fps: float | None = None  # The rate at which it was filmed.
-    # Its `fps` is from an option that also reaches folders of frames, and may be meant for those.
+    # Its `fps` is from --fps, which may have been meant only for the source's folders of frames.
     shares_fps: bool = False
     tool_fps: float | None = None  # A labelling tool may have counted its frames at this rate.
     # The manifest's further columns, in their order. They are never stored.
     extra: Mapping[str, str] = field(default_factory=dict, compare=False)
     excerpt: Excerpt | None = None
-    marked_aside: bool = False  # Its first cycle is from `Dataset.first_cycles`.
+    first_cycle_is_from_file: bool = False  # Its first cycle is from `Dataset.first_cycles`.
     sets: tuple[NamedRange, ...] = ()
     fault: str | None = None  # Why the row could not be read.
     file_id: str = ""  # The id without its range, crop or suffix.
-    id_suffix: str | None = None  # What follows `file_id`, if its id is settled already.
+    id_suffix: str | None = None  # What follows `file_id`, if its id must not be derived anew.
     # The faults that do not fail this row: any of REPAIRABLE, and "splits".
     accepted_faults: frozenset[str] = frozenset()
 
@@ -90,9 +93,9 @@ class Dataset:
     rows: list[Row] = field(default_factory=list)
     benchmark: bool = False  # A benchmark's faults are repaired and reported; a user's fail.
     labels: str = defaults.LABELS
-    # The labels that it has columns for. A blank erases such a label, and leaves any other.
+    # The labels that it has columns for. Only those can be erased by a blank.
     fields: frozenset[str] = frozenset()
-    first_cycles: Path | None = None  # The side file of first cycles, if one was given.
+    first_cycles: Path | None = None  # The --first-cycles file, if one was given.
     location: Path = Path()
     is_editable: bool = False  # It is a table with a row for each video, and cycles in one cell.
     options: tuple[str, ...] = ()  # The command-line options that read it again.
@@ -108,7 +111,7 @@ class Dataset:
 
 
 def unlabelled(row: Row) -> Row:
-    """The row without its count and marks, and without a place in a file."""
+    """A copy of the row without its count, cycles, sets, draft flag, fault and origin."""
     return replace(row, count=None, cycles=(), sets=(), draft=False, fault=None, origin="")
 
 
@@ -118,7 +121,7 @@ def normalise_split(text: str) -> str:
 
 
 def with_final_ids(rows: Sequence[Row]) -> list[Row]:
-    """Add its range and its crop to a row's id, and a number to a repeated row's."""
+    """Append the segment and the crop to each id, and ~2, ~3 and so on to a repeated id."""
     reserved = {row.id + row.id_suffix for row in rows if row.id_suffix is not None}
     seen: Counter[str] = Counter()
     named: dict[str, Row] = {}
@@ -141,7 +144,7 @@ def _suffix(row: Row) -> str:
 
 
 def has_frames_for(count: int, cycles: Sequence[FrameRange], n_frames: int) -> bool:
-    """Whether there are frames enough for so many repetitions."""
+    """Whether `count` repetitions can fit in the cycles, or else in `n_frames` frames."""
     return _FRAMES_FOR_A_REPETITION * count <= _frames_in(cycles, n_frames)
 
 
@@ -172,17 +175,17 @@ def _states_another_rate(row: Row, timeline: Timeline) -> bool:
     return not math.isclose(row.fps or file_fps, file_fps, rel_tol=_SAME_RATE)
 
 
-def fitted_to(row: Row, timeline: Timeline) -> Row:
-    """Settle what a row leaves open until its file is known: its rate, and where time 0 lies."""
+def adapted_to_file(row: Row, timeline: Timeline) -> Row:
+    """Convert a row's positions to its file's frame rate and start, where those may differ."""
     if row.shares_fps and _states_another_rate(row, timeline):
         raise UsageError(
-            f"--fps {row.fps:g} would reach both folders of frames and {row.id}, whose file says "
+            f"--fps {row.fps:g} would apply to both folders of frames and {row.id}, whose file has "
             f"{timeline.fps:g} frames a second. State each rate in a manifest's fps column, or "
             "give the folders and the videos separately."
         )
     if row.tool_fps:
         return replace(row, cycles=_cycles_from_tool(row.cycles, row.tool_fps, timeline))
-    if not (excerpt := row.excerpt) or not excerpt.is_all_of(timeline.duration):
+    if not (excerpt := row.excerpt) or not excerpt.is_whole_file(timeline.duration):
         return row
     if excerpt.required and timeline.duration > (length := excerpt.end - excerpt.start) + 1:
         raise VideoError(
@@ -199,7 +202,7 @@ def fitted_to(row: Row, timeline: Timeline) -> Row:
 
 
 def _cycles_from_tool(cycles: Sequence[Any], rate: float, timeline: Timeline) -> tuple[Range, ...]:
-    """Read frames as the video's own or as counted at `rate`, if only one reading is possible."""
+    """Decide whether frames were counted at the video's rate or at `rate`. Refuse if unclear."""
     written = [end for cycle in cycles for end in cycle if isinstance(end, int)]
     last, length = max(written, default=timeline.n_frames), timeline.n_frames
     # A span that ends exactly with the video was counted at its rate. The tool's own last frame
@@ -222,7 +225,7 @@ def resolve(
     """Place a row on its video's frames. Also return the faults repaired in a benchmark's row."""
     if row.fault:
         raise VideoError(row.fault)
-    row, repairs = fitted_to(row, timeline), []
+    row, repairs = adapted_to_file(row, timeline), []
 
     def report(fault: str, outcome: str, kind: str) -> None:
         if not (dataset.benchmark or kind in row.accepted_faults):

@@ -15,17 +15,17 @@ from xml.parsers import expat
 
 from data import limits
 from data.errors import PipelineError
-from data.sources.workbooks import Grid, check_size, read_sheets
+from data.sources.workbooks import CellRows, check_size, read_sheets
 
 if TYPE_CHECKING:
     from bs4 import UnicodeDammit
 
 SEPARATOR_OF = {".csv": ",", ".tsv": "\t", ".txt": "\t"}  # by suffix, for writing
 SUFFIXES = {*SEPARATOR_OF, ".xlsx"}
-# A lone column has no separator, so its names may hold any of the others.
+# This stands for the separator of a table with one column, whose cells may hold commas.
 NO_SEPARATOR = "\x1f"
 _SEPARATORS = f"{NO_SEPARATOR},;\t|"
-_LONGEST_TITLE = 50
+_LONGEST_TITLE = 50  # The header must be among this many first rows.
 _NOT_SPELLING = re.compile(r"[\s_\-\"'\ufeff]")
 
 
@@ -41,13 +41,13 @@ class Table:
     """The rows below a header. Columns are asked for in any case, with or without spaces."""
 
     def __init__(
-        self, path: Path, sheet: str, grid: Grid, header: int, separator: str, alone: bool
+        self, path: Path, sheet: str, cell_rows: CellRows, header: int, separator: str, alone: bool
     ) -> None:
-        self._path, self._body, self.number = path, grid[header + 1 :], grid[header][0]
+        self._path, self._body, self.number = path, cell_rows[header + 1 :], cell_rows[header][0]
         self.separator = separator
         self._name = path.name if alone else f"{path.name}, {sheet}"
-        self.title = [cells for _, cells in grid[:header]]
-        self.header = [cell.strip() for cell in grid[header][1]]
+        self.title = [cells for _, cells in cell_rows[:header]]
+        self.header = [cell.strip() for cell in cell_rows[header][1]]
         self._spellings = [spelling(cell) for cell in self.header]
 
     def first(self, *headers: str) -> str | None:
@@ -55,7 +55,7 @@ class Table:
         return next((header for header in headers if spelling(header) in self._spellings), None)
 
     def others(self, headers: Iterable[str]) -> dict[str, int]:
-        """The place of each column but these. A repeated header gets a number: `note (2)`."""
+        """The index of every other column. A repeated header gets a number: `note (2)`."""
         known, places = {"", *map(spelling, headers)}, dict[str, int]()
         for i, header in enumerate(self.header):
             if self._spellings[i] not in known:
@@ -68,7 +68,7 @@ class Table:
     ) -> list[Line]:
         """Read some columns. `columns` gives the header of each by the name to keep it under.
 
-        `extra` gives the places of further columns, which are read even where they are blank.
+        `extra` gives the indices of further columns, which are read even where they are blank.
         """
         wanted = {spelling(header): name for name, header in columns.items() if header}
         places: dict[str, int] = {}
@@ -141,18 +141,21 @@ class LabelFile:
             named = ((len(row & known), -i) for i, row in enumerate(rows) if needed <= row)
             return max(named, default=(0, 0))
 
-        grids, separator = self._sheets, ""
+        sheets, separator = self._sheets, ""
         if not _is_workbook(self.path):
-            named = {separator: header_in(top)[0] for separator, top in self._tops.items()}
+            named = {
+                separator: header_in(top)[0]
+                for separator, top in self._first_lines_by_separator.items()
+            }
             separator = max(named, key=named.__getitem__)
-            grids = {"": self.split(separator)} if named[separator] else {}
+            sheets = {"": self.split(separator)} if named[separator] else {}
         headers = {
-            sheet: header_in({*map(spelling, cells)} for _, cells in grid[:_LONGEST_TITLE])
-            for sheet, grid in grids.items()
+            sheet: header_in({*map(spelling, cells)} for _, cells in cell_rows[:_LONGEST_TITLE])
+            for sheet, cell_rows in sheets.items()
         }
         found = {sheet: -above for sheet, (named, above) in headers.items() if named}
         return [
-            Table(self.path, sheet, grids[sheet], header, separator, alone=len(found) == 1)
+            Table(self.path, sheet, sheets[sheet], header, separator, alone=len(found) == 1)
             for sheet, header in found.items()
         ]
 
@@ -164,27 +167,31 @@ class LabelFile:
             raise PipelineError(f"{self.path} has several sheets with a '{key}' column. Keep one.")
         return found[0] if found else None
 
-    def grids(self) -> Iterator[Grid]:
-        """Each way to cut it into cells, for a table that has no header."""
+    def candidate_rows(self) -> Iterator[CellRows]:
+        """Yield its rows as split by each possible separator, for a table that has no header."""
         yield from self._sheets.values()
         yield from (self.split(separator) for separator in "\t;," if separator in self.text)
 
-    def split(self, separator: str) -> Grid:
+    def split(self, separator: str) -> CellRows:
         csv.field_size_limit(max(csv.field_size_limit(), limits.TABLE_BYTES))
         stream = io.StringIO(self.text, newline="")
-        grid = list(enumerate(csv.reader(stream, delimiter=separator, skipinitialspace=True), 1))
+        cell_rows = list(
+            enumerate(csv.reader(stream, delimiter=separator, skipinitialspace=True), 1)
+        )
         # An open quote swallows the rest of the file, with its last line break.
-        if grid and "\n" in "".join(grid[-1][1][-1:]) and self.text.count('"') % 2:
-            raise PipelineError(f"{self.path}, row {len(grid)}: a quote is never closed. Close it.")
-        return grid
+        if cell_rows and "\n" in "".join(cell_rows[-1][1][-1:]) and self.text.count('"') % 2:
+            raise PipelineError(
+                f"{self.path}, row {len(cell_rows)}: a quote is never closed. Close it."
+            )
+        return cell_rows
 
     @functools.cached_property
-    def _tops(self) -> dict[str, list[set[str]]]:
+    def _first_lines_by_separator(self) -> dict[str, list[set[str]]]:
         top = list(itertools.islice(io.StringIO(self.text, newline=""), _LONGEST_TITLE))
         return {s: [{*map(spelling, {*line.split(s)})} for line in top] for s in _SEPARATORS}
 
     @functools.cached_property
-    def _sheets(self) -> dict[str, Grid]:
+    def _sheets(self) -> dict[str, CellRows]:
         return read_sheets(self.path) if _is_workbook(self.path) else {}
 
 
@@ -196,7 +203,7 @@ def read_table(path: Path, columns: Collection[str], key: str) -> list[Line]:
 
 
 def spelling(header: str) -> str:
-    """What the ways to type a header or a label have in common."""
+    """Normalise a header or a label: ignore case, spaces, hyphens, underscores and quotes."""
     return _NOT_SPELLING.sub("", unicodedata.normalize("NFKC", header)).casefold()
 
 

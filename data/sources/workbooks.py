@@ -16,13 +16,13 @@ from typing import Any
 from data import limits
 from data.errors import PipelineError
 
-Grid = list[tuple[int, list[str]]]  # Rows of cells, with their numbers from 1.
+CellRows = list[tuple[int, list[str]]]  # Rows of cells, with their numbers from 1.
 
 _LAST_ROW = 1 << 20
 _POINTER_BYTES = 8
 
 
-def read_sheets(path: Path) -> dict[str, Grid]:
+def read_sheets(path: Path) -> dict[str, CellRows]:
     import openpyxl
 
     try:
@@ -35,14 +35,14 @@ def read_sheets(path: Path) -> dict[str, Grid]:
             sheets, walked = {}, 0
             for sheet in book.worksheets:
                 sheet.reset_dimensions()
-                grid: Grid = []
+                cell_rows: CellRows = []
                 for number, row in enumerate(sheet.iter_rows(max_row=_LAST_ROW), start=1):
                     walked += 1 + len(row)
                     check_size(path, _POINTER_BYTES * walked)
-                    if row and any(cells := [_shown(cell) for cell in row]):
-                        grid.append((number, cells))
-                _fill_merged(grid, archive.read(sheet._worksheet_path))
-                sheets[sheet.title] = grid
+                    if row and any(cells := [_cell_text(cell) for cell in row]):
+                        cell_rows.append((number, cells))
+                _fill_merged(cell_rows, archive.read(sheet._worksheet_path))
+                sheets[sheet.title] = cell_rows
             return sheets
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, OSError) as error:
         raise PipelineError(f"{path} is not a workbook ({error}). Save it again.") from error
@@ -55,14 +55,16 @@ def check_size(path: Path, size: int) -> None:
         )
 
 
-def _fill_merged(grid: Grid, xml: bytes) -> None:
+def _fill_merged(cell_rows: CellRows, xml: bytes) -> None:
     """A cell merged downwards is meant for each of its rows. Streaming does not report merges."""
     from openpyxl.utils import column_index_from_string
 
-    numbers = [number for number, _ in grid]
+    numbers = [number for number, _ in cell_rows]
     for letters, top, bottom in re.findall(rb'mergeCell ref="([A-Z]+)(\d+):\1(\d+)"', xml):
         column = column_index_from_string(letters.decode()) - 1
-        spanned = grid[bisect.bisect_left(numbers, int(top)) : bisect.bisect(numbers, int(bottom))]
+        spanned = cell_rows[
+            bisect.bisect_left(numbers, int(top)) : bisect.bisect(numbers, int(bottom))
+        ]
         if spanned and column < len(spanned[0][1]):
             for _, cells in spanned:
                 cells += [""] * (column + 1 - len(cells))
@@ -70,11 +72,11 @@ def _fill_merged(grid: Grid, xml: bytes) -> None:
 
 
 def with_plain_date(text: str) -> str:
-    """A date is a mistake in a label, but not in a column of the user's own."""
+    """Remove the note that `_cell_text` puts on a date. In a user's own column, it is no fault."""
     return re.sub(r"^\(turned into a date: (.*)\)$", r"\1", text)
 
 
-def _shown(cell: Any) -> str:
+def _cell_text(cell: Any) -> str:
     if (value := cell.value) is None:
         return ""
     if isinstance(value, datetime.date):

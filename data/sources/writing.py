@@ -13,17 +13,17 @@ from pathlib import Path
 
 from data.errors import PipelineError, UsageError
 from data.records import Listed, Video
-from data.sources.checksums import add_checksum, is_unchanged
 from data.sources.escaping import escape, escape_if_needed, is_escaped
 from data.sources.manifest import ACCEPTED, CHECKSUM, ID_SUFFIX, PARSERS, split_faults
-from data.sources.names import as_posix
 from data.sources.positions import format_ranges, format_sets
 from data.sources.rows import PROPOSED, Row, first_usable, has_frames_for, normalise_split
+from data.sources.table_checksums import add_checksum, is_unchanged
 from data.sources.tables import SEPARATOR_OF, SUFFIXES
+from data.sources.video_names import as_posix
 from data.support import outputs
 from data.timeline import Timeline
 
-LabelText = dict[str, str]  # The labels that a review edits, by column, each in one spelling.
+LabelText = dict[str, str]  # The labels that a review edits, by column, in a canonical form.
 
 _HEADER = [
     *("video", "split", "count", "cycles", "sets", "first_cycle", "start", "end", "crop"),
@@ -103,7 +103,7 @@ def safe_text(cells: Mapping[str, str], escapes: bool) -> dict[str, str]:
     """Make users' text safe in a spreadsheet. With `escapes`, `[=a]` is read back as `=a`."""
     texts = {name: text for name in ("action", "group") if (text := cells.get(name))}
     for name, text in {} if escapes else texts.items():
-        if outputs.inert(text) != text or not text.isprintable() or text == "NA":
+        if outputs.quote_formula(text) != text or not text.isprintable() or text == "NA":
             raise PipelineError(
                 f"'{text}' would be read as a formula or a blank. Start the {name} with a word."
             )
@@ -124,23 +124,25 @@ def row_cells(row: Row, escapes: bool = True) -> dict[str, str]:
     if row.id_suffix is not None and (cells["video"] != row.id or "start" in cells or row.crop):
         cells[ID_SUFFIX] = escape(row.id_suffix)
     cells[ACCEPTED] = " ".join(sorted(row.accepted_faults))
-    return {_as_typed(header): _as_typed(text) for header, text in row.extra.items()} | cells
+    return {
+        _escape_formula(header): _escape_formula(text) for header, text in row.extra.items()
+    } | cells
 
 
 def _video_cell(row: Row, escapes: bool) -> str:
     name = row.file_id
     if not escapes:
-        return name if outputs.inert(name) == name else f"./{name}"
+        return name if outputs.quote_formula(name) == name else f"./{name}"
     # Outside brackets, a path is tidied, and an absolute one is shortened in the id.
     if as_posix(name) != name or ":" in name:
         return escape(name)
     is_path = row.id_suffix is None and name.startswith(("/", "../"))
-    return _as_typed(name) if is_path else escape_if_needed(name)
+    return _escape_formula(name) if is_path else escape_if_needed(name)
 
 
-def _as_typed(text: str) -> str:
+def _escape_formula(text: str) -> str:
     """Escape only what could be a formula, or be read as an escape."""
-    plain = outputs.inert(text) == text and text.isprintable() and ";" not in text
+    plain = outputs.quote_formula(text) == text and text.isprintable() and ";" not in text
     return text if plain and not is_escaped(text) else escape(text)
 
 
@@ -154,7 +156,8 @@ def _row_of(record: Listed) -> Row:
     labels, whole = record.labels, record.n_frames == record.timeline.n_frames
     if parts.get("start") or not whole:
         row = replace(row, start=record.start, end=record.end)
-    # A blank first cycle follows a correction of the cycles. An empty one says that there is none.
+    # The first cycle is left blank if it follows from the cycles, so that it changes with them.
+    # An empty range means that there is none.
     if not labels.proposed_cycle and labels.first_cycle != first_usable(labels.cycles):
         row = replace(row, first_cycle=labels.first_cycle or (record.start, record.start))
     return replace(
@@ -173,17 +176,19 @@ def _row_of(record: Listed) -> Row:
 
 
 def _exact_rate(timeline: Timeline) -> float:
-    """The shortest rate that gives frames and imported features this very timeline."""
+    """The rate with the fewest digits from which exactly this timeline is rebuilt."""
     frames, duration = timeline.n_frames, timeline.duration
     rate = frames / duration
     rates = [float(f"{rate:.{digits}g}") for digits in range(6, 10)]
-    if duration != round(duration, 6):  # A video file's is rounded, so no rate need give it.
+    if duration != round(
+        duration, 6
+    ):  # A video file's duration is rounded, and needs no exact rate.
         rates += rate, math.nextafter(rate, 0), math.nextafter(rate, math.inf)
     return next((one for one in rates if frames / one == duration), rates[0])
 
 
 def _faults(video: Video) -> Iterator[str]:
-    """What a benchmark's labels may hold, and a manifest's only by naming it."""
+    """The faults in a video's labels, which its manifest row must list in order to be read."""
     count, cycles = video.labels.count, video.labels.cycles
     if cycles and count not in (None, len(cycles)):
         yield "count"

@@ -44,7 +44,7 @@ class LabelLog:
     def append(self, revision: Revision) -> bool:
         """Add the next revision. If another writer came first, read theirs and return False.
 
-        Label a video before writing its features, or cleaning could take them for superseded.
+        Label a video before writing its features, or `store clean` could remove them.
         """
         current, now = self.current(), datetime.now(UTC).isoformat(timespec="seconds")
         revision = msgspec.structs.replace(revision, time=now)
@@ -54,7 +54,7 @@ class LabelLog:
             current.apply(revision)
             current.revisions += 1
             return True
-        self._nodes.format.forget()
+        self._nodes.format.clear_listing_cache()
         self._caught_up(current)
         return False
 
@@ -75,7 +75,7 @@ class LabelLog:
         return damaged
 
     def repair(self) -> None:
-        """Put empty revisions in the place of damaged ones, so that the others still count."""
+        """Put empty revisions in the place of damaged ones, so that later ones can be read."""
         damaged, format = list(self.damaged()), self._nodes.format
         length, self._current = len({*damaged, *self.paths()}), None
         with self._nodes.writing():

@@ -16,11 +16,11 @@ Fields = dict[str, Any]  # A row's values by name, without the blank ones.
 
 
 class Source(msgspec.Struct, frozen=True):
-    """A manifest, folder or side file. Its paths are hashed, since they may name a person."""
+    """A manifest, folder or --first-cycles file. Paths are hashed, as they may name a person."""
 
     key: str  # NAME#HASH, by which claims refer to it
-    place: str  # its absolute path
-    beside: str  # its path from the store
+    place: str  # a hash of its absolute path
+    beside: str  # a hash of its path relative to the store
 
 
 class Claims(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -40,8 +40,8 @@ class Claims(msgspec.Struct, frozen=True, omit_defaults=True):
     filmed_fps: Keys = ()
     aliases: tuple[tuple[str, str], ...] = ()  # (key, id) for a source that uses another id
 
-    def givers(self, name: str) -> Keys:
-        """The draft flag belongs to the sources of the count."""
+    def sources_of(self, name: str) -> Keys:
+        """The sources that gave a field, its owner first. The draft flag goes with the count."""
         keys: Keys = getattr(self, "count" if name == "draft" else name)
         return keys
 
@@ -60,8 +60,8 @@ class Claims(msgspec.Struct, frozen=True, omit_defaults=True):
         return replace(self, **added)
 
     def without(self, keys: Collection[str], names: Iterable[str]) -> "Claims":
-        given = ((name, givers) for name in names if (givers := getattr(self, name)))
-        kept: Fields = {n: tuple(key for key in givers if key not in keys) for n, givers in given}
+        given = ((name, sources) for name in names if (sources := getattr(self, name)))
+        kept: Fields = {n: tuple(key for key in sources if key not in keys) for n, sources in given}
         return replace(self, **kept)
 
     def cleared(self, names: Iterable[str]) -> "Claims":
@@ -79,10 +79,10 @@ class Revision(msgspec.Struct, frozen=True):
     dropped: list[str] = []
     listed: list[Listed] = []  # Rows without features.
     videos: list[Video] = []
-    claims: list[tuple[Claims, list[str]]] = []  # Each with the ids that it now holds for.
+    claims: list[tuple[Claims, list[str]]] = []  # Each with the ids of its rows.
     sources: list[Source] = []  # Those that were first seen, or seen at a new place.
     carried: dict[str, Keys] = {}  # The stamps that rows have in the store they were copied from.
-    stamp: str = ""  # Random. It names this state of the rows that it changes.
+    stamp: str = ""  # Random. It identifies the new state of the changed rows.
     time: str = ""
     cause: str = ""
 
@@ -158,16 +158,16 @@ class LabelSet:
 
 
 def sole_claims(row: Listed, key: str) -> Claims:
-    """The claims on a row that came from one source, and perhaps from its side file."""
+    """The claims on a row that came from one source, and perhaps from its --first-cycles."""
     fields = fields_of(row)
     claims = Claims((key,)).adding(key, FIELDS & fields.keys() - {"first_cycle"})
     if fields.get("first_cycle") not in (None, first_usable(fields.get("cycles", ()))):
-        return claims.adding(source_or_side_file(key), ["first_cycle"])
+        return claims.adding(source_or_first_cycles_file(key), ["first_cycle"])
     return claims
 
 
-def source_or_side_file(key: str) -> str:
-    """The owner of a first cycle that either a source or its side file may have marked."""
+def source_or_first_cycles_file(key: str) -> str:
+    """The key that owns a first cycle if either a source or its --first-cycles may have set it."""
     return f"{key}+"
 
 
@@ -186,7 +186,7 @@ def fields_of(row: Listed) -> Fields:
 
 
 def with_fields(video: Video, fields: Mapping[str, Any]) -> Video:
-    """Where no first cycle is marked, it follows the cycles, or else the video's proposal."""
+    """Set a video's fields. A missing first cycle is taken from the cycles or the proposal."""
     labels = {"first_cycle": first_usable(fields.get("cycles", ())), **fields}
     labels["draft"] = "draft" in fields and "count" in fields
     outer = {name: labels.pop(name, None) for name in _VIDEO_FIELDS}

@@ -37,7 +37,7 @@ def read_revision(document: Mapping[str, Any], before: LabelSet) -> Revision:
     dropped = set(revision.dropped)
     listed = [row for row in revision.listed if row.id in dropped or not before.video(row.id)]
     rows = {row.id: row for row in (*listed, *revision.videos)}
-    # A source had a name and a hash of its listing, but no place. See `data.labels.sources`.
+    # A source had a name and a hash of its listing, but no path. See `source_identity.identify`.
     keys = {
         row["id"]: f"{row.get('source', '')}#v1-{row.get('listing', '')}"
         for row in (*document["listed"], *document["videos"])

@@ -6,9 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
-from data.errors import DamagedError, PipelineError, ReadOnlyError
-from data.store.formats.base import Attributes, Features, Format, check_seal, seal
-from data.support.versions import require_readable
+from data.errors import DamagedError, PipelineError, ReadOnlyError, require_readable
+from data.store.formats.base import Attributes, Features, Format, verify_checksum, with_checksum
 
 FORMAT = "repcount-features"
 FORMAT_VERSION = 3
@@ -32,7 +31,7 @@ class Nodes:
             if header.get("format") != FORMAT:
                 raise PipelineError(f"{self.location} is not a feature store. Name another path.")
             require_readable(self.location, header["format_version"], FORMAT_VERSION)
-            check_seal(header)
+            verify_checksum(header)
             return int(header["format_version"])
 
     def write_header(self) -> None:
@@ -41,7 +40,7 @@ class Nodes:
             self.add("", _HEADER)
         elif version < FORMAT_VERSION:
             with self.writing():
-                self.format.renew_header(seal(_HEADER))
+                self.format.renew_header(with_checksum(_HEADER))
 
     def children(self, path: str) -> list[str]:
         with self.reading(path):
@@ -55,12 +54,12 @@ class Nodes:
     def read(self, path: str, parse: Callable[[Attributes], T]) -> T:
         with self.reading(path):
             attributes = self.format.attributes(path)
-            check_seal(attributes)
+            verify_checksum(attributes)
             return parse(attributes)
 
     def add(self, path: str, attributes: Attributes, features: Features | None = None) -> None:
         with self.writing():
-            self.format.add(path, seal(attributes, features), features)
+            self.format.add(path, with_checksum(attributes, features), features)
 
     @contextmanager
     def reading(self, what: str) -> Iterator[None]:

@@ -17,7 +17,7 @@ from data.grids import Pooling, pool
 from data.records import FeatureSpec, Listed, Video
 from data.store import migrations
 from data.store.formats import open_format
-from data.store.formats.base import NAME, Features, check_seal, check_shape
+from data.store.formats.base import NAME, Features, check_shape, verify_checksum
 from data.store.label_log import LabelLog
 from data.store.label_set import LabelSet
 from data.store.nodes import Nodes
@@ -30,8 +30,8 @@ class Entry:
     """One view of one video. Frames are those of the whole file."""
 
     features: Features  # [tokens, grid, grid, channels]
-    frames: NDArray[np.int64]  # [tokens, 2]: the source frames behind each token
-    edges: NDArray[np.float64]  # [tokens + 1]: token t owns frames edges[t] to edges[t + 1]
+    frames: NDArray[np.int64]  # [tokens, 2]: the frames that each token is computed from
+    edges: NDArray[np.float64]  # [tokens + 1]: token t covers frames edges[t] to edges[t + 1]
     first_token: int | None  # where the first cycle's four tokens begin, in the `cycle` view
     made_by: dict[str, str]  # device, engine and precision
 
@@ -70,7 +70,7 @@ def entry_path(view: View, key: str) -> str:
 
 
 class Store:
-    """What is read is cached: open the store again to see what others have added since."""
+    """A feature store. It caches what it reads: open it again to see what others have added."""
 
     def __init__(self, location: str | os.PathLike[str], labels: str | None = None) -> None:
         self.location = os.fspath(location)
@@ -193,7 +193,7 @@ class Store:
         with self._nodes.reading(name or path):
             attributes = self.format.attributes(path)
             features = self.format.cached_features(path) if cached else self.format.features(path)
-            check_seal(attributes, features)
+            verify_checksum(attributes, features)
             entry = msgspec.convert(attributes, _EntryAttributes)
             expected = len(entry.frames), grid, grid, self.kind.channels
             if features.shape != expected or len(entry.edges) != len(features) + 1:
@@ -279,7 +279,7 @@ class Store:
             return self.format.clear_staging()
 
     def commit(self, index: bool = False) -> None:
-        """Fold the waiting entries into a .h5 or .zip file, or renew a folder's index."""
+        """Write the pending entries into a .h5 or .zip file, or renew a folder's index."""
         with self._nodes.writing():
             self.format.commit(index)
 

@@ -1,1 +1,1 @@
-"""What any command needs: the console, files, threads and YAML."""
+"""Utilities that are not about videos: the console, files, caches, devices, processes, YAML."""

@@ -23,7 +23,7 @@ prune_option = click.option(
     "--prune", is_flag=True, help="Drop other sources' rows from the labels."
 )
 replace_option = click.option(
-    "--replace", is_flag=True, help="Let SOURCE's rows replace what other sources said of them."
+    "--replace", is_flag=True, help="Let SOURCE's rows replace other sources' labels."
 )
 labels_option = click.option("--labels", metavar="NAME", help="Which of the store's label sets.")
 curves_option = click.option(
@@ -38,6 +38,7 @@ _SECONDS_BETWEEN_LINES = 10
 
 
 def stacked(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Combine several options into one decorator."""
     return lambda command: functools.reduce(
         lambda done, option: option(done), options[::-1], command
     )
@@ -50,23 +51,23 @@ def plan_option(default: Sequence[str]) -> Callable[[Any], Any]:
         type=click.Choice(defaults.PLANS),
         multiple=True,
         default=default,
-        help="Whose views to store. May be repeated.",
+        help="Store the views of this plan. May be repeated.",
     )
 
 
 source_options = stacked(
-    click.option("--videos", metavar="DIR", help="Where the videos are, if not by the labels."),
+    click.option("--videos", metavar="DIR", help="The videos' folder, if not the labels'."),
     click.option("--first-cycles", metavar="FILE", help="A table of video and first_cycle."),
     click.option(
         "--fps",
         type=click.FloatRange(0.001, 1e6),
-        help="The rate at which it was filmed: for frames, features and slow motion.",
+        help="The rate of filming, for folders of frames, arrays and slow motion.",
     ),
 )
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, so that a file's name cannot drive the terminal."""
+    """Spell out control characters, so that a file's name cannot control the terminal."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
@@ -83,7 +84,7 @@ def show_notices() -> None:
 
 
 def lines(*parts: str) -> str:
-    """Text of one line for each part, whatever the names in it hold."""
+    """Join parts with line breaks. Any line break inside a part is spelled out."""
     return "\n".join(map(printable, parts))
 
 

@@ -50,7 +50,7 @@ def devices_for_workers(names: str | None, torch: ModuleType, most: int | None =
     """Choose as `choose_devices` does, but open the GPUs in a process that then exits.
 
     A GPU in exclusive-process mode admits one process. If this process has used the GPUs and no
-    other can open them, the list is empty, and the work must stay here.
+    other can open them, the list is empty, and the caller must do the work in this process.
     """
     if not listed_gpus(names, torch):
         return choose_devices(names, torch, most)

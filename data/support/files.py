@@ -1,4 +1,4 @@
-"""Writing files so that a kill or a power cut leaves the old one or the new one."""
+"""Writing files so that a kill or a power cut leaves the old file or the new one, whole."""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-"""Tables for documents. Whatever a cell or a note holds stays text."""
+"""Markdown and LaTeX tables. Cells and notes are escaped, so that they stay text."""
 
 import re
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,4 @@
-"""Files that a user names for a result. Only an earlier result is ever written over."""
+"""Files that a user names for a result. Only an earlier result is ever overwritten."""
 
 import csv
 import io
@@ -17,7 +17,7 @@ _NEGATIVE_NUMBER = re.compile(r"-[0-9]+([.,][0-9]+)?")
 
 
 def claim(name: str | os.PathLike[str], is_ours: Callable[[Path], bool], option: str) -> Path:
-    """Return the path to write, or refuse it. Call this before the work, too."""
+    """Return the path, unless another file is there. Call it before the work, to fail early."""
     path = Path(name).expanduser()
     if os.path.lexists(path) and not (path.is_file() and is_ours(path)):
         raise PipelineError(f"{path} exists, and is left as it is. Give {option} another path.")
@@ -36,13 +36,9 @@ def writing(path: Path) -> Iterator[Path]:
         ) from error
 
 
-def inert(text: str) -> str:
-    """Keep a spreadsheet from taking text for a formula. `active` undoes it."""
+def quote_formula(text: str) -> str:
+    """Keep a spreadsheet from taking text for a formula."""
     return f"'{text}" if _FORMULA.match(text) else text
-
-
-def active(text: str) -> str:
-    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
 def as_csv(rows: Iterable[Sequence[object]], separator: str = ",") -> str:
@@ -55,4 +51,4 @@ def as_csv(rows: Iterable[Sequence[object]], separator: str = ",") -> str:
 
 
 def _safe_cell(text: str) -> str:
-    return text if _NEGATIVE_NUMBER.fullmatch(text) else inert(printable(text))
+    return text if _NEGATIVE_NUMBER.fullmatch(text) else quote_formula(printable(text))

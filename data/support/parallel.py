@@ -1,4 +1,4 @@
-"""Running a function over many items on threads."""
+"""How many cores there are to use, and running a function over many items on threads."""
 
 import math
 import os
@@ -21,7 +21,10 @@ def allotted_cores() -> int:
     A scheduler or a container can lower it, and torchrun's ranks share a machine.
     """
     machine, affinity = os.cpu_count() or 1, getattr(os, "sched_getaffinity", None)
-    bounds = [len(affinity(0)) if affinity else machine, machine / _count("LOCAL_WORLD_SIZE", 1)]
+    bounds = [
+        len(affinity(0)) if affinity else machine,
+        machine / _number_in_environment("LOCAL_WORLD_SIZE", 1),
+    ]
     with suppress(OSError, ValueError):  # Without a quota, it holds the word "max".
         quota, period = map(int, _QUOTA.read_text().split())
         bounds.append(quota / period)
@@ -31,10 +34,15 @@ def allotted_cores() -> int:
 def cores() -> int:
     """The cores to compute on, which OMP_NUM_THREADS can lower further."""
     allotted = allotted_cores()
-    return min(allotted, _count("OMP_NUM_THREADS", allotted))
+    return min(allotted, _number_in_environment("OMP_NUM_THREADS", allotted))
 
 
-def _count(variable: str, default: int) -> int:
+def store_threads() -> int:
+    """How many threads read or copy entries. With a remote store, they mostly wait."""
+    return min(max(cores(), 4), 8)
+
+
+def _number_in_environment(variable: str, default: int) -> int:
     value = os.environ.get(variable, "")
     return int(value) or default if value.isdecimal() else default
 
@@ -49,7 +57,10 @@ def taken_from(items: deque[T]) -> Iterator[T]:
 def in_parallel(
     function: Callable[[T], R], items: Iterable[T], workers: int, finish: bool = False
 ) -> Iterator[R]:
-    """Like `map`, taking only a few items ahead. With `finish`, those survive an interruption."""
+    """Like `map`, but on threads, and reading only a few items ahead.
+
+    With `finish`, the items that were already read are still processed after an interruption.
+    """
     pool = ThreadPoolExecutor(workers)
     running: deque[Future[R]] = deque()
     try:

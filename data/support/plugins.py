@@ -1,4 +1,4 @@
-"""Plug-ins that other packages register as entry points. A name is looked up, never imported."""
+"""Plug-ins that other packages register as entry points."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,7 +26,7 @@ class Plugins:
         return " and ".join(sorted(p.dist.name for p in self._points().select(name=name) if p.dist))
 
     def load(self, name: str) -> Any:
-        """Load one of `names`."""
+        """Load one of `names`. Only entry points are loaded, so a config cannot name a module."""
         first, *others = self._points().select(name=name)
         with self.blaming(name):
             if others:
@@ -35,7 +35,7 @@ class Plugins:
 
     @contextmanager
     def blaming(self, name: str) -> Iterator[None]:
-        """Turn whatever a plug-in's code raises into one message."""
+        """Turn any error in a plug-in's code into a message that names its package."""
         try:
             yield
         except (PipelineError, MemoryError):

@@ -1,4 +1,4 @@
-"""Numbers and names in sentences."""
+"""Formatting numbers and lists of names for messages."""
 
 from collections.abc import Sequence
 

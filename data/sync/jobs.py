@@ -17,7 +17,7 @@ _CELLS_IN_A_JOB = 150_000
 
 @dataclass(frozen=True)
 class PlannedEntry:
-    """One view of one video."""
+    """An entry that is still to be encoded: one view of one video."""
 
     video: Video
     view: View
@@ -30,7 +30,7 @@ class PlannedEntry:
 
     @property
     def tokens(self) -> int:
-        """Those that the encoder makes."""
+        """How many tokens the encoder makes for it. Optical flow needs no encoder."""
         return 0 if self.view is MOTION else self.cut.tokens
 
     @property
@@ -65,7 +65,7 @@ class JobResult:
     features: list[Features] = field(default_factory=list)  # one array for each entry
     made_by: dict[str, str] = field(default_factory=dict)
     error: VideoError | None = None
-    devices: Sequence[str] = ()  # that its encoder ran on
+    devices: Sequence[str] = ()  # The devices that its encoder ran on.
 
 
 # It yields each job's result in any order, and calls its second argument with the tokens done.

@@ -13,7 +13,7 @@ Propose = Callable[[Dataset], Mapping[str, tuple[float, float] | Problem | None]
 
 
 class Proposals:
-    """A first cycle is proposed once for each content. Those in `stored` are reused."""
+    """Proposes one first cycle for each content key. The proposals in `stored` are reused."""
 
     def __init__(self, propose: Propose, stored: Iterable[Listed]) -> None:
         self._propose = propose
@@ -24,7 +24,7 @@ class Proposals:
         self.failed: dict[str, str] = {}
 
     def make(self, dataset: Dataset, videos: Mapping[str, Video]) -> None:
-        """`videos` are by row id. Their counts are hidden, except for whether they repeat."""
+        """Propose cycles for `videos`, by row id. The counter is told only whether each repeats."""
         rows = [
             dataclasses.replace(row, count=1 if videos[row.id].labels.truth else None, cycles=())
             for row in dataset.rows

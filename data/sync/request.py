@@ -12,7 +12,6 @@ from data.labels.changes import ChangeCounts
 from data.records import Problem
 from data.sources.reading import AnyPath
 from data.sources.rows import Dataset, Row, normalise_split
-from data.store.store import Store
 from data.support.console import lines
 from data.sync.proposals import Propose
 
@@ -22,7 +21,7 @@ class SyncRequest:
     """The commands' options, under the same names."""
 
     source: AnyPath | Dataset
-    store: AnyPath | Store = defaults.STORE
+    store: AnyPath = defaults.STORE
     plans: Sequence[str] = defaults.DEFAULT_PLANS
     _: KW_ONLY
     grid: int | None = None

@@ -1,4 +1,4 @@
-"""Finding the content that each row of a source means, and the labels that it changes."""
+"""Turning a source's rows into videos, and deciding how they change the store's labels."""
 
 import functools
 from collections.abc import Collection, Mapping
@@ -8,8 +8,8 @@ from pathlib import Path
 from data.errors import VideoError
 from data.labels.by_content import LabellingByContent
 from data.labels.by_name import VideosByName
-from data.labels.fields import Author, merge_from_source
-from data.labels.sources import identify, sources_in_place
+from data.labels.field_merge import Author, merge_from_source
+from data.labels.source_identity import identify, sources_in_place
 from data.records import ContentKey, FrameRange, Video
 from data.sources.rows import Dataset, Row, normalise_split, resolve
 from data.store.label_set import LabelSet, Revision, source_name, with_fields, with_proposal
@@ -23,7 +23,8 @@ from data.views import View
 _BY_NAME = "if it is the same video, 'pipeline store labels --from FILE' labels it by name"
 
 
-def never_probe(path: Path) -> Length:
+def refuse_probe(path: Path) -> Length:
+    """A probe that opens no file, so that only the files known to the store are found."""
     raise VideoError("it is new, replaced, or could not be read")
 
 
@@ -49,21 +50,24 @@ class ResolvedSource:
         # The label set in use comes last, so that its frame rates are the ones kept.
         self._label_sets = [store.label_set(n) for n in store.label_sets() if n != store.labels]
         self._label_sets.append(store.label_set())
-        known = {v.content: v.timeline for labels in self._label_sets for v in labels.videos()}
-        known = {
-            content: timeline for content, timeline in known.items() if content not in remeasure
-        }
+        stored = (video for labels in self._label_sets for video in labels.videos())
+        known = {v.content: v.timeline for v in stored if v.content not in remeasure}
         self.survey = survey(dataset, self.selected, probe, known, views)
-        # It hashes files and opens none, so it finds only what the store already holds.
+        # This survey hashes files and decodes none, so it finds only what the store already holds.
         self._recognise = functools.partial(
-            survey, dataset, probe=never_probe, known=known, views=views
+            survey, dataset, probe=refuse_probe, known=known, views=views
         )
         self._sources = [identify(dataset.location, store, self._share_found)]
         self._sources += [identify(dataset.first_cycles, store)] if dataset.first_cycles else []
-        keys = [source.key for source in self._sources]
-        split = normalise_split(request.split) if request.split else None
-        options = request.replace, request.prune, split, sources_in_place(store)
-        self._author = Author(dataset, keys[0], "".join(keys[1:]), *options)
+        self._author = Author(
+            dataset,
+            self._sources[0].key,
+            first_cycles_key=self._sources[1].key if dataset.first_cycles else "",
+            replace=request.replace,
+            prune=request.prune,
+            split=normalise_split(request.split) if request.split else None,
+            sources_in_place=sources_in_place(store),
+        )
 
         corrected = self._unselected_corrections()
         unselected = self._recognise(corrected)
@@ -96,7 +100,7 @@ class ResolvedSource:
         rows = [Row(r.id, r.path, fps=r.fps) for r in self._dataset.rows if r.id in recorded]
         found = self._recognise(rows).found
         same = sum(video.content == recorded[name].content for name, video in found.items())
-        return same / len(recorded) if recorded else 0.5  # Without videos, nothing decides.
+        return same / len(recorded) if recorded else 0.5  # With no videos, it is undecided.
 
     def _videos_of(self, author: Author) -> dict[str, Video]:
         return {
@@ -107,12 +111,9 @@ class ResolvedSource:
         }
 
     def _unselected_corrections(self) -> list[Row]:
-        """The rows that were not selected, but would change a stored row that they may change."""
-        author, labels, selected = (
-            self._author,
-            self._label_sets[-1],
-            {row.id for row in self.selected},
-        )
+        """The rows that were not selected, but that change a stored row and are allowed to."""
+        author, labels = self._author, self._label_sets[-1]
+        selected = {row.id for row in self.selected}
         own, corrected = author.own_rows(labels), []
         for row in self._dataset.rows:
             if row.id in selected or not (old := labels.video(own.get(row.id, row.id))):
@@ -126,7 +127,7 @@ class ResolvedSource:
         return corrected
 
     def _resolve_missing(self, missing: Collection[str]) -> None:
-        """A row whose file is gone means the content that this same source gave it before."""
+        """A row whose file is missing keeps the content that this source stored for it earlier."""
         earlier, unknown = self._videos_of(self._author), []
         for row in self._dataset.rows:
             if row.id in missing and row.id in earlier:

@@ -1,4 +1,4 @@
-"""Joining a dataset's rows to their files: all that can be known before any encoding."""
+"""Hashing and measuring the file of each row, and turning the row into a `Video`."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
@@ -17,19 +17,19 @@ from data.views import View
 
 FRAME_FOLDER_FPS = 30.0
 
-# A file with timestamps has a timeline; frames and imported features have only a number.
+# A probe measures a file. It returns a timeline, or only the number of frames of an array.
 Length = Timeline | int
 Probe = Callable[[Path], Length]
 
 
 @dataclass
 class Survey:
-    """Each row by id: its video, or why it has none."""
+    """Each row's video, or the reason why it has none, by the row's id."""
 
     found: dict[str, Video] = field(default_factory=dict)
     missing: dict[str, str] = field(default_factory=dict)
     failed: dict[str, str] = field(default_factory=dict)
-    quirks: list[Problem] = field(default_factory=list)  # A benchmark's faults, repaired.
+    repairs: list[Problem] = field(default_factory=list)  # A benchmark's faults, repaired.
     files: dict[str, tuple[Path, Stamp]] = field(default_factory=dict)  # by content
 
 
@@ -46,10 +46,10 @@ def survey(
     hashes = Hashes(dataset.location)
     examined: dict[Path, tuple[Stamp, str, Length] | Exception] = {}
 
-    def examine(path: Path, quickly: bool = False) -> None:
+    def examine(path: Path, only_if_known: bool = False) -> None:
         try:
             now = stamp(path)
-            if quickly and hashes.recall(path, now) not in known:
+            if only_if_known and hashes.recall(path, now) not in known:
                 return
             content = hashes.of(path, now)
             examined[path] = now, content, known[content] if content in known else probe(path)
@@ -58,7 +58,7 @@ def survey(
 
     paths = dict.fromkeys(row.path for row in rows if not row.fault)
     for path in paths:
-        examine(path, quickly=True)
+        examine(path, only_if_known=True)
     rest = [path for path in paths if path not in examined]
     try:
         with progress("Checking videos", len(rest)) as advance:
@@ -74,11 +74,11 @@ def survey(
             if isinstance(file, Exception):
                 raise file
             now, content, length = file
-            video, quirks = resolve(row, dataset, content, timeline_of(row, length))
+            video, repairs = resolve(row, dataset, content, timeline_of(row, length))
             for view in views:
                 view.check(video)
             result.found[row.id], result.files[content] = video, (row.path, now)
-            result.quirks += [Problem(row.id, row.explain(quirk)) for quirk in quirks]
+            result.repairs += [Problem(row.id, row.explain(repair)) for repair in repairs]
         except (FileNotFoundError, NotADirectoryError):
             result.missing[row.id] = row.explain("the video is missing")
         except (OSError, ValueError, VideoError) as error:
@@ -99,7 +99,7 @@ def timeline_of(row: Row, length: Length) -> Timeline:
     imported = row.path.suffix.lower() == ".npy"
     levels = None
     if isinstance(length, Timeline):
-        # A frame rate that was given before holds until another is.
+        # A stored timeline stays, unless the row gives a rate for a file that has none.
         if not (row.fps and (imported or is_image_sequence(row.path))):
             return length
         levels, length = length.levels, length.n_frames

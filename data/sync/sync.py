@@ -1,4 +1,4 @@
-"""`Sync` works out what a store lacks of a source, and stores it."""
+"""`Sync` finds which of a source's features and labels a store lacks, and stores them."""
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, closing
@@ -16,21 +16,20 @@ from data.sources.rows import Dataset
 from data.store.store import Store
 from data.support import timings
 from data.support.console import log, progress
-from data.support.freshness import FRESH, Freshness, LabelsOnly
-from data.support.needs import Needs
 from data.support.parallel import allotted_cores, in_parallel
+from data.support.stage_status import FRESH, Freshness, LabelsOnly, Needs
 from data.support.words import counted, first_few, megabytes
-from data.sync.extract_command import remember
 from data.sync.jobs import Encode, Job, JobResult, PlannedEntry, jobs_for
 from data.sync.proposals import Proposals, awaits_proposal
+from data.sync.remembered_sources import remember_source
 from data.sync.request import SyncRequest, SyncResult
-from data.sync.resolving import ResolvedSource, never_probe
+from data.sync.resolving import ResolvedSource, refuse_probe
 from data.sync.survey import Probe
 from data.views import CYCLE, DENSE_RATE, View, views_of
 
-# Given the files that lack features, it opens what computes them, and gives their spec.
-Start = Callable[[list[Path]], AbstractContextManager[tuple[FeatureSpec, Encode]]]
-Key = tuple[View, str]
+# It takes the files that lack features, opens the encoder, and yields its spec and function.
+StartEncoder = Callable[[list[Path]], AbstractContextManager[tuple[FeatureSpec, Encode]]]
+EntryKey = tuple[View, str]
 
 _PROBLEMS_SHOWN = 10
 
@@ -41,17 +40,14 @@ class Sync:
         if not isinstance(dataset, Dataset):
             dataset = read_source(dataset, request.videos, request.first_cycles)
         self.dataset = dataset.with_fps(request.fps)
-        place = store or request.store
-        self.store = (
-            place if isinstance(place, Store) else Store(place, request.labels or dataset.labels)
-        )
+        self.store = store or Store(request.store, request.labels or dataset.labels)
         self._views = views_of(request.plans)
         self._stored_views = self.store.views() if self.store.exists() else []
         for view in self._views:
             if request.grid and view in self._stored_views:
                 self.store.require_grid(view, request.grid)
-        self._made: set[Key] = set()
-        self._errors: dict[Key, VideoError] = {}
+        self._made: set[EntryKey] = set()
+        self._errors: dict[EntryKey, VideoError] = {}
         self._miscounted: set[str] = set()  # The contents whose numbers of frames were wrong.
         self._devices: set[str] = set()
         self._changes: dict[str, Change] = {}
@@ -60,7 +56,9 @@ class Sync:
             kept = () if request.replace else self.store.label_set().rows.values()
             self._proposals = Proposals(request.propose, kept)
 
-    def run(self, probe: Probe, start: Start, thorough_probe: Probe | None = None) -> SyncResult:
+    def run(
+        self, probe: Probe, start: StartEncoder, thorough_probe: Probe | None = None
+    ) -> SyncResult:
         """Store the views that are lacking. Videos that fail are in the result, not raised."""
         resolved = self._resolve(probe)
         self._store_lacking(resolved, start)
@@ -78,11 +76,12 @@ class Sync:
     def freshness(self) -> Freshness:
         """Tell whether `run` would change anything, without opening a video or writing.
 
-        If only labels would change, the store object shows them from then on.
+        If only labels would change, they are applied to `self.store` in memory, so that later
+        stages are checked against them.
         """
         if not self.store.exists():
             return Freshness("missing", f"{self.store.location} has not been extracted")
-        resolved = self._resolve(never_probe)
+        resolved = self._resolve(refuse_probe)
         revision = resolved.relabel(self.store.label_set())
         if problems := self._problems(resolved):
             return Freshness(
@@ -103,7 +102,7 @@ class Sync:
         return FRESH
 
     def needs(self, probe: Probe, spec: FeatureSpec | None, guess: float | None) -> Needs:
-        """What `run` would take, without writing. `guess` is seconds a token, if none is known."""
+        """Estimate what `run` would take. `guess` is the seconds per token, used if never timed."""
         resolved = self._resolve(probe)
         lacking, size = self._lacking(resolved), None
         rate = spec.dense_rate if spec else DENSE_RATE
@@ -119,13 +118,15 @@ class Sync:
             self.store.require_space(size or 0)
         except PipelineError as error:
             missing.append(str(error))
-        timed = timings.estimate_seconds(_timing_key(spec), tokens) if spec else None
-        guessed = guess * tokens if guess else None if tokens else 0
+        seconds = timings.estimate_seconds(_timing_key(spec), tokens) if spec else None
+        timed_here = seconds is not None
+        if not timed_here and (guess or not tokens):
+            seconds = (guess or 0) * tokens
         videos = counted(len({video.id for video in lacking.values()}), "video")
         work = f"{counted(tokens, 'token')} of {videos}"
         if awaiting := self._awaiting_proposals(resolved):
             work += f", and more once builtin has counted {counted(len(awaiting), 'video')}"
-        return Needs(work, guessed if timed is None else timed, size, timed is not None, missing)
+        return Needs(work, seconds, size, timed_here, missing)
 
     def _resolve(self, probe: Probe) -> ResolvedSource:
         resolved = ResolvedSource(
@@ -144,7 +145,7 @@ class Sync:
             if self._proposals and name in resolved.survey.found and awaits_proposal(video)
         }
 
-    def _entries(self, resolved: ResolvedSource) -> dict[str, dict[Key, Video]]:
+    def _entries(self, resolved: ResolvedSource) -> dict[str, dict[EntryKey, Video]]:
         """The entries that each found and accepted row needs."""
         return {
             name: {(view, view.key(video)): video for view in self._views if view.exists_for(video)}
@@ -152,7 +153,7 @@ class Sync:
             if name in resolved.survey.found
         }
 
-    def _lacking(self, resolved: ResolvedSource) -> dict[Key, Video]:
+    def _lacking(self, resolved: ResolvedSource) -> dict[EntryKey, Video]:
         return {
             (view, key): video
             for entries in self._entries(resolved).values()
@@ -160,7 +161,7 @@ class Sync:
             if key not in self.store.keys(view) and (view, key) not in self._errors
         }
 
-    def _store_lacking(self, resolved: ResolvedSource, start: Start) -> None:
+    def _store_lacking(self, resolved: ResolvedSource, start: StartEncoder) -> None:
         store = self.store
         if self._proposals and (awaiting := self._awaiting_proposals(resolved)):
             self._proposals.make(self.dataset, awaiting)
@@ -171,7 +172,7 @@ class Sync:
         if lacking or (self.request.shard and not store.exists()):
             paths = {resolved.survey.files[video.content][0]: None for video in lacking.values()}
             with start(list(paths)) as (spec, encode):
-                self._encode(self._begin(resolved, spec), spec, encode)
+                self._encode(self._prepare_jobs(resolved, spec), spec, encode)
         elif store.exists():
             self._label(resolved)
         if store.exists():
@@ -196,7 +197,7 @@ class Sync:
                     if error:
                         self._errors |= {entry.key: error for entry in job.entries}
 
-    def _begin(self, resolved: ResolvedSource, spec: FeatureSpec) -> list[Job]:
+    def _prepare_jobs(self, resolved: ResolvedSource, spec: FeatureSpec) -> list[Job]:
         """Check that the new features fit the store, write the labels, and return the jobs."""
         store = self.store
         if store.exists():
@@ -217,7 +218,7 @@ class Sync:
             return self.store.pooling(view)
         return (choose_grid(view, spec, self.request.grid),)
 
-    def _plan(self, resolved: ResolvedSource, spec: FeatureSpec) -> dict[Key, PlannedEntry]:
+    def _plan(self, resolved: ResolvedSource, spec: FeatureSpec) -> dict[EntryKey, PlannedEntry]:
         grids = {view: self._pooling(view, spec)[0] for view in self._views}
         planned = {}
         for (view, key), video in self._lacking(resolved).items():
@@ -233,8 +234,8 @@ class Sync:
         # A second revision only corrects the lengths of videos, so it is not reported.
         changes = revise(self.store, resolved.relabel, quiet=bool(self._changes))
         self._changes = {change.id: change for change in changes} | self._changes
-        remember(self.store, self.dataset, bool(resolved.survey.missing))
-        if others := resolved.labelling.others():
+        remember_source(self.store, self.dataset, bool(resolved.survey.missing))
+        if others := resolved.labelling.unlisted_ids():
             log.info(
                 "Other sources have also stored %s; --prune drops those rows.", first_few(others)
             )
@@ -272,19 +273,21 @@ class Sync:
             for name in done
             if CYCLE in self._views and not CYCLE.exists_for(resolved.labelling.accepted[name])
         ]
-        untimed = [
+        without_rate = [
             row.id
             for row in resolved.selected
             if row.id in made and not row.fps and is_image_sequence(row.path)
         ]
-        if untimed:
-            rate = resolved.videos[untimed[0]].fps
-            log.info("Taking %g frames a second for %s; --fps sets it.", rate, first_few(untimed))
+        if without_rate:
+            rate = resolved.videos[without_rate[0]].fps
+            log.info(
+                "Taking %g frames a second for %s; --fps sets it.", rate, first_few(without_rate)
+            )
         if unmarked:
             log.info("No first cycle, so no fca view, for %s.", first_few(unmarked))
         warn_overruled(resolved.labelling.overruled, "--replace takes this source's")
-        if survey.quirks:
-            repaired = counted(len(survey.quirks), "fault")
+        if survey.repairs:
+            repaired = counted(len(survey.repairs), "fault")
             log.info("Repaired %s in the labels; 'pipeline dataset check' lists them.", repaired)
         if survey.missing and not self.request.skip_missing:
             log.warning(

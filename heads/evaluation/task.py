@@ -15,7 +15,7 @@ from data.records import Video, group_key
 from data.store.store import Store
 from data.support.console import log
 from data.support.words import first_few
-from data.sync.extract_command import extract_command
+from data.sync.remembered_sources import extract_command
 from heads.evaluation import metrics
 from heads.evaluation.builtin import (
     builtin_answers,

@@ -10,7 +10,7 @@ from data.records import Listed, Problem, Video, group_key
 from data.sources.rows import normalise_split
 from data.store.store import Store
 from data.support.words import counted, first_few
-from data.sync.extract_command import extract_command
+from data.sync.remembered_sources import extract_command
 from data.views import View
 
 ALL = "all"

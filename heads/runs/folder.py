@@ -15,9 +15,8 @@ from urllib.parse import urlsplit
 import msgspec
 
 from data import limits
-from data.errors import DamagedError, PipelineError
+from data.errors import DamagedError, PipelineError, require_readable
 from data.support import files
-from data.support.versions import require_readable
 from heads.runs.migration import upgrade_record
 from heads.runs.records import FORMAT, FORMAT_VERSION, RunRecord
 

@@ -9,8 +9,8 @@ from data.records import Video
 from data.sources.rows import Row
 from data.store.store import Store
 from data.support import timings
-from data.support.needs import Needs
 from data.support.parallel import cores
+from data.support.stage_status import Needs
 from data.support.words import counted
 from heads.catalog import plan_of
 from heads.settings import Settings, recorded, resolve

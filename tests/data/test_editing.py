@@ -7,6 +7,7 @@ import itertools
 import os
 import random
 import shutil
+import sys
 from pathlib import Path
 
 import openpyxl
@@ -325,3 +326,19 @@ def test_a_benchmarks_own_manifest_holds_the_same_labels(name, here):
         return [(video.split, video.start, video.end, video.labels) for video in videos]
 
     assert placed(own(DATASETS / name).dataset) == placed(read_source(DATASETS / name))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems refuse such a name.")
+def test_a_manifest_finds_a_video_whose_name_is_not_utf8(here):
+    file = here / "clips" / os.fsdecode(b"caf\xe9.mp4")
+    file.parent.mkdir()
+    file.touch()
+    [row] = own("clips").rows.values()
+    assert row.path == file
+    assert len(own("clips").rows) == 1
+
+
+@pytest.mark.parametrize("cell", ["[caf%E9.mp4]", "[%ED%A0%80.mp4]"])
+def test_an_escaped_name_that_no_file_can_have_is_still_read(cell):
+    [row] = opened(f"video,id_suffix,accepted_faults\n{cell},,\n").rows.values()
+    assert "\ufffd" in row.id

@@ -40,7 +40,7 @@ def test_a_stated_rate_scales_time_and_moves_no_position(here):
 
 def test_one_option_may_not_reach_frames_and_a_video_that_disagrees(here):
     write_video("clips/a.mp4", 40, fps=20), write_frames("clips/frames")
-    with pytest.raises(UsageError, match=r"--fps 8 would reach .* a\.mp4, whose file says 20"):
+    with pytest.raises(UsageError, match=r"--fps 8 would apply to .* a\.mp4, whose file has 20"):
         videos("clips", 8)
     assert [(v.fps, v.time_scale) for v in videos("clips", 20).values()] == [(20, 1)] * 2
     Path("m.csv").write_text("video,fps\nclips/a.mp4,\nclips/frames,8\n")

@@ -465,3 +465,9 @@ def test_reported_files_give_four_cycles(name):
 )
 def test_other_reported_files(name, status, said):
     assert said in invoke("dataset", "check", SHARED / "cases" / name, status=status).stdout
+
+
+def test_an_empty_via_project_is_not_taken_for_another_format(here):
+    Path("empty.json").write_text('{"file": {}, "view": {}, "metadata": {}}')
+    with pytest.raises(PipelineError, match="lists no videos"):
+        read_source("empty.json")

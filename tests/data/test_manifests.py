@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import ask, invoke, write_video
 
+from data.checking import check_dataset
 from data.errors import PipelineError, UsageError, VideoError
 from data.sources.folders import frames_in
 from data.sources.positions import Seconds, parse_crop
@@ -362,3 +363,12 @@ def test_further_columns_are_kept_as_typed_and_in_order(tmp_path):
     assert other == [(header, "") for header, _ in one]
     path.write_text("video,rep,start,end,person,effort\na.mp4,1,0,5,Ann,1\na.mp4,2,5,9,,2\n")
     assert read_source(path).rows[0].extra == {"person": "Ann", "effort": ""}
+
+
+def test_the_check_names_a_blank_split_or_count_in_words(here):
+    (here / "m.csv").write_text("video,split\na.mp4,\na.mp4,train\nb.mp4,test\nb.mp4,test\n")
+    checked = check_dataset(read_source("m.csv"), probe=None, skip_missing=True)
+    assert [problem.reason for problem in checked.problems][1:] == [
+        "m.csv, row 3: the same video is also listed without a split, as a.mp4",
+        "m.csv, row 5: it repeats m.csv, row 4; both are kept",
+    ]

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from data.merge import MARKS, merge
+from data.merge import COUNT_FIELDS, merge
 
 SIDES = st.dictionaries(
     st.sampled_from(["count", "cycles", "split", "action"]), st.sampled_from([None, 1, 2])
@@ -9,7 +9,7 @@ SIDES = st.dictionaries(
 
 
 def marks(values):
-    return {name: value for name, value in values.items() if name in MARKS}
+    return {name: value for name, value in values.items() if name in COUNT_FIELDS}
 
 
 def test_changes_to_different_fields_are_both_kept():

@@ -22,7 +22,7 @@ from support import KIND, ROOT, ask, contents, features_of, fill, flip_byte, inv
 from data import open_store
 from data.errors import DamagedError, PipelineError, VideoError
 from data.records import FeatureSpec, LabelledSet
-from data.store.formats.base import seal
+from data.store.formats.base import with_checksum
 from data.store.store import Store
 from data.support import files
 from data.views import DENSE, VIEWS
@@ -165,7 +165,7 @@ def test_another_kind_is_refused_by_field(field, here):
 def test_a_newer_format_is_refused(here):
     fill("s.zarr", VIDEOS)
     header = json.loads(Path("s.zarr/zarr.json").read_text())
-    header["attributes"] = seal(header["attributes"] | {"format_version": 4})
+    header["attributes"] = with_checksum(header["attributes"] | {"format_version": 4})
     Path("s.zarr/zarr.json").write_text(json.dumps(header))
     assert "Upgrade" in invoke("store", "info", "s.zarr", status=1).stderr
 

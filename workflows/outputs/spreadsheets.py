@@ -8,8 +8,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from data.errors import UsageError
-from data.sources.checksums import add_checksum
 from data.sources.reading import AnyPath
+from data.sources.table_checksums import add_checksum
 from data.support import outputs
 from data.support.console import printable
 

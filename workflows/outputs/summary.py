@@ -6,9 +6,9 @@ from pathlib import Path
 
 from data.prediction import Prediction, Predictions, Subject
 from data.records import Video
-from data.sources.checksums import is_unchanged
 from data.sources.reading import AnyPath
 from data.sources.rows import Row
+from data.sources.table_checksums import is_unchanged
 from data.sources.tables import spelling
 from data.support import outputs
 from workflows.outputs.places import places_of

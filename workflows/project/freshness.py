@@ -4,7 +4,7 @@ from pathlib import Path
 
 from data.errors import PipelineError
 from data.store.store import Store, open_store
-from data.support.freshness import FRESH, Freshness
+from data.support.stage_status import FRESH, Freshness
 from heads.catalog import BUILTIN
 from heads.evaluation import Task
 from heads.report.provenance import StoreOpener, contents_for, read_provenance

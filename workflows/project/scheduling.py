@@ -8,8 +8,7 @@ import msgspec
 
 from data.errors import PipelineError
 from data.support.console import lines, log, table
-from data.support.freshness import Freshness, LabelsOnly
-from data.support.needs import Needs, total_of
+from data.support.stage_status import Freshness, LabelsOnly, Needs, total_of
 
 # The name of each stage that has ended, and its error if it failed.
 Outcomes = Generator[tuple[str, PipelineError | None], None, None]

@@ -12,9 +12,9 @@ from data.store.store import open_store
 from data.support import memory, timings
 from data.support.console import log, progress
 from data.support.devices import devices_for_workers
-from data.support.needs import Needs
 from data.support.parallel import cores
 from data.support.processes import run_in_processes
+from data.support.stage_status import Needs
 from data.support.words import counted
 from heads.request import TrainRequest
 from heads.runs.folder import UNFINISHED

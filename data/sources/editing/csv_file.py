@@ -16,7 +16,7 @@ _BOMS = (codecs.BOM_UTF8, codecs.BOM_UTF32_LE, codecs.BOM_UTF16_LE, codecs.BOM_U
 
 
 class BusyError(PipelineError):
-    """The file cannot be changed now, whatever the change."""
+    """The file cannot be changed at the moment, so the same edit may be tried again."""
 
 
 class CsvFile:

@@ -12,7 +12,7 @@ from data.support import files
 
 
 class Edit(msgspec.Struct, omit_defaults=True):
-    """A change to those labels of a row that merge as one value, or a fact that no cell holds."""
+    """One change to a row: to its labels, to whether it is set aside, or a further subject."""
 
     key: str
     video: str
@@ -26,7 +26,9 @@ class Edit(msgspec.Struct, omit_defaults=True):
 class EditLog:
     def __init__(self, manifest: Path) -> None:
         self.path = manifest.resolve().with_name(f"{manifest.resolve().name}.edits.jsonl")
-        self.versions: dict[str, list[LabelText]] = {}  # by row, all that was replaced or saved
+        self.versions: dict[
+            str, list[LabelText]
+        ] = {}  # each row's labels before and after each edit
         self.latest: dict[str, LabelText] = {}  # by row, the edited labels as last saved
         self.set_aside: set[str] = set()
         self.subjects: dict[str, Crop] = {}
@@ -50,7 +52,7 @@ class EditLog:
             self._note(edit)
 
     def base_of(self, key: str, saved: LabelText) -> LabelText:
-        """Those of a row's saved labels that it had earlier too, as an older copy would have."""
+        """The base for a merge: those of a row's `saved` labels that match a logged version."""
         earlier = (text for text in self.versions[key] if text.items() <= saved.items())
         return {name: value for text in earlier for name, value in text.items()}
 

@@ -15,7 +15,7 @@ import xxhash
 from filelock import FileLock
 
 from data.errors import PipelineError
-from data.merge import MARKS, merge
+from data.merge import COUNT_FIELDS, merge
 from data.records import Crop
 from data.sources.content import Stamp, stamp
 from data.sources.editing.csv_file import BusyError, CsvFile
@@ -40,10 +40,12 @@ class LayoutError(PipelineError):
 
 
 class OpenManifest:
-    """Rows have keys, which outlast sorting and any change to their labels.
+    """A manifest that is open for editing.
+
+    Each row has a key, SEGMENT-NUMBER, which stays the same when rows are sorted or relabelled.
 
     Where another program's save disagrees with a logged edit, the file keeps that program's
-    labels, and `conflicts` holds the edit's until `resolve_conflicts` chooses.
+    labels, and `conflicts` holds the edited ones until `resolve_conflicts` is called.
 
     A further subject of a video is in `rows`, with no `origin`, before the file has its row.
     Its first edit writes that row.
@@ -60,15 +62,15 @@ class OpenManifest:
         self.rows: dict[str, Row] = {}
         self.labels: dict[str, LabelText] = {}
         self.conflicts: dict[str, LabelText] = {}
-        self.restored = 0  # rows whose edits an older copy replaced, and that were put back
+        self.restored = 0  # How many rows got their edits back after an older copy was saved.
         self._stamp: Stamp | None = None
-        self._threads = threading.RLock()
+        self._thread_lock = threading.RLock()
         self.id = xxhash.xxh64_hexdigest(os.fsencode(f"{Path('~').expanduser()}{path.resolve()}"))
-        self._processes = FileLock(Path(tempfile.gettempdir()) / f"pipeline-{self.id}.lock")
+        self._process_lock = FileLock(Path(tempfile.gettempdir()) / f"pipeline-{self.id}.lock")
         with self._locked():
             self._read()
-            # An older copy that came back between two reviews may be wanted, so nothing is undone.
-            self.conflicts = self._differing()
+            # The user may have restored an older copy on purpose, so edits are not applied again.
+            self.conflicts = self._edits_not_in_file()
 
     def refresh(self) -> None:
         """Merge what other programs have saved with the logged edits."""
@@ -80,14 +82,14 @@ class OpenManifest:
             except PipelineError as error:
                 raise BusyError(str(error)) from error
             restored = {}
-            for key, ours in self._differing().items():
+            for key, ours in self._edits_not_in_file().items():
                 theirs = self.labels[key]
                 merged, conflicts = merge(self._log.base_of(key, theirs), ours, theirs)
-                undone = {n: merged[n] for n in ours if merged.get(n, theirs[n]) != theirs[n]}
+                lost_edits = {n: merged[n] for n in ours if merged.get(n, theirs[n]) != theirs[n]}
                 # An unreadable cell only looks blank, and a row may have been deleted on purpose.
                 is_unclear = self.rows[key].fault or not self.rows[key].origin
-                if undone and not (conflicts or key in self.conflicts or is_unclear):
-                    restored[key] = undone
+                if lost_edits and not (conflicts or key in self.conflicts or is_unclear):
+                    restored[key] = lost_edits
             self._save(restored)
             self.restored += len(restored)
 
@@ -126,7 +128,7 @@ class OpenManifest:
                 numbered = enumerate(crops, start=int(number) + 1)
                 video = self.rows[key].id
                 self._log.append([Edit(f"{segment}-{n}", video, subject=c) for n, c in numbered])
-                self._list(self.rows)
+                self._set_rows(self.rows)
 
     def resolve_conflicts(self, keys: list[str], keep_edits: bool) -> None:
         with self._locked():
@@ -141,7 +143,7 @@ class OpenManifest:
         edits, written = [], False
         for key, text in changes.items():
             row, now = self.rows[key], self.labels[key]
-            for names in (names for names in (MARKS, ["action"]) if text.keys() & names):
+            for names in (names for names in (COUNT_FIELDS, ["action"]) if text.keys() & names):
                 before, after = ({n: side[n] for n in names} for side in (now, now | text))
                 edits.append(Edit(key, row.id, before, after))
             if new := {n: value for n, value in text.items() if value != now[n] or row.fault}:
@@ -165,7 +167,7 @@ class OpenManifest:
             self._read()
         elif self._file.is_current():
             self._stamp = read_at
-        self.conflicts = self._differing()
+        self.conflicts = self._edits_not_in_file()
 
     def _write_cells(self, key: str, text: LabelText) -> None:
         def number_of(row: Row) -> int:
@@ -178,7 +180,7 @@ class OpenManifest:
             rows = (self.rows[other] for other in self.subjects_of(key))
             self._file.add_row(cells, like=next(number_of(row) for row in rows if row.origin))
 
-    def _differing(self) -> dict[str, LabelText]:
+    def _edits_not_in_file(self) -> dict[str, LabelText]:
         """The logged edits that the file does not hold."""
         listed = ((key, text) for key, text in self._log.latest.items() if key in self.labels)
         return {key: dict(text) for key, text in listed if text.items() - self.labels[key].items()}
@@ -191,10 +193,10 @@ class OpenManifest:
             raise LayoutError(f"{self.path} does not have one row for each video.")
         self._file, self._log = CsvFile(file), EditLog(self.path)
         self.dataset, self._stamp = dataset, now
-        self._list(dict(zip(self._keys(dataset.rows), dataset.rows, strict=True)))
+        self._set_rows(dict(zip(self._keys(dataset.rows), dataset.rows, strict=True)))
 
-    def _list(self, known: Mapping[str, Row]) -> None:
-        """List these rows, and the further subjects that the file has no rows for."""
+    def _set_rows(self, known: Mapping[str, Row]) -> None:
+        """Set `rows` to these, and to the further subjects that the file has no rows for."""
         rows, by_segment = dict(known), {key.partition("-")[0]: row for key, row in known.items()}
         for key, crop in self._log.subjects.items():
             if key not in rows and (row := by_segment.get(key.partition("-")[0])):
@@ -230,5 +232,5 @@ class OpenManifest:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        with self._threads, self._processes.acquire(_LOCK_SECONDS):
+        with self._thread_lock, self._process_lock.acquire(_LOCK_SECONDS):
             yield

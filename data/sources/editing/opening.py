@@ -1,4 +1,4 @@
-"""Choosing the manifest that takes a source's corrections, and making it where there is none."""
+"""Opening the manifest in which a review saves a source's labels, or creating one."""
 
 import os
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from data.errors import PipelineError, UsageError, VideoError
 from data.sources.editing.csv_file import CsvFile
 from data.sources.editing.manifest import LayoutError, OpenManifest
 from data.sources.reading import AnyPath, read_source
-from data.sources.rows import REPAIRABLE, Dataset, Row, fitted_to
+from data.sources.rows import REPAIRABLE, Dataset, Row, adapted_to_file
 from data.sources.tables import SEPARATOR_OF, LabelFile
 from data.sources.writing import named_by_path, row_cells, write_rows
 from data.support.console import log
@@ -69,11 +69,11 @@ def _not_yet_in(path: Path, dataset: Dataset) -> list[Row]:
 
 
 def _to_copy(row: Row, dataset: Dataset, timeline_of: Callable[[Row], Timeline]) -> Row:
-    """The row without what a manifest cannot state."""
+    """Convert a row to what a manifest can hold. A faulty row loses its labels."""
     fault = row.fault
     if row.excerpt or row.tool_fps or row.shares_fps:
         try:
-            row = fitted_to(row, timeline_of(row))
+            row = adapted_to_file(row, timeline_of(row))
         except (VideoError, OSError) as error:
             if (row.tool_fps and row.cycles) or (row.excerpt and row.path.exists()):
                 fault = fault or str(error)

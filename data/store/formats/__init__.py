@@ -16,7 +16,7 @@ def open_format(location: str) -> Format:
 
         return Hdf5File(path)
     if path.suffix.lower() == ".zip":
-        from data.store.formats.archive import ZipFile
+        from data.store.formats.zip_file import ZipFile
 
         return ZipFile(path)
     from data.store.formats.folder import ZarrFolder

@@ -17,9 +17,9 @@ from data.errors import DamagedError
 Attributes = dict[str, Any]
 Features = NDArray[np.float16]
 
-# Nothing else is ever listed, so a crafted name cannot lead a copy out of its target.
+# Nodes with other names are never listed, so a crafted name cannot lead a copy out of its target.
 NAME = re.compile(r"\w[\w.-]{0,99}")
-DEPTH = 3
+DEPTH = 3  # as in views/VIEW/KEY and labels/SET/NUMBER
 _UNCHANGING = "this format is never changed in place"
 
 
@@ -52,7 +52,7 @@ class Format(ABC):
     def commit(self, index: bool = False) -> None:  # noqa: B027
         """Finish a round of writing. `index` asks for a list of nodes, where HTTP needs one."""
 
-    def forget(self) -> None:  # noqa: B027
+    def clear_listing_cache(self) -> None:  # noqa: B027
         """List nodes afresh from now on, since another writer is at work."""
 
     def lost(self, prefix: str = "") -> list[str]:
@@ -60,7 +60,7 @@ class Format(ABC):
         return []
 
     def clear_staging(self) -> int:
-        """Delete what dead writers left half done, and return how many such things there were."""
+        """Delete the unfinished nodes of interrupted writers, and return how many there were."""
         return 0
 
     def free_bytes(self) -> float:
@@ -88,7 +88,7 @@ def is_entry(path: str) -> bool:
     return path.startswith("views/") and path.count("/") == DEPTH - 1
 
 
-def seal(attributes: Attributes, features: Features | None = None) -> Attributes:
+def with_checksum(attributes: Attributes, features: Features | None = None) -> Attributes:
     """Add a checksum over a node's attributes and array."""
     attributes = {key: value for key, value in attributes.items() if key != "checksum"}
     digest = xxhash.xxh3_128(json.dumps(attributes, sort_keys=True).encode())
@@ -98,8 +98,8 @@ def seal(attributes: Attributes, features: Features | None = None) -> Attributes
     return attributes | {"checksum": digest.hexdigest()}
 
 
-def check_seal(attributes: Attributes, features: Features | None = None) -> None:
-    if seal(attributes, features)["checksum"] != attributes.get("checksum"):
+def verify_checksum(attributes: Attributes, features: Features | None = None) -> None:
+    if with_checksum(attributes, features)["checksum"] != attributes.get("checksum"):
         raise DamagedError("its checksum does not match")
 
 

@@ -1,4 +1,4 @@
-"""A Zarr folder. A node is written aside and published by renaming its folder."""
+"""A Zarr folder. A node is written to a staging folder, which is then renamed."""
 
 import json
 import os
@@ -64,7 +64,7 @@ class ZarrFolder(ZarrObjects):
         files.write_whole(self._inside(METADATA), dict(encode(attributes, None))[METADATA])
 
     def remove(self, paths: list[str]) -> None:
-        # The index forgets them first: after a kill, one that it still listed would look lost.
+        # They leave the index first. Otherwise, after a kill, they would look lost.
         if (self.root / INDEX).exists():
             self._write_index({join(path, METADATA) for path in paths})
         for path in paths:
@@ -121,7 +121,7 @@ class ZarrFolder(ZarrObjects):
 
     @contextmanager
     def _staging(self) -> Iterator[Path]:
-        """Yield an unused path, locked so that `clear_staging` can tell that its writer lives."""
+        """Yield an unused path, locked so that `clear_staging` skips it while it is in use."""
         from filelock import FileLock
 
         staging = self.root / f".staging-{uuid.uuid4().hex}"

@@ -12,17 +12,17 @@ import numpy as np
 
 from data.errors import DamagedError
 from data.store.formats.base import Attributes, Features, Format, check_shape, is_entry
-from data.store.formats.single_file import Reader, SingleFile
+from data.store.formats.single_file import SingleFile
 
 # From 1.10 on, HDF5 checksums its own structures and takes attributes of any size.
 _VERSIONS = ("v110", "v110")
 
 
-class Hdf5Reader:
+class Hdf5Reader(Format):
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def children(self, path: str) -> list[str]:
+    def _names(self, path: str) -> list[str]:
         with self._node(path) as group:
             return list(group)
 
@@ -56,7 +56,7 @@ class Hdf5Reader:
 
 
 class Hdf5File(SingleFile):
-    def _open(self) -> Reader:
+    def _open(self) -> Format:
         return Hdf5Reader(self.path)
 
     def _write(self, target: Path, added: list[str], removed: set[str]) -> None:

@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from data.errors import PipelineError
-from data.store.formats.base import Features, check_seal
+from data.store.formats.base import Features, verify_checksum
 from data.store.formats.zarr_objects import METADATA, ZarrObjects, tree_of
 from data.support import cache
 
-RETRIES = 10  # of a server that says it is busy
+RETRIES = 10  # while a server replies that it is busy
 FIRST_WAIT, LONGEST_WAIT = 0.25, 15  # seconds; they double in between
 
 
@@ -41,14 +41,14 @@ class RemoteZarr(ZarrObjects):
         return content
 
     def cached_features(self, path: str) -> Features:
-        checksum = str(self.attributes(path).get("checksum"))  # Named by that, it cannot be stale.
+        checksum = str(self.attributes(path).get("checksum"))  # With this key, it is never stale.
         if (features := cache.recall_array("remote", checksum)) is None:
             features = self.features(path)
-            check_seal(self.attributes(path), features)
+            verify_checksum(self.attributes(path), features)
             cache.remember_array("remote", checksum, features)
         return features
 
-    def forget(self) -> None:
+    def clear_listing_cache(self) -> None:
         self.__dict__.pop("_tree", None)
 
     def _unreachable(self, error: Exception) -> PipelineError:

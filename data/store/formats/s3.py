@@ -18,7 +18,7 @@ from obstore.exceptions import AlreadyExistsError, BaseError
 from obstore.store import S3Store
 
 from data.errors import DamagedError, PipelineError
-from data.store.formats.base import Attributes, Features, check_size, join, seal
+from data.store.formats.base import Attributes, Features, check_size, join, with_checksum
 from data.store.formats.remote import FIRST_WAIT, LONGEST_WAIT, RETRIES, RemoteZarr
 from data.store.formats.zarr_objects import INDEX, METADATA, encode
 
@@ -93,14 +93,14 @@ class S3Zarr(RemoteZarr):
     def _add_entry(self, path: str, attributes: Attributes, features: Features) -> None:
         """Every object is put on condition that it is new, so the first writer's stays.
 
-        Another writer, racing or dead, may have sent some chunks of the same entry. Its features
+        Another writer may have sent some chunks of the same entry. Its features
         can differ by rounding, so the checksum is then taken over the chunks that are there.
         """
         is_all_ours = True
         for key, content in encode(attributes, features):
             if key == METADATA and not is_all_ours:
-                sealed = seal(attributes, self._read_chunks(path, features.shape))
-                content = json.dumps(json.loads(content) | {"attributes": sealed}).encode()
+                checksummed = with_checksum(attributes, self._read_chunks(path, features.shape))
+                content = json.dumps(json.loads(content) | {"attributes": checksummed}).encode()
             is_all_ours &= self._create(join(path, key), content)
 
     def renew_header(self, attributes: Attributes) -> None:

@@ -9,7 +9,7 @@ from data.errors import PipelineError
 from data.records import Video
 from data.sources.content import Hashes, stamp
 from data.store.store import Store
-from data.sync.extract_command import remembered_source
+from data.sync.remembered_sources import remembered_source
 from heads.report.charts import data_url
 from workflows.outputs.report.preview import Still, preview
 

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 import msgspec
 
 from data import limits
-from data.sources.names import VideoFinder
 from data.sources.positions import Seconds
 from data.sources.rows import Dataset, Excerpt, Row, normalise_split
+from data.sources.video_names import VideoFinder
 
 _CLIP_SECONDS = 10
 _EGO4D_HALF = _CLIP_SECONDS / 2 + 1 / 30  # Such a clip reaches this far from its timestamp.

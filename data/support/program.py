@@ -1,4 +1,4 @@
-"""The one place where errors become messages and exit statuses."""
+"""The top-level command group, which turns errors into messages and exit statuses."""
 
 import gc
 import json
@@ -39,7 +39,7 @@ class Program(click.Group):
     def __call__(self, *args: Any, **options: Any) -> Any:
         # A scheduler's SIGTERM is handled as Ctrl-C is.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        # By default, a third of the time to import torch or read a large label set is collection.
+        # With the default, garbage collection takes a third of the time of importing torch.
         gc.set_threshold(200_000)
         if sys.stdout:
             sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -8,10 +8,10 @@ from xml.etree.ElementTree import Element
 
 from data.errors import PipelineError, VideoError
 from data.sources.annotations import Annotation
-from data.sources.names import as_posix
 from data.sources.positions import parse_whole
 from data.sources.rows import SPLITS, normalise_split
 from data.sources.tables import LabelFile
+from data.sources.video_names import as_posix
 
 
 def read_document(file: LabelFile) -> list[Annotation]:

@@ -1,4 +1,4 @@
-"""Tables with one row for each repetition, and how they are told from lists of segments."""
+"""Tables with one row for each repetition, and telling them from tables of segments."""
 
 import itertools
 from collections import defaultdict
@@ -77,7 +77,7 @@ def lists_repetitions(
 
 
 def one_row_per_video(columns: Mapping[str, str], lines: list[Line], rows: list[Row]) -> list[Row]:
-    """One row for each video, from those of its repetitions."""
+    """Join the rows of each video's repetitions into one row."""
     result, last = [], 0
     for video in _by_video(lines, rows):
         fields: dict[str, Any] = {"start": None, "end": None, "fault": None}
@@ -103,7 +103,7 @@ def one_row_per_video(columns: Mapping[str, str], lines: list[Line], rows: list[
 def _by_video(lines: list[Line], rows: list[Row]) -> list[_VideoRows]:
     videos, key = defaultdict(list), None
     for line, row in zip(lines, rows, strict=True):
-        # A row without a name may belong to the video above, which then must not count short.
+        # A row without a name fails the video above it, whose count could otherwise be too low.
         key = (row.id, row.crop) if "video" in line.cells else key
         videos[key].append((line, row))
     return list(videos.values())
@@ -121,7 +121,10 @@ def _annotations(video: _VideoRows) -> Iterator[Annotation]:
 
 
 def _check_numbers(video: _VideoRows, last: int) -> int:
-    """Numbers run from 0 or 1, in each set or through the table. Others may well be counts."""
+    """Check that a video's repetitions are numbered without gaps, and return the highest number.
+
+    They start at 0 or 1, or follow `last`. Any other numbers are probably counts of segments.
+    """
     numbers = {parse_whole(line.cells["number"]) for line, _ in video if "number" in line.cells}
     if not numbers:
         return last

@@ -9,10 +9,10 @@ from dataclasses import replace
 from data.errors import PipelineError, VideoError
 from data.sources.annotations import Annotation
 from data.sources.folders import names_a_video
-from data.sources.names import as_posix, from_address
 from data.sources.positions import Seconds, parse_seconds
 from data.sources.tables import LabelFile
-from data.sources.workbooks import Grid
+from data.sources.video_names import as_posix, from_address
+from data.sources.workbooks import CellRows
 
 # Each of begin, end and duration is written in every format that was chosen, in this order.
 _FORMATS = [
@@ -58,18 +58,18 @@ def read_document(file: LabelFile) -> list[Annotation]:
 
 
 def read_table(file: LabelFile) -> list[Annotation] | None:
-    for grid in file.grids():
-        if entries := _read_grid(file, grid):
+    for cell_rows in file.candidate_rows():
+        if entries := _read_rows(file, cell_rows):
             return _without_numbering(entries)
     return None
 
 
-def _read_grid(file: LabelFile, grid: Grid) -> list[Annotation] | None:
+def _read_rows(file: LabelFile, cell_rows: CellRows) -> list[Annotation] | None:
     entries: list[Annotation] = []
     header: list[str] = []
     media: list[re.Match[str]] = []
     document, in_preamble, is_elan = file.path.stem, True, False
-    for number, row in grid:
+    for number, row in cell_rows:
         cells = [cell.strip() for cell in row]
         filled = [cell for cell in cells if cell]
         if match := _MEDIA_LINE.match(cells[0] if cells else ""):

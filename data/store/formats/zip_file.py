@@ -7,8 +7,8 @@ import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from data.store.formats.base import DEPTH, check_size, is_entry, join
-from data.store.formats.single_file import Reader, SingleFile, version_of
+from data.store.formats.base import DEPTH, Format, check_size, is_entry, join
+from data.store.formats.single_file import SingleFile, file_signature
 from data.store.formats.zarr_objects import INDEX, METADATA, ZarrObjects, tree_of
 
 
@@ -16,7 +16,7 @@ class ZipReader(ZarrObjects):
     def __init__(self, path: Path) -> None:
         self.path = path
         with path.open("rb") as stream:
-            self._version = version_of(os.fstat(stream.fileno()))
+            self._signature = file_signature(os.fstat(stream.fileno()))
             self._directory = zipfile.ZipFile(stream)
         names = self._directory.namelist()
         # Zipping a store's folder by hand puts everything under that folder's name.
@@ -33,7 +33,7 @@ class ZipReader(ZarrObjects):
 
     def get(self, key: str) -> bytes:
         with self.path.open("rb") as stream:
-            if version_of(os.fstat(stream.fileno())) != self._version:
+            if file_signature(os.fstat(stream.fileno())) != self._signature:
                 return ZipReader(self.path).get(key)
             archive = copy.copy(self._directory)  # Parsing it for each read would be slow.
             archive.fp = stream
@@ -47,7 +47,7 @@ class ZipReader(ZarrObjects):
 
 
 class ZipFile(SingleFile):
-    def _open(self) -> Reader:
+    def _open(self) -> Format:
         return ZipReader(self.path)
 
     def _write(self, target: Path, added: list[str], removed: set[str]) -> None:

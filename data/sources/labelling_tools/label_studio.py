@@ -14,9 +14,9 @@ import msgspec
 from data.errors import VideoError
 from data.sources.annotations import Annotation
 from data.sources.folders import names_a_video
-from data.sources.names import from_address
 from data.sources.positions import Range, Seconds, parse_count, parse_fps, parse_seconds
 from data.sources.tables import LabelFile, spelling
+from data.sources.video_names import from_address
 
 # The server puts eight random digits before the name of a file that is uploaded to it.
 _UPLOAD = re.compile(r"(?:^|.*/)upload/(?:\d+/)?((?:[0-9a-f]{8}-)?([^/]+))")

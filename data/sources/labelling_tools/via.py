@@ -8,9 +8,9 @@ import msgspec
 
 from data.errors import PipelineError, VideoError
 from data.sources.annotations import Annotation
-from data.sources.names import from_address
 from data.sources.positions import parse_seconds
 from data.sources.tables import LabelFile, Line
+from data.sources.video_names import from_address
 
 _COLUMNS = (
     "file_list",

@@ -1,4 +1,4 @@
-"""From the name that a label gives a video, to its id and its file."""
+"""Finding a video's id and its file from the name that a file of labels gives it."""
 
 import functools
 import os
@@ -26,7 +26,7 @@ def as_posix(name: str) -> str:
 
 
 def from_address(name: str) -> str:
-    """The path in a file's address. Other addresses become impossible paths, never fetched."""
+    """The path in a file: URL. Any other URL becomes a path with a NUL, which no file has."""
     if not (match := _ADDRESS.match(name)):
         return as_posix(name)
     scheme, host, path = match[1], match[2], unquote(match[3])
@@ -36,7 +36,7 @@ def from_address(name: str) -> str:
 
 
 def find_file(folder: Path, name: str) -> Path:
-    # A Mac writes accents apart from their letters, and a spreadsheet writes them joined.
+    # macOS stores accented names in Unicode form NFD, and a spreadsheet writes them in NFC.
     forms = () if name.isascii() else ("NFC", "NFD")
     others = (folder / unicodedata.normalize(form, name) for form in forms)  # type: ignore[arg-type]
     path = folder / name
@@ -44,7 +44,7 @@ def find_file(folder: Path, name: str) -> Path:
 
 
 def ids_of(names: Iterable[str], folder: Path) -> dict[str, str]:
-    """Map written paths to ids. Of an absolute one elsewhere, only what tells it apart is kept."""
+    """Map paths to ids. An absolute path outside `folder` keeps its shortest unique ending."""
     prefix = f"{posixpath.normpath(folder.as_posix())}/"
     ids = {name: name.removeprefix(prefix) for name in names}
     absolute = (n for n in ids.values() if n[:1] == "/" or (":" in n and PureWindowsPath(n).drive))
@@ -105,7 +105,7 @@ class VideoFinder:
     def by_ending(self, written: str, ending: str) -> list[tuple[str, Path]]:
         """The files, with their ids, that a path from another machine can mean.
 
-        `ending` is as much of it as tells it from the others. Without a suffix, it is a stem.
+        `ending` is that path's shortest unique ending. If it has no suffix, it matches a stem.
         """
         parts = PurePosixPath(written).parts
         for first in range(len(parts) - ending.count("/")):

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 from data.errors import VideoError
 from data.sources.annotations import Annotation
-from data.sources.names import from_address
 from data.sources.positions import Seconds, parse_number, parse_seconds
 from data.sources.tables import LabelFile, Line, Table
+from data.sources.video_names import from_address
 from data.support.console import log
 
 _OFFSET = "Time offset (s)"

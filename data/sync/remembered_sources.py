@@ -1,4 +1,4 @@
-"""The exact command that adds a plan to a store. Its paths live in the cache, never in a store."""
+"""The paths and options with which a store's sources were read. Only the cache holds them."""
 
 import os
 import shlex
@@ -14,7 +14,7 @@ from data.store.store import Store
 from data.support import cache
 
 
-def remember(store: Store, dataset: Dataset, skip_missing: bool) -> None:
+def remember_source(store: Store, dataset: Dataset, skip_missing: bool) -> None:
     arguments = [str(dataset.location), *dataset.options, *["--skip-missing"] * skip_missing]
     if _recall(store, dataset.name) != arguments:
         cache.remember("sources", _key(store, dataset.name), [*map(os.fsencode, arguments)])
@@ -30,6 +30,7 @@ def remembered_source(store: Store, source: str) -> Dataset | None:
 
 
 def extract_command(store: Store, plan: str) -> str:
+    """The command that adds a plan's views to a store, for use in a message."""
     verb = "store import" if store.kind.encoder == IMPORTED else "extract"
     options = ["--store", store.location, "--plan", plan]
     options += ["--labels", store.labels] * (store.labels != defaults.LABELS)

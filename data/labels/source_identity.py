@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from data.sources.names import home_folders, without_home
+from data.sources.video_names import home_folders, without_home
 from data.store.label_set import Source, source_name
 from data.store.store import Store
 from data.support import cache
@@ -17,9 +17,9 @@ _SECTION = "source-paths"
 def identify(path: Path, store: Store, share_found: Callable[[str], float] | None = None) -> Source:
     """Return a source under the key that the store has recorded for it, or under a new key.
 
-    Two kinds of key are only likely to be its own: one with the same path from the store, and
-    one with the same name and no recorded path. `share_found(key)` settles those. It gives the
-    share of the videos recorded under that key which this source still has.
+    A key with the same absolute path is certainly this source's. A key with the same path
+    relative to the store, or with the same name and no recorded path, is taken only if the source
+    still has about half of that key's videos. `share_found(key)` returns that share.
     """
     place = beside = _hashed(path.resolve())
     if "://" not in store.location:
@@ -34,8 +34,10 @@ def identify(path: Path, store: Store, share_found: Callable[[str], float] | Non
         moved = {source.key: None for source in recorded if source.beside == beside}
         keys = [key for key in moved if not share_found or share_found(key) >= 0.5]
     if not keys and share_found:
-        listers = {key for labels in label_sets for c in labels.claims.values() for key in c.row}
-        unplaced = sorted(listers - {source.key for source in recorded})
+        listing_keys = {
+            key for labels in label_sets for c in labels.claims.values() for key in c.row
+        }
+        unplaced = sorted(listing_keys - {source.key for source in recorded})
         keys = [key for key in unplaced if source_name(key) == path.name and share_found(key) > 0.5]
     source = Source(keys[-1] if keys else f"{name}#{place}", place, beside)
     if cache.recall(_SECTION, source.key, bytes) != os.fsencode(path.resolve()):
@@ -44,7 +46,7 @@ def identify(path: Path, store: Store, share_found: Callable[[str], float] | Non
 
 
 def sources_in_place(store: Store) -> set[str]:
-    """The keys of the sources that this user has read, and that still lie where they lay then.
+    """The keys of the sources that this user has read, and that have not moved since.
 
     A store holds no paths, so only the user's cache can tell.
     """

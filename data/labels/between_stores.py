@@ -23,9 +23,9 @@ class StampedLabels:
     """A label set with the stamps of its rows, by id. Dropped rows have stamps too."""
 
     labels: LabelSet = field(default_factory=LabelSet)
-    # Of the present state. A row has several where independent stores agree on it.
+    # The stamps of each row's present state. There are several if independent stores agree on it.
     stamps: dict[str, set[str]] = field(default_factory=dict)
-    # Of every state so far, with the present one.
+    # The stamps of all states that each row has had, including the present one.
     past: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
 
     @classmethod
@@ -39,35 +39,40 @@ class StampedLabels:
 
 
 def combine(stores: Mapping[str, StampedLabels]) -> tuple[StampedLabels, list[str]]:
-    """Join the rows of several stores, by their names. Also list the rows that they disagree on."""
+    """Join the rows of several stores, keyed by location. Also list their disagreements."""
     whole, disagreements = StampedLabels(), []
     for name in sorted({name for one in stores.values() for name in one.stamps}):
         having = {store: one for store, one in stores.items() if name in one.stamps}
         whole.past[name] = set().union(*(one.past[name] for one in having.values()))
-        first, *rest = holders = _holders(name, having)
-        whole.stamps[name] = set().union(*(having[store].stamps[name] for store in holders))
+        first, *rest = deciding = _deciding_stores(name, having)
+        whole.stamps[name] = set().union(*(having[store].stamps[name] for store in deciding))
         if row := having[first].labels.rows.get(name):
             whole.labels.put(row, having[first].labels.claims_on(name))
         for store in rest if isinstance(row, Video) else ():
             if what := _difference(row, having[store].labels.rows[name]):
                 disagreements.append(f"{name} ({what} differs in {first} and {store})")
     for (store, one), (other_store, other) in itertools.combinations(stores.items(), 2):
-        for video, twin in _twins(one.labels, other.labels):
-            if not {video.id, twin.id} <= whole.labels.rows.keys():
+        for video, duplicate in _same_videos_with_other_ids(one.labels, other.labels):
+            if not {video.id, duplicate.id} <= whole.labels.rows.keys():
                 continue
-            if redundant := _redundant(video, twin):
+            if redundant := _redundant(video, duplicate):
                 whole.labels.remove(redundant.id)
                 del whole.stamps[redundant.id]
             else:
                 disagreements.append(
-                    f"{video.id} in {store}, which is {twin.id} in {other_store} with other labels"
+                    f"{video.id} in {store}, which is {duplicate.id} in {other_store} "
+                    "with other labels"
                 )
     whole.labels.sources = [source for one in stores.values() for source in one.labels.sources]
     return whole, disagreements
 
 
-def _holders(name: str, stores: Mapping[str, StampedLabels]) -> list[str]:
-    """The stores whose state of a row counts. A video does, unless a copy of it was dropped."""
+def _deciding_stores(name: str, stores: Mapping[str, StampedLabels]) -> list[str]:
+    """The stores whose state of a row goes into the merge.
+
+    These are the stores that hold its video, unless another store has dropped that same state.
+    If there are none, they are the stores that list it unread, or else those that dropped it.
+    """
     without = {store: one for store, one in stores.items() if not one.labels.video(name)}
     dropped = set().union(*(one.past[name] for one in without.values()))
     return (
@@ -77,10 +82,10 @@ def _holders(name: str, stores: Mapping[str, StampedLabels]) -> list[str]:
     )
 
 
-class Update:
-    """What brings a target's rows up to an origin's, in the given splits or in all.
+class TargetUpdate:
+    """The changes that bring a target's rows up to date with an origin's, in some splits or all.
 
-    `conflicts` says, by id, what differs in the rows that the target has changed itself.
+    `conflicts` holds, by id, what differs in the rows that the target has changed itself.
     Those rows keep the target's state, unless `force` is set.
     """
 
@@ -98,15 +103,15 @@ class Update:
         }
         videos = {name for name in names if origin.labels.video(name)}
         self._merge(names - videos)  # These go first, since a video may have been renamed.
-        for ours, theirs in list(_twins(self._result, origin.labels)):
-            if theirs.id in videos and not self._replace_twin(ours, theirs):
+        for ours, theirs in list(_same_videos_with_other_ids(self._result, origin.labels)):
+            if theirs.id in videos and not self._keep_one_id(ours, theirs):
                 videos.remove(theirs.id)
         self._merge(videos)
-        # The videos whose features the origin is to supply.
+        # The features of these videos are then copied from the origin.
         self.videos = [video for video in self._result.videos() if video.id in names or not splits]
 
     def revision(self, cause: str) -> Revision:
-        # A source's path from the origin says nothing about what lies beside the target.
+        # A source's path relative to the origin is not valid for the target.
         sources = [replace(source, beside="") for source in self._origin.labels.sources]
         labels = self._target.labels
         return labels.revision_to(self._result, sources, carried=self._carried, cause=cause)
@@ -162,7 +167,7 @@ class Update:
         if own and not stamps <= own:
             self._carried[name] = tuple(sorted(stamps if self._is_edited(name) else stamps | own))
 
-    def _replace_twin(self, ours: Video, theirs: Video) -> bool:
+    def _keep_one_id(self, ours: Video, theirs: Video) -> bool:
         """Keep one row for a video that has two ids. Return whether that is the origin's."""
         if not (redundant := _redundant(ours, theirs)):
             self.conflicts[ours.id] = f"the origin's {theirs.id}"
@@ -172,22 +177,20 @@ class Update:
         return redundant is ours
 
 
-def _twins(ours: LabelSet, theirs: LabelSet) -> Iterator[tuple[Video, Video]]:
-    """The videos that two stores hold under different ids."""
+def _same_videos_with_other_ids(ours: LabelSet, theirs: LabelSet) -> Iterator[tuple[Video, Video]]:
+    """Pair the videos that two stores hold under different ids."""
     only_ours = {video.content_key: video for video in ours.videos() if not theirs.video(video.id)}
     for video in theirs.videos():
-        if not ours.video(video.id) and (twin := only_ours.pop(video.content_key, None)):
-            yield twin, video
+        if not ours.video(video.id) and (duplicate := only_ours.pop(video.content_key, None)):
+            yield duplicate, video
 
 
 def _redundant(one: Video, other: Video) -> Video | None:
-    """Of two rows for one video, the one that adds nothing to the other. A draft flag does not."""
-    for row, twin in ((other, one), (one, other)):
+    """Of two rows for one video, return the one that adds nothing, or at most a draft flag."""
+    for row, duplicate in ((other, one), (one, other)):
         fields = {name: value for name, value in fields_of(row).items() if name != "draft"}
-        if fields.items() <= fields_of(twin).items() and row.labels.truth in (
-            None,
-            twin.labels.truth,
-        ):
+        adds_checked_count = row.labels.truth not in (None, duplicate.labels.truth)
+        if fields.items() <= fields_of(duplicate).items() and not adds_checked_count:
             return row
     return None
 

@@ -1,1 +1,0 @@
-"""One reader for each labelling tool. Each returns None for a file that another wrote."""
