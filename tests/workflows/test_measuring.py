@@ -15,7 +15,7 @@ import pipeline
 from extract.engine import windows
 from extract.motion.flow import flow_between
 from extract.video import decode
-from workflows.streaming.measuring import Timer
+from workflows.streaming.measuring import MotionHistory
 
 FPS = 20
 SIZES = np.array([1, 0.9, 0.8, 0.7, 0.6, 0.5])
@@ -151,14 +151,14 @@ def test_the_shared_cases(counter):
 
 
 def test_a_streams_repetitions_stay_in_order_whatever_the_counter_says():
-    rng, timer, timings, end = np.random.default_rng(0), Timer(), [], 0.0
+    rng, motion, timings, end = np.random.default_rng(0), MotionHistory(), [], 0.0
     for number, picture in enumerate([*frames()] * 3):
-        timer.add(picture, now := number / FPS)
+        motion.add(picture, now := number / FPS)
         if rng.random() < 0.06:
             bounds = np.sort(rng.uniform(max(end, now - 5), now, rng.integers(2, 5)))
             spans, end = np.c_[bounds[:-1], bounds[1:]], bounds[-1]
             for first in range(len(spans)):
-                timings.append(timer.time(timings if rng.random() < 0.9 else [], spans[first:]))
+                timings.append(motion.measure(timings if rng.random() < 0.9 else [], spans[first:]))
     edges = [time for one in timings for time in one[:2]]
     assert edges == sorted(edges) and any(one.is_measured for one in timings)
     assert all(one.start <= one.turn <= one.end for one in timings if one.is_measured)
