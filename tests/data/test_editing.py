@@ -339,6 +339,6 @@ def test_a_manifest_finds_a_video_whose_name_is_not_utf8(here):
 
 
 @pytest.mark.parametrize("cell", ["[caf%E9.mp4]", "[%ED%A0%80.mp4]"])
-def test_an_escaped_name_that_no_file_can_have_is_still_read(cell):
+def test_an_escaped_name_that_no_file_can_have_is_still_read(cell, here):
     [row] = opened(f"video,id_suffix,accepted_faults\n{cell},,\n").rows.values()
     assert "\ufffd" in row.id
