@@ -99,7 +99,7 @@ def slowdown_of(
     hints: Sequence[FrameRange] = (),
     encode_burst: EncodeBurst | None = None,
 ) -> float:
-    """The head's seconds for each second of the file: more than real time for a fast action."""
+    """The factor by which the file's time is stretched for the head. Fast actions are slowed."""
     video, head = features.video, model.head
     if not (isinstance(head, DenseHead) and is_high_speed(video)):
         return video.counting_scale
@@ -135,7 +135,7 @@ def count_store(
 
 
 def count_sample(head: Head, sample: Sample, first_cycle: bool) -> Count:
-    """Ask the bare head about a sample, with its labels hidden."""
+    """Run the head on a sample, with its labels hidden. It finds no subjects or sets."""
     shown = sample.first_cycle if first_cycle else None
     with torch.no_grad():
         return head.count(replace(sample, count=None, cycles=None, first_cycle=shown))

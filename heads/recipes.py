@@ -49,7 +49,7 @@ class Loss(Section, frozen=True):
 
 
 class Augment(Section, frozen=True):
-    """The share of training samples that each change is made to."""
+    """The probability that each augmentation is applied to a training sample."""
 
     retime: Share = 0.0
     reverse: Share = 0.0
@@ -131,6 +131,8 @@ class CycleSettings(DensitySettings, frozen=True, kw_only=True):
 
 
 class Tka(Section, frozen=True):
+    """FCA-RAC's training knowledge augmentation, which retrieves similar first cycles."""
+
     k: Annotated[int, Meta(ge=0, le=100)] = 10  # 0 leaves the phase out.
     fusion: Literal["attention", "average", "max"] = "attention"
     length: Annotated[float, Meta(gt=0, le=100)] = 0.1  # as a multiple of pre-training's

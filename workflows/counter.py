@@ -133,7 +133,7 @@ class Counter:
             with progress("Counting", len(videos)) as advance:
                 for video in videos:
                     try:
-                        yield self._counted(stored_features(self.model, store, video), options)
+                        yield self._count_video(stored_features(self.model, store, video), options)
                     except (VideoError, DamagedError) as error:
                         yield Problem(video.id, str(error))
                     advance()
@@ -161,7 +161,7 @@ class Counter:
             try:
                 if isinstance(features, VideoError):
                     raise features
-                yield self._counted(features, inputs.options, one)
+                yield self._count_video(features, inputs.options, one)
             except VideoError as error:
                 if isinstance(error, MiscountError) and not thorough:
                     miscounted.append(one.row)
@@ -199,7 +199,7 @@ class Counter:
                 reason = proposals.failed.get(video.id) or self.model.without_first_cycle()
                 yield Problem(video.id, reason)
 
-    def _counted(
+    def _count_video(
         self, features: VideoFeatures, options: CountOptions, one: Input | None = None
     ) -> Counted:
         video = features.video

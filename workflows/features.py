@@ -1,4 +1,4 @@
-"""The features of videos that are counted now. They go to the user's cache, and to no store."""
+"""Makes the features for a count. They are kept in the user's cache, and not in a store."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -81,7 +81,7 @@ class FeatureExtractor:
                     yield by_id[name], result.error or self._of_result(by_id[name], result)
 
     def slowed(self, one: Input, slowdown: float, with_motion: bool) -> VideoFeatures:
-        """A video's features again, sampled so many times as often in each second of the file."""
+        """Extract a video's features again, at `slowdown` times the usual sample rate."""
         planned = [self._planned(one.video, view, slowdown) for view in self._views(with_motion)]
         features = self._of_result(one, self._result(one, planned))
         if isinstance(features, VideoError):
@@ -94,7 +94,7 @@ class FeatureExtractor:
         return self._result(whole, [self._planned(video, DENSE, slowdown)]).features[0]
 
     def of_burst(self, whole: Input, frames: FrameRange, stride: int) -> Features:
-        """The features of every so-manyth frame of a range."""
+        """The `dense` features of a range of frames, sampled once in each `stride` frames."""
         edges = np.append(np.arange(*frames, stride), frames[1])
         cut = Cut(edges[:-1, None].repeat(2, axis=1), edges.astype(float))
         entry = PlannedEntry(whole.video, DENSE, cut, self.grids[DENSE])
@@ -123,7 +123,7 @@ class FeatureExtractor:
         return entry
 
     def _results(self, jobs: list[Job], advance: Callable[[int], None]) -> Iterator[JobResult]:
-        """Encode only what the cache lacks, so that a second look at a file is quick."""
+        """Encode only what the cache lacks, so that counting a file again is quick."""
         new = []
         for job in jobs:
             keys = self._cache_keys(job)
@@ -143,7 +143,7 @@ class FeatureExtractor:
                 yield result
 
     def _cache_keys(self, job: Job) -> list[str]:
-        """There are none for frames in memory, which have no content hash."""
+        """Return a key for each entry. Frames in memory have no content hash, and so no keys."""
         keys = []
         for entry in job.entries if job.content else []:
             video, clips = entry.video, entry.cut.clips

@@ -1,4 +1,4 @@
-"""A run's folder. A kill at any moment leaves the old run or the new one. No torch.
+"""A run's folder. If training is killed, it holds the old run or the new one, whole. No torch.
 
 Training works in `unfinished/`. Renaming that to `finished/` is the moment at which the new run
 replaces the old: readers prefer it, until its files have been copied up.

@@ -55,7 +55,7 @@ class Model(ABC):
 
     @property
     def extraction_grid(self) -> int | None:
-        """The grid to extract new videos at. None leaves it open."""
+        """The grid to extract new videos at, or None if any grid will do."""
         return None
 
     @cached_property

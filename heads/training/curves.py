@@ -35,7 +35,7 @@ def draw_finished(services: Sequence[str], run: Path, record: RunRecord) -> None
 def drawing(
     services: Sequence[str], run: Path, fold: int, recipe: Recipe
 ) -> Iterator[Callable[[Epoch], None]]:
-    """Yield a function that adds an epoch. A service that fails later on costs only its curves."""
+    """Yield a function that adds an epoch. If a service fails later, training goes on."""
     part = [f"fold-{fold}"] if fold else []
     folder = Path(run, CURVES, *part)
     name = "/".join([*run.parts[-2 if "=" in run.name else -1 :], *part])  # with its sweep's

@@ -23,8 +23,8 @@ _MOST_READERS = 8
 class Feeder:
     """Keeps samples in memory until its budget is spent, and reads the others ahead, on threads.
 
-    Epochs visit every video once, so evicting would only lower the share that is found.
-    With a `scratch` folder, what does not fit is kept there instead of being made again.
+    Epochs visit every video once, so evicting would only lower the hit rate.
+    With a `scratch` folder, samples that do not fit are kept there and are not pooled again.
     """
 
     def __init__(
@@ -65,28 +65,28 @@ class Feeder:
 
 
 class _SpillFile:
-    """Samples' features in a file without a name, which goes when the process does."""
+    """Samples' features in a temporary file, which is deleted when the process ends."""
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._spared = folder, files.free_bytes(folder) // 2
         self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        self._places: dict[str, tuple[int, Sample]] = {}
+        self._offsets: dict[str, tuple[int, Sample]] = {}
         self._lock = threading.Lock()
 
     def put(self, name: str, sample: Sample) -> None:
-        if name in self._places or files.free_bytes(self._folder) <= self._spared:
+        if name in self._offsets or files.free_bytes(self._folder) <= self._spared:
             return
         with self._lock, suppress(OSError):  # Under a full quota, it is only read again.
             start = self._file.seek(0, 2)
             if all(self._file.write(part.numpy().data) == part.nbytes for part in sample.features):
                 shapes = tuple(part.to("meta") for part in sample.features)
-                self._places[name] = start, replace(sample, features=shapes)
+                self._offsets[name] = start, replace(sample, features=shapes)
 
     def get(self, name: str) -> Sample | None:
-        if name not in self._places:
+        if name not in self._offsets:
             return None
-        start, sample = self._places[name]
+        start, sample = self._offsets[name]
         parts = tuple(torch.empty(part.shape, dtype=part.dtype) for part in sample.features)
         with self._lock:
             self._file.seek(start)

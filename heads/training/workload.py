@@ -57,10 +57,10 @@ class Workload:
     def core_seconds(self) -> float:
         return self.visits * _CORE_SECONDS[self.cost]
 
-    def needs(self, store: Store, asked_grid: int | None, neighbours: int) -> Needs:
-        """Its seconds are its share of the time that it and its `neighbours` take together."""
+    def needs(self, store: Store, asked_grid: int | None, processes: int) -> Needs:
+        """The time is this training's share, if `processes` trainings run at once."""
         timed = timings.estimate_seconds(self.kind, self.visits)
-        used = cores() if self.is_heavy else min(cores(), max(neighbours, _CORES_FOR_LIGHT_WORK))
+        used = cores() if self.is_heavy else min(cores(), max(processes, _CORES_FOR_LIGHT_WORK))
         shape = {name: v for name, v in recorded(self.settings).items() if name != "seed"}
         channels, grids = _SWIN_CHANNELS, [self.settings.grid, asked_grid or self.settings.grid]
         if store.exists():

@@ -15,7 +15,7 @@ from data.errors import PipelineError
 from data.grids import pool
 from data.support import memory
 from heads.catalog import PAPER_HEADS, plan_of
-from heads.inputs.samples import _pooled, _widened
+from heads.inputs.samples import _pooled, _to_float32
 from heads.models.stems import fast_dtype
 from heads.training import train
 from heads.training.feeding import Feeder
@@ -60,7 +60,7 @@ def test_samples_are_read_ahead_but_no_further_than_asked():
 def test_reading_pools_to_the_same_bits_as_extraction():
     every = np.arange(2**16, dtype=np.uint16).view(np.float16)
     finite = every[np.isfinite(every)]
-    assert _widened(finite).tobytes() == finite.astype(np.float32).tobytes()
+    assert _to_float32(finite).tobytes() == finite.astype(np.float32).tobytes()
     features = np.random.default_rng(0).normal(size=(13, 7, 7, 768)).astype(np.float16)
     for grids in ((2,), (3, 2), (7, 1), (9,)):
         assert _pooled(features, grids).tobytes() == pool(features, *grids).tobytes()
