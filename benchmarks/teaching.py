@@ -126,6 +126,17 @@ def within_groups(clips: list[Clip]) -> str:
     )
 
 
+def all_labels(clips: list[Clip]) -> str:
+    """Every label is taught as it is, and each clip is counted without its group's exemplars."""
+    owned = [(one.group, exemplar) for one in clips for exemplar in one.corrected(1)]
+    after = [one.count([e for group, e in owned if group != one.group]) for one in clips]
+    labels = np.array([one.label for one in clips])
+    errors = np.abs(np.array([[one.count([]) for one in clips], after]) - labels)
+    mae = (errors[:, labels > 0] / labels[labels > 0]).mean(axis=1)
+    better, worse = (errors[1] < errors[0]).sum(), (errors[1] > errors[0]).sum()
+    return f"All labels: MAE {mae[0]:.3f} before, {mae[1]:.3f} after; {better} gain, {worse} lose."
+
+
 def report(clips: list[Clip]) -> None:
     print(f"{len(clips)} clips")
     for title, cases in {"Chose the thresholds": CHOOSING, "Reported": REPORTED}.items():
@@ -135,6 +146,7 @@ def report(clips: list[Clip]) -> None:
         for name, (size, before, after, others) in rows.items():
             print(f"  {name:24}{size:4.0f}{before:6.2f}{after:6.2f}{others:7.1%}")
     print(within_groups(clips))
+    print(all_labels(clips))
 
 
 if __name__ == "__main__":

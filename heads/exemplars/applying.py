@@ -50,7 +50,10 @@ def taught_segments(
     match = follow(seen, exemplars) if seen else None
     if not match or len(match.spans) == len(spans):
         return hypothesis.segments
-    scaled = (replace(one, phase=one.phase * match.rule.factor) for one in hypothesis.segments)
+    factor = match.rule.factor
+    if factor == 1:  # It takes an alternative, which counts strokes or pairs.
+        factor = 2 if len(match.spans) > len(spans) else 0.5
+    scaled = (replace(one, phase=one.phase * factor) for one in hypothesis.segments)
     return [segment for segment in scaled if segment.count]
 
 

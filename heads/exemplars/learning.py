@@ -64,9 +64,11 @@ def _from_count(video: Video, observations: Sequence[Observation]) -> list[Rule 
     ]
 
 
-def _rule(video: Video, seen: Observation, factor: float, name: str | None) -> Rule:
+def _rule(video: Video, seen: Observation, factor: float, name: str | None) -> Rule | None:
     if not (seen.is_counted or factor):  # The label agrees that there is nothing to count.
         return Rule(video.id, seen.period, 1)
+    if not seen.is_counted and factor != 1:  # The faint rhythm is not the labelled action.
+        return None
     return Rule(video.id, seen.period, factor, not seen.is_counted, name)
 
 

@@ -52,14 +52,13 @@ def _taught(result: Trained) -> list[str]:
 
 
 def _rule_text(rule: Rule) -> str:
+    if rule.missed:
+        return "its faint rhythm is counted"
     if not rule.factor:
         return "this movement is not counted"
-    parts = ["its faint rhythm is counted"] if rule.missed else []
     if rule.factor > 1:
-        parts.append(f"a cycle holds {rule.factor:.0f} repetitions")
-    elif rule.factor < 1:
-        parts.append(f"{1 / rule.factor:.0f} cycles make one repetition")
-    return ", and ".join(parts)
+        return f"a cycle holds {rule.factor:.0f} repetitions"
+    return f"{1 / rule.factor:.0f} cycles make one repetition"
 
 
 def _next_step(result: Trained) -> str:

@@ -61,6 +61,18 @@ def test_a_video_that_is_counted_as_meant_already_is_left_alone():
     ]
 
 
+def test_a_correction_that_a_confirmation_rivals_needs_the_counter_s_own_alternative():
+    exemplars = learnt([seen(10)], 5) + learnt([seen(10, period=0.7)], 10)
+    assert taught_count([seen(8)], exemplars) == 8
+    assert taught_count([seen(8, alternatives=[even(4, 2)])], exemplars) == 4
+
+
+def test_a_confirmation_picks_the_alternative_that_has_its_tempo():
+    strokes, offered = learnt([seen(20, period=0.5)], 20), [even(12, 0.5)]
+    assert taught_count([seen(6, alternatives=offered)], strokes) == 12
+    assert taught_count([seen(6)], strokes) == 6
+
+
 def test_the_nearest_exemplar_decides_even_if_it_only_confirms():
     pairs, confirmed = learnt([seen(10, period=0.5)], 5), learnt([seen(10, period=0.3)], 10)
     assert taught_count([seen(8, period=0.3)], pairs) == 4
