@@ -24,8 +24,8 @@ from data.store.store import Store
 from data.support.console import show_notices
 from data.timeline import Timeline
 from heads.catalog import PAPER_HEADS
+from heads.comparisons import comparison_text
 from heads.evaluation import compare
-from heads.evaluation.comparison_text import comparison_text
 from heads.request import TrainRequest
 from heads.training import train
 

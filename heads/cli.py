@@ -88,7 +88,7 @@ def evaluate(as_json: bool, **options: Any) -> None:
 def compare(runs: tuple[str, ...], form: str, as_json: bool, **options: Any) -> None:
     """Score runs, folders of runs and 'builtin' in one table, each against the first."""
     from heads import evaluation
-    from heads.evaluation.comparison_text import comparison_text
+    from heads.comparisons import comparison_text
 
     result = evaluation.compare(runs, **options)
     emit(result, comparison_text(result, form), as_json)

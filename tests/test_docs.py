@@ -1,5 +1,6 @@
 """The examples in the README and the docs run as they are written."""
 
+import pkgutil
 import re
 import shlex
 import subprocess
@@ -112,3 +113,10 @@ def test_a_user_s_module_that_hides_one_of_ours_is_named_and_not_run(name, here)
     Path(name).write_text("raise SystemExit(3)")
     ran = subprocess.run([sys.executable, "-c", "import pipeline"], capture_output=True, text=True)
     assert ran.returncode == 1 and f"{name} hides" in ran.stderr
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_every_python_name_that_is_shown_exists(page):
+    names = re.findall(r"`((?:data|extract|heads|pipeline)(?:\.\w+)+)[`(]", text_of(page))
+    for name in set(names) - {"data.py", "pipeline.py", "pipeline.yaml"}:
+        assert pkgutil.resolve_name(name)

@@ -11,9 +11,9 @@ from data.errors import PipelineError
 from data.support import files
 from data.support.console import log
 from heads.catalog import BUILTIN
+from heads.comparisons import comparison_text
 from heads.evaluation import Task, builtin_beside, compare
 from heads.evaluation.comparison import Comparison
-from heads.evaluation.comparison_text import comparison_text
 from heads.evaluation.results import Evaluation
 from workflows.project.config import PlannedScore, Project
 from workflows.project.scheduling import SavedTable, Stages, StageState
