@@ -52,7 +52,7 @@ def combine(stores: Mapping[str, StampedLabels]) -> tuple[StampedLabels, list[st
             if what := _difference(row, having[store].labels.rows[name]):
                 disagreements.append(f"{name} ({what} differs in {first} and {store})")
     for (store, one), (other_store, other) in itertools.combinations(stores.items(), 2):
-        for video, duplicate in _same_videos_with_other_ids(one.labels, other.labels):
+        for video, duplicate in _duplicates(one.labels, other.labels):
             if not {video.id, duplicate.id} <= whole.labels.rows.keys():
                 continue
             if redundant := _redundant(video, duplicate):
@@ -103,7 +103,7 @@ class TargetUpdate:
         }
         videos = {name for name in names if origin.labels.video(name)}
         self._merge(names - videos)  # These go first, since a video may have been renamed.
-        for ours, theirs in list(_same_videos_with_other_ids(self._result, origin.labels)):
+        for ours, theirs in list(_duplicates(self._result, origin.labels)):
             if theirs.id in videos and not self._keep_one_id(ours, theirs):
                 videos.remove(theirs.id)
         self._merge(videos)
@@ -177,7 +177,7 @@ class TargetUpdate:
         return redundant is ours
 
 
-def _same_videos_with_other_ids(ours: LabelSet, theirs: LabelSet) -> Iterator[tuple[Video, Video]]:
+def _duplicates(ours: LabelSet, theirs: LabelSet) -> Iterator[tuple[Video, Video]]:
     """Pair the videos that two stores hold under different ids."""
     only_ours = {video.content_key: video for video in ours.videos() if not theirs.video(video.id)}
     for video in theirs.videos():

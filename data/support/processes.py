@@ -49,7 +49,9 @@ def run_in_processes(
     with ThreadPoolExecutor(len(devices)) as threads, ExitStack() as stack:
 
         def start_next(device: str, idle: _Worker | None = None) -> None:
-            worker = idle or stack.enter_context(_Worker(device))
+            worker = idle or _Worker(device)
+            if not idle:
+                stack.callback(worker.stop)
             worker.start(*waiting.popleft())
             receiving[threads.submit(worker.receive)] = worker
 
@@ -94,12 +96,6 @@ class _Worker:
         self._messages = cast(IO[bytes], self._process.stdout)
         self._printing = threading.Thread(target=self._log_printed_lines, daemon=True)
         self._printing.start()
-
-    def __enter__(self) -> "_Worker":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop()
 
     def start(self, name: str, task: Task) -> None:
         self.task_name = name

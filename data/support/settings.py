@@ -34,7 +34,6 @@ _Loader.add_implicit_resolver(
 
 
 def parse_yaml(text: str | bytes, where: str) -> Any:
-    loader = None
     try:
         loader = _Loader(text)
         node = loader.get_single_node()

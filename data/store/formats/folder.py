@@ -13,7 +13,7 @@ import msgspec
 
 from data.errors import PipelineError
 from data.store.formats.base import NAME, Attributes, Features, check_size, join
-from data.store.formats.zarr_objects import INDEX, METADATA, ZarrObjects, encode
+from data.store.formats.zarr_objects import INDEX, METADATA, ZarrObjects, encode, encode_group
 from data.support import files
 
 _SECONDS_TO_LOCK = 3600  # Generous, since a shared disk has a clock of its own.
@@ -39,15 +39,14 @@ class ZarrFolder(ZarrObjects):
         target = self._inside(path)
         if (target / METADATA).exists():
             return
-        objects = encode(attributes, features)
         if not path:
             if self.children("") or any(self.root.glob("[!.]*")):
                 if (target / METADATA).exists():  # Another writer came first.
                     return
                 raise PipelineError(f"{self.root} holds other files. Name a new or empty folder.")
-            return files.write_whole(target / METADATA, dict(objects)[METADATA])
+            return files.write_whole(target / METADATA, encode_group(attributes))
         with self._staging() as staging:
-            for key, content in objects:
+            for key, content in encode(attributes, features):
                 (staging / key).parent.mkdir(parents=True, exist_ok=True)
                 (staging / key).write_bytes(content)
             for written in (*staging.rglob("*"), staging):
@@ -61,7 +60,7 @@ class ZarrFolder(ZarrObjects):
             files.sync(target.parent)
 
     def renew_header(self, attributes: Attributes) -> None:
-        files.write_whole(self._inside(METADATA), dict(encode(attributes, None))[METADATA])
+        files.write_whole(self._inside(METADATA), encode_group(attributes))
 
     def remove(self, paths: list[str]) -> None:
         # They leave the index first. Otherwise, after a kill, they would look lost.

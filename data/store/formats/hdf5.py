@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +23,9 @@ class Hdf5Reader(Format):
         self.path = path
 
     def _names(self, path: str) -> list[str]:
-        with self._node(path) as group:
+        with suppress(FileNotFoundError), self._node(path) as group:
             return list(group)
+        return []
 
     def attributes(self, path: str) -> Attributes:
         with self._node(path) as node:

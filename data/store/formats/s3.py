@@ -20,7 +20,7 @@ from obstore.store import S3Store
 from data.errors import DamagedError, PipelineError
 from data.store.formats.base import Attributes, Features, check_size, join, with_checksum
 from data.store.formats.remote import FIRST_WAIT, LONGEST_WAIT, RETRIES, RemoteZarr
-from data.store.formats.zarr_objects import INDEX, METADATA, encode
+from data.store.formats.zarr_objects import INDEX, METADATA, encode, encode_group
 
 _PROCESS = os.getpid()
 
@@ -80,7 +80,7 @@ class S3Zarr(RemoteZarr):
         if path and name in self._tree[parent]:
             return
         if features is None:
-            self._create(join(path, METADATA), dict(encode(attributes, None))[METADATA])
+            self._create(join(path, METADATA), encode_group(attributes))
         elif join(path, METADATA) not in self._keys(path):
             try:
                 self._add_entry(path, attributes, features)
@@ -104,7 +104,7 @@ class S3Zarr(RemoteZarr):
             is_all_ours &= self._create(join(path, key), content)
 
     def renew_header(self, attributes: Attributes) -> None:
-        self._put(METADATA, dict(encode(attributes, None))[METADATA])
+        self._put(METADATA, encode_group(attributes))
         self._metadata.pop(METADATA, None)
 
     def remove(self, paths: list[str]) -> None:

@@ -148,9 +148,9 @@ class SingleFile(Format):
         except FileNotFoundError:
             return ""
         if not self._fingerprinted or self._fingerprinted[0] is not reader:
-            sets = [f"labels/{name}" for name in _children(reader, "labels")]
+            sets = [f"labels/{name}" for name in reader.children("labels")]
             paths = [
-                f"{path}/{name}" for path in ("views", *sets) for name in _children(reader, path)
+                f"{path}/{name}" for path in ("views", *sets) for name in reader.children(path)
             ]
             checksums = {path: reader.attributes(path).get("checksum") for path in ("kind", *paths)}
             self._fingerprinted = reader, with_checksum(checksums)["checksum"]
@@ -195,9 +195,3 @@ class SingleFile(Format):
 
 def file_signature(status: os.stat_result) -> tuple[int, int, int]:
     return status.st_ino, status.st_size, status.st_mtime_ns
-
-
-def _children(reader: Format, path: str) -> list[str]:
-    with suppress(FileNotFoundError):
-        return reader.children(path)
-    return []

@@ -66,11 +66,14 @@ def _decode(key: str, content: bytes, into: Features) -> None:
     blosc.decompress(packed, into)
 
 
+def encode_group(attributes: Attributes) -> bytes:
+    return json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}).encode()
+
+
 def encode(attributes: Attributes, features: Features | None) -> Iterator[tuple[str, bytes]]:
     """Yield a node's objects with their relative keys, one at a time and the metadata last."""
     if features is None:
-        group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
-        yield METADATA, json.dumps(group).encode()
+        yield METADATA, encode_group(attributes)
         return
     import zarr
 
