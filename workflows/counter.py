@@ -31,7 +31,7 @@ from heads.runs.model import Model
 from heads.runs.run import open_run
 from workflows.arrays import Signal
 from workflows.features import FeatureExtractor
-from workflows.inputs import CountOptions, Input, Inputs, open_inputs
+from workflows.inputs import CountOptions, Hint, Input, Inputs, open_inputs
 from workflows.outputs.files import Counted, Outputs
 
 if TYPE_CHECKING:
@@ -99,12 +99,17 @@ class Counter:
             return self._count_inputs(inputs, files)
 
     def stream(
-        self, fps: float, *, crop: str | Crop | None = None, measures: bool = True
+        self,
+        fps: float,
+        *,
+        crop: str | Crop | None = None,
+        measures: bool = True,
+        first_cycle: Hint | None = None,
     ) -> "Stream":
         """Count frames that are pushed one at a time, at `fps` frames a second."""
         from workflows.streaming.stream import Stream
 
-        return Stream(self.model, self._extractor.encoder, fps, crop, measures)
+        return Stream(self.model, self._extractor.encoder, fps, crop, measures, first_cycle)
 
     def close(self) -> None:
         """End the encoder's threads. They start again if the counter is used again."""

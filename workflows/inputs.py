@@ -38,7 +38,7 @@ T = TypeVar("T")
 Hint = str | tuple[int, int]
 
 # Bare numbers are frames. If they give less than these seconds, they were probably seconds.
-_SHORTEST_PART, _SHORTEST_HINT = 2.0, 0.2
+_SHORTEST_PART, SHORTEST_HINT = 2.0, 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -152,7 +152,7 @@ class Inputs:
                     f"the first cycle {hint[0]}-{hint[1]} is not a span inside frames "
                     f"{video.start}-{video.end}"
                 )
-            _refuse_seconds_as_frames(*hint, video, _SHORTEST_HINT)
+            _refuse_seconds_as_frames(*hint, video, SHORTEST_HINT)
             hints.append((first, last))
         return replace(found, hints=hints)
 

@@ -22,7 +22,7 @@ SIDE = 3  # items that are compared on each side of a possible change
 SHORTEST = 2.0  # seconds that a shot, a still or an action lasts
 
 _STILL = 0.1  # A still changes by less than this share of what the rest of its shot does.
-_TRAVEL = 0.15  # A walk covers this share of the picture's width.
+TRAVEL = 0.15  # A walk covers this share of the picture's width.
 _TOKENS_AT_ONCE = 1024
 
 
@@ -80,7 +80,7 @@ def find_series(clip: Clip, spans: Floats) -> list[Series]:
             distances[i - lag, lag] = distance(recent[0], earlier)
 
     def travels(first: int, last: int) -> bool:
-        return bool(np.ptp(places[first:last]) >= _TRAVEL)
+        return bool(np.ptp(places[first:last]) >= TRAVEL)
 
     def stands_alone(first: int, last: int) -> bool:
         return spans[last - 1, 1] - spans[first, 0] >= SHORTEST or travels(first, last)
@@ -92,7 +92,7 @@ def find_series(clip: Clip, spans: Floats) -> list[Series]:
     middles = {ends: np.median(places[slice(*ends)]) for ends in ranges}
     stations = [middle for ends, middle in middles.items() if not travels(*ends)]
     return [
-        Series(*ends, travels(*ends) and any(abs(middle - at) >= _TRAVEL for at in stations))
+        Series(*ends, travels(*ends) and any(abs(middle - at) >= TRAVEL for at in stations))
         for ends, middle in middles.items()
     ]
 

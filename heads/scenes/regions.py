@@ -101,13 +101,6 @@ class CellRhythms:
         cells = (clip.features * inside[..., None])[:, inside.any(1)][:, :, inside.any(0)]
         return Clip(_pooled(cells, grid), clip.edges)
 
-    def clip_in(self, box: Box, grid: int) -> Clip:
-        """The cells that lie mostly in a box, pooled to a grid."""
-        side = self.clip.grid
-        top, left, bottom, right = np.round(np.multiply(box, side)).astype(int)
-        rows, columns = slice(min(top, bottom - 1), bottom), slice(min(left, right - 1), right)
-        return Clip(_pooled(self.clip.features[:, rows, columns], grid), self.clip.edges)
-
     def track_of_all(self) -> Track:
         """The track of all the rhythmic movement."""
         return self._track([window.rhythm for window in self._windows])
@@ -155,6 +148,14 @@ class CellRhythms:
         moving = track_through(energy @ places / totals[:, None])
         fixed = track_through(energy.sum(0, keepdims=True) @ places / totals.sum())
         return moving if moving.size.prod() < _TIGHTER * fixed.size.prod() else fixed
+
+
+def clip_in(clip: Clip, box: Box, grid: int) -> Clip:
+    """The cells that lie mostly in a box, pooled to a grid."""
+    side = clip.grid
+    top, left, bottom, right = np.round(np.multiply(box, side)).astype(int)
+    rows, columns = slice(min(top, bottom - 1), bottom), slice(min(left, right - 1), right)
+    return Clip(_pooled(clip.features[:, rows, columns], grid), clip.edges)
 
 
 def _measure(features: Features, rate: float) -> tuple[Floats, Floats, Floats]:

@@ -11,7 +11,7 @@ from heads.base import Count
 from heads.inputs.targets import Floats
 from heads.scenes.actions import Actions
 from heads.scenes.clips import Clip, CountClip, TimeRange
-from heads.scenes.regions import MOST_SUBJECTS, Box, CellRhythms, Cluster, Track
+from heads.scenes.regions import MOST_SUBJECTS, Box, CellRhythms, Cluster, Track, clip_in
 from heads.scenes.stretches import Stretch, joined
 
 _TOGETHER = 1.7  # cycles that the slower of two subjects does while the other repeats too
@@ -74,7 +74,9 @@ class Scene:
     def _actions_on(self, track: Track, cells: CellRhythms) -> Actions:
         if close_up := self._close_up(track):
             return close_up
-        return Actions(self.count, cells.clip_in(track.extent, self.pooling[-1]), repeats=True)
+        return Actions(
+            self.count, clip_in(cells.clip, track.extent, self.pooling[-1]), repeats=True
+        )
 
     def _close_up(self, track: Track) -> Actions | None:
         """Encode a subject by itself and count it, if it can be encoded and has a count."""

@@ -40,7 +40,7 @@ def test_sets_are_announced_as_predict_finds_them(here):
     assert [r["count"] for r in repetitions] == list(range(1, 12))
     assert events[5]["at"] < 13 and repetitions[3]["at"] < 6
     totals = {"count": 11, "sets": 2, "at": 20, "frames": 300, "dropped": 0, "reason": "ended"}
-    assert events[-1] == {"event": "end", **totals}
+    assert events[-1] == {"event": "end", "counts": [11], **totals}
 
 
 def test_another_action_is_another_set_with_no_rest_between(here):
@@ -61,6 +61,23 @@ def test_a_crop_chooses_the_subject(here):
     assert re.match(r"Set 1: 8 repetitions, [\d.]+-[\d.]+ s, [\d.]+ a minute\. .+", last_set)
     assert total == "Total: 8 repetitions in 1 set (ended at 8.0 s)"
     assert "320x240" in invoke("live", "a.mp4", "--crop", "200,0,160,240", status=1).stderr
+
+
+def test_each_subject_has_its_own_count(here):
+    squats, jacks = timeline([("squat", 7, 12)]), timeline([("jack", 12, 12)])
+    video = write_video("a.mp4", film((squats, 0.25, 0.5), (jacks, 0.75, 0.5)), fps=FPS)
+    *events, end = pipeline.live(video)
+    sets = sorted((event for event in events if event.event == "set"), key=lambda one: one.region)
+    assert [one.count for one in sets] == [pytest.approx(7, abs=1), pytest.approx(12, abs=1)]
+    assert [end.counts[one.subject - 1] for one in sets] == [one.count for one in sets]
+
+
+def test_a_hint_holds_after_it_has_left_the_window(here):
+    write_video("a.mp4", film((timeline([("jack", 24, 24)]), 0.5, 0.7)), fps=FPS)
+    output = invoke("live", "a.mp4", "--first-cycle", f"0-{2 * FPS}", "--json").stdout
+    assert events_in(output)[-1]["count"] == 12
+    for hint in ("1-2", "2s-1s", "0s-1s 3s-4s"):
+        assert "one repetition" in invoke("live", "a.mp4", "--first-cycle", hint, status=2).stderr
 
 
 def test_lines_come_while_the_pipe_is_open_and_ctrl_c_gives_the_totals(squats):
@@ -133,6 +150,8 @@ def test_one_frame_and_a_still_picture_count_nothing(here):
 
 
 @needs_shared
-@pytest.mark.parametrize(("name", "count"), [("steady", 4), ("four_with_rests", 4)])
+@pytest.mark.parametrize(
+    ("name", "count"), [("steady", 4), ("four_with_rests", 4), ("walk_in_and_out", 4)]
+)
 def test_known_cases(name, count):
     assert list(pipeline.live(SHARED / "cases" / f"{name}.mp4"))[-1].count == count

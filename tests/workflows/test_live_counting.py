@@ -2,7 +2,7 @@
 
 import gc
 import itertools
-import tracemalloc
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -23,6 +23,7 @@ def segment(start, end, cycles, support=0.95):
         times=times,
         phase=phase,
         cycles=cycles,
+        count=int(cycles + 0.3),
         period=period,
         support=support,
         spans=lambda: np.empty((0, 2)),
@@ -51,7 +52,7 @@ def events_of(see, seconds):
         counter = FeatureCounter(network=object())
         for half in range(round(2 * seconds)):  # The features say nothing: `see` is the counter.
             edges = (half + np.linspace(0, 1, FPS // 2 + 1)) / 2
-            yield from counter.add(np.zeros((FPS // 2, 1, 1, 320)), edges)
+            yield from counter.add(*np.zeros((2, FPS // 2, 1, 1, 320)), edges)
         yield from counter.finish(0, 0, "ended")
 
 
@@ -129,6 +130,12 @@ def test_what_is_confirmed(sets, count):
     assert len(counted(truth(*sets), 60)[0]) == count
 
 
+@pytest.mark.parametrize("period", [8, 12, 25, 80])
+def test_slow_cycles_are_counted_once(period):
+    (one,) = counted(truth((5, 6, period)), 9 * period)[1]
+    assert (one.count, one.tempo) == (6, pytest.approx(60 / period, abs=0.1))
+
+
 def test_a_short_clip_ends_with_the_count_that_predict_gives():
     assert len(counted(truth((0.5, 2, 1)), 3)[0]) == 2
 
@@ -147,18 +154,21 @@ def test_events_stay_in_order_whatever_the_counter_says(seed):
     counted(anything, 40)
 
 
-def test_memory_stays_flat():
-    def endless(first, last):
-        nearby = range(max(int(first // 60) - 1, 0), int(last // 60) + 1)
-        return truth(*((60 * minute, 20, 2) for minute in nearby))(first, last)
+def sets_each_minute(first, last):
+    nearby = range(max(int(first // 60) - 1, 0), int(last // 60) + 1)
+    return truth(*((60 * minute, 20, 2) for minute in nearby))(first, last)
 
-    held = {}
-    tracemalloc.start()
-    try:
-        for event in events_of(endless, 1200):
-            if isinstance(event, SetEvent) and event.set in (3, 20):
-                gc.collect()
-                held[event.set] = tracemalloc.get_traced_memory()[0]
-    finally:
-        tracemalloc.stop()
-    assert event.count == 400 and held[20] < held[3] + 50_000  # A minute's features are 900 kB.
+
+@pytest.mark.parametrize(
+    ("see", "counts"), [(sets_each_minute, [20] * 20), (truth((0, 1200, 1)), [1200])]
+)
+def test_memory_stays_flat_and_the_count_does_not_drift(see, counts, monkeypatch):
+    monkeypatch.setattr("workflows.streaming.sets._MEASURED", 60)
+    held, sets = [], []
+    for event in events_of(see, 1200):
+        sets += [event.count] * isinstance(event, SetEvent)
+        # The slow window's history is full after 630 s.
+        if len(held) < 2 and event.at > (720, 1140)[len(held)]:
+            gc.collect()
+            held.append(sys.getallocatedblocks())
+    assert sets == counts and held[1] < held[0] + 300

@@ -15,7 +15,7 @@ import pipeline
 from extract.engine import windows
 from extract.motion.flow import flow_between
 from extract.video import decode
-from workflows.streaming.measuring import MotionHistory
+from workflows.streaming.measuring import Measurer, MotionHistory
 
 FPS = 20
 SIZES = np.array([1, 0.9, 0.8, 0.7, 0.6, 0.5])
@@ -152,13 +152,16 @@ def test_the_shared_cases(counter):
 
 def test_a_streams_repetitions_stay_in_order_whatever_the_counter_says():
     rng, motion, timings, end = np.random.default_rng(0), MotionHistory(), [], 0.0
+    measurer = Measurer(motion)
     for number, picture in enumerate([*frames()] * 3):
         motion.add(picture, now := number / FPS)
         if rng.random() < 0.06:
             bounds = np.sort(rng.uniform(max(end, now - 5), now, rng.integers(2, 5)))
             spans, end = np.c_[bounds[:-1], bounds[1:]], bounds[-1]
             for first in range(len(spans)):
-                timings.append(motion.measure(timings if rng.random() < 0.9 else [], spans[first:]))
+                timings.append(
+                    measurer.measure(timings if rng.random() < 0.9 else [], spans[first:])
+                )
     edges = [time for one in timings for time in one[:2]]
     assert edges == sorted(edges) and any(one.is_measured for one in timings)
     assert all(one.start <= one.turn <= one.end for one in timings if one.is_measured)

@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 @click.command(context_settings={"allow_extra_args": True})
 @click.argument("source")
 @run_option
+@click.option(
+    "--first-cycle", metavar="A-B", help="One repetition, as times (1s-2.4s) or frames (0-35)."
+)
 @crop_option
 @measures_option
 @click.option(
@@ -46,7 +49,7 @@ def live(as_json: bool, **options: Any) -> None:
         from workflows.streaming.live import live
 
         for event in live(stop=stop, **options):
-            emit(event.to_dict(), _describe(event), as_json)
+            emit(event.to_dict(), _subject_label(event) + _describe(event), as_json)
 
 
 @contextmanager
@@ -67,6 +70,10 @@ def _stopping_at_ctrl_c() -> Iterator[threading.Event]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def _subject_label(event: "Event") -> str:
+    return f"Subject {getattr(event, 'subject', 1)}: " if getattr(event, "region", None) else ""
 
 
 def _describe(event: "Event") -> str:
@@ -90,4 +97,5 @@ def _describe(event: "Event") -> str:
         return ". ".join([line, *measures_line(event)])
     dropped = f"; {event.dropped} of {event.frames} frames dropped" if event.dropped else ""
     sets = counted(event.sets, "set")
-    return f"Total: {total} in {sets} ({event.reason} at {event.at:.1f} s{dropped})"
+    others = "".join(f"; subject {i}: {n}" for i, n in enumerate(event.counts[1:], start=2))
+    return f"Total: {total} in {sets}{others} ({event.reason} at {event.at:.1f} s{dropped})"

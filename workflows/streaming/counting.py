@@ -1,16 +1,31 @@
-"""From features, as they arrive, to events."""
+"""From features, as they arrive, to the events of every subject."""
 
-from collections.abc import Sequence
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
+import numpy as np
+import torch
+
+from data.records import Crop, TimeRange
 from data.store.formats.base import Features
+from heads.base import Count
+from heads.dense.head import count_repetitions
 from heads.dense.network import PeriodNetwork
 from heads.exemplars.records import Exemplar
 from heads.inputs.targets import Floats
+from heads.scenes.clips import Clip
+from heads.scenes.regions import MOST_SUBJECTS, Box, CellRhythms
+from heads.scenes.subjects import Scene
 from workflows.streaming.events import EndEvent, Event, GapEvent
-from workflows.streaming.measuring import MotionHistory
-from workflows.streaming.merging import WindowMerger
-from workflows.streaming.sets import SetGrouper
-from workflows.streaming.windows import SlidingWindow
+from workflows.streaming.history import FeatureHistory
+from workflows.streaming.measuring import Measurer, MotionHistory
+from workflows.streaming.subjects import SubjectCounter
+from workflows.streaming.windows import FAST, SLOW, SlidingWindow
+
+_SEARCH_INTERVAL, _SEARCH_LENGTH = 4.0, 10.0  # seconds, for the search for subjects
+_FORGOTTEN = 60.0  # After so many seconds with no repetition, the whole picture is counted again.
 
 
 class FeatureCounter:
@@ -21,37 +36,121 @@ class FeatureCounter:
         network: PeriodNetwork,
         motion: MotionHistory | None = None,
         exemplars: Sequence[Exemplar] = (),
+        first_cycle: TimeRange | None = None,
     ) -> None:
-        self._window, self._merger = SlidingWindow(network, exemplars), WindowMerger()
-        self._network, self._exemplars, self._now = network, exemplars, 0.0
-        self.sets = SetGrouper(motion)
-        self._announced_at = 0.0
+        self._network, self._motion, self._first_cycle = network, motion, first_cycle
+        self._new_window = functools.partial(SlidingWindow, network, exemplars, first_cycle)
+        self.area: Crop | None = None  # the pixels that are counted
+        self.subjects: list[SubjectCounter] = []
+        self._announced_at = self._searched_at = 0.0
+        self._start(0)
+        self._add_subject()
 
-    def add(self, features: Features, edges: Floats, lag: float = 0) -> list[Event]:
-        """Take features [tokens, grid, grid, channels], with the tokens' edges in seconds."""
-        self._window.add(features, edges)
-        self._now = float(edges[-1])
-        is_due = self._window.is_due(self._merger.next_end)
-        return self._count_window(lag, is_last=False) if is_due else []
+    def add(
+        self, features: Features, cells: Features, edges: Floats, lag: float = 0
+    ) -> list[Event]:
+        """Take half a second of tokens on the network's grid and a finer one, and their edges."""
+        self._fast.add(features, cells, edges)
+        means = (one.mean(0, np.float32)[None].astype(one.dtype) for one in (features, cells))
+        self._slow.add(next(means), next(means), edges[[0, -1]])
+        return self._count(lag, is_last=False)
 
     def skip_to(self, time: float) -> list[Event]:
-        """Start a new window after a gap in the features. The totals are kept."""
-        start, end = round(self._now, 3), round(max(time, self._now), 3)
-        events = [] if self._window.is_empty else self._count_window(end - start, is_last=True)
-        self._window, self._merger = SlidingWindow(self._network, self._exemplars), WindowMerger()
-        return [
-            *events,
-            GapEvent(count=self.sets.count, start=start, end=end, at=self._announced_at),
-        ]
+        """Start new windows after a gap in the features. The totals are kept."""
+        start, end = round(self._fast.now, 3), round(max(time, self._fast.now), 3)
+        events, count = self._count(end - start, is_last=True), self.subjects[0].sets.count
+        self._start(end)
+        return [*events, GapEvent(count=count, start=start, end=end, at=self._announced_at)]
 
     def finish(self, frames: int, dropped: int, reason: str, lag: float = 0) -> list[Event]:
-        events = [] if self._window.is_empty else self._count_window(lag, is_last=True)
-        count, sets, at = self.sets.count, self.sets.closed, self._announced_at
-        end = EndEvent(count=count, sets=sets, at=at, frames=frames, dropped=dropped, reason=reason)
+        events, sets = self._count(lag, is_last=True), self.subjects[0].sets
+        end = EndEvent(
+            count=sets.count,
+            sets=sets.closed,
+            counts=[subject.sets.count for subject in self.subjects],
+            at=self._announced_at,
+            frames=frames,
+            dropped=dropped,
+            reason=reason,
+        )
         return [*events, end]
 
-    def _count_window(self, lag: float, is_last: bool) -> list[Event]:
-        window, sets = self._window.count(), self.sets
-        self._announced_at = at = max(self._announced_at, round(window.now + lag, 3))
-        events = [*sets.add(self._merger.merge(window, is_last), window.clip, at)]
-        return [*events, *(sets.close(at) if is_last else sets.close_if_resting(window.now, at))]
+    def _start(self, time: float) -> None:
+        self._fast, self._slow = FeatureHistory(FAST.longest), FeatureHistory(SLOW.longest)
+        for subject in self.subjects:
+            subject.start(self._windows(), time)
+
+    def _windows(self) -> list[SlidingWindow]:
+        """A first cycle leaves only the window that suits its length."""
+        windows = [self._new_window(self._slow, SLOW), self._new_window(self._fast, FAST)]
+        if cycle := self._first_cycle:
+            return windows[:1] if cycle[1] - cycle[0] > FAST.periods[1] else windows[1:]
+        return windows
+
+    def _add_subject(self) -> SubjectCounter:
+        subject = SubjectCounter(len(self.subjects) + 1, self._motion and Measurer(self._motion))
+        subject.start(self._windows(), self._fast.start)
+        self.subjects.append(subject)
+        return subject
+
+    @torch.inference_mode()
+    def _count(self, lag: float, is_last: bool) -> list[Event]:
+        if not (now := self._fast.now):
+            return []
+        self._announced_at = at = max(self._announced_at, round(now + lag, 3))
+        with _on_one_thread():
+            if is_last or now - self._searched_at >= _SEARCH_INTERVAL:
+                self._follow_subjects()
+            # While the first subject is the whole picture, the others are not counted.
+            active = self.subjects if self.subjects[0].box else self.subjects[:1]
+            return [event for subject in active for event in subject.count(at, is_last)]
+
+    def _follow_subjects(self) -> None:
+        """Find subjects as `predict` does, and give each box to the subject that was there."""
+        self._searched_at = now = self._fast.now
+        if len(boxes := self._find_boxes()) < 2:
+            if all(subject.last_end < now - _FORGOTTEN for subject in self.subjects):
+                self.subjects[0].move_to(None, None)
+            return
+        free = list(self.subjects)
+        for box in boxes:
+            subject = max(free, key=lambda one: _overlap(one.box, box), default=None)
+            if subject and _overlap(subject.box, box):
+                free.remove(subject)
+            elif len(self.subjects) < MOST_SUBJECTS:
+                subject = self._add_subject()
+            else:
+                continue
+            subject.move_to(box, self.area and box.within(self.area))
+
+    def _find_boxes(self) -> list[Box]:
+        cells = self._fast.cells(_SEARCH_LENGTH)
+        if cells.grid == 1 or len(CellRhythms(cells).clusters()) < 2:  # This needs no network.
+            return []
+        clip = self._fast.clip(_SEARCH_LENGTH)
+        return [one.box for one in Scene(self._count_clip, clip, cells, (clip.grid,)).subjects()]
+
+    def _count_clip(
+        self, clip: Clip, first_cycle: TimeRange | None = None, repeats: bool = False
+    ) -> Count:
+        return count_repetitions(self._network, clip.features, clip.edges, first_cycle, repeats)
+
+
+def _overlap(one: Box | None, other: Box) -> float:
+    """Intersection over union. The whole picture takes the first box that it is offered."""
+    if one is None:
+        return math.inf
+    corners = np.maximum(one[:2], other[:2]), np.minimum(one[2:], other[2:])
+    shared = float((corners[1] - corners[0]).clip(0).prod())
+    return shared / (one.area + other.area - shared)
+
+
+@contextmanager
+def _on_one_thread() -> Iterator[None]:
+    """A window is too small for several threads, which would mostly wait."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

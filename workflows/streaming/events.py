@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from data.prediction import Record, Repetition, SetSummary
+from data.records import Crop
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,8 +14,14 @@ class _Event(Record):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RepetitionEvent(Repetition, _Event):
-    """A repetition has ended. `count` is the total so far."""
+class _SubjectEvent(_Event):
+    subject: int  # counted from 1
+    region: Crop | None  # None while the whole picture is one subject
+
+
+@dataclass(frozen=True, kw_only=True)
+class RepetitionEvent(Repetition, _SubjectEvent):
+    """A repetition has ended. `count` is its subject's total so far."""
 
     event: str = "repetition"
     # It is not reported, because a change of action moves the last few to the next set.
@@ -22,7 +29,7 @@ class RepetitionEvent(Repetition, _Event):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SetEvent(SetSummary, _Event):
+class SetEvent(SetSummary, _SubjectEvent):
     """A set has ended. `count` is that of this set alone."""
 
     event: str = "set"
@@ -33,7 +40,7 @@ class SetEvent(SetSummary, _Event):
 
 @dataclass(frozen=True, kw_only=True)
 class GapEvent(_Event):
-    """Frames have come again after a lost connection. `count` is the total so far."""
+    """Frames have come again after a lost connection. `count` is subject 1's total so far."""
 
     event: str = "gap"
     start: float
@@ -42,10 +49,11 @@ class GapEvent(_Event):
 
 @dataclass(frozen=True, kw_only=True)
 class EndEvent(_Event):
-    """The stream has ended. `count` is the total."""
+    """The stream has ended. `count` and `sets` are the totals of subject 1."""
 
     event: str = "end"
     sets: int
+    counts: list[int]  # the total of each subject
     frames: int  # that arrived
     dropped: int  # of those
     reason: str  # ended, stalled, broken or stopped

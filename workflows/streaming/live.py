@@ -14,7 +14,7 @@ from extract.video.streams.backlog import STOPPED, Backlog
 from extract.video.streams.frames import Frames
 from extract.video.streams.sources import source_named
 from workflows.counter import Counter
-from workflows.inputs import read_crop
+from workflows.inputs import Hint, read_crop
 from workflows.streaming.events import Event
 
 
@@ -24,6 +24,7 @@ def live(
     *,
     crop: str | Crop | None = None,
     measures: bool = True,
+    first_cycle: Hint | None = None,
     timeout: float = defaults.LIVE_TIMEOUT,
     stop: threading.Event | None = None,
     weights: AnyPath | None = None,
@@ -38,8 +39,8 @@ def live(
     opened = source_named(str(source))
     # The source is opened first: it fails sooner, and nothing is missed while torch loads.
     with closing(counter), Backlog(opened, timeout, stop or threading.Event()) as backlog:
-        # The rate is not used, because each frame has its own time.
-        stream = counter.stream(fps=1, crop=region, measures=measures)
+        fps = 1 / backlog.frame_interval
+        stream = counter.stream(fps, crop=region, measures=measures, first_cycle=first_cycle)
         frames, connection = Frames(backlog), None
         for frame in frames:
             if connection and frame.connection is not connection:

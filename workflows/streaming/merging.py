@@ -36,8 +36,8 @@ class Cycle(NamedTuple):
 
 
 class WindowMerger:
-    def __init__(self) -> None:
-        self._commit_time = -math.inf  # Nothing before it is counted again.
+    def __init__(self, start: float) -> None:
+        self._commit_time = start  # Nothing before it is counted again.
         self._carried = 0.0  # the part of a cycle that was done by then
         self._unconfirmed: list[Cycle] = []  # before the commit time, and not announced
         self._uncommitted = 0  # how many were announced after the commit time

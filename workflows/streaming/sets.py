@@ -2,9 +2,11 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
+from data.records import Crop
 from data.sets import split_at_rests, tempo_of
 from heads.inputs.targets import Floats
 from heads.measures.repetitions import Timing
@@ -12,22 +14,25 @@ from heads.measures.sets import repetition_measures, set_measures
 from heads.scenes.changes import SIDE, find_series
 from heads.scenes.clips import Clip
 from workflows.streaming.events import RepetitionEvent, SetEvent
-from workflows.streaming.measuring import MotionHistory
+from workflows.streaming.measuring import Measurer
 from workflows.streaming.merging import Cycle
 
 _RECENT = 8  # So many repetitions are kept, to find rests and changes of action.
 _FOR_THE_MEDIAN = 50  # A range of 1 is the median of so many repetitions.
+_MEASURED = 2000  # A longer set's measures describe its last so many repetitions.
 # A set's next repetition is announced within so many periods of its start, and so many seconds.
 _LAG_PERIODS, _LAG_SECONDS = 1.5, 1.0
 
 
 class SetGrouper:
-    def __init__(self, motion: MotionHistory | None = None) -> None:
-        """Without `motion`, nothing is measured."""
-        self._motion = motion
+    def __init__(self, subject: int, measurer: Measurer | None) -> None:
+        """Without a `measurer`, nothing is measured."""
+        self._subject, self._measurer = subject, measurer
+        self.region: Crop | None = None
         self.count = self.closed = 0
         self._recent: deque[Cycle] = deque(maxlen=_RECENT)
-        self._timings: list[Timing] = []  # of the set that is open
+        self._timings: deque[Timing] = deque(maxlen=_MEASURED)  # of the set that is open
+        self._first, self._start = 0, 0.0  # the repetitions before that set, and its start
         self._seconds = 0.0  # the total duration of its cycles
 
     def add(self, new: list[Cycle], clip: Clip, at: float) -> Iterator[RepetitionEvent | SetEvent]:
@@ -36,15 +41,17 @@ class SetGrouper:
             if starts_set[number]:
                 yield from self.close(at)
             spans = _spans(new[number : starts_set.index(True, number + 1)])
-            timing = (
-                self._motion.measure(self._timings, spans) if self._motion else Timing(*spans[0])
-            )
+            earlier, measurer = [*self._timings][1 - _FOR_THE_MEDIAN :], self._measurer
+            timing = measurer.measure(earlier, spans) if measurer else Timing(*spans[0].tolist())
+            self._start = self._start if earlier else timing.start
             self._timings.append(timing)
             self.count += 1
             self._seconds += cycle.end - cycle.start
             self._recent.append(cycle)
-            measures = repetition_measures(self._timings[-_FOR_THE_MEDIAN:], 1)[-1]
-            yield RepetitionEvent(count=self.count, set=self.closed + 1, at=at, **measures)
+            measures = repetition_measures([*earlier, timing], 1)[-1]
+            yield RepetitionEvent(
+                count=self.count, set=self.closed + 1, **self._common_fields(at), **measures
+            )
             if self._action_has_changed(clip):
                 yield from self.close(at, leaving=SIDE)
 
@@ -61,15 +68,25 @@ class SetGrouper:
         if not self._timings:
             return
         seconds_left = sum(cycle.end - cycle.start for cycle in [*self._recent][::-1][:leaving])
-        count = len(self._timings) - leaving
-        timings, self._timings = self._timings[:count], self._timings[count:]
+        count = self.count - self._first - leaving
+        timings = [self._timings.popleft() for _ in range(len(self._timings) - leaving)]
         tempo, self._seconds = tempo_of(count, self._seconds - seconds_left), seconds_left
-        start, end = round(float(timings[0].start), 3), round(float(timings[-1].end), 3)
-        measures = set_measures(timings, 1) if self._motion else {}
-        self.closed += 1
+        start, end = round(float(self._start), 3), round(float(timings[-1].end), 3)
+        measures = set_measures(timings, 1) if self._measurer else {}
+        self.closed, self._first = self.closed + 1, self._first + count
+        self._start = self._timings[0].start if leaving else 0
         yield SetEvent(
-            set=self.closed, count=count, start=start, end=end, at=at, tempo=tempo, **measures
+            set=self.closed,
+            count=count,
+            start=start,
+            end=end,
+            tempo=tempo,
+            **self._common_fields(at),
+            **measures,
         )
+
+    def _common_fields(self, at: float) -> dict[str, Any]:
+        return {"at": at, "subject": self._subject, "region": self.region}
 
     def _start_sets(self, new: list[Cycle]) -> list[bool]:
         """Whether each new repetition follows a rest."""

@@ -8,15 +8,16 @@ import numpy as np
 
 from data.errors import UsageError
 from data.grids import choose_grid
-from data.records import Crop
-from data.views import DENSE
+from data.records import Crop, TimeRange
+from data.sources.positions import Seconds
+from data.views import CELLS, DENSE
 from extract.engine.lazy_encoder import LazyEncoder
 from extract.video.arrays import checked_frame, video_frame
 from extract.video.depth import find_levels
 from extract.video.pictures import Converter, Picture
 from heads.dense.head import DenseHead
 from heads.runs.model import Model
-from workflows.inputs import read_crop, require_fps
+from workflows.inputs import SHORTEST_HINT, CountOptions, Hint, read_crop, require_fps
 from workflows.streaming.counting import FeatureCounter
 from workflows.streaming.events import Event
 from workflows.streaming.measuring import MotionHistory
@@ -35,18 +36,20 @@ class Stream:
         fps: float,
         crop: str | Crop | None = None,
         measures: bool = True,
+        first_cycle: Hint | None = None,
     ) -> None:
         require_fps(fps)
-        self._convert = Converter(None if crop is None else read_crop(crop))
+        self._crop = None if crop is None else read_crop(crop)
+        self._convert, cycle = Converter(self._crop), read_first_cycle(first_cycle, fps)
         if not isinstance(head := model.head, DenseHead):
             raise UsageError(
                 f"{model.name} counts only whole videos. To count live, use builtin or a run of "
                 "the dense head."
             )
         self._encoder, self._fps = encoder, float(fps)
-        self._grid = choose_grid(DENSE, encoder.runner().spec, None)
+        self._grids = [choose_grid(view, encoder.runner().spec, None) for view in (DENSE, CELLS)]
         self._motion = MotionHistory() if measures else None
-        self._counter = FeatureCounter(head.network, self._motion, model.exemplars)
+        self._counter = FeatureCounter(head.network, self._motion, model.exemplars, cycle)
         self._pictures: list[Picture] = []
         self._times: list[float] = []
         self._latest, self._step = -math.inf, 0.0
@@ -54,8 +57,8 @@ class Stream:
 
     @property
     def count(self) -> int:
-        """The repetitions that have been announced."""
-        return self._counter.sets.count
+        """The repetitions of subject 1 that have been announced."""
+        return self._counter.subjects[0].sets.count
 
     def push(self, frame: Any) -> list[Event]:
         """Take the next frame: unsigned integers, [height, width] or RGB [height, width, 3]."""
@@ -87,6 +90,7 @@ class Stream:
             return []
         self._pictures.append(self._convert(frame, spec.picture, spec.picture))
         self._times.append(time)
+        self._counter.area = self._crop or (0, 0, *self._convert.size(frame, 1))
         if self._motion:
             self._motion.add(self._pictures[-1], time)
         self._latest, self._step = time, min(time - self._latest, max(interval, shortest))
@@ -98,10 +102,7 @@ class Stream:
     def skip_to(self, time: float) -> list[Event]:
         """End what came before a gap in the frames. The next frame is at `time`."""
         events = self._count_batch(0) if self._pictures else []
-        events += self._counter.skip_to(time)
-        if self._motion:
-            self._motion.skip_to(time)
-        return events
+        return events + self._counter.skip_to(time)
 
     def finish(self, frames: int, dropped: int, reason: str, lag: float = 0) -> list[Event]:
         """Like `close`, for a source that counts its own frames."""
@@ -113,7 +114,18 @@ class Stream:
 
     def _count_batch(self, lag: float) -> list[Event]:
         windows = [[picture] * self._encoder.spec.frames_per_token for picture in self._pictures]
-        features = self._encoder.runner().submit(windows, [self._grid]).result()[self._grid][:, 0]
+        by_grid = self._encoder.runner().submit(windows, self._grids).result()
+        features, cells = (by_grid[grid][:, 0] for grid in self._grids)
         edges = np.append(self._times, self._latest + self._step)
         self._pictures, self._times = [], []
-        return self._counter.add(features, edges, lag)
+        return self._counter.add(features, cells, edges, lag)
+
+
+def read_first_cycle(hint: Hint | None, fps: float) -> TimeRange | None:
+    """A hint in seconds of the stream."""
+    if not (hints := CountOptions(first_cycle=hint).hints):
+        return None
+    start, end = (at.value if isinstance(at, Seconds) else at / fps for at in hints[0])
+    if hints[1:] or end - start < (SHORTEST_HINT if type(hints[0][1]) is int else 1e-3):
+        raise UsageError("--first-cycle takes one repetition, as times (1s-2.4s) or frames (0-35).")
+    return start, end

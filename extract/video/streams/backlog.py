@@ -77,6 +77,11 @@ class Backlog:
             yield arrival
 
     @property
+    def frame_interval(self) -> float:
+        """The usual seconds between frames, or 1 if none has come."""
+        return self._latest.connection.times.interval if self._latest else 1
+
+    @property
     def behind(self) -> float:
         """How many seconds of a live source are waiting. For a recording, this is 0."""
         with self._changed:
