@@ -4,7 +4,7 @@ The cells that show one subject return to an earlier look after the same delays,
 autocorrelations agree. Those of two subjects at different tempos do not. No network is used here.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -24,11 +24,12 @@ _RATE = 15  # tokens a second that are used
 _WINDOW = 8.0  # seconds that are clustered together
 _DRIFT = 2.5  # seconds: a slower change is not a rhythm
 _SAME_RHYTHM = 0.5  # Clusters whose autocorrelations have a greater cosine are merged.
-_FAINTEST = 0.05  # A cluster needs this share of the strongest one's rhythmic energy,
-_CLEAR = 0.3  # and this share of its own energy must be rhythmic.
+_FAINTEST = 0.07  # A cluster needs this share of the strongest one's rhythmic energy,
+_CLEAR = 0.2  # and this share of its own energy must be rhythmic.
 _INSIDE = 0.2  # A cell shows a subject if it has this share of the energy of its strongest cell.
 _REACH = 2.4  # A box reaches this many standard deviations from its centre.
-_TIGHTER = 0.7  # A box moves only if it then needs less than this share of a fixed one's area.
+_TOWARDS = 0.55  # It reaches at most this share of the way to another subject's centre.
+_TRAVEL = 0.5  # A box moves if its subject travels more than this share of its size.
 
 
 class Box(NamedTuple):
@@ -54,13 +55,26 @@ class Box(NamedTuple):
 class Track:
     """A box of one size that follows a subject. Pairs are (down, across), in shares."""
 
-    times: Floats
-    corners: Floats  # [times, 2]: its top left corner
+    times: Floats  # A fixed box has only one.
+    centres: Floats  # [times, 2]
     size: Floats  # [2]
 
     @property
     def extent(self) -> Box:
-        return Box(*self.corners.min(0).tolist(), *(self.corners.max(0) + self.size).tolist())
+        low, high = self.centres.min(0) - self.size / 2, self.centres.max(0) + self.size / 2
+        return Box(*np.concatenate([low, high]).clip(0, 1).tolist())
+
+    def centres_at(self, times: Floats) -> Floats:
+        return np.column_stack([np.interp(times, self.times, axis) for axis in self.centres.T])
+
+    def clear_of(self, others: list["Track"]) -> "Track":
+        """The same track with a box that usually leaves out the other subjects."""
+        size = self.size.copy()
+        for other in others:
+            apart = np.median(np.abs(other.centres_at(self.times) - self.centres), axis=0)
+            axis = apart.argmax()
+            size[axis] = np.clip(2 * _TOWARDS * apart[axis], size[axis] / 2, size[axis])
+        return replace(self, size=size)
 
 
 class Cluster(NamedTuple):
@@ -113,7 +127,8 @@ class CellRhythms:
             known = weights[index - 1 if index > start else index + 1]
             weights[index] = _reassigned(known, self._windows[index])
         by_cluster = np.stack([weights[index] for index in sorted(weights)], axis=1)
-        return [self._track([*by_window]) for by_window in by_cluster]
+        tracks = [self._track([*by_window]) for by_window in by_cluster]
+        return [track.clear_of([t for t in tracks if t is not track]) for track in tracks]
 
     def _clusters_in(self, index: int) -> list[Cluster]:
         _, energy, rhythm, agreement = self._windows[index]
@@ -128,7 +143,7 @@ class CellRhythms:
         side, pairs = self.clip.grid, zip(self._windows, weights, strict=True)
         # Each window's rhythmic energy is spread over time as its whole energy is.
         energy = np.concatenate([w.energy * own / (w.energy.sum(0) + 1e-20) for w, own in pairs])
-        energy = gaussian_filter1d(energy, _DRIFT / 2 * self._rate, axis=0)
+        energy = gaussian_filter1d(energy, _DRIFT / 4 * self._rate, axis=0)
         energy = (energy - _INSIDE * energy.max(1, keepdims=True)).clip(0) + 1e-20
         times = np.concatenate([self.clip.edges[window.tokens] for window in self._windows])
         places = (np.indices((side, side)).reshape(2, -1).T + 0.5) / side
@@ -136,18 +151,15 @@ class CellRhythms:
         is_active = totals >= _INSIDE * np.average(totals, weights=totals)
         times, energy, totals = times[is_active], energy[is_active], totals[is_active]
 
-        def track_through(centres: Floats) -> Track:
-            squares = energy @ places**2 - 2 * centres * (energy @ places)
-            squares += totals[:, None] * centres**2
-            within_cell = 1 / (12 * side**2)
-            reach = _REACH * np.sqrt(squares.sum(0) / totals.sum() + within_cell)
-            low, high = (centres - reach).clip(0), (centres + reach).clip(max=1)
-            size = (high - low).max(0)
-            return Track(times[: len(centres)], np.minimum(low, 1 - size), size)
+        def size_around(centres: Floats) -> Floats:
+            variances = (energy @ places**2 - 2 * centres * (energy @ places)) / totals[:, None]
+            variance = np.average(variances + centres**2, axis=0, weights=totals)
+            return 2 * _REACH * np.sqrt(variance + 1 / (12 * side**2))  # A cell has a width too.
 
-        moving = track_through(energy @ places / totals[:, None])
-        fixed = track_through(energy.sum(0, keepdims=True) @ places / totals.sum())
-        return moving if moving.size.prod() < _TIGHTER * fixed.size.prod() else fixed
+        centres = energy @ places / totals[:, None]
+        if (np.ptp(centres, axis=0) <= _TRAVEL * size_around(centres)).all():
+            times, centres = times[:1], np.average(centres, axis=0, weights=totals)[None]
+        return Track(times, centres, size_around(centres))
 
 
 def clip_in(clip: Clip, box: Box, grid: int) -> Clip:
