@@ -26,6 +26,7 @@ from heads.exemplars.observing import observe
 from heads.inputs.features import VideoFeatures
 from heads.inputs.samples import Sample, sample_of
 from heads.inputs.splits import NO_FEATURES, why_uncountable
+from heads.inputs.targets import Floats
 from heads.measures.poses import poses_of
 from heads.measures.sets import measured
 from heads.runs.model import Model
@@ -37,13 +38,16 @@ from heads.scenes.subjects import CountedSubject, Scene
 
 _FEWEST_FRAMES = 6  # Two repetitions of three frames each are the least that can be counted.
 
+# It gives the `dense` view of a crop, or of a box that moves within it (`Track.framings`).
+EncodeRegion = Callable[[Crop, Floats | None], Features]
+
 
 def count_features(
     model: Model,
     features: VideoFeatures,
     hints: Sequence[FrameRange] = (),
     repeats: bool = False,
-    encode_region: Callable[[Crop], Features] | None = None,
+    encode_region: EncodeRegion | None = None,
     measures: bool = True,
 ) -> Prediction:
     """Count a video, with its subjects and sets, and take its `measures`.
@@ -169,7 +173,7 @@ def find_subjects(
     pooling: Pooling,
     hints: Sequence[TimeRange],
     repeats: bool,
-    encode_region: Callable[[Crop], Features] | None,
+    encode_region: EncodeRegion | None,
 ) -> list[CountedSubject]:
     """Count the parts of a video, in time and in the picture. Times are the head's seconds."""
     video, area = features.video, features.area
@@ -179,13 +183,14 @@ def find_subjects(
     }
     clip = clips[DENSE]
 
-    def zoom(track: Track) -> Clip | None:
+    def encode(track: Track) -> Clip | None:
         if not (encode_region and area):
             return None
-        return Clip(encode_region(track.extent.within(area)), clip.edges)
+        features = encode_region(track.extent.within(area), track.framings(clip.edges[:-1]))
+        return Clip(features, clip.edges)
 
     count = _clip_counter(head, video)
-    return Scene(count, clip, clips.get(CELLS, clip), pooling, repeats, zoom).subjects(hints)
+    return Scene(count, clip, clips.get(CELLS, clip), pooling, repeats, encode).subjects(hints)
 
 
 def _observe(

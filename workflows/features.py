@@ -88,10 +88,13 @@ class FeatureExtractor:
             raise features
         return replace(features, slowdown=slowdown)
 
-    def of_region(self, whole: Input, slowdown: float | None, region: Crop) -> Features:
-        """The `dense` view of a part of a video's picture."""
+    def of_region(
+        self, whole: Input, slowdown: float | None, region: Crop, framings: np.ndarray | None
+    ) -> Features:
+        """The `dense` view of a part of a video's picture, or of `framings` within that part."""
         video = msgspec.structs.replace(whole.video, crop=region)
-        return self._result(whole, [self._planned(video, DENSE, slowdown)]).features[0]
+        entry = replace(self._planned(video, DENSE, slowdown), framings=framings)
+        return self._result(whole, [entry]).features[0]
 
     def of_burst(self, whole: Input, frames: FrameRange, stride: int) -> Features:
         """The `dense` features of a range of frames, sampled once in each `stride` frames."""
@@ -149,6 +152,7 @@ class FeatureExtractor:
             video, clips = entry.video, entry.cut.clips
             facts = self.encoder.spec, self.encoder.precision, video.content_key, entry.grid
             recipe = msgspec.json.encode([*facts, video.timeline.levels, clips.shape])
+            recipe += b"" if entry.framings is None else entry.framings.tobytes()
             keys.append(xxhash.xxh3_128_hexdigest(recipe + clips.tobytes()))
         return keys
 

@@ -5,6 +5,9 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Se
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from data.errors import VideoError
 from data.records import Crop, Video
 from data.sources.content import Stamp
@@ -23,6 +26,9 @@ class PlannedEntry:
     view: View
     cut: Cut
     grid: int
+    # [tokens, 2, 3]: for each token, the affine map from the part that is encoded to the picture.
+    # A job with these has no other entry.
+    framings: NDArray[np.float64] | None = None
 
     @property
     def key(self) -> tuple[View, str]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import av
 import numpy as np
 
 from data.errors import MiscountError
@@ -19,9 +20,10 @@ from data.sync.jobs import Job, JobResult
 from data.views import MOTION
 from extract.motion.flow import flow_between
 from extract.video.decode import FrameReader
-from extract.video.pictures import Converter, Picture
+from extract.video.pictures import Converter, Picture, reframed
 
 _MOST_CODEC_THREADS = 8
+_REFRAMED_FROM = 1.6  # times the encoder's side, so that a part of the picture stays sharp
 
 FrameNumbers = tuple[int, ...]  # of one window
 
@@ -62,13 +64,21 @@ class WindowReader:
             reader = self._reader = self._reader or self._plan()
         # Separate decoders cost less than the codec's own threads, which only use spare cores.
         threads = min(max(cores // reader.max_threads, 1), _MOST_CODEC_THREADS)
-        convert, side = Converter(self.outcome.job.crop), self._spec.picture
+        convert = Converter(self.outcome.job.crop)
         for number, frame in reader.frames(threads, convert.is_sideways):
-            for window, frames in self._completed_by(number, convert(frame, side, side)):
+            for window, frames in self._completed_by(number, self._picture(convert, number, frame)):
                 for cells in self._steps.pop(window, ()):
                     cells[:] = flow_between(*frames)
                 if destinations := self._destinations.pop(window, None):
                     yield DecodedWindow(self.outcome, frames, destinations)
+
+    def _picture(self, convert: Converter, number: int, frame: av.VideoFrame) -> Picture:
+        entry, side = self.outcome.job.entries[0], self._spec.picture
+        if entry.framings is None:
+            return convert(frame, side, side)
+        token = np.searchsorted(entry.cut.edges[1:-1], number, "right")
+        larger = round(_REFRAMED_FROM * side)
+        return reframed(convert(frame, larger, larger), entry.framings[token], side)
 
     def _plan(self) -> FrameReader:
         job, self._destinations = self.outcome.job, _destinations(self.outcome, self._spec)

@@ -58,6 +58,16 @@ class Converter:
         return bool(abs(self._matrix[0, 1]) > abs(self._matrix[0, 0]))
 
 
+def reframed(picture: Picture, framing: NDArray[np.float64], side: int) -> Picture:
+    """A part of a square picture. `framing` [2, 3] maps it to the picture, in shares of a side."""
+    import cv2
+
+    matrix = framing * len(picture) / [side, side, 1]
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    part = cv2.warpAffine(picture, matrix, (side, side), None, flags, cv2.BORDER_REPLICATE)
+    return np.asarray(part, np.uint8)
+
+
 def _scaled(scaler: VideoReformatter, frame: av.VideoFrame, width: int, height: int) -> Picture:
     scale = partial(scaler.reformat, frame, width, height, threads=1)
     if frame.colorspace in SCALER_MATRICES:

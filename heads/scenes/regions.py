@@ -26,6 +26,7 @@ _DRIFT = 2.5  # seconds: a slower change is not a rhythm
 _SAME_RHYTHM = 0.5  # Clusters whose autocorrelations have a greater cosine are merged.
 _FAINTEST = 0.07  # A cluster needs this share of the strongest one's rhythmic energy,
 _CLEAR = 0.2  # and this share of its own energy must be rhythmic.
+_CERTAIN = 0.8  # With this share, it is known to repeat.
 _INSIDE = 0.2  # A cell shows a subject if it has this share of the energy of its strongest cell.
 _REACH = 2.4  # A box reaches this many standard deviations from its centre.
 _TOWARDS = 0.55  # It reaches at most this share of the way to another subject's centre.
@@ -67,6 +68,16 @@ class Track:
     def centres_at(self, times: Floats) -> Floats:
         return np.column_stack([np.interp(times, self.times, axis) for axis in self.centres.T])
 
+    def framings(self, times: Floats) -> Floats | None:
+        """[times, 2, 3]: affine maps (x, y) from the box to its extent. A fixed box has none."""
+        if len(self.times) == 1:
+            return None
+        low, high = np.reshape(self.extent, (2, 2))
+        size = (self.size / (high - low)).clip(max=1)
+        corners = ((self.centres_at(times) - low) / (high - low) - size / 2).clip(0, 1 - size)
+        scales = np.broadcast_to(np.diag(size[::-1]), (len(times), 2, 2))
+        return np.concatenate([scales, corners[:, ::-1, None]], axis=2)
+
     def clear_of(self, others: list["Track"]) -> "Track":
         """The same track with a box that usually leaves out the other subjects."""
         size = self.size.copy()
@@ -80,12 +91,14 @@ class Track:
 class Cluster(NamedTuple):
     window: int  # in which it was found
     weights: Floats  # [cells]: the rhythmic energy of its cells, and zero for the others
+    is_certain: bool  # So much of its energy is rhythmic that it must repeat.
 
 
 class _Window(NamedTuple):
     tokens: slice
-    energy: Floats  # [samples, cells]: the squared distance from the drifting mean
-    rhythm: Floats  # [cells]: the part of the summed energy that comes back after some delay
+    changes: Floats  # [samples, cells]: each sample's share of a cell's change
+    energy: Floats  # [cells]: the squared distance from the drifting mean
+    rhythm: Floats  # [cells]: the part of the energy that comes back after some delay
     agreement: Floats  # [cells, cells]: the cosines of their autocorrelations
 
 
@@ -131,18 +144,18 @@ class CellRhythms:
         return [track.clear_of([t for t in tracks if t is not track]) for track in tracks]
 
     def _clusters_in(self, index: int) -> list[Cluster]:
-        _, energy, rhythm, agreement = self._windows[index]
+        _, _, energy, rhythm, agreement = self._windows[index]
         labels = _cluster_labels(agreement * np.sqrt(np.outer(rhythm, rhythm)))
-        rhythms, energies = np.bincount(labels, rhythm), np.bincount(labels, energy.sum(0))
+        rhythms, energies = np.bincount(labels, rhythm), np.bincount(labels, energy)
         is_kept = (rhythms > _FAINTEST * rhythms.max()) & (rhythms >= _CLEAR * energies)
         kept = [label for label in np.argsort(-rhythms) if is_kept[label]]
-        return [Cluster(index, rhythm * (labels == label)) for label in kept]
+        is_certain = rhythms >= _CERTAIN * energies
+        return [Cluster(index, rhythm * (labels == k), bool(is_certain[k])) for k in kept]
 
     def _track(self, weights: list[Floats]) -> Track:
         """`weights` are a subject's rhythmic energy in each window's cells."""
         side, pairs = self.clip.grid, zip(self._windows, weights, strict=True)
-        # Each window's rhythmic energy is spread over time as its whole energy is.
-        energy = np.concatenate([w.energy * own / (w.energy.sum(0) + 1e-20) for w, own in pairs])
+        energy = np.concatenate([window.changes * own for window, own in pairs])
         energy = gaussian_filter1d(energy, _DRIFT / 4 * self._rate, axis=0)
         energy = (energy - _INSIDE * energy.max(1, keepdims=True)).clip(0) + 1e-20
         times = np.concatenate([self.clip.edges[window.tokens] for window in self._windows])
@@ -170,8 +183,8 @@ def clip_in(clip: Clip, box: Box, grid: int) -> Clip:
     return Clip(_pooled(clip.features[:, rows, columns], grid), clip.edges)
 
 
-def _measure(features: Features, rate: float) -> tuple[Floats, Floats, Floats]:
-    """A window's energy, rhythm and agreement."""
+def _measure(features: Features, rate: float) -> list[Floats]:
+    """A window's changes, energy, rhythm and agreement."""
     cells = torch.from_numpy(features).flatten(1, 2).transpose(0, 1).float()
     samples = torch.arange(cells.shape[1])
     lags = (samples[:, None] - samples).abs()
@@ -187,9 +200,9 @@ def _measure(features: Features, rate: float) -> tuple[Floats, Floats, Floats]:
     rhythm = (by_lag - by_lag.cummin(1).values).amax(1)
     # Short lags weigh least, because every slow movement has the same ones.
     curves = F.normalize(by_lag * (samples / (len(samples) - samples)).sqrt())
-    measures = products.diagonal(dim1=1, dim2=2).T, rhythm, curves @ curves.T
-    energy, rhythms, agreement = (measure.double().numpy() for measure in measures)
-    return energy, rhythms, agreement
+    steps = torch.linalg.vector_norm(moved.diff(dim=1, prepend=moved[:, :1]), dim=2).square()
+    measures = F.normalize(steps, p=1).T, by_lag[:, 0], rhythm, curves @ curves.T
+    return [measure.double().numpy() for measure in measures]
 
 
 def _cluster_labels(products: Floats) -> np.ndarray:

@@ -69,7 +69,9 @@ class Scene:
         if len(clusters) < 2:
             return clusters
         grid = self.pooling[-1]
-        return _independent(clusters, lambda one: self.count(cells.clip_of(one, grid)))
+        return _independent(
+            clusters, lambda one: self.count(cells.clip_of(one, grid), None, one.is_certain)
+        )
 
     def _actions_on(self, track: Track, cells: CellRhythms) -> Actions:
         if close_up := self._close_up(track):
