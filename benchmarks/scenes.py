@@ -151,7 +151,7 @@ def timed(owner: type, method: str, calls: list) -> Iterator[None]:
 
 
 def singles(sources: list[Source]) -> tuple[list[list[str]], set[Path]]:
-    """The table's rows, and the clips that the counter gets within one with no layer over it."""
+    """The table's rows, and the clips that the head alone counts within one."""
     rows = [
         Row(str(i), source.path, start=source.video.start, end=source.video.end)
         for i, source in enumerate(sources)
@@ -161,7 +161,7 @@ def singles(sources: list[Source]) -> tuple[list[list[str]], set[Path]]:
     with timed(Scene, "subjects", scenes):
         found = predict(rows)
     whole = time.process_time() - began
-    plain = np.array([s.counter(s.clip.pooled(*s.pooling)).whole for s, _ in scenes])
+    plain = np.array([s.count(s.clip.pooled(*s.pooling)).whole for s, _ in scenes])
     added = sum(seconds for _, seconds in scenes) - (time.process_time() - began - whole)
     truths = np.array([source.video.labels.count for source in sources])
     repeating = truths > 0
@@ -169,8 +169,8 @@ def singles(sources: list[Source]) -> tuple[list[list[str]], set[Path]]:
     def score(counts: np.ndarray) -> str:
         errors = np.abs(counts - truths)[repeating]
         return (
-            f"MAE {np.mean(errors / truths[repeating]):.3f}, OBO {np.mean(errors <= 1):.2f}; "
-            f"a count in {share(counts[~repeating] > 0)} where nothing repeats"
+            f"MAE {np.mean(errors / truths[repeating]):.3f}, OBO {np.mean(errors <= 1):.2f}, "
+            f"{np.mean(errors == 0):.0%} exact; a count in {share(counts[~repeating] > 0)} where nothing repeats"
         )
 
     subjects, sets = np.array([(len(p.subjects), len(p.sets)) for p in found])[repeating].T
@@ -178,7 +178,7 @@ def singles(sources: list[Source]) -> tuple[list[list[str]], set[Path]]:
         ["Single clips: a second subject", share(subjects > 1)],
         ["  a second set", share(sets > 1)],
         ["  counted with sets and subjects", score(np.array([one.count for one in found]))],
-        ["  by the counter alone", score(plain)],
+        ["  by the head alone", score(plain)],
         ["  CPU time added", f"{added / (whole - added):.0%}"],
     ], {s.path for s, error in zip(sources, plain - truths, strict=True) if abs(error) <= 1}
 

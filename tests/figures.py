@@ -1,4 +1,4 @@
-"""Drawn people who exercise, rest and walk about in one room, with known sets."""
+"""Drawn people who exercise, rest and walk about in one room, and worms in a dish."""
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -34,6 +34,22 @@ def film(*people, seed=0, size=SIZE):
         picture = room.copy()
         for (frames, x, height), shirt in zip(people, shirts, strict=True):
             _draw(picture, *frames[min(frame, len(frames) - 1)], x, height, shirt)
+        pictures.append(np.asarray(picture))
+    return pictures
+
+
+def dish(*worms, seconds=8, fps=20):
+    """Each worm is (count, where it starts, where it ends), in pixels."""
+    spots = np.random.default_rng(0).integers(140, 210, (15, 20), np.uint8)
+    ground, along = Image.fromarray(spots).resize(SIZE).convert("RGB"), np.linspace(-1.5, 1.5, 15)
+    pictures = []
+    for done in np.arange(seconds * fps) / (seconds * fps):
+        picture = ground.copy()
+        for heading, (count, start, end) in enumerate(worms):
+            angles = heading + 1.2 * np.sin(2 * np.pi * count * done - along)
+            body = 3 * np.column_stack([np.cos(angles), np.sin(angles)]).cumsum(0)
+            body += np.add(start, np.subtract(end, start) * done) - body.mean(0)
+            ImageDraw.Draw(picture).line(body.ravel().tolist(), (40, 40, 40), 4, joint="curve")
         pictures.append(np.asarray(picture))
     return pictures
 

@@ -18,8 +18,9 @@ _TOGETHER = 1.7  # cycles that the slower of two subjects does while the other r
 _SLIP = 0.5  # cycles by which two subjects drift apart in that time
 _MULTIPLES = {1: 0, 2: 0.25, 1 / 2: 0.3, 3: 0.4}  # of a cycle that a hint may mark, and their costs
 _FINEST_GRID = 7
-_SMALL = 0.3  # A subject that takes up less of the picture may be too small to count in it.
-_SURE = 0.6  # the confidence that such a subject's count needs
+# A subject with no count is encoded by itself if it takes up less of the picture, or crosses more.
+_SMALL, _FAR = 0.15, 0.4
+_SURE = 0.7  # the confidence that its count then needs
 
 T = TypeVar("T")
 # It encodes what a track shows, if the video is at hand.
@@ -50,7 +51,7 @@ class Scene:
             return [CountedSubject(Box(), whole.stretches(hints))]
         cells = CellRhythms(self.fine.pooled(_FINEST_GRID))
         clusters = cells.clusters()
-        if len(separate := self._separate(cells, clusters)) > 1:
+        if clusters[1:] and len(separate := self._separate(cells, clusters)) > 1:
             tracks = cells.tracks(separate)
             subjects = [(track.extent, self._actions_on(track, cells)) for track in tracks]
             # The closer counts may show that two clusters keep time with each other after all.
@@ -59,15 +60,14 @@ class Scene:
                 return _with_hints(subjects, hints, _total(whole).whole)
 
         track = cells.track_of_all()
-        if clusters and track.size.prod() <= _SMALL and not _total(whole).whole:
+        is_hard_to_see = track.size.prod() <= _SMALL or np.ptp(track.centres, axis=0).max() >= _FAR
+        if clusters and is_hard_to_see and not _total(whole).whole:
             close_up = self._close_up(track)
             whole = close_up if close_up and (_total(close_up).confidence or 0) >= _SURE else whole
         return [CountedSubject(track.extent, whole.stretches(hints))]
 
     def _separate(self, cells: CellRhythms, clusters: list[Cluster]) -> list[Cluster]:
         """A first test of clusters, on their own cells, which needs no encoding."""
-        if len(clusters) < 2:
-            return clusters
         grid = self.pooling[-1]
         return _independent(
             clusters, lambda one: self.count(cells.clip_of(one, grid), None, one.is_certain)

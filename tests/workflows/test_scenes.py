@@ -68,12 +68,60 @@ def test_the_case_of_two_people():
     assert (left.count, right.count) == (5, 8) and centre(left) < 160 < centre(right)
 
 
+@needs_shared
+def test_the_case_of_four_worms():
+    subjects = pipeline.count(CASES / "four_worms.mp4").subjects
+    subjects.sort(key=lambda one: (one.region[1] + one.region[3] / 2 > 120, centre(one)))
+    assert [one.count for one in subjects] == [12, 16, 8, 14]
+
+
+def test_eight_worms_are_eight_subjects(here):
+    places = [(x, y) for y in (35, 120, 205) for x in (45, 160, 275) if (x, y) != (160, 120)]
+    counts = [7, 11, 9, 13, 8, 12, 15, 10]
+    pictures = figures.dish(*zip(counts, places, places, strict=True))
+    subjects = pipeline.count(write_video("a.mp4", pictures, fps=20)).subjects
+    assert len(subjects) == 8
+    for count, (x, y) in zip(counts, places, strict=True):
+        [(left, top, width, height)] = [one.region for one in subjects if one.count == count]
+        assert left < x < left + width and top < y < top + height
+
+
+def test_worms_that_pass_each_other_are_followed_and_a_region_is_the_whole_route(here):
+    worms = (13, (60, 60), (260, 60)), (21, (260, 180), (60, 180))
+    counted = pipeline.count(write_video("a.mp4", figures.dish(*worms, seconds=14), fps=20))
+    upper, lower = sorted(counted.subjects, key=lambda one: one.region[1])
+    assert [upper.count, lower.count] == pytest.approx([13, 21], abs=1)
+    assert min(upper.region[2], lower.region[2]) > 200
+
+
+@needs_shared
+@pytest.mark.parametrize(("name", "count"), [("053_stirring", 6), ("000_rope_beach", 17)])
+def test_a_still_in_front_and_a_mirror_leave_a_count_as_it_is(name, count):
+    with av.open(str(next((SHARED / "datasets/quva").rglob(f"{name}.mp4")))) as video:
+        frames = [
+            frame.to_ndarray(format="rgb24", width=320, height=180)
+            for frame in video.decode(video=0)
+        ]
+    changed = [frames[0]] * 120 + frames if count == 6 else [frame[:, ::-1] for frame in frames]
+    assert pipeline.count(changed, fps=30).count == count
+
+
+def test_one_repetition_on_each_side_of_a_cut(here):
+    steps = figures.timeline([("rest", 0, 0.4), ("squat", 1, 2), ("rest", 0, 0.4)])
+    near, far = figures.film((steps, 0.3, 0.8)), figures.film((steps, 0.7, 0.6), seed=1)
+    counted = pipeline.count(near + far, fps=figures.FPS)
+    middles = [(one.start + one.end) / 2 for one in counted.repetitions]
+    assert middles == pytest.approx([1.4, 4.2], abs=0.4)
+
+
 def test_a_workout_is_its_sets_without_the_walking(workout):
     counted = pipeline.count(workout)
     assert sets_of(counted) == "A6 B4 A4" and round(counted.estimate) == counted.count == 14
     bounds = [(one.start, one.end) for one in counted.sets]
     np.testing.assert_allclose(bounds, [(3, 9), (9, 15), (18, 22)], atol=0.6)
     assert counted.tempo == pytest.approx(60, rel=0.07)  # that of the squats
+    with_walking = counted.alternatives[0]
+    assert with_walking.count > 14 and "cross the picture" in with_walking.reason
     confidences = [one.confidence for one in counted.sets]
     assert np.prod(confidences) == pytest.approx(counted.confidence, abs=0.01)
 
