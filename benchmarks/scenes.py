@@ -170,7 +170,8 @@ def singles(sources: list[Source]) -> tuple[list[list[str]], set[Path]]:
         errors = np.abs(counts - truths)[repeating]
         return (
             f"MAE {np.mean(errors / truths[repeating]):.3f}, OBO {np.mean(errors <= 1):.2f}, "
-            f"{np.mean(errors == 0):.0%} exact; a count in {share(counts[~repeating] > 0)} where nothing repeats"
+            f"{np.mean(errors == 0):.0%} exact; "
+            f"a count in {share(counts[~repeating] > 0)} where nothing repeats"
         )
 
     subjects, sets = np.array([(len(p.subjects), len(p.sets)) for p in found])[repeating].T

@@ -21,7 +21,9 @@ CUT = Threshold(ratio=1.5, margin=0.7)
 SIDE = 3  # items that are compared on each side of a possible change
 SHORTEST = 2.0  # seconds that a shot, a still or an action lasts
 
-_STILL = 0.1  # A still changes by less than this share of what the rest of its shot does.
+# A still changes by less than these shares of how much its cells differ among themselves, and of
+# how much the rest of its shot changes.
+_STILL = 0.04, 0.25
 TRAVEL = 0.15  # A walk covers this share of the picture's width.
 _TOKENS_AT_ONCE = 1024
 
@@ -114,6 +116,7 @@ def _token_distances(clip: Clip) -> Floats:
 def _still_length(clip: Clip, tokens: NDArray[np.int64]) -> int:
     """How many of the first tokens show a still. Beside one, a faint rhythm would be missed."""
     vectors = clip.vectors(tokens[:_TOKENS_AT_ONCE])
-    distances = np.linalg.norm(vectors - vectors[0], axis=1)
-    length = int(np.argmax(distances > _STILL * distances.max()))
+    distances = np.sqrt(np.square(vectors - vectors[0]).mean(1))
+    spread = np.sqrt(vectors[0].reshape(clip.grid**2, -1).var(0).mean())
+    length = int(np.argmax(distances > np.multiply(_STILL, [spread, distances.max()]).min()))
     return length if abs(clip.edges[tokens[length]] - clip.edges[tokens[0]]) >= SHORTEST else 0

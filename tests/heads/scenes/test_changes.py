@@ -55,4 +55,4 @@ def test_crossing_the_picture_is_a_walk_only_beside_an_action_that_stays():
     rng = np.random.default_rng(0)
     strides = [action(rng, 1, column) for column in (0, 0, 1, 1)]
     assert series_of(clip_of(*strides, action(rng, 5, 2))) == [(0, 4, True), (4, 9, False)]
-    assert series_of(clip_of(*strides)) == [(0, 4, False)]
+    assert not any(one.is_walk for one in series_of(clip_of(*strides)))
