@@ -4,7 +4,7 @@ Every output is a view of these records. A field appears in JSON unless it has `
 Positions are seconds of the whole file, as a player shows them. Durations and tempos are real time.
 """
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -198,6 +198,9 @@ class Prediction(Subject):
     def of(cls, subjects: list[Subject], **facts: Any) -> Self:
         """The first subject is the main one. `facts` are the fields that a subject lacks."""
         return cls(**_subject_fields(subjects[0]), others=subjects[1:], **facts)
+
+    def with_subjects(self, subjects: list[Subject]) -> Self:
+        return replace(self, **_subject_fields(subjects[0]), others=subjects[1:])
 
     @property
     def subjects(self) -> list[Subject]:

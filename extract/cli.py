@@ -47,7 +47,7 @@ def download(encoders: tuple[str, ...], weights: str | None, as_json: bool) -> N
     """Fetch encoders' weights, for later use offline.
 
     ENCODER is light, swin, hf:REPO or timm:NAME. The default is light, which predict, live and
-    review use.
+    review use. `names` fetches the model of --names and --action.
     """
     from extract.encoders.download import download
 

@@ -42,6 +42,12 @@ measures_option = click.option(
     default=True,
     help="Follow the movement, for each repetition's true start and end, halves and range.",
 )
+names_options = stacked(
+    click.option("--names", is_flag=True, help="Name each set. It downloads a large model once."),
+    click.option(
+        "--name-list", metavar="LIST", help="Use your own names: 'squat,lunge', or a .txt file."
+    ),
+)
 _counting_options = stacked(
     run_option,
     click.option("--store", help="Count this store's videos, and encode nothing."),
@@ -63,6 +69,8 @@ _counting_options = stacked(
         "--corrected", is_flag=True, help="Show checked cycles, as `review` saves, where there are."
     ),
     measures_option,
+    names_options,
+    click.option("--action", metavar="TEXT", help="Count only what looks like this: 'push-ups'."),
     click.option(
         "--report",
         metavar="[FILE]",
@@ -100,8 +108,15 @@ def predict(as_json: bool, **options: Any) -> None:
     from workflows import counter
     from workflows.outputs.text import predictions_text
 
+    options["names"] = pop_names(options)
     result = counter.predict(**_with_source_restored(options))
     emit(result.to_dict(), predictions_text(result), as_json, failed=bool(result.failed))
+
+
+def pop_names(options: dict[str, Any]) -> bool | str:
+    """Remove `--names` and `--name-list` from `options`, and return what Python calls `names`."""
+    wanted, own = options.pop("names"), options.pop("name_list")
+    return wanted if own is None else own
 
 
 def _with_source_restored(options: dict[str, Any]) -> dict[str, Any]:

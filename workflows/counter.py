@@ -32,9 +32,12 @@ from heads.runs.run import open_run
 from workflows.arrays import Signal
 from workflows.features import FeatureExtractor
 from workflows.inputs import CountOptions, Hint, Input, Inputs, open_inputs
+from workflows.naming.vocabulary import Names, read_names, spelling
 from workflows.outputs.files import Counted, Outputs
 
 if TYPE_CHECKING:
+    from extract.encoders.image_text import ImageTextModel
+    from workflows.naming.namer import Namer
     from workflows.streaming.stream import Stream
 
 
@@ -111,6 +114,16 @@ class Counter:
 
         return Stream(self.model, self._extractor.encoder, fps, crop, measures, first_cycle)
 
+    def namer(self, names: Names, action: str | None = None) -> "Namer":
+        """Check the options and fetch their model, so that a fault shows before any counting."""
+        if action is not None and not spelling(action):
+            raise UsageError(f"--action '{action}' has no words. Write a few, such as push-ups.")
+        listed = bool(names) if isinstance(names, bool | None) else read_names(names)
+        with self._loading:
+            from workflows.naming.namer import Namer
+
+            return Namer(self._image_text_model, listed, action)
+
     def close(self) -> None:
         """End the encoder's threads. They start again if the counter is used again."""
         if "_extractor" in vars(self):
@@ -120,6 +133,16 @@ class Counter:
     def _extractor(self) -> FeatureExtractor:
         return FeatureExtractor(self.model, *self._encoding)
 
+    @functools.cached_property
+    def _image_text_model(self) -> "ImageTextModel":
+        from extract.encoders.image_text import ImageTextModel
+        from extract.engine.runner import fastest_precision
+
+        device, precision = self.model.head.device, self._encoding[3]
+        return ImageTextModel(
+            device, fastest_precision(device) if precision == "auto" else precision
+        )
+
     def _count_store(
         self, location: AnyPath, labels: str | None, options: CountOptions, files: dict[str, Any]
     ) -> Predictions:
@@ -127,6 +150,8 @@ class Counter:
             raise UsageError(
                 "Hints, parts, frame rates, encoders and overlays need the videos, not --store."
             )
+        if options.needs_pictures:
+            raise UsageError("--names and --action look at the videos. A store has no pictures.")
         store = open_store(location, labels)
         self.model.require_features_of(store)
         videos = store.videos()
@@ -153,7 +178,12 @@ class Counter:
         if inputs.options.propose_first_cycles and not self.model.needs_first_cycle:
             raise UsageError("This run needs no first cycle. Leave out --propose-first-cycles.")
         outputs = Outputs(self.model, rows, inputs.sources, **files)
-        return self._collect(self._results(inputs), outputs, inputs.options)
+        options, results = inputs.options, self._results(inputs)
+        if options.needs_pictures:
+            if any(isinstance(array, Signal) for array in inputs.arrays.values()):
+                raise UsageError("--names and --action look at videos. A signal has no pictures.")
+            results = map(self.namer(options.names, options.action).apply, results)
+        return self._collect(results, outputs, options)
 
     def _results(self, inputs: Inputs, thorough: bool = False) -> Iterator[Counted | Problem]:
         ready, miscounted = [], []

@@ -30,6 +30,7 @@ from data.support.console import log
 from data.sync.survey import Length, survey, timeline_of
 from data.views import View
 from workflows.arrays import Signal, read_array
+from workflows.naming.vocabulary import Names
 
 if TYPE_CHECKING:
     from extract.video.arrays import ArrayFrames
@@ -56,6 +57,8 @@ class CountOptions:
     repeats: bool = False
     corrected: bool = False
     measures: bool = True
+    names: Names = False
+    action: str | None = None
 
     def __post_init__(self) -> None:
         if self.fps is not None:
@@ -67,6 +70,11 @@ class CountOptions:
         part = self.start, self.end, self.crop, self.fps
         hinted = self.hints or self.first_cycles or self.propose_first_cycles
         return bool(hinted) or any(value is not None for value in part)
+
+    @property
+    def needs_pictures(self) -> bool:
+        """Whether the options ask for something that only an image-text model can give."""
+        return not (self.names is False or self.names is None) or self.action is not None
 
     @property
     def hints(self) -> tuple[Range, ...]:

@@ -3,7 +3,8 @@
 import hashlib
 import pickle
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -34,6 +35,22 @@ def hub_file(repository: str, revision: str, name: str = HUB_WEIGHTS) -> Path:
             f"https://huggingface.co/{repository}/resolve/{revision or 'main'}/{name} on "
             "another machine, and pass it with --weights."
         ) from error
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Hide the notices and the progress bar that transformers shows while it loads weights."""
+    from transformers import logging
+
+    verbosity, has_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if has_bars:
+            logging.enable_progress_bar()
 
 
 def read_tensors(path: Path, pickled: bool = True) -> dict[str, Tensor]:

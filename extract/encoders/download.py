@@ -40,13 +40,20 @@ def download(encoders: Sequence[str] = (), weights: str | None = None) -> Downlo
     for encoder in dict.fromkeys(encoders):
         for named in swin_weights if encoder == SWIN else [None]:
             try:
-                path = load_encoder(choose(None, encoder, named)).weights_path
-                result.downloaded.append(Download(encoder, named, path))
+                result.downloaded.append(Download(encoder, named, _fetch(encoder, named)))
             except UsageError:
                 raise
             except PipelineError as error:
                 result.failed.append(Problem(_name(encoder, named), str(error)))
     return result
+
+
+def _fetch(encoder: str, weights: str | None) -> Path | None:
+    if encoder == "names":
+        from extract.encoders import image_text
+
+        return image_text.fetch()
+    return load_encoder(choose(None, encoder, weights)).weights_path
 
 
 def _name(encoder: str, weights: str | None) -> str:

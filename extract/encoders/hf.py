@@ -1,6 +1,5 @@
 """`hf:REPO`: an image or video model of transformers, from the hub or a folder."""
 
-import logging
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,13 @@ from torch import Tensor, nn
 
 from data.errors import PipelineError, UsageError
 from data.support.extras import import_extra
-from extract.encoders.checkpoints import HUB_WEIGHTS, fingerprint, hub_file, read_tensors
+from extract.encoders.checkpoints import (
+    HUB_WEIGHTS,
+    fingerprint,
+    hub_file,
+    quiet_transformers,
+    read_tensors,
+)
 from extract.encoders.choice import Choice
 from extract.encoders.modules import ModuleEncoder, as_map
 
@@ -86,12 +91,9 @@ class HubModel(ModuleEncoder):
     def module(self) -> nn.Module:
         import transformers
 
-        config, notices = self._config(), transformers.logging
+        config = self._config()
         architecture: Any = transformers.MODEL_MAPPING[type(config)]
-        verbosity, has_bars = notices.get_verbosity(), notices.is_progress_bar_enabled()
-        notices.set_verbosity(logging.ERROR)  # It would list the classifier's tensors as unused.
-        notices.disable_progress_bar()
-        try:
+        with quiet_transformers():  # It would list the classifier's tensors as unused.
             module, report = architecture.from_pretrained(
                 None,
                 config=config,
@@ -100,10 +102,6 @@ class HubModel(ModuleEncoder):
                 ignore_mismatched_sizes=True,  # They are refused below, by name.
                 output_loading_info=True,
             )
-        finally:
-            notices.set_verbosity(verbosity)
-            if has_bars:
-                notices.enable_progress_bar()
         random = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
         if used := [name for name in random if not name.startswith("pooler.")]:
             raise PipelineError(

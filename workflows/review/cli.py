@@ -10,7 +10,7 @@ import click
 
 from data.support.console import emit, json_option, log, source_options
 from extract.cli import encoder_option, encoder_options
-from workflows.cli import run_option
+from workflows.cli import names_options, pop_names, run_option
 
 
 @click.command()
@@ -21,6 +21,7 @@ from workflows.cli import run_option
     help="The manifest to write. By default SOURCE if it is a CSV one, else NAME.labels.csv.",
 )
 @run_option
+@names_options
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=0, help="On 127.0.0.1. 0 chooses a free one."
 )
@@ -36,7 +37,8 @@ def review(source: str, port: int, no_browser: bool, as_json: bool, **options: A
     from workflows.review.session import open_review
 
     reading = {name: options.pop(name) for name in ("out", "videos", "first_cycles", "fps")}
-    session = open_review(source, Counter(**options), **reading)
+    names = pop_names(options)
+    session = open_review(source, Counter(**options), names=names, **reading)
     with serving(session, port) as address:
         log.info("Edits are saved in %s. Stop with Ctrl-C.", session.manifest.path)
         log.setLevel(logging.WARNING)  # Each draft would report its progress.

@@ -12,6 +12,7 @@ from data.records import Crop
 from data.sources.editing.manifest import OpenManifest
 from data.sources.rows import Row, unlabelled
 from workflows.counter import Counter
+from workflows.naming.vocabulary import Names
 from workflows.review.checks import Checks
 
 Draft = Subject | str  # a count, or the reason why there is none
@@ -28,7 +29,10 @@ def crop_of(draft: Draft, row: Row) -> Crop | None:
 class Drafts:
     """A draft is valid for one crop of one version of a file."""
 
-    def __init__(self, manifest: OpenManifest, counter: Counter, checks: Checks) -> None:
+    def __init__(
+        self, manifest: OpenManifest, counter: Counter, checks: Checks, names: Names = False
+    ) -> None:
+        self._names = names
         self._manifest, self._counter, self._checks = manifest, counter, checks
         self._drafts: dict[Hashable, tuple[Draft, int]] = {}
         self._numbers = itertools.count(1)
@@ -69,7 +73,9 @@ class Drafts:
     def count(self, rows: list[Row]) -> list[Draft]:
         dataset = self._manifest.dataset
         try:
-            result = self._counter.predict(replace(dataset, rows=[unlabelled(row) for row in rows]))
+            result = self._counter.predict(
+                replace(dataset, rows=[unlabelled(row) for row in rows]), names=self._names
+            )
         except Exception as error:  # Otherwise the thread would end, with no message on the page.
             return [str(error) or type(error).__name__] * len(rows)
         reasons = {problem.id: problem.reason for problem in result.failed}

@@ -20,6 +20,7 @@ from data.support.words import counted
 from data.sync.survey import timeline_of
 from data.timeline import Timeline
 from workflows.counter import Counter
+from workflows.naming.vocabulary import Names
 from workflows.review.checks import Checks
 from workflows.review.drafts import Drafts
 from workflows.review.labels import Label, draft_for_page, sets_of
@@ -61,9 +62,9 @@ class UnlistedError(PipelineError):
 
 
 class Review:
-    def __init__(self, manifest: OpenManifest, counter: Counter) -> None:
+    def __init__(self, manifest: OpenManifest, counter: Counter, names: Names = False) -> None:
         self.manifest, self._checks = manifest, Checks(manifest)
-        self.drafts = Drafts(manifest, counter, self._checks)
+        self.drafts = Drafts(manifest, counter, self._checks, names)
         self.teacher = Teacher(manifest, counter, self._checks, self.drafts, self.announce)
         self._run = Path(counter.model.name).name
         self._open = functools.lru_cache(_OPEN_FILES)(lambda path, _: Playback(path))
@@ -218,11 +219,17 @@ class Review:
 
 
 def open_review(
-    source: AnyPath, counter: Counter, out: AnyPath | None = None, **reading: Any
+    source: AnyPath,
+    counter: Counter,
+    out: AnyPath | None = None,
+    names: Names = False,
+    **reading: Any,
 ) -> Review:
     """`reading` says how to read the source: `videos`, `first_cycles` and `fps`."""
 
     def timeline(row: Row) -> Timeline:
         return timeline_of(row, Playback(row.path).length)
 
-    return Review(manifest_for(source, out, timeline, **reading), counter)
+    if names is not False:
+        counter.namer(names)  # Otherwise every draft would fail for the same reason.
+    return Review(manifest_for(source, out, timeline, **reading), counter, names)

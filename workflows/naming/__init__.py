@@ -1,0 +1,1 @@
+"""Naming each set, and counting only the action that a phrase describes."""
