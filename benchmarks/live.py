@@ -142,6 +142,7 @@ def main() -> None:
     parser.add_argument("datasets", type=Path)
     parser.add_argument("--clips", type=int, default=30, help="how many that repeat")
     parser.add_argument("--workouts", type=int, default=2)
+    parser.add_argument("--test", action="store_true", help="count the test split instead")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     rng = random.Random(options.seed)
@@ -153,6 +154,8 @@ def main() -> None:
     idle = [clip for clip in clips if clip.source == NOTHING]
     repeating = [clip for clip in clips if clip.source != NOTHING]
     sample = rng.sample(repeating, min(options.clips, len(repeating)))
+    if options.test:
+        sample, idle = [clip for clip in real_clips(options.datasets) if clip.is_test], []
     groups = {"Clips": [*map(count_clip, sample)], NOTHING.name: [*map(count_clip, idle)]}
     rows = [summary(name, results) for name, results in groups.items() if results]
     costs, groups["Workouts"] = [], []
