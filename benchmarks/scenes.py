@@ -126,7 +126,7 @@ def write(path: Path, pictures: list[Picture]) -> None:
 
 
 def predict(rows: list[Row]) -> list[Prediction]:
-    result = pipeline.predict(Dataset("scenes", rows))
+    result = pipeline.predict(Dataset("scenes", rows), measures=False)
     assert not result.failed, result.failed
     return result.predictions
 

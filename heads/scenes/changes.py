@@ -1,7 +1,7 @@
 """The search for changes, which `predict` and `live` share.
 
 There is a change in a sequence where the items on its two sides are much further from each other
-than each is from its neighbour. Among tokens that is a cut. Among repetitions it is a change of
+than neighbours are within a side. Among tokens that is a cut. Among repetitions it is a change of
 action, or the start or the end of a walk.
 """
 
@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from scipy.ndimage import maximum_filter1d
 
 from heads.inputs.targets import Floats
-from heads.scenes.clips import Clip
-from heads.scenes.movements import Threshold, distance, movement_of, place_of
+from heads.scenes.clips import Clip, Vectors
+from heads.scenes.movements import distance, movement_of, place_of
 
-ACTION = Threshold(ratio=2.5, margin=0.55)
-CUT = Threshold(ratio=1.5, margin=0.7)
+# A change needs: distance across > ratio * distance within + margin. These are (ratio, margin).
+_ACTION, _CUT = (2.5, 0.55), (1.5, 0.7)
 SIDE = 3  # items that are compared on each side of a possible change
 SHORTEST = 2.0  # seconds that a shot, a still or an action lasts
 
@@ -36,7 +36,7 @@ class Series(NamedTuple):
     is_walk: bool
 
 
-def find_changes(distances: Floats, threshold: Threshold) -> list[int]:
+def find_changes(distances: Floats, ratio: float, margin: float) -> list[int]:
     """The items that follow a change. `distances[i, lag]` is from item i to item i + lag.
 
     A change needs two items on each side.
@@ -47,7 +47,7 @@ def find_changes(distances: Floats, threshold: Threshold) -> list[int]:
     across = padded[(starts - 1 - sides)[..., None], 1 + sides[:, None] + sides]
     before, after = padded[starts - 2 - sides[:-1], 1], padded[starts + sides[:-1], 1]
     within = np.minimum(np.nanmean(before, axis=1), np.nanmean(after, axis=1))
-    excess = threshold.excess(np.nanmean(across, axis=(1, 2)), within)
+    excess = np.nanmean(across, axis=(1, 2)) - ratio * within - margin
     is_peak = excess == maximum_filter1d(excess, 2 * SIDE - 1) if len(excess) else False
     return (2 + np.flatnonzero(is_peak & (excess > 0))).tolist()
 
@@ -56,7 +56,7 @@ def find_shots(clip: Clip) -> list[tuple[int, int]]:
     """The tokens of each shot, without any still at its ends. A signal is one shot."""
     if clip.grid == 1:
         return [(0, len(clip))]
-    cuts = np.array(find_changes(_token_distances(clip), CUT), int)
+    cuts = np.array(find_changes(_token_distances(clip), *_CUT), int)
     is_long = np.diff(clip.edges[[0, *cuts, -1]]) >= SHORTEST
     # A run of quick cuts is one shot, because the cuts themselves may be what repeats.
     bounds = [0, *cuts[is_long[:-1] | is_long[1:]].tolist(), len(clip)]
@@ -74,7 +74,7 @@ def find_series(clip: Clip, spans: Floats) -> list[Series]:
     A series that crosses the picture is a walk, if another series stays in some other place.
     """
     distances, places = np.full((len(spans), 2 * SIDE), np.nan), np.zeros(len(spans))
-    recent: list[NDArray[np.float32]] = []
+    recent: list[Vectors] = []
     for i, span in enumerate(spans):
         recent = [movement_of(clip, span), *recent[: 2 * SIDE - 1]]
         places[i] = place_of(recent[0], clip.grid)
@@ -88,7 +88,7 @@ def find_series(clip: Clip, spans: Floats) -> list[Series]:
         return spans[last - 1, 1] - spans[first, 0] >= SHORTEST or travels(first, last)
 
     bounds = [0]
-    for at in find_changes(distances, ACTION):
+    for at in find_changes(distances, *_ACTION):
         bounds += [at] if stands_alone(bounds[-1], at) and stands_alone(at, len(spans)) else []
     ranges = [*pairwise([*bounds, len(spans)])] if len(spans) else []
     middles = {ends: np.median(places[slice(*ends)]) for ends in ranges}

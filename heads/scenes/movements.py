@@ -1,9 +1,6 @@
 """Comparing repetitions by the look of their movement, whatever their phase and tempo."""
 
-from typing import NamedTuple
-
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.spatial.distance import pdist, squareform
 
 from heads.inputs.targets import Floats
@@ -17,16 +14,6 @@ _SEARCHED = 64  # tokens that are tried as the ends of a single movement
 _RETURN = 0.45  # It comes back by this share of the greatest distance in its shot.
 _BREVITY = 0.15  # how strongly a shorter one is preferred
 _ANY_VIEW = 0.65  # the similarity of two movements that are one action, seen from any side
-
-
-class Threshold(NamedTuple):
-    """Two groups differ if the distance across them exceeds `ratio` * that within + `margin`."""
-
-    ratio: float
-    margin: float
-
-    def excess(self, across: ArrayLike, within: ArrayLike) -> Floats:
-        return np.asarray(across) - self.ratio * np.asarray(within) - self.margin
 
 
 def samples_of(clip: Clip, span: Floats | TimeRange) -> Vectors:

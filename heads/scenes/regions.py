@@ -134,13 +134,14 @@ class CellRhythms:
 
     def tracks(self, clusters: list[Cluster]) -> list[Track]:
         """Follow clusters from their own window to the start and the end of the clip."""
-        start = clusters[0].window
-        weights = {start: np.array([cluster.weights for cluster in clusters])}
-        for index in [*range(start + 1, len(self._windows)), *range(start - 1, -1, -1)]:
-            known = weights[index - 1 if index > start else index + 1]
-            weights[index] = _reassigned(known, self._windows[index])
-        by_cluster = np.stack([weights[index] for index in sorted(weights)], axis=1)
-        tracks = [self._track([*by_window]) for by_window in by_cluster]
+        start, first = clusters[0].window, np.array([cluster.weights for cluster in clusters])
+        weights = np.repeat(first[:, None], len(self._windows), axis=1)
+        for onwards in (range(start + 1, len(self._windows)), range(start - 1, -1, -1)):
+            last_seen = first
+            for index in onwards:
+                weights[:, index] = found = _reassigned(last_seen, self._windows[index])
+                last_seen = np.where(found.any(1, keepdims=True), found, last_seen)
+        tracks = [self._track([*by_window]) for by_window in weights]
         return [track.clear_of([t for t in tracks if t is not track]) for track in tracks]
 
     def _clusters_in(self, index: int) -> list[Cluster]:
@@ -226,9 +227,9 @@ def _reassigned(weights: Floats, window: _Window) -> Floats:
     products = shares @ window.agreement
     cosines = products / np.sqrt((products * shares).sum(1, keepdims=True).clip(1e-20))
     moved = window.rhythm * ((cosines == cosines.max(0)) & (cosines > _SAME_RHYTHM))
-    # A subject that rests or keeps time with another stays where it was, with little weight.
-    is_lost = (moved * (weights > 0)).sum(1, keepdims=True) <= _FAINTEST * weights.sum(1)[:, None]
-    return np.where(is_lost, _FAINTEST * weights, moved)
+    # A subject that rests is not found, and must not take the cells of another.
+    is_found = (moved * (weights > 0)).sum(1) > _FAINTEST * weights.sum(1)
+    return moved * is_found[:, None]
 
 
 def _pooled(cells: Features, grid: int) -> Features:

@@ -20,7 +20,7 @@ class Stretch:
 
     count: Count
     action: int | None = None  # The same number marks the same action.
-    # The spans of cycles that were taken for walking, and so are not in the count.
+    # The spans of the cycles that are walking. They are not in the count.
     strides: Floats = field(default_factory=lambda: np.empty((0, 2)))
 
     @property

@@ -52,9 +52,8 @@ class Scene:
         cells = CellRhythms(self.fine.pooled(_FINEST_GRID))
         clusters = cells.clusters()
         if clusters[1:] and len(separate := self._separate(cells, clusters)) > 1:
-            tracks = cells.tracks(separate)
-            subjects = [(track.extent, self._actions_on(track, cells)) for track in tracks]
-            # The closer counts may show that two clusters keep time with each other after all.
+            subjects = [(t.extent, self._actions_on(t, cells)) for t in cells.tracks(separate)]
+            # The counts of the close-ups may show that two clusters have one tempo after all.
             subjects = _independent(subjects, lambda subject: _total(subject[1]))
             if subjects[1:]:
                 return _with_hints(subjects, hints, _total(whole).whole)
@@ -74,11 +73,8 @@ class Scene:
         )
 
     def _actions_on(self, track: Track, cells: CellRhythms) -> Actions:
-        if close_up := self._close_up(track):
-            return close_up
-        return Actions(
-            self.count, clip_in(cells.clip, track.extent, self.pooling[-1]), repeats=True
-        )
+        own_cells = clip_in(cells.clip, track.extent, self.pooling[-1])
+        return self._close_up(track) or Actions(self.count, own_cells, repeats=True)
 
     def _close_up(self, track: Track) -> Actions | None:
         """Encode a subject by itself and count it, if it can be encoded and has a count."""
