@@ -207,7 +207,7 @@ def main() -> None:
     parser.add_argument("labels", type=Path)
     parser.add_argument("--work", type=Path, required=True)
     parser.add_argument("--fit", action="store_true")
-    parser.add_argument("--workouts", type=int, default=24)
+    parser.add_argument("--workouts", type=int, default=16)
     arguments, counter = parser.parse_args(), Counter()
     arguments.work.mkdir(parents=True, exist_ok=True)
     namer, parts = counter.namer(True), {}

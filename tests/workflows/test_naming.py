@@ -79,6 +79,12 @@ def test_sets_of_one_name_are_one_action_and_an_unknown_one_has_no_name():
     assert described(found) == expected and found.count == 10
 
 
+def test_the_tempo_is_that_of_the_named_action_with_the_most_repetitions():
+    whole = subject("abc")
+    sets = [replace(one, tempo=tempo) for one, tempo in zip(whole.sets, (10, 30, 60), strict=True)]
+    assert named([[GREEN, RED, RED]], [replace(whole, sets=sets)]).tempo == 40  # 4 in 6 seconds
+
+
 def test_the_users_list_names_only_what_it_holds():
     found = named([[RED, GREEN]], [subject("ab")], ["deep squats"])
     assert described(found) == [("A", "deep squats"), ("B", None)]
@@ -108,6 +114,11 @@ def test_an_action_chooses_the_subject_by_its_region():
     assert [(one.region, one.count) for one in found.subjects] == [((32, 0, 32, 32), 2)]
     [other] = found.alternatives
     assert other.count == 4 and "--crop 0,0,32,32" in other.reason
+
+
+def test_a_set_matches_the_name_that_it_would_be_given():
+    """The fake model does not know this spelling."""
+    assert named([[RED, GREEN]], [subject("ab")], False, "SQUATS").count == 2
 
 
 def test_an_absent_action_is_stated():
@@ -157,6 +168,8 @@ def test_names_reach_every_output_and_the_review(here, colours):
     assert "deep squat" in invoke("predict", "--name-list=deep squat", "a.mp4", *options).stdout
     assert all("deep squat" in Path(name).read_text("utf-8") for name in files.values())
     assert ask("predict", "--names", "a.mp4")["predictions"][0]["sets"][0]["name"] == "squat"
+    plain, with_names = pipeline.count("a.mp4"), pipeline.count("a.mp4", names=True)
+    assert with_names == replace(plain, sets=[replace(one, name="squat") for one in plain.sets])
     text = invoke("predict", "a.mp4", "--action", "lunges", *options).stdout
     assert "0 repetitions" in text and "nothing that repeats looks like 'lunges'" in text
     review = open_review("a.mp4", pipeline.Counter(), names=True)

@@ -17,8 +17,8 @@ from workflows.naming.sets import only_matching, with_sets
 from workflows.naming.vocabulary import builtin_rows, spelling
 from workflows.outputs.files import Counted
 
-SCALE = 117  # the model's own factor from a cosine to a logit
-SURE = 0.6  # the probability that a name needs
+_SCALE = 117  # the model's own factor from a cosine to a logit
+_SURE, _SURE_OF_OWN = 0.6, 0.8  # the probability that a built-in name needs, and a user's
 # These are a phrase's logit, less the log-sum-exp of the built-in names' logits.
 _CLEAR, _LIKELY, _POSSIBLE = -1.5, -3, -4
 _NEAR_BEST = 1  # A set that is only a possible match must come so near to the video's best.
@@ -52,15 +52,16 @@ class Namer:
 
     def logits(self, sets: Embeddings) -> np.ndarray:
         """`[sets, built-in names]`"""
-        return SCALE * sets @ self._described.T + self.offsets
+        return _SCALE * sets @ self._described.T + self.offsets
 
     def names_of(self, sets: Embeddings) -> list[str | None]:
         if isinstance(self._names, list):
             names, scores = self._names, self._scores(sets, self._names)
-            is_listed = scores.max(axis=1) >= _LIKELY
+            least = np.where(scores.max(axis=1) >= _LIKELY, _SURE_OF_OWN, np.inf)
         else:
-            names, scores, is_listed = self.builtin, self.logits(sets), np.bool(self._names)
-        is_sure = is_listed & (softmax(scores, axis=1).max(axis=1) >= SURE)
+            names, scores = self.builtin, self.logits(sets)
+            least = np.array(_SURE if self._names else np.inf)
+        is_sure = softmax(scores, axis=1).max(axis=1) >= least
         return [names[i] if s else None for i, s in zip(scores.argmax(1), is_sure, strict=True)]
 
     def matches(self, sets: Embeddings, action: str) -> list[bool]:
@@ -88,9 +89,14 @@ class Namer:
         return only_matching(named, matches, action, video.time_scale)
 
     def _scores(self, sets: Embeddings, phrases: Sequence[str]) -> np.ndarray:
-        """The built-in names stand for everything else that a set might show."""
+        """`[sets, phrases]`. The built-in names stand for all else that a set might show."""
         texts = self._embed([[one, f"{one} exercise", f"a person doing {one}"] for one in phrases])
-        return SCALE * sets @ texts.T - logsumexp(self.logits(sets), axis=1, keepdims=True)
+        logits, own = self.logits(sets), _SCALE * sets @ texts.T
+        total, spelt = logsumexp(logits, axis=1, keepdims=True), np.array([*map(spelling, phrases)])
+        for row, best in enumerate(logits.argmax(axis=1)):  # A phrase may be the likeliest name.
+            is_same = spelt == spelling(self.builtin[best])
+            own[row, is_same] = own[row, is_same].clip(logits[row, best])
+        return own - total
 
     def _embed(self, groups: list[list[str]]) -> Embeddings:
         embedded = self._model.of_texts([text for group in groups for text in group])

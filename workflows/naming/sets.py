@@ -1,13 +1,14 @@
 """Describing a subject again, after its sets have been named or some of them left out."""
 
 import math
+import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from data.prediction import Alternative, Density, Set, Subject
-from data.sets import SetSpans, subject_of
+from data.sets import SetSpans, subject_of, tempo_of
 from heads.dense.confidence import SURE
 from heads.inputs.targets import cycles_done
 
@@ -26,7 +27,7 @@ def with_sets(subject: Subject, sets: Sequence[Set], time_scale: float) -> Subje
     for number, (one, new) in enumerate(zip(sets, regrouped.sets, strict=True), start=1):
         repetitions = [replace(repetition, set=number) for repetition in one.repetitions]
         described.append(replace(one, repetitions=repetitions, rest=new.rest, action=new.action))
-    return replace(subject, sets=described, tempo=regrouped.tempo)
+    return replace(subject, sets=described, tempo=_main_tempo(described))
 
 
 def only_matching(
@@ -73,6 +74,14 @@ def _reduced(subject: Subject, sets: list[Set], action: str, time_scale: float) 
         followed=[one for one in subject.followed if _within(middles, (one.start, one.end))],
         density=density and Density(np.diff(cycles_done(spans, density.edges)), density.edges),
     )
+
+
+def _main_tempo(sets: list[Set]) -> float | None:
+    """The sets' own tempos are pooled, because a measured repetition leaves out its pause."""
+    actions = statistics.multimode(one.action for one in sets for _ in one.repetitions)
+    main = [one for one in sets if one.action == actions[0]]
+    seconds = sum(60 * one.count / one.tempo for one in main if one.tempo)
+    return tempo_of(sum(one.count for one in main), seconds)
 
 
 def _within(times: np.ndarray, span: tuple[float, float]) -> int:
