@@ -39,7 +39,8 @@ class Colours:
         return np.eye(4)[pictures.mean(axis=(1, 2)).argmax(axis=1)]
 
     def of_texts(self, texts):
-        return np.eye(4)[[RED if "squat" in t else GREEN if "lunge" in t else 3 for t in texts]]
+        seen = [RED if "squat" in t else GREEN if "lunge" in t else 3 for t in texts]
+        return np.eye(4)[seen]
 
 
 @pytest.fixture
@@ -86,8 +87,8 @@ def test_the_tempo_is_that_of_the_named_action_with_the_most_repetitions():
 
 
 def test_the_users_list_names_only_what_it_holds():
-    found = named([[RED, GREEN]], [subject("ab")], ["deep squats"])
-    assert described(found) == [("A", "deep squats"), ("B", None)]
+    found = named([[RED, GREEN]], [subject("ab")], ["deep lunges"])
+    assert described(found) == [("A", None), ("B", "deep lunges")]
 
 
 def test_a_given_name_is_kept_and_decides_what_matches():
@@ -165,8 +166,8 @@ def test_names_reach_every_output_and_the_review(here, colours):
     write_video("a.mp4", frames // np.uint8([1, 2, 2]), fps=figures.FPS)
     files = {"csv": "r.csv", "summary": "s.csv", "manifest": "m.csv", "report": "p.html"}
     options = [f"--{option}={name}" for option, name in files.items()]
-    assert "deep squat" in invoke("predict", "--name-list=deep squat", "a.mp4", *options).stdout
-    assert all("deep squat" in Path(name).read_text("utf-8") for name in files.values())
+    assert "Squats" in invoke("predict", "--name-list=Squats,lunges", "a.mp4", *options).stdout
+    assert all("Squats" in Path(name).read_text("utf-8") for name in files.values())
     assert ask("predict", "--names", "a.mp4")["predictions"][0]["sets"][0]["name"] == "squat"
     plain, with_names = pipeline.count("a.mp4"), pipeline.count("a.mp4", names=True)
     assert with_names == replace(plain, sets=[replace(one, name="squat") for one in plain.sets])
