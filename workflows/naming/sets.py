@@ -21,7 +21,7 @@ def with_sets(subject: Subject, sets: Sequence[Set], time_scale: float) -> Subje
     named = {one.action: one.name for one in reversed(sets) if one.name and one.action}
     parts = []
     for one in sets:
-        name = one.name or named.get(one.action)
+        name = one.name or named.get(one.action or "")
         parts.append(SetSpans(_spans([one]), ("name", name) if name else one.action))
     regrouped, described = subject_of(parts, time_scale), []
     for number, (one, new) in enumerate(zip(sets, regrouped.sets, strict=True), start=1):
