@@ -2,7 +2,7 @@
 
 python benchmarks/scenes.py DATASETS [--seed N] [--videos N] [--work FOLDER]
 
-Everything goes through `pipeline.predict`, from video files. A folder given as --work keeps them.
+Everything goes through `pipeline.Counter`, from video files. A folder given as --work keeps them.
 """
 
 import argparse
@@ -11,7 +11,7 @@ import os
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
@@ -126,9 +126,9 @@ def write(path: Path, pictures: list[Picture]) -> None:
 
 
 def predict(rows: list[Row]) -> list[Prediction]:
-    result = pipeline.predict(Dataset("scenes", rows), measures=False)
-    assert not result.failed, result.failed
-    return result.predictions
+    """One at a time, so that they are counted in this order."""
+    with closing(pipeline.Counter()) as counter:
+        return [counter.count(Dataset("scenes", [row]), measures=False) for row in rows]
 
 
 def within_one(counts: Sequence[int], truths: Sequence[int]) -> bool:
@@ -163,6 +163,10 @@ def singles(sources: list[Source]) -> tuple[list[list[str]], set[Path]]:
     whole = time.process_time() - began
     plain = np.array([s.count(s.clip.pooled(*s.pooling)).whole for s, _ in scenes])
     added = sum(seconds for _, seconds in scenes) - (time.process_time() - began - whole)
+    for source, one, bare in zip(sources, found, plain, strict=True):
+        if one.count != bare or one.others:
+            counts = [[part.count for part in subject.sets] for subject in one.subjects]
+            print(f"{source.path.stem}: {counts} for {source.video.labels.count}; head {bare}")
     truths = np.array([source.video.labels.count for source in sources])
     repeating = truths > 0
 
