@@ -25,6 +25,8 @@ SHORTEST = 2.0  # seconds that a shot, a still or an action lasts
 # how much the rest of its shot changes.
 _STILL = 0.04, 0.25
 TRAVEL = 0.15  # A walk covers this share of the picture's width.
+_STRIDE = 0.04  # Each of its strides covers this share. A brush moves on more slowly.
+_IRREGULAR = 0.8  # Neighbours that are further apart than this show no action of their own.
 _TOKENS_AT_ONCE = 1024
 
 
@@ -82,21 +84,24 @@ def find_series(clip: Clip, spans: Floats) -> list[Series]:
             distances[i - lag, lag] = distance(recent[0], earlier)
 
     def travels(first: int, last: int) -> bool:
-        return bool(np.ptp(places[first:last]) >= TRAVEL)
+        return bool(np.ptp(places[first:last]) >= max(TRAVEL, _STRIDE * (last - first)))
 
-    def stands_alone(first: int, last: int) -> bool:
-        return spans[last - 1, 1] - spans[first, 0] >= SHORTEST or travels(first, last)
+    def is_action(first: int, last: int) -> bool:
+        lasts = spans[last - 1, 1] - spans[first, 0] >= SHORTEST
+        return bool(lasts and np.median(distances[first : last - 1, 1]) <= _IRREGULAR)
 
-    bounds = [0]
-    for at in find_changes(distances, *_ACTION):
-        bounds += [at] if stands_alone(bounds[-1], at) and stands_alone(at, len(spans)) else []
-    ranges = [*pairwise([*bounds, len(spans)])] if len(spans) else []
+    ranges = [*pairwise([0, *find_changes(distances, *_ACTION), len(spans)])] if len(spans) else []
     middles = {ends: np.median(places[slice(*ends)]) for ends in ranges}
     stations = [middle for ends, middle in middles.items() if not travels(*ends)]
-    return [
-        Series(*ends, travels(*ends) and any(abs(middle - at) >= TRAVEL for at in stations))
-        for ends, middle in middles.items()
-    ]
+    series: list[Series] = []
+    for ends, middle in middles.items():
+        is_walk = travels(*ends) and any(abs(middle - at) >= TRAVEL for at in stations)
+        first, last = ends
+        may_join = series and not is_walk and not series[-1].is_walk
+        if may_join and not (is_action(series[-1].first, first) and is_action(first, last)):
+            first = series.pop().first
+        series.append(Series(first, last, is_walk))
+    return series
 
 
 def _token_distances(clip: Clip) -> Floats:
