@@ -34,12 +34,11 @@ REPORTED = [
     ("drumstick hits", 0.5),
     ("pull-up", 2),
     ("handstand walk", 1),
-    ("juggling torches", 1),
     ("jumping jack", 2),
     ("handstand push-up", 2),
 ]
 # A clip of a variant, such as a barbell squat, is neither the action nor another one.
-FAMILIES = "squat", "lunge", "pull-up", "push-up", "juggling"
+FAMILIES = "squat", "lunge", "pull-up", "push-up"
 
 
 class Clip(NamedTuple):
