@@ -24,7 +24,7 @@ from data.support.outputs import as_csv
 from heads.evaluation.metrics import best_constant, intervals, score
 from heads.evaluation.summary import interval, pair
 from pipeline import Counter
-from recipes.datasets import FOLDS, ROPE, SEALED_FOLD, SOURCES, Clip, real_clips
+from recipes.datasets import FOLDS, ROPE, SOURCES, WILD, Clip, real_clips
 from recipes.footage.making import make_footage
 from recipes.networks import Candidate, require_trained_on, weights_file
 
@@ -93,13 +93,14 @@ def tally(flags: Sequence[bool]) -> str:
 def accuracy(results: Sequence[Result]) -> Rows:
     yield "Clips", "Number", "MAE / OBO", "Exact", "95%: MAE", "95%: OBO", "Best constant"
     repeating, pooled = [r for r in results if r.clip.count], counted_videos(results)
+    wild = [result for result in pooled if result.clip.source == WILD]
     groups = {
         source.name: [r for r in repeating if r.clip.source == source and not r.clip.is_test]
         for source in SOURCES
     } | {
-        "All counted videos": pooled,
-        "  in the design folds": [r for r in pooled if r.clip.fold != SEALED_FOLD],
-        "  in the sealed fold": [r for r in pooled if r.clip.fold == SEALED_FOLD],
+        "All videos but Wild": [r for r in pooled if r.clip.source != WILD],
+        "Wild, with one repetition": [r for r in wild if r.clip.count == 1],
+        "Wild, with more": [r for r in wild if r.clip.count > 1],
         "Test clips": [r for r in repeating if r.clip.is_test],
     }
     for name, group in groups.items():

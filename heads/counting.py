@@ -49,19 +49,22 @@ def count_features(
     repeats: bool = False,
     encode_region: EncodeRegion | None = None,
     measures: bool = True,
+    encode_followed: Callable[[], Features | None] = lambda: None,
 ) -> Prediction:
     """Count a video, with its subjects and sets, and take its `measures`.
 
     `hints` each mark one repetition, and `repeats` states that the video does repeat. Where the
-    video is at hand, `encode_region` gives the `dense` view of a part of its picture.
+    video is at hand, `encode_region` gives the `dense` view of a part of its picture, and
+    `encode_followed` that of a camera that follows the subject.
     """
     video, head, area = features.video, model.head, features.area
     slowdown = features.slowdown or slowdown_of(model, features, hints)
     cycles = [tuple(video.timeline.time_of(hint) * slowdown) for hint in hints]
     pooling = model.pooling(features.spec)
     if isinstance(head, DenseHead):
+        slowed = replace(features, slowdown=slowdown)
         found = find_subjects(
-            head, replace(features, slowdown=slowdown), pooling, cycles, repeats, encode_region
+            head, slowed, pooling, cycles, repeats, encode_region, encode_followed
         )
     elif cycles[1:]:
         raise VideoError(f"{model.name} takes one first cycle; only the dense head takes several")
@@ -174,6 +177,7 @@ def find_subjects(
     hints: Sequence[TimeRange],
     repeats: bool,
     encode_region: EncodeRegion | None,
+    encode_followed: Callable[[], Features | None] = lambda: None,
 ) -> list[CountedSubject]:
     """Count the parts of a video, in time and in the picture. Times are the head's seconds."""
     video, area = features.video, features.area
@@ -189,8 +193,11 @@ def find_subjects(
         features = encode_region(track.extent.within(area), track.framings(clip.edges[:-1]))
         return Clip(features, clip.edges)
 
-    count = _clip_counter(head, video)
-    return Scene(count, clip, clips.get(CELLS, clip), pooling, repeats, encode).subjects(hints)
+    def follow() -> Clip | None:
+        return None if (followed := encode_followed()) is None else Clip(followed, clip.edges)
+
+    count, fine = _clip_counter(head, video), clips.get(CELLS, clip)
+    return Scene(count, clip, fine, pooling, repeats, encode, follow).subjects(hints)
 
 
 def _observe(

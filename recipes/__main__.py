@@ -40,7 +40,7 @@ def pretrain(out: Path, updates: int, seed: int) -> None:
     torch.set_num_threads(1)
     torch.manual_seed(seed)
     checkpoint = out.with_name(f"{out.stem}-{seed}-{updates}.checkpoint")
-    trained = train_networks(PeriodNetwork(), [], [None], PRETRAINING, updates, seed, checkpoint)
+    trained = train_networks({None: PeriodNetwork()}, [], PRETRAINING, updates, seed, checkpoint)
     networks.save_network(trained[None], out)
     checkpoint.unlink()
 
@@ -57,8 +57,9 @@ def features(datasets: Path, work: Path, encoders: tuple[str, ...], drawn: int) 
 @main.command()
 @_material
 @click.argument("out", metavar="NETWORKS", type=_PATH)
-@click.option("--updates", type=click.IntRange(1), default=1200)
+@click.option("--updates", type=click.IntRange(1), default=1800)
 @click.option("--seed", default=0)
+@click.option("--continues", type=_EXISTING, help="Start the network on all folds from these.")
 @click.option("--fold", "only_fold", type=click.IntRange(0, FOLDS - 1), help="Try one fold alone.")
 @click.option("--start", type=_EXISTING, default=networks.START, show_default=False)
 def train(datasets: Path, work: Path, out: Path, **options: Any) -> None:

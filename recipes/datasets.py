@@ -3,6 +3,7 @@
 import csv
 import functools
 import re
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,8 +23,6 @@ from heads.runs.records import fingerprint
 
 LABELS = Path(__file__).with_name("labels")
 FOLDS = 3
-SEALED_FOLD = FOLDS - 1  # Its results were not used to design the counter.
-_FOLD_CYCLE = 0, 0, 1, 1, 2  # The last fold has a fifth of the clips.
 
 
 @dataclass(frozen=True)
@@ -39,8 +38,9 @@ class Source:
 
 ROPE = Source("Speed rope", "speed-rope.csv")
 NOTHING = Source("Nothing repeats", "nothing-repeats.csv")
+WILD = Source("Wild", LABELS / "wild.csv", is_augmented=False, has_test_split=True)
 REPCOUNT_POSES = Source("RepCount-A poses", "repcount", is_poses=True, is_augmented=False)
-# A new source goes last, so that the clips before it keep their folds and their footage.
+# A new source goes last, so that the clips before it keep their footage.
 SOURCES = (
     Source("UCFRep", "ucfrep-sample.csv"),
     Source("QUVA", "quva"),
@@ -51,7 +51,7 @@ SOURCES = (
     NOTHING,
     REPCOUNT_POSES,
     Source("Countix-Fitness poses", "countix-fitness-pose.csv", is_poses=True, is_augmented=False),
-    Source("Wild", LABELS / "wild.csv", is_augmented=False, has_test_split=True),
+    WILD,
 )
 
 
@@ -59,7 +59,6 @@ SOURCES = (
 class Clip:
     source: Source
     row: Row
-    fold: int
     is_trained_on: bool = True  # False for test clips, and for the rest of their groups
 
     @property
@@ -69,6 +68,19 @@ class Clip:
     @property
     def is_test(self) -> bool:
         return self.source.has_test_split and self.row.split == "test"
+
+    @property
+    def group(self) -> str:
+        return group_key(group_of(self.row))
+
+    @property
+    def fold(self) -> int:
+        return zlib.crc32(self.group.encode()) % FOLDS
+
+    def ranges(self) -> Floats:
+        """[n, 3]: the start and end, in seconds, and the cycles of each evenly paced range."""
+        text = _ranges_in(WILD.labels).get(self.row.id, "") if self.source is WILD else ""
+        return np.array(re.findall(r"([\d.]+)-([\d.]+):([\d.]+)", text), float).reshape(-1, 3)
 
     def timeline(self) -> Timeline:
         return _timeline(self.row.path)
@@ -91,19 +103,10 @@ class Clip:
 
 
 def real_clips(datasets: Path) -> list[Clip]:
-    """Read every source that is present. A group's first clip decides the group's fold."""
-    listed = [(source, row) for source in SOURCES for row in _rows(source, datasets)]
-    groups = [group_key(group_of(row)) for _, row in listed]
-    folds: dict[str, int] = {}
-    clips = [
-        Clip(source, row, folds.setdefault(group, _FOLD_CYCLE[number % len(_FOLD_CYCLE)]))
-        for number, ((source, row), group) in enumerate(zip(listed, groups, strict=True))
-    ]
-    tested = {group for clip, group in zip(clips, groups, strict=True) if clip.is_test}
-    return [
-        replace(clip, is_trained_on=group not in tested)
-        for clip, group in zip(clips, groups, strict=True)
-    ]
+    """Read every source that is present. A clip's fold depends on its group's name alone."""
+    clips = [Clip(source, row) for source in SOURCES for row in _rows(source, datasets)]
+    tested = {clip.group for clip in clips if clip.is_test}
+    return [replace(clip, is_trained_on=clip.group not in tested) for clip in clips]
 
 
 def group_of(row: Row) -> str:
@@ -118,7 +121,9 @@ def group_of(row: Row) -> str:
 def training_fingerprint(clips: Sequence[Clip]) -> str:
     """It changes when a training clip is added, removed, relabelled or moved to another fold."""
     trained_on = [clip for clip in clips if clip.is_trained_on]
-    return fingerprint([(c.row.id, c.fold, c.count, repr(c.row.cycles)) for c in trained_on])
+    return fingerprint(
+        [(c.row.id, c.fold, c.count, repr(c.row.cycles), c.ranges().tolist()) for c in trained_on]
+    )
 
 
 def _rows(source: Source, datasets: Path) -> list[Row]:
@@ -142,6 +147,12 @@ def _repcount_poses(rows: Sequence[Row], datasets: Path) -> Iterator[Row]:
     for row in rows:
         path = datasets / "repcount-pose" / f"{row.path.stem}.npy"
         yield replace(row, path=path, fps=rates.get(row.path.name))
+
+
+@functools.cache
+def _ranges_in(manifest: Path) -> dict[str, str]:
+    with manifest.open() as rows:
+        return {row["video"]: row.get("ranges", "") for row in csv.DictReader(rows)}
 
 
 @functools.cache

@@ -18,7 +18,7 @@ from heads.evaluation.builtin import BUILTIN_VIDEOS, list_videos
 from heads.runs.model import Builtin
 from recipes.datasets import FOLDS, Clip, training_fingerprint
 from recipes.features import POSES, made_features, real_features
-from recipes.training.calibration import calibrate
+from recipes.training.calibration import calibrate, held_out_scores
 from recipes.training.loop import FINE_TUNING, train_networks
 from recipes.training.recordings import recordings_of
 
@@ -30,6 +30,7 @@ class Record(msgspec.Struct, frozen=True):
     """How a folder's networks were trained."""
 
     start_sha256: str
+    continues_sha256: str | None  # the weights from which the network on all folds started
     seed: int
     updates: int
     torch: str
@@ -68,12 +69,22 @@ def train(
     updates: int,
     seed: int,
     start: Path = START,
+    continues: Path | None = None,
     only_fold: int | None = None,
 ) -> None:
-    """Train and calibrate the networks in `out`, or resume doing so."""
+    """Train and calibrate the networks in `out`, or resume doing so.
+
+    The network on all folds `continues` from other weights, if given. They may have seen any fold.
+    """
     sizes = dict(Counter(clip.source.name for clip in clips if clip.is_trained_on))
     facts = seed, updates, str(torch.__version__), [*encoders, POSES], drawn, sizes
-    record = Record(digest(start), *facts, training_fingerprint(clips), only_fold)
+    record = Record(
+        digest(start),
+        continues and digest(continues),
+        *facts,
+        training_fingerprint(clips),
+        only_fold,
+    )
     if weights_file(out, only_fold).exists():
         raise PipelineError(f"{out} holds finished networks. Name a new folder.")
     if (out / _RECORD).exists() and _read_record(out) != record:
@@ -86,13 +97,12 @@ def train(
     network = load_network(start)
     folds = [*range(FOLDS), None] if only_fold is None else [only_fold]
     recordings = recordings_of(real, made, network)
-    networks = train_networks(
-        network, recordings, folds, FINE_TUNING, updates, seed, out / _CHECKPOINT
-    )
+    starts = {f: load_network(continues) if continues and f is None else network for f in folds}
+    networks = train_networks(starts, recordings, FINE_TUNING, updates, seed, out / _CHECKPOINT)
     if only_fold is None:
-        calibrate(networks, real)
+        calibrate(networks, list(held_out_scores(networks, recordings)))
     else:  # Calibration needs the other folds' networks.
-        networks[only_fold].calibration.copy_(load_network().calibration)
+        networks[only_fold].load_state_dict(dict(load_network().named_buffers()), strict=False)
     for fold in folds:  # The last file marks the folder as finished.
         save_network(networks[fold], weights_file(out, fold))
     (out / _CHECKPOINT).unlink(missing_ok=True)

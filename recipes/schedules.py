@@ -17,21 +17,40 @@ class Schedule(NamedTuple):
     period: float  # a typical one
 
 
-def idle_schedule(rng: Generator, tokens: int) -> Schedule:
-    """Nothing repeats: no movement, half of one, or a single one."""
+def idle_schedule(rng: Generator, tokens: int, most: float = 1) -> Schedule:
+    """Nothing repeats: no movement, half of one, or a single one if `most` allows it."""
     length = tokens * log_uniform(rng, 0.1, 1)
     start = rng.uniform(0, tokens - length)
-    phase = ((np.arange(tokens) - start) / length).clip(0, 1) * rng.choice([0, 0, 0.5, 1])
+    phase = ((np.arange(tokens) - start) / length).clip(0, 1) * rng.choice([0, 0, 0.5, most])
     return Schedule(phase, np.zeros(tokens), log_uniform(rng, 3, max(tokens, 4)))
+
+
+def exact_schedule(rng: Generator, tokens: int) -> Schedule:
+    """A machine or a drawing, whose period is a whole number of tokens."""
+    period = round(log_uniform(rng, 3, min(60, tokens / 2.5)))
+    return Schedule(np.arange(tokens) / period, np.full(tokens, 1 / period), period)
+
+
+def lone_schedule(rng: Generator, tokens: int) -> Schedule:
+    """Repetitions that come one at a time, between uneven rests."""
+    period = log_uniform(rng, 6, tokens / 10)
+    starts = np.cumsum(period * rng.uniform(1.7, 7, tokens) * np.append(0.3, np.ones(tokens - 1)))
+    starts = starts[starts < tokens - period]
+    done = ((np.arange(tokens + 1)[:, None] - starts) / period).clip(0, 1).sum(1)
+    return Schedule((done[:-1] + done[1:]) / 2, np.diff(done), period)
+
+
+def fading(rng: Generator, tokens: int) -> np.ndarray:
+    """[tokens]: the size of a movement, which now and then falls evenly to as little as a sixth."""
+    return np.linspace(1, rng.uniform(0.15, 0.6) if rng.random() < 0.15 else 1, tokens)
 
 
 def repeating_schedule(rng: Generator, tokens: int) -> Schedule:
     """Either trimmed to its repetitions, or with a lead-in, pauses and an ending."""
     trimmed = rng.random() < (0.6 if tokens < 150 else 0.3)
     period = _typical_period(rng, tokens, fewest=1.8 if trimmed else 2.5)
-    if trimmed and rng.random() < 0.08:  # a machine, or a drawing, in step with the tokens
-        period = 3 if rng.random() < 0.25 else max(3, int(period))
-        return Schedule(np.arange(tokens) / period, np.full(tokens, 1 / period), period)
+    if trimmed and rng.random() < 0.1:
+        return exact_schedule(rng, tokens)
     start, stop = 0.0, float(tokens)
     if not trimmed:
         start = _margin(rng, tokens, period)

@@ -30,6 +30,7 @@ from workflows.arrays import Signal
 from workflows.inputs import Input
 
 _SECTION = "features"
+_LONGEST_FOLLOWED = 300  # seconds: a longer video is not encoded a second time
 
 
 class FeatureExtractor:
@@ -95,6 +96,21 @@ class FeatureExtractor:
         video = msgspec.structs.replace(whole.video, crop=region)
         entry = replace(self._planned(video, DENSE, slowdown), framings=framings)
         return self._result(whole, [entry]).features[0]
+
+    def of_followed(self, one: Input, features: VideoFeatures) -> Features | None:
+        """The `dense` view through a camera that follows the subject, if that would help."""
+        from heads.measures.following import framings_for
+
+        seconds = one.video.duration * (features.slowdown or 1)
+        if seconds > _LONGEST_FOLLOWED or not features.area:
+            return None
+        motion, dense = (self._planned(one.video, v, features.slowdown) for v in (MOTION, DENSE))
+        known = features.entries.get(MOTION)
+        flow = known.features if known else self._result(one, [motion]).features[0]
+        framings = framings_for(flow, seconds, features.area[2] / features.area[3])
+        if framings is None:
+            return None
+        return self._result(one, [replace(dense, framings=framings)]).features[0]
 
     def of_burst(self, whole: Input, frames: FrameRange, stride: int) -> Features:
         """The `dense` features of a range of frames, sampled once in each `stride` frames."""

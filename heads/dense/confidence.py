@@ -1,10 +1,14 @@
 """How far a count can be trusted: its confidence, its alternatives and the reason for doubt."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.special import expit
 
 from heads.base import Alternative
+from heads.dense.classifier import log_odds
 from heads.dense.hypotheses import Hypothesis, hypothesis_along, hypothesis_without_pauses
+from heads.dense.segments import Segment
 from heads.inputs.targets import Floats
 
 _EPSILON = 0.02  # is added before a logarithm is taken
@@ -22,15 +26,18 @@ _OUTER_REASON = "if a whole round of strokes makes one repetition"
 def predictors_of(hypothesis: Hypothesis) -> Floats:
     """The inputs of the logistic regression that gives the confidence.
 
-    A count above zero uses the first three, and a count of zero the next two.
+    A count above zero uses the first six, and a count of zero the next two.
     """
     log_seen = np.log(hypothesis.scores.features.share_seen + _EPSILON)
-    if hypothesis.count:
-        support = hypothesis.support()
-        odds = (support + _EPSILON) / (1 - support + _EPSILON)
-        return np.array([1, np.log(odds), np.log(hypothesis.count), 0, 0, log_seen])
-    repeating = 1 - hypothesis.scores.probabilities[:, -1].mean()
-    return np.array([0, 0, 0, 1, np.log(repeating + _EPSILON), log_seen])
+    rests = hypothesis.scores.probabilities[:, -1]
+    if not hypothesis.count:
+        return np.array([0, 0, 0, 0, 0, 0, 1, np.log(1 - rests.mean() + _EPSILON), log_seen])
+    # The repetitions that would be gained or lost if the uncertain steps went the other way.
+    doubtful = np.where(hypothesis.path.repeating, rests, 1 - rests).sum()
+    at_stake = hypothesis.count * doubtful / hypothesis.path.repeating.sum()
+    period = np.median([segment.period for segment in hypothesis.segments])
+    spreads = hypothesis.count, 1 + at_stake, len(hypothesis.segments), period
+    return np.array([1, log_odds(hypothesis.support()), *np.log(spreads), 0, 0, log_seen])
 
 
 def confidence_of(predictors: Floats, calibration: Floats) -> Floats:
@@ -41,35 +48,40 @@ def confidence_of(predictors: Floats, calibration: Floats) -> Floats:
 def alternatives_to(hypothesis: Hypothesis) -> tuple[Alternative, ...]:
     if not hypothesis.count:
         faint = hypothesis_without_pauses(hypothesis.scores)
-        if faint.count < 2 or faint.support() < _FAINT:
-            return ()
-        return (Alternative(faint.count, "if a faint rhythm is the action", None, _spans(faint)),)
+        is_offered = faint.count >= 2 and faint.support() >= _FAINT
+        segments = faint.segments if is_offered else hypothesis.rejected
+        return (_alternative(segments, "if a faint rhythm is the action"),) if segments else ()
     found = []
     if outer := hypothesis.outer:
-        found.append(Alternative(outer.count, _OUTER_REASON, None, _spans(outer)))
+        found.append(_alternative(outer.segments, _OUTER_REASON))
     for octaves in sorted(_REASONS, key=hypothesis.support, reverse=True):
         if hypothesis.support(octaves) >= _SOUND:
             odds = _FAVOUR * hypothesis.support() / hypothesis.support(octaves)
             other = hypothesis_along(hypothesis.path.favouring(octaves, odds), hypothesis.scores)
-            count = other.count
-            change = (count - hypothesis.count) * -octaves
-            if count >= 2 and change > max(1, _DIFFERS * hypothesis.count):
-                found.append(Alternative(count, _REASONS[octaves], None, _spans(other)))
+            change = (other.count - hypothesis.count) * -octaves
+            if other.count >= 2 and change > max(1, _DIFFERS * hypothesis.count):
+                found.append(_alternative(other.segments, _REASONS[octaves]))
+    if hypothesis.rejected:
+        every = sorted([*hypothesis.segments, *hypothesis.rejected], key=lambda one: one.first)
+        found.append(_alternative(every, "if some unclear movements are repetitions too"))
     return tuple(found[:2])
 
 
-def _spans(hypothesis: Hypothesis) -> Floats:
-    return np.concatenate([segment.spans() for segment in hypothesis.segments])
+def _alternative(segments: Sequence[Segment], reason: str) -> Alternative:
+    spans = np.concatenate([segment.spans() for segment in segments])
+    return Alternative(len(spans), reason, None, spans)
 
 
-def doubt_about(hypothesis: Hypothesis, confidence: float, has_alternatives: bool) -> str | None:
+def doubt_about(
+    hypothesis: Hypothesis, confidence: float, alternatives: Sequence[Alternative]
+) -> str | None:
     if confidence >= SURE:
         return None
     if hypothesis.scores.features.share_seen < _MOSTLY_SEEN:
         return "nobody was detected in many frames"
     if not hypothesis.count:
         return "something may repeat, too faintly to be counted"
-    if has_alternatives:
+    if any(one.reason in _REASONS.values() for one in alternatives):
         return "the strokes can be counted singly or in pairs"
     if hypothesis.support() < _STEADY:
         return "the rhythm is faint or uneven"

@@ -63,7 +63,7 @@ def count_repetitions(
 ) -> Count:
     """Count features [tokens, ..., channels] whose tokens lie between `edges`, in seconds."""
     hypothesis = best_hypothesis(network, features, edges, first_cycle, repeats)
-    return count_of(hypothesis, edges, network.calibration.cpu().numpy(), first_cycle)
+    return count_of(hypothesis, edges, network.confidence.cpu().numpy(), first_cycle)
 
 
 def count_of(
@@ -73,7 +73,7 @@ def count_of(
     confidence = round(float(confidence_of(predictors_of(hypothesis), calibration)), 3)
     # A marked cycle has settled what one repetition is.
     alternatives = () if first_cycle else alternatives_to(hypothesis)
-    doubt = doubt_about(hypothesis, confidence, bool(alternatives))
+    doubt = doubt_about(hypothesis, confidence, alternatives)
     density = density_of(hypothesis.segments, edges)
     return Count(density, edges, np.concatenate(spans), confidence, doubt, alternatives)
 

@@ -1,11 +1,13 @@
 """Choose between hypotheses about a video: paths through its period scores, with segments."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 
 from data.records import TimeRange
+from heads.dense.classifier import segment_predictors
 from heads.dense.network import PeriodNetwork
 from heads.dense.period_path import PeriodPath, likeliest_path, with_hint
 from heads.dense.period_scores import PeriodScores, resample_at_rates, score_periods
@@ -13,14 +15,10 @@ from heads.dense.profiles import period_grid
 from heads.dense.segments import Segment, segments_along
 from heads.inputs.targets import Floats
 
-_REPEATED = 1.3  # Fewer cycles than this are a single movement.
-_LASTING, _LASTING_SHARE = 2.0, 0.4  # An action lasts so many seconds, or this share of a video.
-_FAINTEST = 0.4  # the support that a segment needs
-_CLEAR = 0.6  # With this support, no other hypothesis is tried.
-# A count needs the support a + b / cycles. These are (a, b) for several sample rates, and for one.
-_NEEDED, _NEEDED_ALONE = (0.3, 0.7), (0.5, 0.4)
+_CLEAR = 0.6  # the support that a slow cycle needs
 _STANDS_OUT = 2.0  # A hypothesis with pauses needs this many times the support of one without.
 _HINT_SAMPLES = 90  # A longer marked cycle lowers the sample rate.
+_SLOW_HINT_SAMPLES = 16  # So few average away the strokes within a slow cycle.
 _SLOW_RATE = 2.0  # samples a second, for cycles of up to a minute and a half
 _SLOW = 9.0  # seconds: from this period on, the slow sample rate's result is considered
 _FAST = 0.6  # of a slow period: a shorter one is another action
@@ -35,6 +33,7 @@ class Hypothesis:
     path: PeriodPath
     segments: list[Segment]
     outer: "Hypothesis | None" = None  # the slow cycles that each hold several of its strokes
+    rejected: tuple[Segment, ...] = ()  # those that the classifier takes for no action
 
     @property
     def count(self) -> int:
@@ -55,54 +54,57 @@ def best_hypothesis(
 ) -> Hypothesis:
     versions = resample_at_rates(features, edges)
     if first_cycle and (length := first_cycle[1] - first_cycle[0]) > 0:
-        if length > _HINT_SAMPLES * versions[-1].interval:
+        if length >= _SLOW:
+            versions = [versions[-1].at_most(_SLOW_HINT_SAMPLES / length)]
+        elif length > _HINT_SAMPLES * versions[-1].interval:
             versions = [versions[-1].at_most(_HINT_SAMPLES / length)]
         scores = score_periods(network, versions)
-        hinted = _decode(_hinted(scores, first_cycle), at_least=1)
-        slowest = max((one.period for one in hinted.segments), default=0)
+        hinted = decode(_hinted(scores, first_cycle), at_least=1)
+        slowest = max((one.period for one in decode(scores).segments + hinted.segments), default=0)
         if slowest < max(_SLOW, _STROKES * length):
             return hinted
         strokes = _no_slower_than(scores, (length * slowest) ** 0.5)
         return _runs_of_strokes(_hinted(strokes, first_cycle))
-    hypothesis = _decode(score_periods(network, versions), at_least=2 if repeats else 0)
+    hypothesis = decode(score_periods(network, versions), at_least=2 if repeats else 0)
     coarse = versions[-1].at_most(_SLOW_RATE)
     if coarse is versions[-1] or coarse.duration < 2 * _SLOW:
         return hypothesis
-    slow = _decode(score_periods(network, [coarse]))
-    if _mixes_levels(hypothesis) and not _is_all_slow(slow):
-        # The strokes still show at the slow sample rate. Half of it averages them away.
-        slower = _decode(score_periods(network, [coarse.at_most(_SLOW_RATE / 2)]))
-        slow = slower if _is_all_slow(slower) else slow
+    slow = decode(score_periods(network, [coarse]))
+    is_broken = len(slow.segments) > 1 and hypothesis.count > _STROKES * len(slow.segments)
+    if is_broken or (_mixes_levels(hypothesis) and not _is_all_slow(slow)):
+        # The strokes, or runs of them, still show at the slow sample rate. Less averages them away.
+        rates = _SLOW_RATE / 2, _SLOW_RATE / 4
+        slower = (decode(score_periods(network, [coarse.at_most(rate)])) for rate in rates)
+        slow = next(filter(_is_all_slow, slower), slow)
     return _one_level(slow, hypothesis)
 
 
-def _decode(scores: PeriodScores, at_least: int = 0) -> Hypothesis:
+def decode(scores: PeriodScores, at_least: int = 0) -> Hypothesis:
     """`at_least` is the known least count. Above zero, even a faint rhythm is counted."""
-    hypothesis = hypothesis_along(
-        likeliest_path(scores.probabilities).only_clear(_FAINTEST), scores
-    )
-    # Single strokes and pairs both show that something repeats, so their support is added.
-    support = hypothesis.support() + max(hypothesis.support(-1), hypothesis.support(1))
-    if _is_an_action(hypothesis) and support >= _CLEAR:
-        return hypothesis
+    with_pauses = hypothesis_along(likeliest_path(scores.probabilities), scores)
+    actions = _only_actions(with_pauses)
+    if actions.count >= max(at_least, 1):
+        return actions
     # No part is clear, and a faint rhythm is likelier to last than to come and go.
     throughout = hypothesis_without_pauses(scores)
-    for candidate in (throughout, hypothesis):
-        if _is_an_action(candidate):
-            return candidate
     if not at_least:
-        return replace(hypothesis, segments=[])
-    stands_out = hypothesis.support() > _STANDS_OUT * throughout.support()
-    return hypothesis if stands_out and hypothesis.count >= at_least else throughout
+        return actions if actions.rejected else _only_actions(throughout)
+    stands_out = with_pauses.support() > _STANDS_OUT * throughout.support()
+    if stands_out and with_pauses.count >= at_least:
+        return with_pauses
+    return actions if actions.count and throughout.count < at_least else throughout
 
 
-def _is_an_action(hypothesis: Hypothesis) -> bool:
-    """A single movement is not an action, and nor is a brief rhythm in a long video."""
-    cycles = sum(max(segment.cycles, 1) for segment in hypothesis.segments)
-    seconds = sum(max(segment.cycles, 1) * segment.period for segment in hypothesis.segments)
-    lasts = seconds >= min(_LASTING, _LASTING_SHARE * hypothesis.scores.features.duration)
-    least, by_chance = _NEEDED if hypothesis.scores.sample_rates > 1 else _NEEDED_ALONE
-    return cycles >= _REPEATED and lasts and hypothesis.support() >= least + by_chance / cycles
+def _only_actions(hypothesis: Hypothesis) -> Hypothesis:
+    """Turn each segment that the classifier rejects into a pause."""
+    scores, segments = hypothesis.scores, hypothesis.segments
+    is_kept = segment_predictors(segments, hypothesis.path) @ scores.classifier > 0
+    kept = list(compress(segments, is_kept))
+    repeating = np.zeros_like(hypothesis.path.repeating)
+    for segment in kept:
+        repeating[segment.steps] = True
+    path = replace(hypothesis.path, repeating=repeating)
+    return Hypothesis(scores, path, kept, rejected=tuple(compress(segments, ~is_kept)))
 
 
 def hypothesis_without_pauses(scores: PeriodScores) -> Hypothesis:
@@ -157,7 +159,7 @@ def _no_slower_than(scores: PeriodScores, seconds: float) -> PeriodScores:
 
 def _runs_of_strokes(scores: PeriodScores) -> Hypothesis:
     """The other movements of a slow cycle are no pause, and each may pass for a lone stroke."""
-    found = _decode(scores, at_least=1)
+    found = decode(scores, at_least=1)
     runs = [one for one in found.segments if one.cycles >= _RUN]
     return replace(found, segments=runs or found.segments)
 

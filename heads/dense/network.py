@@ -16,7 +16,7 @@ from heads.dense.profiles import BINS_PER_OCTAVE, PERIODS, PROFILE_SIZE, period_
 
 SHIPPED_WEIGHTS = Path(__file__).with_name("builtin.safetensors")
 
-PREDICTORS = 6  # the number of predictors from which `confidence.py` computes a confidence
+SEGMENT_PREDICTORS, COUNT_PREDICTORS = 6, 9  # in `classifier.py` and in `confidence.py`
 
 _WIDTH = 64
 _MESSAGE = 16  # channels that a cell sends along each of its links
@@ -67,10 +67,12 @@ class MixingBlock(nn.Module):
 class PeriodNetwork(nn.Module):
     """NetworkInput -> log-probabilities [clips, steps, periods + 1].
 
-    The last state is "not repeating". `calibration` turns a count's predictors into its confidence.
+    The last state is "not repeating". Two logistic regressions are fitted to the trained network:
+    `classifier` tells which segments are actions, and `confidence` how sure a count is.
     """
 
-    calibration: Tensor
+    classifier: Tensor
+    confidence: Tensor
 
     def __init__(self) -> None:
         super().__init__()
@@ -81,7 +83,8 @@ class PeriodNetwork(nn.Module):
         self.blocks = nn.ModuleList(MixingBlock() for _ in range(4))
         self.norm = nn.LayerNorm(_WIDTH)
         self.score = nn.Linear(_WIDTH, 1)
-        self.register_buffer("calibration", torch.zeros(PREDICTORS))
+        self.register_buffer("classifier", torch.zeros(SEGMENT_PREDICTORS))
+        self.register_buffer("confidence", torch.zeros(COUNT_PREDICTORS))
 
     def forward(self, inputs: NetworkInput) -> Tensor:
         device = self.score.weight.device

@@ -13,7 +13,7 @@ _NEAR = 3  # bins: periods that are this close are treated as one
 _BLUR = 2.0  # bins over which a period's probability is gathered
 _POOLING = 0.5  # the exponent with which the likeliest period gains the others' probability
 # The costs of a change by one bin, of a sudden change, and of starting or ending a segment.
-_GLIDE, _JUMP, _EDGE = 0.3, 8.0, 1.3
+_GLIDE, _JUMP, _EDGE = 0.3, 8.0, 1.0
 _FLOOR = 1e-3  # is added to each probability, so that one step cannot outweigh all others
 _FITS = 0.25  # the support that one octave needs in every part of a segment, to be used throughout
 _SUDDEN = 15  # steps: a change of period is measured against the median of this many
@@ -43,13 +43,6 @@ class PeriodPath:
     def runs(self) -> NDArray[np.int64]:
         """[runs, 2]: the first step of each stretch that repeats, and the one after its last."""
         return np.flatnonzero(np.diff(np.pad(self.repeating, 1))).reshape(-1, 2)
-
-    def only_clear(self, least: float) -> "PeriodPath":
-        """Replace each stretch whose mean support is below `least` with a pause."""
-        support, repeating = self.support(), self.repeating.copy()
-        for start, stop in self.runs():
-            repeating[start:stop] = support[start:stop].mean() >= least
-        return replace(self, repeating=repeating)
 
     def consistent(self) -> "PeriodPath":
         """Count a segment by single strokes or by pairs throughout, if one of the two fits."""

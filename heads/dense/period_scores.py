@@ -29,7 +29,7 @@ class PeriodScores:
 
     features: ResampledFeatures  # at the highest sample rate
     probabilities: Floats  # [steps, periods + 1]: of each period and, last, of not repeating
-    sample_rates: int  # the number of sample rates whose scores were pooled
+    classifier: Floats  # the weights with which this network's segments are classified
 
     @property
     def steps(self) -> Floats:
@@ -58,9 +58,8 @@ def score_periods(network: PeriodNetwork, versions: Sequence[ResampledFeatures])
         periods = BINS_PER_OCTAVE * octave + np.arange(len(PERIODS))
         scores[:, periods] += _TRUST * _log_odds(network, resampled, steps)
         trust[periods] += _TRUST
-    return PeriodScores(
-        versions[0], softmax(np.pad(scores / trust, ((0, 0), (0, 1))), axis=1), len(versions)
-    )
+    probabilities = softmax(np.pad(scores / trust, ((0, 0), (0, 1))), axis=1)
+    return PeriodScores(versions[0], probabilities, network.classifier.cpu().numpy())
 
 
 def window_scores(network: PeriodNetwork, features: Tensor, interval: float, steps: int) -> Tensor:

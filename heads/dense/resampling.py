@@ -41,6 +41,13 @@ class ResampledFeatures:
         """The edges of some samples, in seconds."""
         return float(self._edges[0]) + self.interval * np.arange(start, stop + 1.0)
 
+    def at(self, samples: NDArray[np.int64]) -> Tensor:
+        """Some samples, as [samples, regions, channels] in float32."""
+        weights = self._weights[samples]
+        used = np.unique(weights.indices)
+        source = torch.from_numpy(self._features[used]).float().flatten(1).numpy()
+        return torch.from_numpy(weights[:, used] @ source).view(-1, *self._features.shape[1:])
+
     def window(self, start: int, stop: int) -> Tensor:
         """[samples, regions, channels] in float32."""
         stop = min(stop, len(self))
@@ -48,11 +55,8 @@ class ResampledFeatures:
         # At a low sample rate, a window spans minutes of tokens.
         at_once = max(1, _TOKENS_AT_ONCE * len(self) // len(self._features))
         for first in range(start, stop, at_once):
-            weights = self._weights[first : min(first + at_once, stop)]
-            used = np.unique(weights.indices)
-            source = torch.from_numpy(self._features[used]).float().flatten(1).numpy()
-            part = mixed[first - start :][:at_once]
-            part[:] = (weights[:, used] @ source).reshape(part.shape)
+            samples = np.arange(first, min(first + at_once, stop))
+            mixed[first - start :][:at_once] = self.at(samples).numpy()
         return torch.from_numpy(mixed)
 
 

@@ -64,7 +64,7 @@ class TrackedPoints:
         across, down = left + shares * (right - left), top + shares * (bottom - top)
         points = np.add.outer(1j * down, across).ravel()
         moves = np.zeros((len(flow) + 1, len(points)), np.complex64)
-        for move, field, camera in zip(moves[1:], flow, _camera_motion(flow), strict=True):
+        for move, field, camera in zip(moves[1:], flow, camera_motion(flow), strict=True):
             cells = np.array([points.imag, points.real]) * grid - 0.5
             step = map_coordinates(field, cells, order=1, mode="nearest")
             move[:] = step - (camera[0] + camera[1] * points.real + camera[2] * points.imag)
@@ -115,7 +115,7 @@ def poses_of(features: VideoFeatures, box: Box) -> list[Poses]:
     return sources
 
 
-def _camera_motion(flow: Vectors) -> Vectors:
+def camera_motion(flow: Vectors) -> Vectors:
     """[steps, 3]: the affine motion of the background, as a shift and its change with x and y.
 
     The same cells are the background in every step. Where a subject fills the picture and is taken

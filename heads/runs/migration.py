@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 Tensors = dict[str, "Tensor"]
 
 _PROJECT_MARK = ".made-by-pipeline-run"
-_NEW_IN_DENSE = "network.embed_cues.", "network.calibration"
+_NEW_IN_DENSE = "network.embed_cues.", "network.classifier", "network.confidence"
+_OLD_CONFIDENCE = "network.calibration"
 _CUE_OUTPUT = "network.embed_cues.2."
 _RANK_BIAS, _STRENGTH = "fusion.rank_bias", "fusion.strength"
 
@@ -32,11 +33,12 @@ def upgrade_record(record: RunRecord, folder: Path) -> RunRecord:
 def upgrade_weights(tensors: Tensors, record: RunRecord, head: "Head") -> Tensors:
     """Add the tensors that an older run lacks, without changing its counts. `head` is new."""
     untrained = head.state_dict()
-    if record.recipe.head == "dense" and record.format_version == 1:
-        # It had no cues and no calibration. The shipped cues are added with their output at zero.
+    if record.recipe.head == "dense":
+        # Released runs get the shipped regressions, as fine-tuning never fitted its own.
+        # Version 1 had no cues. The shipped ones are added with their output at zero.
         added = {name: untrained[name] for name in untrained if name.startswith(_NEW_IN_DENSE)}
         zeros = {name: 0 * added[name] for name in added if name.startswith(_CUE_OUTPUT)}
-        return added | zeros | tensors
+        return added | zeros | {k: v for k, v in tensors.items() if k != _OLD_CONFIDENCE}
     if record.recipe.head == "fca" and _RANK_BIAS in tensors and _STRENGTH not in tensors:
         # Version 1 and early runs of version 2 had no `strength`, which starts at zero.
         # With max pooling, they had K unused biases.

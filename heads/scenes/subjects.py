@@ -21,6 +21,8 @@ _FINEST_GRID = 7
 # A subject with no count is encoded by itself if it takes up less of the picture, or crosses more.
 _SMALL, _FAR = 0.15, 0.4
 _SURE = 0.7  # the confidence that its count then needs
+_SETTLED = 0.9  # With this confidence, the subject is not followed for a second try.
+_FOLLOWED, _FOLLOWED_ALONE = 0.7, 0.8  # what that try needs, against a count and against none
 
 T = TypeVar("T")
 # It encodes what a track shows, if the video is at hand.
@@ -43,6 +45,7 @@ class Scene:
     pooling: Pooling  # that leads to the head's grid
     repeats: bool = False
     encode: EncodeTrack = lambda track: None
+    follow: Callable[[], Clip | None] = lambda: None  # through a camera that follows the subject
 
     def subjects(self, hints: Sequence[TimeRange] = ()) -> list[CountedSubject]:
         """At least one. The first is the one that a hint marks, or else the most prominent."""
@@ -63,7 +66,18 @@ class Scene:
         if clusters and is_hard_to_see and not _total(whole).whole:
             close_up = self._close_up(track)
             whole = close_up if close_up and (_total(close_up).confidence or 0) >= _SURE else whole
-        return [CountedSubject(track.extent, whole.stretches(hints))]
+        return [CountedSubject(track.extent, self._or_followed(whole).stretches(hints))]
+
+    def _or_followed(self, whole: Actions) -> Actions:
+        """Count a doubtful video again with its subject held still, and keep the surer count."""
+        first = _total(whole)
+        confidence = (first.confidence or 0) if first.whole else 0
+        if confidence >= _SETTLED or (clip := self.follow()) is None:
+            return whole
+        followed = Actions(self.count, clip.pooled(*self.pooling), self.repeats)
+        second = _total(followed)
+        needed = max(confidence, _FOLLOWED) if first.whole else _FOLLOWED_ALONE
+        return followed if second.whole and (second.confidence or 0) > needed else whole
 
     def _separate(self, cells: CellRhythms, clusters: list[Cluster]) -> list[Cluster]:
         """A first test of clusters, on their own cells, which needs no encoding."""

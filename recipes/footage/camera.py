@@ -13,8 +13,13 @@ from recipes.random_draws import fitful_wander, log_uniform, wander
 
 SCENE = 384, 288  # the size of the pictures that are filmed
 _FILM = 256, 192
+_LOSSLESS = "libx264", {"qp": "0", "preset": "ultrafast"}
 _MOVES = "tripod", "hand-held", "pan", "zoom", "turn"
-_CHANCES = {"calm": [0.5, 0.36, 0.08, 0.04, 0.02], "restless": [0.3, 0.2, 0.3, 0.1, 0.1]}
+_CHANCES = {
+    "calm": [0.5, 0.36, 0.08, 0.04, 0.02],
+    "restless": [0.15, 0.3, 0.35, 0.1, 0.1],
+    "carried": [0.1, 0.7, 0.1, 0.05, 0.05],
+}
 
 
 def at_a_distance(rng: Generator, pictures: Iterable[Image.Image]) -> Iterator[Image.Image]:
@@ -39,7 +44,8 @@ def camera_path(rng: Generator, frames: int, style: str) -> np.ndarray:
     zoom, angle = np.full(frames, rng.uniform(1, 1.3)), np.full(frames, rng.normal(0, 0.04))
     offset = np.zeros((frames, 2))
     if move == "hand-held" or (move != "tripod" and rng.random() < 0.6):
-        reach = log_uniform(rng, 0.01, 0.15 if move == "hand-held" else 0.03)
+        least, most = (0.04, 0.18) if style == "carried" else (0.01, 0.15)
+        reach = log_uniform(rng, *((least, most) if move == "hand-held" else (0.01, 0.03)))
         sway = fitful_wander(rng, frames, 4, log_uniform(rng, 20, 150))
         sway += wander(rng, frames, 4, log_uniform(rng, 2, 10), True) * rng.uniform(0, 0.15)
         offset += reach * sway[:, :2]
@@ -78,9 +84,16 @@ def filmed(
     return itertools.starmap(seen, zip(pictures, path.tolist(), exposure, strict=True))
 
 
-def record(rng: Generator, frames: Iterable[np.ndarray], fps: int, file: Path) -> None:
+def as_drawn(pictures: Iterable[Image.Image]) -> Iterator[np.ndarray]:
+    """The pictures with no camera and no noise."""
+    return (np.asarray(picture.resize(_FILM, Image.Resampling.BILINEAR)) for picture in pictures)
+
+
+def record(
+    rng: Generator, frames: Iterable[np.ndarray], fps: int, file: Path, is_lossless: bool = False
+) -> None:
     with av.open(str(file), "w", format="mp4") as container:
-        codec, options = _codec(rng)
+        codec, options = _LOSSLESS if is_lossless else _codec(rng)
         stream = container.add_stream(codec, fps, options | {"threads": "1"})
         assert isinstance(stream, av.VideoStream)
         stream.codec_context.width, stream.codec_context.height = _FILM

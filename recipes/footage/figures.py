@@ -31,8 +31,8 @@ _ONE_SIDED = 7  # The moves before this one can be made by either side alone.
 
 def figure_pictures(rng: Generator, schedule: Schedule) -> Iterator[Image.Image]:
     """A figure or a ball that moves to the schedule. Each side's stroke is one repetition."""
-    backdrop = _backdrop(rng)
-    colours = [_colour(rng) for _ in range(3)]
+    backdrop = any_backdrop(rng)
+    colours = [any_colour(rng) for _ in range(3)]
     height = SCENE[1] * rng.uniform(0.3, 0.7)
     ground = np.array([rng.uniform(0.3, 0.7) * SCENE[0], (SCENE[1] + height) / 2])
     is_ball = rng.random() < 0.15
@@ -92,15 +92,15 @@ def _draw_figure(
     pen.circle((neck[0], neck[1] - height / 10), height / 12, skin)
 
 
-def _backdrop(rng: Generator) -> Image.Image:
-    backdrop = Image.new("RGB", SCENE, _colour(rng))
+def any_backdrop(rng: Generator) -> Image.Image:
+    backdrop = Image.new("RGB", SCENE, any_colour(rng))
     pen = ImageDraw.Draw(backdrop)
-    pen.rectangle((0, SCENE[1] * rng.uniform(0.7, 1), *SCENE), _colour(rng))
+    pen.rectangle((0, SCENE[1] * rng.uniform(0.7, 1), *SCENE), any_colour(rng))
     for _ in range(rng.choice([0, 5, 20, 80])):
         corner = rng.random(2) * SCENE
-        pen.rectangle([*corner, *(corner + rng.uniform(8, 60, 2))], _colour(rng))
+        pen.rectangle([*corner, *(corner + rng.uniform(8, 60, 2))], any_colour(rng))
     return backdrop
 
 
-def _colour(rng: Generator) -> tuple[int, ...]:
+def any_colour(rng: Generator) -> tuple[int, ...]:
     return tuple(rng.integers(0, 256, 3).tolist())

@@ -13,13 +13,15 @@ from extract.video.decode import decode
 from extract.video.pictures import Converter
 from heads.inputs.targets import cycles_done
 from recipes.datasets import Clip
-from recipes.footage.camera import SCENE, at_a_distance, camera_path, filmed, record
+from recipes.footage.camera import SCENE, as_drawn, at_a_distance, camera_path, filmed, record
 from recipes.footage.figures import figure_pictures
-from recipes.footage.replays import Replay, any_schedule, as_it_was, there_and_back, with_pauses
+from recipes.footage.replays import Replay, any_schedule, as_it_was, there_and_back
+from recipes.footage.shapes import shape_pictures, with_clock
+from recipes.random_draws import log_uniform
+from recipes.schedules import exact_schedule
 
-DRAWN = 390  # videos, by default
-_FROZEN_SHARE = 60 / DRAWN  # of the drawn videos show one picture throughout
-_SOURCE_FRAMES = 600  # of a real clip are used
+DRAWN = 300  # videos, by default
+_SOURCE_FRAMES = 300  # of a real clip are used
 _STRETCH = 20  # frames: the longest that is replayed where the labels give no cycles
 _DRAWN_SEED = 1 << 16  # Real clips are seeded by their numbers, which stay below this.
 
@@ -37,7 +39,7 @@ class MadeVideo(NamedTuple):
 
 def make_footage(clips: Sequence[Clip], folder: Path, drawn: int) -> list[MadeVideo]:
     """Make the videos that the folder lacks. The same clips always give the same videos."""
-    made, frozen = [], round(drawn * _FROZEN_SHARE)
+    made = []
     clips = [clip for clip in clips if clip.source.is_augmented]
     with progress("Making footage", len(clips) + drawn) as advance:
         for number, clip in enumerate(clips):
@@ -48,10 +50,7 @@ def make_footage(clips: Sequence[Clip], folder: Path, drawn: int) -> list[MadeVi
                 made += [MadeVideo(path, clip.fold) for path in sorted(place.glob("*.mp4"))]
             advance()
         for number in range(drawn):
-            kind, take = (
-                ("drawn", _drawn_take) if number < drawn - frozen else ("frozen", _frozen_take)
-            )
-            place = folder / f"{kind}-{number:03}"
+            place, take = folder / f"drawn-{number:03}", _DRAWN_TAKES[number % len(_DRAWN_TAKES)]
             if not place.exists():
                 _fill(place, [take(np.random.default_rng(_DRAWN_SEED + number))])
             made += [MadeVideo(path, None) for path in place.glob("*.mp4")]
@@ -65,13 +64,14 @@ class _Take(NamedTuple):
     rate: np.ndarray
     fps: int
     rng: Generator
+    is_lossless: bool = False
 
 
 def _fill(place: Path, takes: Iterable[_Take]) -> None:
     unfinished = place.with_name(f".{place.name}")
     unfinished.mkdir(parents=True, exist_ok=True)
     for take in takes:
-        record(take.rng, take.frames, take.fps, unfinished / f"{take.name}.mp4")
+        record(take.rng, take.frames, take.fps, unfinished / f"{take.name}.mp4", take.is_lossless)
         np.save(unfinished / f"{take.name}.rate.npy", take.rate)
     unfinished.rename(place)
 
@@ -82,14 +82,35 @@ def _drawn_take(rng: Generator) -> _Take:
     if rng.random() < 0.5:
         path[:] = path[0]
     fps = int(rng.choice([15, 30]))
-    frames = filmed(rng, figure_pictures(rng, schedule), path)
-    return _Take("drawn", frames, schedule.rate, fps, rng)
+    pictures = (figure_pictures if rng.random() < 0.75 else shape_pictures)(rng, schedule)
+    return _Take("drawn", filmed(rng, pictures, path), schedule.rate, fps, rng)
+
+
+def _exact_take(rng: Generator) -> _Take:
+    """A drawing as a program makes it: with an exact period, and often with no noise at all."""
+    schedule = exact_schedule(rng, round(log_uniform(rng, 50, 160)))
+    pictures = (figure_pictures if rng.random() < 0.3 else shape_pictures)(rng, schedule)
+    fps = int(rng.choice([15, 30]))
+    return _Take("exact", as_drawn(pictures), schedule.rate, fps, rng, rng.random() < 0.6)
 
 
 def _frozen_take(rng: Generator) -> _Take:
     """One picture throughout, so that the codec's pattern is all that changes."""
     drawn, rate = _drawn_take(rng), np.zeros(rng.integers(30, 110))
     return _Take("frozen", [next(iter(drawn.frames))] * len(rate), rate, drawn.fps, rng)
+
+
+def _clock_take(rng: Generator) -> _Take:
+    """Only a burnt-in clock changes."""
+    fps, rate = int(rng.choice([2, 2, 2, 5, 15, 25])), np.zeros(rng.integers(60, 160))
+    still = next(figure_pictures(rng, any_schedule(rng, repeats=False)))
+    pictures = with_clock(rng, [still] * len(rate), fps)
+    path = camera_path(rng, len(rate), "calm")[:1].repeat(len(rate), 0)
+    return _Take("frozen", filmed(rng, pictures, path), rate, fps, rng)
+
+
+_DRAWN_TAKES = [_drawn_take, _exact_take] * 6 + [_drawn_take] * 5
+_DRAWN_TAKES += [_frozen_take, _clock_take, _clock_take]
 
 
 def _takes_of(rng: Generator, clip: Clip) -> Iterator[_Take]:
@@ -100,7 +121,7 @@ def _takes_of(rng: Generator, clip: Clip) -> Iterator[_Take]:
         pictures = _shown(source, track)
         if rate.any() and rng.random() < 0.3:
             pictures = at_a_distance(rng, pictures)
-        path = camera_path(rng, len(track), "restless" if name == "idle" else "calm")
+        path = camera_path(rng, len(track), "restless" if name == "idle" else "carried")
         if rate.any() and rng.random() < 0.2:  # a change of view
             cut = rng.integers(len(track))
             path[cut:] = camera_path(rng, len(track), "calm")[cut:]
@@ -114,16 +135,11 @@ def _replays(rng: Generator, clip: Clip, frames: int) -> dict[str, Replay]:
         bounds = np.linspace(0, end - start, count + 1)
         cycles = np.column_stack([bounds[:-1], bounds[1:]])
     rate = np.diff(cycles_done(cycles, np.arange(frames + 1.0)))
-    # Under half a cycle holds no repetition of its own.
-    stretch = (end - start) / count / 2.5 if count else _STRETCH
-    replays = {"idle": there_and_back(rng, frames, stretch, repeats=False)}
-    if not count or rng.random() < 0.6:
-        replays["looped"] = there_and_back(rng, frames, stretch, repeats=True)
-    if len(cycles):
-        replays["again"] = as_it_was(rng, rate)
-        replays["paused"] = with_pauses(rng, rate, cycles[:, 0].round())
-    if not count:
-        replays |= {f"again{take}": as_it_was(rng, rate) for take in range(3)}
+    replays = {"again": as_it_was(rng, rate)} if len(cycles) or not count else {}
+    if rng.random() < 0.5:
+        # Under half a cycle holds no repetition of its own.
+        stretch = (end - start) / count / 2.5 if count else _STRETCH
+        replays["idle"] = there_and_back(rng, frames, stretch, repeats=False)
     return replays
 
 

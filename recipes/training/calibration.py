@@ -1,6 +1,8 @@
-"""Fit the logistic regression that gives a count's confidence."""
+"""Fit a trained network's two logistic regressions: the segment classifier and the confidence."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -8,40 +10,102 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import log_expit
 
+from heads.dense.classifier import segment_predictors
 from heads.dense.confidence import predictors_of
-from heads.dense.hypotheses import best_hypothesis
-from heads.dense.network import PREDICTORS, PeriodNetwork
+from heads.dense.hypotheses import decode, hypothesis_along, hypothesis_without_pauses
+from heads.dense.network import COUNT_PREDICTORS, SEGMENT_PREDICTORS, PeriodNetwork
+from heads.dense.period_path import likeliest_path
+from heads.dense.period_scores import PeriodScores, resample_at_rates, score_periods
 from heads.inputs.targets import Floats
-from recipes.features import LIGHT, POSES, RealFeatures
+from heads.scenes.changes import find_shots
+from heads.scenes.clips import Clip
+from recipes.datasets import FOLDS
+from recipes.training.examples import Recording
 
 _RIDGE = 0.3  # keeps the weights small, since there are few misses to fit
+_FALSE_COUNT = 2.0  # the weight of a segment that is no action, where an action weighs 1
+_LARGEST_FACTOR = 2.5  # A segment that counts half or double is still an action.
+
+
+class Scored(NamedTuple):
+    """A recording with its shots' scores, from a network that did not see its fold."""
+
+    recording: Recording
+    shots: list[PeriodScores]
 
 
 @torch.no_grad()
-def calibrate(networks: Mapping[int | None, PeriodNetwork], real: Sequence[RealFeatures]) -> None:
-    """Set each network's calibration. `networks` are keyed by the fold that they did not see.
+def held_out_scores(
+    networks: Mapping[int | None, PeriodNetwork], recordings: Sequence[Recording]
+) -> Iterator[Scored]:
+    """Drawings have no fold. Every network has seen them, and they take turns."""
+    for number, one in enumerate(recordings):
+        network = networks[number % FOLDS if one.fold is None else one.fold]
+        clip = Clip(one.features, one.edges)
+        shots = [clip.tokens(*ends) for ends in find_shots(clip)]
+        yield Scored(
+            one, [score_periods(network, resample_at_rates(s.features, s.edges)) for s in shots]
+        )
 
-    Each clip is counted by the network that did not see it. A fold's network is calibrated on the
-    other folds' counts, so that its confidence can be tested on its own fold.
-    """
-    items = [item for item in real if item.encoder in (LIGHT, POSES)]
-    predictors, within_one = np.empty((len(items), PREDICTORS)), np.empty(len(items), bool)
-    for row, (clip, _, sample) in enumerate(items):
-        features = sample.features[0].numpy()
-        found = best_hypothesis(networks[clip.fold], features, sample.edges, None, False)
-        predictors[row], within_one[row] = predictors_of(found), abs(found.count - clip.count) <= 1
+
+def calibrate(networks: Mapping[int | None, PeriodNetwork], scored: Sequence[Scored]) -> None:
+    """`networks` are keyed by the fold that they did not see, and are fitted without that fold."""
+    segments = [(one.recording.fold, *row) for one in scored for row in labelled_segments(one)]
     for fold, network in networks.items():
-        others = [item.clip.fold != fold for item in items]
-        weights = fit_calibration(predictors[others], within_one[others])
-        network.calibration.copy_(torch.from_numpy(weights))
+        rows = [row for row in segments if fold is None or row[0] != fold]
+        predictors = np.reshape([row[1] for row in rows], (-1, SEGMENT_PREDICTORS))
+        is_action = np.array([row[2] for row in rows], bool)
+        weights = np.where(is_action, 1, _FALSE_COUNT)
+        # More evidence must never make an action less likely, whatever the sample suggests.
+        fitted = fit_logistic(predictors, is_action, weights, rising=True)
+        network.classifier.copy_(torch.from_numpy(fitted))
+    counts = [
+        (one.recording.fold, *_judged_count(one, networks[one.recording.fold]))
+        for one in scored
+        if one.recording.count is not None
+    ]
+    for fold, network in networks.items():
+        rows = [row for row in counts if row[0] != fold]
+        predictors = np.reshape([row[1] for row in rows], (-1, COUNT_PREDICTORS))
+        fitted = fit_logistic(predictors, np.array([row[2] for row in rows], bool))
+        network.confidence.copy_(torch.from_numpy(fitted))
 
 
-def fit_calibration(predictors: Floats, within_one: NDArray[np.bool_]) -> Floats:
-    """Ridge logistic regression on predictors [counts, PREDICTORS]."""
-    outcomes = np.where(within_one, 1, -1)
+def labelled_segments(scored: Scored) -> Iterator[tuple[Floats, bool]]:
+    """The predictors of each segment that the classifier would see, and whether it is an action."""
+    recording = scored.recording
+    for scores in scored.shots:
+        found = hypothesis_along(likeliest_path(scores.probabilities), scores)
+        found = found if found.count else hypothesis_without_pauses(scores)
+        rows = segment_predictors(found.segments, found.path)
+        for segment, predictors in zip(found.segments, rows, strict=True):
+            labelled = np.ptp(np.interp(segment.times[[0, -1]], recording.edges, recording.done))
+            yield predictors, 1 / _LARGEST_FACTOR < labelled / segment.cycles < _LARGEST_FACTOR
 
-    def cost(weights: Floats) -> float:
-        likelihood = log_expit(outcomes * (predictors @ weights)).sum()
-        return float(_RIDGE * weights @ weights / 2 - likelihood)
 
-    return minimize(cost, np.zeros(PREDICTORS)).x
+def _judged_count(scored: Scored, network: PeriodNetwork) -> tuple[Floats, bool]:
+    """The predictors of the shot with most repetitions, and whether it is counted within one."""
+    recording, classifier = scored.recording, network.classifier.numpy()
+    shots = [decode(replace(scores, classifier=classifier)) for scores in scored.shots]
+    found = max(shots, key=lambda shot: shot.count)
+    features = found.scores.features
+    span = features.times(0, len(features))[[0, -1]]
+    share = np.ptp(np.interp(span, recording.edges, recording.done)) / (recording.done[-1] or 1)
+    return predictors_of(found), abs(found.count - round(share * (recording.count or 0))) <= 1
+
+
+def fit_logistic(
+    predictors: Floats,
+    outcomes: NDArray[np.bool_],
+    weights: Floats | float = 1,
+    rising: bool = False,
+) -> Floats:
+    """Ridge logistic regression. With `rising`, only the first coefficient may be negative."""
+    signs, size = np.where(outcomes, 1, -1), predictors.shape[1]
+
+    def cost(coefficients: Floats) -> float:
+        likelihood = (weights * log_expit(signs * (predictors @ coefficients))).sum()
+        return float(_RIDGE * coefficients @ coefficients / 2 - likelihood)
+
+    bounds = [(0 if rising and number else None, None) for number in range(size)]
+    return minimize(cost, np.zeros(size), bounds=bounds).x

@@ -13,20 +13,36 @@ from torch import Tensor
 from heads.dense.distances import Window, window_of
 from heads.dense.resampling import ResampledFeatures
 from heads.inputs.targets import Floats
+from recipes.footage.replays import there_and_back
 from recipes.random_draws import log_uniform
-from recipes.training.augmentation import alternating, cluttered, reframed, uneven_edges
+from recipes.training.augmentation import (
+    alternating,
+    cluttered,
+    reframed,
+    rippled,
+    uneven_edges,
+    with_glitches,
+    with_halts,
+)
+from recipes.training.signals import generate_signal
 from recipes.training.trajectories import generate_clip
 
 _BATCH = 4  # examples of one length
 _LENGTHS = np.unique(np.geomspace(16, 600, 28).round().astype(int))  # in samples
-_GENERATED = 0.22  # of the examples
+_GENERATED = 0.3  # of the examples
+_SIGNALS = 0.25  # of the generated ones
 _SAMPLE_RATES = 15, 30  # samples a second, at which recordings are read
 _GENERATED_INTERVALS = 1 / 60, 1 / 15, 1 / 15, 1 / 30, 1 / 2  # seconds
-_WHOLE, _TRIMMED, _RETIMED, _JOINED = 0.45, 0.5, 0.5, 0.12  # probabilities
-_UNEVEN, _ALTERNATING, _CLUTTERED = 0.3, 0.08, 0.3  # likewise
+_WHOLE, _TRIMMED, _RETIMED, _JOINED = 0.5, 0.5, 0.5, 0.08  # probabilities
+_UNEVEN, _ALTERNATING, _CLUTTERED = 0.3, 0.08, 0.2  # likewise
+_HALTED, _LOOPED, _GLITCHED, _RIPPLED = 0.18, 0.03, 0.3, 0.2
 _SPEEDS = 0.65, 1.5
 _PERIODS = 2.4, 175  # samples: the network has no others
-_ONCE, _TWICE = 1.2, 1.75  # cycles: a cut between the two has no clear answer
+# A cut of up to so many cycles holds no repetition, and one of at least so many clearly repeats.
+_NONE, _REPEATED = 0.55, 1.45
+_SHORTEST_LOOP = 6  # tokens
+_SLOWER_THAN_RIPPLES = 0.07  # repetitions per sample
+_MOST_OF_ONE = 0.85  # the share of a single repetition that a cut must hold
 _HAIR = 0.01  # of a cycle
 _MOST_CHANNELS = 192  # A sample of a wide encoder's channels gives much the same distances.
 _SIZE_SPREAD = 0.4  # of the log of the regions' distances, which differ between encoders
@@ -40,6 +56,7 @@ class Recording(NamedTuple):
     done: Floats  # [tokens + 1]: the repetitions that are done by each edge
     fold: int | None  # the fold of the real clip that it comes from, if any
     weight: float  # how often it is drawn
+    count: int | None = None  # the label of a real clip. Made footage has none.
 
 
 class Example(NamedTuple):
@@ -61,13 +78,16 @@ def batches(rng: Generator, recordings: Sequence[Recording]) -> Iterator[list[Ex
 
 
 def _generated(rng: Generator) -> Example:
-    distances, rate = generate_clip(rng, int(rng.choice(_LENGTHS)))
+    generate = generate_signal if rng.random() < _SIGNALS else generate_clip
+    distances, rate = generate(rng, int(rng.choice(_LENGTHS)))
     return Example(Window(distances, None, float(rng.choice(_GENERATED_INTERVALS))), rate, None)
 
 
 def _recorded(rng: Generator, recordings: Sequence[Recording]) -> Example | None:
     """A cut of a recording, or of two joined. None if the cut has no clear label."""
     recording = _draw(rng, recordings)
+    if rng.random() < _LOOPED and recording.done[-1]:
+        recording = _looped(rng, recording)
     channels = rng.permutation(recording.features.shape[-1])
     channels = channels[: min(round(len(channels) * rng.uniform(0.5, 1)), _MOST_CHANNELS)]
     features, rate, interval = _cut(rng, recording, channels)
@@ -82,10 +102,18 @@ def _recorded(rng: Generator, recordings: Sequence[Recording]) -> Example | None
     samples = _LENGTHS[np.searchsorted(_LENGTHS, len(rate), "right") - 1]
     first = rng.integers(len(rate) - samples + 1)
     features, rate = features[first : first + samples], rate[first : first + samples]
-    if rate.sum() < _ONCE:
+    # A single repetition is learnt only from clips in which people counted one.
+    is_single = 0 < recording.done[-1] < _REPEATED
+    if rate.sum() < _NONE * min(recording.done[-1], 1) or not rate.any():
         rate = np.zeros(samples)
-    elif rate.sum() < _TWICE or not _PERIODS[0] < 1 / np.median(rate[rate > 0]) < _PERIODS[1]:
+    elif rate.sum() < (_MOST_OF_ONE * recording.done[-1] if is_single else _REPEATED):
         return None
+    if rate.any() and not _PERIODS[0] < 1 / np.median(rate[rate > 0]) < _PERIODS[1]:
+        return None
+    if features.shape[1] == 1 and rng.random() < _GLITCHED:
+        features = with_glitches(rng, features)
+    if features.shape[1] > 1 and rate.max() < _SLOWER_THAN_RIPPLES and rng.random() < _RIPPLED:
+        features = rippled(rng, features)
     if rng.random() < _CLUTTERED and (idle := [one for one in similar if not one.done[-1]]):
         features = cluttered(
             rng, features, _stretch(rng, _draw(rng, idle), channels, samples, interval)
@@ -96,6 +124,21 @@ def _recorded(rng: Generator, recordings: Sequence[Recording]) -> Example | None
     if window.regions is not None:
         window.regions.mul_(float(np.exp(rng.normal(0, _SIZE_SPREAD))))
     return Example(window, rate, recording.fold)
+
+
+def _looped(rng: Generator, recording: Recording) -> Recording:
+    """Under half of a cycle, played to and fro, as an animation is."""
+    features, edges, done = recording[:3]
+    active = np.flatnonzero(np.diff(done) > 0)
+    stretch = len(active) / done[-1] / 2.5
+    track, rate = there_and_back(rng, len(active), stretch, repeats=True)
+    if stretch < _SHORTEST_LOOP:
+        return recording
+    return recording._replace(
+        features=features[active[track.round().astype(int)]],
+        edges=np.arange(len(track) + 1) * np.diff(edges).mean(),
+        done=np.append(0, rate.cumsum()),
+    )
 
 
 def _draw(rng: Generator, recordings: Sequence[Recording]) -> Recording:
@@ -127,6 +170,8 @@ def _cut(
     cut, rate = resampled.window(0, samples), np.diff(phase)
     if rate.any() and rng.random() < _ALTERNATING:
         cut = alternating(rng, cut, phase[:-1] + rate / 2)
+    if samples >= _LENGTHS[0] and rng.random() < _HALTED:
+        cut, rate = with_halts(rng, cut, phase)
     return cut, np.where(rate > 1e-6, rate, 0), interval
 
 

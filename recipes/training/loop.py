@@ -2,8 +2,9 @@
 
 import copy
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -21,7 +22,7 @@ from recipes.training.examples import Example, Recording, batches
 
 PRETRAINING = Settings(lr=0.005, muon_lr=0.02, weight_decay=0.02)
 FINE_TUNING = Settings(lr=0.002, muon_lr=0.008, weight_decay=0.02)
-CHECKPOINT_EVERY = 200  # updates
+CHECKPOINT_EVERY = 100  # updates
 
 _BATCHES = 3  # in an update
 _STEPS_SCALE = 2.0  # Long clips are scored at fewer steps, which are less alike.
@@ -29,28 +30,33 @@ _STEPS_SCALE = 2.0  # Long clips are scored at fewer steps, which are less alike
 Fold = int | None
 
 
+class Label(NamedTuple):
+    rate: np.ndarray  # [samples]: repetitions per sample
+    fold: Fold
+
+
 def train_networks(
-    start: PeriodNetwork,
+    starts: Mapping[Fold, PeriodNetwork],
     recordings: Sequence[Recording],
-    folds: Sequence[Fold],
     settings: Settings,
     updates: int,
     seed: int,
     checkpoint: Path,
 ) -> dict[Fold, PeriodNetwork]:
-    """Train one network without each of `folds`. For None, the network sees every fold.
+    """Train a copy of each of `starts`, without its fold. For None, the network sees every fold.
 
     A network does not depend on which others are trained, nor on whether training was resumed.
     """
-    networks = {fold: copy.deepcopy(start) for fold in folds}
-    optimisers = {fold: Optimisation(networks[fold], settings, 1.0, updates) for fold in folds}
+    networks = {fold: copy.deepcopy(start) for fold, start in starts.items()}
+    optimisers = {fold: Optimisation(networks[fold], settings, 1.0, updates) for fold in starts}
     done = _resume(checkpoint, networks, optimisers) if checkpoint.exists() else 0
     with progress("Training", updates - done) as advance:
         for first in range(done, updates, CHECKPOINT_EVERY):
             last, losses = min(first + CHECKPOINT_EVERY, updates), []
-            stream = batches(np.random.default_rng([seed, first]), recordings)
+            rng = np.random.default_rng([seed, first])
+            stream = _each_twice(rng, batches(rng, recordings), _BATCHES * (last - first))
             for _ in range(first, last):
-                inputs = [(one, _network_input(one)) for one in itertools.islice(stream, _BATCHES)]
+                inputs = list(itertools.islice(stream, _BATCHES))
                 for fold, network in networks.items():
                     own = [loss for batch in inputs for loss in _losses(network, *batch, fold)]
                     # With no example to see, the step only keeps the schedule in time.
@@ -63,6 +69,17 @@ def train_networks(
     return {fold: network.eval() for fold, network in networks.items()}
 
 
+def _each_twice(
+    rng: np.random.Generator, stream: Iterator[list[Example]], total: int
+) -> Iterator[tuple[list[Label], NetworkInput]]:
+    """Yield `total` batches, each of them twice: making one costs more than learning from it."""
+    made = []
+    for batch in itertools.islice(stream, -(-total // 2)):
+        made.append(([Label(one.rate, one.fold) for one in batch], _network_input(batch)))
+        yield made[-1]
+    yield from (made[number] for number in rng.permutation(len(made)))
+
+
 def _network_input(batch: Sequence[Example]) -> NetworkInput:
     samples = len(batch[0].rate)
     steps = min(samples // 3 + 1, round(_STEPS_SCALE * samples**0.5))
@@ -72,7 +89,7 @@ def _network_input(batch: Sequence[Example]) -> NetworkInput:
 
 
 def _losses(
-    network: PeriodNetwork, batch: Sequence[Example], inputs: NetworkInput, held_out: Fold
+    network: PeriodNetwork, batch: Sequence[Label], inputs: NetworkInput, held_out: Fold
 ) -> list[Tensor]:
     """The loss of each example that is not from the held-out fold."""
     allowed = [i for i, example in enumerate(batch) if held_out is None or example.fold != held_out]

@@ -1,6 +1,6 @@
 """Turn features into recordings: label each with its repetitions, and weigh it for sampling."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,16 +15,18 @@ from recipes.training.placing import repetitions_done
 
 # How often each kind of recording is drawn. In an idle one, nothing repeats.
 _SHARES = {
-    "real": 0.22,
-    "real, idle": 0.08,
-    "poses": 0.12,
-    "again": 0.18,
-    "again, idle": 0.08,
-    "looped": 0.06,
-    "idle": 0.1,
-    "drawn": 0.13,
+    "real": 0.4,
+    "real, once": 0.05,
+    "real, idle": 0.16,
+    "poses": 0.11,
+    "again": 0.07,
+    "again, idle": 0.035,
+    "idle": 0.04,
+    "drawn": 0.07,
+    "exact": 0.035,
     "frozen": 0.03,
 }
+_REAL_KINDS = {0: "real, idle", 1: "real, once"}
 _OTHER_ENCODER = 0.7  # the weight of a recording whose features are not from `light`
 
 
@@ -33,20 +35,25 @@ def recordings_of(
 ) -> list[Recording]:
     """`network` places the counts that come with no cycles. It must have seen no real clip."""
     kinds, unplaced = defaultdict(list), 0
+    in_group = Counter(item.clip.group for item in real)
     for clip, encoder, sample in real:
-        done = repetitions_done(sample, network, clip.source.is_trimmed)
+        done = repetitions_done(clip, sample, network)
         if done is None or not sample.features[0].any():
             unplaced += 1
             continue
-        kind = POSES if encoder == POSES else "real" if clip.count else "real, idle"
-        kinds[kind].append(_recording(sample, done, clip.fold, encoder))
+        kind = POSES if encoder == POSES else _REAL_KINDS.get(clip.count, "real")
+        # A long clip has more to teach than a short one, and a group's clips are much alike.
+        weight = (np.ptp(sample.edges).clip(2, 24) / in_group[clip.group]) ** 0.4
+        kinds[kind].append(
+            _recording(sample, done, clip.fold, encoder, weight)._replace(count=clip.count)
+        )
     log.info("%d of %d real recordings are left out: no cycles were found.", unplaced, len(real))
     for video, encoder, sample in made:
         by_frame = np.append(0, video.rate.cumsum())
         done = np.interp(sample.edges, np.linspace(0, sample.edges[-1], len(by_frame)), by_frame)
         kind = video.path.stem
-        if kind.startswith(("again", "paused")):
-            kind = "again" if done.any() else "again, idle"
+        if kind == "again" and not done.any():
+            kind = "again, idle"
         kinds[kind].append(_recording(sample, done, video.fold, encoder))
     totals = {kind: sum(one.weight for one in members) for kind, members in kinds.items()}
     return [
@@ -56,6 +63,8 @@ def recordings_of(
     ]
 
 
-def _recording(sample: Sample, done: Floats, fold: int | None, encoder: str) -> Recording:
-    weight = 1 if encoder == LIGHT else _OTHER_ENCODER
+def _recording(
+    sample: Sample, done: Floats, fold: int | None, encoder: str, weight: float = 1
+) -> Recording:
+    weight *= 1 if encoder == LIGHT else _OTHER_ENCODER
     return Recording(sample.features[0].numpy(), sample.edges, done, fold, weight)

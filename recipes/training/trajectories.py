@@ -11,7 +11,7 @@ from torch import Tensor
 
 from heads.dense.distances import squared_distances
 from recipes.random_draws import fitful_wander, log_uniform, normal, wander
-from recipes.schedules import Schedule, idle_schedule, repeating_schedule
+from recipes.schedules import Schedule, fading, idle_schedule, lone_schedule, repeating_schedule
 
 _POSE = 8
 
@@ -23,6 +23,9 @@ def generate_clip(rng: Generator, tokens: int) -> tuple[Tensor, np.ndarray]:
         return _noise(rng, tokens), np.zeros(tokens)
     if tokens >= 30 and kind < 0.06:
         return _looped_clip(rng, tokens)
+    if tokens >= 90 and kind > 0.7:
+        schedule = lone_schedule(rng, tokens)
+        return _filmed(rng, schedule), schedule.rate
     if tokens >= 90 and kind < 0.26:
         return _edited_clip(rng, tokens)
     return _scene(rng, tokens, idle_chance=0.16)
@@ -134,6 +137,7 @@ def _poses(rng: Generator, schedule: Schedule, drawn: bool) -> np.ndarray:
     idle = schedule.rate == 0
     origin = rng.random() if not idle.any() and rng.random() < 0.5 else 0
     pose = _cycle_poses(rng, schedule.phase + origin, fast=period < 7.5)
+    pose = pose[0] + (pose - pose[0]) * fading(rng, tokens)[:, None]
     wobble = wander(rng, tokens, _POSE, period * rng.uniform(0.2, 1.5), True)
     pose += wobble * (0.002 if drawn else log_uniform(rng, 0.03, 0.6 if idle.any() else 1))
     if rng.random() < (0.2 if drawn else 0.6):  # the body or the camera travels

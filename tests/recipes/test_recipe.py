@@ -17,12 +17,12 @@ from support import ROOT, write_video
 import pipeline
 from data.sources.content import content_hash
 from heads.dense.confidence import confidence_of
-from heads.dense.network import PREDICTORS, SHIPPED_WEIGHTS, load_network
+from heads.dense.network import COUNT_PREDICTORS, SHIPPED_WEIGHTS, load_network
 from heads.inputs.samples import Sample
 from recipes import datasets, networks
 from recipes.__main__ import main
 from recipes.training import loop, placing
-from recipes.training.calibration import fit_calibration
+from recipes.training.calibration import fit_logistic
 from recipes.training.examples import Recording, batches
 
 
@@ -41,7 +41,9 @@ def same(one, other):
 
 def trained(recordings, folds, checkpoint, updates=2):
     start = load_network(networks.START)
-    return loop.train_networks(start, recordings, folds, loop.FINE_TUNING, updates, 0, checkpoint)
+    return loop.train_networks(
+        dict.fromkeys(folds, start), recordings, loop.FINE_TUNING, updates, 0, checkpoint
+    )
 
 
 def run(command, *arguments, status=0):
@@ -84,22 +86,23 @@ def test_every_step_runs_and_the_benchmark_counts_as_predict_does(material):
     assert "Test clips" in run(benchmark, material, "nets", "--test", "--csv", "counts.csv")
     with (material / "counts.csv").open() as table:
         rows = {row["video"]: row for row in csv.DictReader(table)}
-    for name, fold in (("workout.mp4", 0), ("b.mp4", None)):
+    own = datasets.real_clips(material)[0].fold
+    for name, fold in (("workout.mp4", own), ("b.mp4", None)):
         weights = networks.weights_file(material / "nets", fold)
         found = pipeline.Counter(networks.Candidate(weights)).count(name)
         assert (rows[name]["count"], rows[name]["confidence"]) == ("3", str(found.confidence))
 
-    run(main, "train", *small, "trial", "--updates", 1, "--fold", 0)
-    files = (networks.weights_file(material / name, 0) for name in ("nets", "trial"))
+    run(main, "train", *small, "trial", "--updates", 1, "--fold", own)
+    files = (networks.weights_file(material / name, own) for name in ("nets", "trial"))
     assert same(*map(load_network, files)) and "Workouts" in run(benchmark, material, "trial")
 
     shipped, listed = material / "builtin.safetensors", material / "videos.txt"
     networks.ship(material / "nets", datasets.real_clips(material), shipped, listed)
-    assert load_network(shipped).calibration.any()
+    assert load_network(shipped).confidence.any()
     seen = [content_hash(material / f"{name}.mp4")[:16] in listed.read_text() for name in "abc"]
     assert seen == [True, False, False]
 
-    (material / "workouts.csv").unlink()  # This moves the other clips to other folds.
+    (material / "workouts.csv").unlink()
     assert isinstance(
         CliRunner().invoke(benchmark, [str(material), "nets"]).exception, pipeline.PipelineError
     )
@@ -153,9 +156,9 @@ def test_an_example_s_label_is_the_period_that_its_distances_show():
 
 def test_calibration_recovers_known_probabilities():
     rng = np.random.default_rng(0)
-    predictors = rng.normal(size=(5000, PREDICTORS))
-    truth = expit(predictors @ rng.normal(size=PREDICTORS))
-    fitted = fit_calibration(predictors, rng.random(len(predictors)) < truth)
+    predictors = rng.normal(size=(5000, COUNT_PREDICTORS))
+    truth = expit(predictors @ rng.normal(size=COUNT_PREDICTORS))
+    fitted = fit_logistic(predictors, rng.random(len(predictors)) < truth)
     assert np.abs(confidence_of(predictors, fitted) - truth).mean() < 0.02
 
 

@@ -24,6 +24,7 @@ def segment(start, end, cycles, support=0.95):
         phase=phase,
         cycles=cycles,
         count=int(cycles + 0.3),
+        enough=0.7,
         period=period,
         support=support,
         spans=lambda: np.empty((0, 2)),
@@ -48,7 +49,6 @@ def events_of(see, seconds):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("workflows.streaming.windows.best_hypothesis", read)
-        patch.setattr("workflows.streaming.windows._SMALLEST", 0)
         counter = FeatureCounter(network=object())
         for half in range(round(2 * seconds)):  # The features say nothing: `see` is the counter.
             edges = (half + np.linspace(0, 1, FPS // 2 + 1)) / 2

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from data.sets import is_rest
-from heads.dense.segments import DONE, Segment
+from heads.dense.segments import Segment
 from heads.inputs.targets import Floats
 from workflows.streaming.windows import WindowCount
 
@@ -124,7 +124,7 @@ class WindowMerger:
     def _cycles_of(self, segment: Segment, has_ended: bool) -> list[Cycle]:
         """A segment's repetitions since the commit time."""
         phase = self._phase(segment)
-        count = int(phase[-1] + (1 - DONE if has_ended else 0))
+        count = int(phase[-1] + (1 - segment.enough if has_ended else 0))
         bounds = np.interp(np.arange(count + 1), phase, segment.times).tolist()
         return [
             Cycle(*ends, segment.period, segment.support) for ends in itertools.pairwise(bounds)

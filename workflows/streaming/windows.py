@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -27,9 +26,6 @@ _LONGEST_WALK = 10.0  # seconds
 _DIRECT = 0.7  # A walk's net movement is at least this share of its path.
 # A window is counted so many times in its own length, so the work does not grow with it.
 _FEWEST_COUNTS, _MOST_COUNTS = 10, 30
-# A smaller movement is ignored, because a codec's keyframes make a rhythm in a still picture.
-_SMALLEST = 0.1
-_SAMPLES = 32
 _CONTEXT = 0.3  # This oldest share of a window is context for the network, and is not counted.
 
 
@@ -113,22 +109,9 @@ class SlidingWindow:
 
     def _segments_in(self, shot: Clip) -> list[Segment]:
         hypothesis = self._hypothesis(shot)
-        if self._first_cycle:
+        if self._first_cycle or not (self._exemplars and hypothesis.segments):
             return hypothesis.segments
-        segments = [one for one in hypothesis.segments if _size(one, shot) >= _SMALLEST]
-        if not (self._exemplars and segments):
-            return segments
-        return taught_segments(shot, replace(hypothesis, segments=segments), self._exemplars)
-
-
-def _size(segment: Segment, clip: Clip) -> float:
-    """The greatest change of a cell in half a cycle, relative to how much the cells differ."""
-    times = np.linspace(segment.times[0], segment.times[-1] - segment.period / 2, _SAMPLES)
-    now, later = clip.features[clip.token_at([times, times + segment.period / 2])].astype(
-        np.float32
-    )
-    moved = np.square(later - now).mean(-1).max((1, 2))
-    return float(np.sqrt(np.median(moved) / (now.var((1, 2)).mean() + 1e-20)))
+        return taught_segments(shot, hypothesis, self._exemplars)
 
 
 def _walks(clip: Clip, segments: list[Segment], since: float) -> Iterator[Floats]:

@@ -125,7 +125,7 @@ def test_a_marked_cycle_settles_whether_two_strokes_are_one_repetition():
 
 
 def test_the_other_reading_of_alternating_strokes_is_given_where_it_is_sound():
-    results = [counted(alternating(difference)) for difference in np.linspace(0, 4, 17)]
+    results = [counted(alternating(difference)) for difference in np.linspace(0, 2, 21)]
     offered = [{found.whole, *(other.count for other in found.alternatives)} for found in results]
     assert offered[0] == {16} and {8, 16} in offered
     assert all(counts <= {8, 16} for counts in offered)

@@ -58,6 +58,21 @@ def test_of_cycles_within_cycles_one_level_is_counted_and_a_hint_picks_either():
         assert predicted(video, "light", "--first-cycle", hint)["count"] == truth
 
 
+@needs_shared
+@pytest.mark.parametrize(
+    ("name", "truth"),
+    [
+        ("fading_taps", 20),
+        ("skipped_beats", 16),
+        ("slow_last_rep", 5),
+        ("ends_at_top", 5),
+        ("camera_clock", 0),
+    ],
+)
+def test_halts_a_held_last_lift_and_a_burnt_in_clock(name, truth):
+    assert predicted(SHARED / "cases" / f"{name}.mp4", "light")["count"] == truth
+
+
 def test_a_frozen_picture_counts_nothing(here):
     write_video("frozen.mp4", film((timeline([("rest", 0, 3)]), 0.5, 0.7)), fps=15)
     assert predicted("frozen.mp4", "light")["count"] == 0
