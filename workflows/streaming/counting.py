@@ -88,7 +88,8 @@ class FeatureCounter:
         return windows
 
     def _add_subject(self) -> SubjectCounter:
-        subject = SubjectCounter(len(self.subjects) + 1, self._motion and Measurer(self._motion))
+        measurer = Measurer(self._motion) if self._motion else None
+        subject = SubjectCounter(len(self.subjects) + 1, measurer)
         subject.start(self._windows(), self._fast.start)
         self.subjects.append(subject)
         return subject
