@@ -12,7 +12,7 @@ import psutil
 import pipeline
 from data.support.console import table
 
-SIDE, FPS, PERIOD = 64, 4, 2.3  # pixels, frames a second, seconds
+SIDE, FPS, PERIOD = 64, 10, 2.3  # pixels, frames a second, seconds
 
 
 def frame_at(time: float, rng: np.random.Generator) -> bytes:
