@@ -32,6 +32,7 @@ export class VideoList {
   #page;
   #most = PAGE;
   #requests = 0;
+  #shownRequest = 0; // Replies may arrive out of order, and an older one never replaces a newer.
   #followed; // the video and the place in the list that were last scrolled to
 
   constructor(page) {
@@ -49,7 +50,8 @@ export class VideoList {
     const request = ++this.#requests;
     const query = new URLSearchParams({ search: byId("search").value, most: this.#most, open: this.#page.key });
     const overview = await requestJson(`videos?${query}`).catch((error) => this.#page.onUnreachable(error));
-    if (overview && (request === this.#requests || !this.overview)) {
+    if (overview && request > this.#shownRequest) {
+      this.#shownRequest = request;
       notice("error", overview.error);
       if (overview.notices.length > this.overview?.notices.length) notice("server", overview.notices.at(-1), { Close: null });
       showConflicts((this.overview = overview));
