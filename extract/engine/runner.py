@@ -154,6 +154,12 @@ def _pooling_weights(side: int, grid: int, device: torch.device) -> Tensor:
     return torch.from_numpy(pooling_weights(side, grid)).to(device)
 
 
+def release_freed_memory() -> None:
+    """Give back what glibc has kept. Arrays of ever-changing sizes would let it grow."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def _keep_freed_memory() -> None:
     """Stop glibc from unmapping each activation, whose pages would fault in again at once."""
     if platform.libc_ver()[0] == "glibc":

@@ -12,6 +12,7 @@ from data.records import Crop, TimeRange
 from data.sources.positions import Seconds
 from data.views import CELLS, DENSE
 from extract.engine.lazy_encoder import LazyEncoder
+from extract.engine.runner import release_freed_memory
 from extract.video.arrays import checked_frame, video_frame
 from extract.video.depth import find_levels
 from extract.video.pictures import Converter, Picture
@@ -23,6 +24,7 @@ from workflows.streaming.events import Event
 from workflows.streaming.measuring import MotionHistory
 
 _BATCH_SECONDS = 0.5  # Frames are encoded together for this long.
+_RELEASE_SECONDS = 10  # Freed memory is given back this often.
 _RATE_SLACK = 0.75  # A frame may come after this share of the shortest interval, as cameras jitter.
 
 
@@ -118,6 +120,8 @@ class Stream:
         features, cells = (by_grid[grid][:, 0] for grid in self._grids)
         edges = np.append(self._times, self._latest + self._step)
         self._pictures, self._times = [], []
+        if np.ptp(edges // _RELEASE_SECONDS):
+            release_freed_memory()
         return self._counter.add(features, cells, edges, lag)
 
 
