@@ -80,7 +80,7 @@ def train(
     facts = seed, updates, str(torch.__version__), [*encoders, POSES], drawn, sizes
     record = Record(
         digest(start),
-        continues and digest(continues),
+        digest(continues) if continues else None,
         *facts,
         training_fingerprint(clips),
         only_fold,

@@ -45,9 +45,15 @@ def with_clock(rng: Generator, pictures: Iterable[Image.Image], fps: int) -> Ite
     for frame, picture in enumerate(pictures):
         now = int(start + frame / fps)
         text = f"{date}{now // 3600:02}:{now // 60 % 60:02}:{now % 60:02}"
-        style = {"font_size": size, "stroke_width": outline, "stroke_fill": "black"}
         stamped = picture.copy()
-        ImageDraw.Draw(stamped).text(corner.tolist(), text, "white", **style)
+        ImageDraw.Draw(stamped).text(
+            corner.tolist(),
+            text,
+            "white",
+            font_size=size,
+            stroke_width=outline,
+            stroke_fill="black",
+        )
         yield stamped
 
 

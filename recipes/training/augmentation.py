@@ -60,8 +60,8 @@ def with_halts(rng: Generator, features: Tensor, phase: Floats) -> tuple[Tensor,
     index = np.arange(samples).repeat(shown)
     halted = features[index]
     step = features.diff(dim=0).square().mean((1, 2)).median().sqrt()
-    noise = wander(rng, len(index), 8, log_uniform(rng, 0.3, 20), False)
-    noise = torch.from_numpy(noise @ normal(rng, 8, halted[0].numel())).view(halted.shape)
+    drift = wander(rng, len(index), 8, log_uniform(rng, 0.3, 20), False)
+    noise = torch.from_numpy(drift @ normal(rng, 8, halted[0].numel())).view(halted.shape)
     halted += noise * step * rng.choice([0, 0.02, 0.1, 0.3])
     return halted, np.where(np.diff(index, prepend=-1), rate[index], 0)
 

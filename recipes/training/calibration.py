@@ -62,7 +62,7 @@ def calibrate(networks: Mapping[int | None, PeriodNetwork], scored: Sequence[Sco
     counts = [
         (one.recording.fold, *_judged_count(one, networks[one.recording.fold]))
         for one in scored
-        if one.recording.count is not None
+        if one.recording.label is not None
     ]
     for fold, network in networks.items():
         rows = [row for row in counts if row[0] != fold]
@@ -80,7 +80,10 @@ def labelled_segments(scored: Scored) -> Iterator[tuple[Floats, bool]]:
         rows = segment_predictors(found.segments, found.path)
         for segment, predictors in zip(found.segments, rows, strict=True):
             labelled = np.ptp(np.interp(segment.times[[0, -1]], recording.edges, recording.done))
-            yield predictors, 1 / _LARGEST_FACTOR < labelled / segment.cycles < _LARGEST_FACTOR
+            yield (
+                predictors,
+                bool(1 / _LARGEST_FACTOR < labelled / segment.cycles < _LARGEST_FACTOR),
+            )
 
 
 def _judged_count(scored: Scored, network: PeriodNetwork) -> tuple[Floats, bool]:
@@ -91,7 +94,7 @@ def _judged_count(scored: Scored, network: PeriodNetwork) -> tuple[Floats, bool]
     features = found.scores.features
     span = features.times(0, len(features))[[0, -1]]
     share = np.ptp(np.interp(span, recording.edges, recording.done)) / (recording.done[-1] or 1)
-    return predictors_of(found), abs(found.count - round(share * (recording.count or 0))) <= 1
+    return predictors_of(found), abs(found.count - round(share * (recording.label or 0))) <= 1
 
 
 def fit_logistic(

@@ -56,7 +56,7 @@ class Recording(NamedTuple):
     done: Floats  # [tokens + 1]: the repetitions that are done by each edge
     fold: int | None  # the fold of the real clip that it comes from, if any
     weight: float  # how often it is drawn
-    count: int | None = None  # the label of a real clip. Made footage has none.
+    label: int | None = None  # the count of a real clip. Made footage has none.
 
 
 class Example(NamedTuple):

@@ -13,7 +13,6 @@ from heads.dense.period_scores import PeriodScores, resample_at_rates, score_per
 from heads.dense.profiles import period_grid
 from heads.inputs.samples import Sample
 from heads.inputs.targets import Floats, cycles_done
-from recipes.datasets import Clip
 
 _AGREEMENT = 0.15  # Cycles are used if their number is within this share of the count.
 _ACTIVE_SHARES = 1, 0.7, 0.5, 0.35  # of the clip, that the action is assumed to fill
@@ -22,20 +21,17 @@ _REPEATING_ODDS = 1, 10  # by which repeating is favoured over resting
 _FLOOR = 1e-3  # is added to a probability before its logarithm is taken
 
 
-def repetitions_done(clip: Clip, sample: Sample, network: PeriodNetwork) -> Floats | None:
+def repetitions_done(sample: Sample, network: PeriodNetwork, is_trimmed: bool) -> Floats | None:
     """The repetitions that are done by each token edge, or None if they cannot be placed."""
     if sample.cycles is not None:
         return cycles_done(sample.cycles, sample.edges)
-    if len(ranges := clip.ranges()):
-        starts, ends, cycles = ranges.T
-        return ((sample.edges[:, None] - starts) / (ends - starts)).clip(0, 1) @ cycles
     if not sample.count:
         return np.zeros(len(sample.edges))
     seen = cycles_seen(network, sample)
     # The label may count each stroke where the network counts pairs, or the reverse.
     if seen[-1] > 1.5 and any(_agrees(factor * seen[-1], sample.count) for factor in (1, 2, 0.5)):
         return seen * sample.count / seen[-1]
-    if clip.source.is_trimmed:
+    if is_trimmed:
         return np.linspace(0, sample.count, len(sample.edges))
     return _guided_by_count(sample, network, sample.count) if sample.count > 1 else None
 

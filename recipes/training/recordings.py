@@ -37,7 +37,12 @@ def recordings_of(
     kinds, unplaced = defaultdict(list), 0
     in_group = Counter(item.clip.group for item in real)
     for clip, encoder, sample in real:
-        done = repetitions_done(clip, sample, network)
+        done: Floats | None
+        if len(ranges := clip.ranges()):
+            starts, ends, cycles = ranges.T
+            done = ((sample.edges[:, None] - starts) / (ends - starts)).clip(0, 1) @ cycles
+        else:
+            done = repetitions_done(sample, network, clip.source.is_trimmed)
         if done is None or not sample.features[0].any():
             unplaced += 1
             continue
@@ -45,7 +50,7 @@ def recordings_of(
         # A long clip has more to teach than a short one, and a group's clips are much alike.
         weight = (np.ptp(sample.edges).clip(2, 24) / in_group[clip.group]) ** 0.4
         kinds[kind].append(
-            _recording(sample, done, clip.fold, encoder, weight)._replace(count=clip.count)
+            _recording(sample, done, clip.fold, encoder, weight)._replace(label=clip.count)
         )
     log.info("%d of %d real recordings are left out: no cycles were found.", unplaced, len(real))
     for video, encoder, sample in made:
