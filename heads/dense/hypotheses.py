@@ -96,9 +96,9 @@ def decode(scores: PeriodScores, at_least: int = 0) -> Hypothesis:
 
 
 def _only_actions(hypothesis: Hypothesis) -> Hypothesis:
-    """Turn each segment that the classifier rejects into a pause."""
+    """Turn each segment that the classifier rejects into a pause. An unfitted one rejects none."""
     scores, segments = hypothesis.scores, hypothesis.segments
-    is_kept = segment_predictors(segments, hypothesis.path) @ scores.classifier > 0
+    is_kept = segment_predictors(segments, hypothesis.path) @ scores.classifier >= 0
     kept = list(compress(segments, is_kept))
     repeating = np.zeros_like(hypothesis.path.repeating)
     for segment in kept:
