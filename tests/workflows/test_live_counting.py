@@ -86,7 +86,8 @@ def test_a_workout_is_announced_as_it_happens(plan):
     for one, (_, count, period) in zip(announced, sets, strict=True):
         assert (one.count, one.tempo) == (count, pytest.approx(60 / period, abs=0.2))
         assert one.at < time + 15  # It did not wait for the stream's end.
-        lags = [r.at - r.end for r in repetitions if one.start < r.end <= one.end][6:]
+        # The last one may have to wait for the pause that shows its end.
+        lags = [r.at - r.end for r in repetitions if one.start < r.end < one.end][6:]
         assert not lags or np.median(lags) < 1
 
 
