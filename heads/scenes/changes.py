@@ -88,7 +88,8 @@ def find_series(clip: Clip, spans: Floats) -> list[Series]:
 
     def is_action(first: int, last: int) -> bool:
         lasts = spans[last - 1, 1] - spans[first, 0] >= SHORTEST
-        return bool(lasts and np.median(distances[first : last - 1, 1]) <= _IRREGULAR)
+        stays = np.ptp(places[first:last]) < TRAVEL
+        return bool(lasts and stays and np.median(distances[first : last - 1, 1]) <= _IRREGULAR)
 
     ranges = [*pairwise([0, *find_changes(distances, *_ACTION), len(spans)])] if len(spans) else []
     middles = {ends: np.median(places[slice(*ends)]) for ends in ranges}
