@@ -4,8 +4,10 @@ Its weights are fitted by `recipes/`, to segments of clips that the network had 
 """
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
+from numpy.typing import NDArray
 
 from heads.dense.network import SEGMENT_PREDICTORS
 from heads.dense.period_path import PeriodPath
@@ -17,6 +19,24 @@ _ALIKE = 0.6  # octaves: segments whose periods are this close are evidence for 
 _ENOUGH = 8.0  # seconds, beyond which more are no further evidence
 _POSES = 16  # pairs of samples from which a movement's size is measured
 _SIZES = 0.02, 0.35  # Beyond these, a movement is simply faint or simply large.
+# A brief movement is often a gesture, and a drifting one a pan. They need these higher log odds.
+_SURER = 1.25
+_BRIEF = 2.05  # seconds of action in all
+_DRIFTING = 1.2  # the least `drift_ratio`
+
+
+def are_actions(
+    segments: Sequence[Segment], path: PeriodPath, weights: Floats
+) -> NDArray[np.bool_]:
+    """Decide for each segment. Weights that were never fitted are zero, and reject none."""
+    odds = segment_predictors(segments, path) @ weights
+    is_action = odds >= 0
+    if not weights.any() or odds.max(initial=0) >= _SURER:
+        return is_action
+    likely = list(compress(segments, is_action))
+    is_brief = sum(one.cycles * one.period for one in likely) < _BRIEF
+    is_nothing = is_brief or all(drift_ratio(one) > _DRIFTING for one in likely)
+    return is_action & (not is_nothing)
 
 
 def log_odds(probability: float) -> float:
@@ -56,3 +76,17 @@ def movement_size(segment: Segment) -> float:
         return np.inf
     moved = (poses[1:] - poses[0]).square().mean(-1).amax((0, 2)).median()
     return float(moved / (poses[0].var(1, correction=0).mean() + 1e-20)) ** 0.5
+
+
+def drift_ratio(segment: Segment) -> float:
+    """How far a whole cycle moves the features against half a cycle, in the steadiest region.
+
+    An action comes back, which gives a ratio under 1. It is 0 where there is too little to tell.
+    """
+    starts = np.linspace(0, max(segment.cycles - 1, 0), 2 * _POSES)
+    places = np.searchsorted(segment.phase[1:-1], starts + np.array([[0], [0.5], [1]]))
+    poses = segment.features.at(segment.first + places.ravel()).unflatten(0, places.shape)
+    if poses.shape[2] == 1 or segment.cycles < 2:
+        return 0
+    half, whole = (poses[1:] - poses[0]).square().mean((1, 3))
+    return float((whole / (half + 1e-20)).min())

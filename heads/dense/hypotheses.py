@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from data.records import TimeRange
-from heads.dense.classifier import segment_predictors
+from heads.dense.classifier import are_actions
 from heads.dense.network import PeriodNetwork
 from heads.dense.period_path import PeriodPath, likeliest_path, with_hint
 from heads.dense.period_scores import PeriodScores, resample_at_rates, score_periods
@@ -98,7 +98,7 @@ def decode(scores: PeriodScores, at_least: int = 0) -> Hypothesis:
 def _only_actions(hypothesis: Hypothesis) -> Hypothesis:
     """Turn each segment that the classifier rejects into a pause. An unfitted one rejects none."""
     scores, segments = hypothesis.scores, hypothesis.segments
-    is_kept = segment_predictors(segments, hypothesis.path) @ scores.classifier >= 0
+    is_kept = are_actions(segments, hypothesis.path, scores.classifier)
     kept = list(compress(segments, is_kept))
     repeating = np.zeros_like(hypothesis.path.repeating)
     for segment in kept:
