@@ -73,7 +73,7 @@ def find_shots(clip: Clip) -> list[tuple[int, int]]:
 def find_series(clip: Clip, spans: Floats) -> list[Series]:
     """Split a shot's repetitions where the action changes.
 
-    A series that crosses the picture is a walk, if another series stays in some other place.
+    A series that crosses the picture is a walk, if another series stays for a while elsewhere.
     """
     distances, places = np.full((len(spans), 2 * SIDE), np.nan), np.zeros(len(spans))
     recent: list[Vectors] = []
@@ -86,14 +86,17 @@ def find_series(clip: Clip, spans: Floats) -> list[Series]:
     def travels(first: int, last: int) -> bool:
         return bool(np.ptp(places[first:last]) >= max(TRAVEL, _STRIDE * (last - first)))
 
+    def lasts(first: int, last: int) -> bool:
+        return bool(spans[last - 1, 1] - spans[first, 0] >= SHORTEST)
+
     def is_action(first: int, last: int) -> bool:
-        lasts = spans[last - 1, 1] - spans[first, 0] >= SHORTEST
         stays = np.ptp(places[first:last]) < TRAVEL
-        return bool(lasts and stays and np.median(distances[first : last - 1, 1]) <= _IRREGULAR)
+        is_regular = np.median(distances[first : last - 1, 1]) <= _IRREGULAR
+        return bool(lasts(first, last) and stays and is_regular)
 
     ranges = [*pairwise([0, *find_changes(distances, *_ACTION), len(spans)])] if len(spans) else []
     middles = {ends: np.median(places[slice(*ends)]) for ends in ranges}
-    stations = [middle for ends, middle in middles.items() if not travels(*ends)]
+    stations = [middle for ends, middle in middles.items() if lasts(*ends) and not travels(*ends)]
     series: list[Series] = []
     for ends, middle in middles.items():
         is_walk = travels(*ends) and any(abs(middle - at) >= TRAVEL for at in stations)

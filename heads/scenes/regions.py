@@ -23,6 +23,7 @@ MOST_SUBJECTS = 8
 _RATE = 15  # tokens a second that are used
 _WINDOW = 8.0  # seconds that are clustered together
 _DRIFT = 2.5  # seconds: a slower change is not a rhythm
+_SMOOTH = 0.15  # seconds: samples that are nearer in time always look alike
 _SAME_RHYTHM = 0.5  # Clusters whose autocorrelations have a greater cosine are merged.
 _FAINTEST = 0.07  # A cluster needs this share of the strongest one's rhythmic energy,
 _CLEAR = 0.2  # and this share of its own energy must be rhythmic.
@@ -60,6 +61,15 @@ class Track:
     centres: Floats  # [times, 2]
     size: Floats  # [2]
 
+    @classmethod
+    def fixed(cls, box: Box) -> "Track":
+        low, high = np.reshape(box, (2, 2))
+        return cls(np.zeros(1), (low + high)[None] / 2, high - low)
+
+    @property
+    def is_fixed(self) -> bool:
+        return len(self.times) == 1
+
     @property
     def extent(self) -> Box:
         low, high = self.centres.min(0) - self.size / 2, self.centres.max(0) + self.size / 2
@@ -70,7 +80,7 @@ class Track:
 
     def framings(self, times: Floats) -> Floats | None:
         """[times, 2, 3]: affine maps (x, y) from the box to its extent. A fixed box has none."""
-        if len(self.times) == 1:
+        if self.is_fixed:
             return None
         low, high = np.reshape(self.extent, (2, 2))
         size = (self.size / (high - low)).clip(max=1)
@@ -94,12 +104,13 @@ class Cluster(NamedTuple):
     is_certain: bool  # So much of its energy is rhythmic that it must repeat.
 
 
-class _Window(NamedTuple):
+class Window(NamedTuple):
     tokens: slice
     changes: Floats  # [samples, cells]: each sample's share of a cell's change
     energy: Floats  # [cells]: the squared distance from the drifting mean
     rhythm: Floats  # [cells]: the part of the energy that comes back after some delay
     agreement: Floats  # [cells, cells]: the cosines of their autocorrelations
+    likeness: Floats  # [cells, cells]: the cosines of their matrices of self-similarity
 
 
 class CellRhythms:
@@ -113,16 +124,16 @@ class CellRhythms:
         windows = np.clip(round(len(clip) / rate / _WINDOW), 1, len(clip))
         bounds = np.linspace(0, len(clip), windows + 1).astype(int).tolist()
         slices = [slice(first, last, step) for first, last in pairwise(bounds)]
-        self._windows = [_Window(s, *_measure(clip.features[s], self._rate)) for s in slices]
+        self.windows = [Window(s, *_measure(clip.features[s], self._rate)) for s in slices]
 
     def clusters(self) -> list[Cluster]:
         """Those of the window that shows separate rhythms best. The strongest is first."""
-        found = [self._clusters_in(index) for index in range(len(self._windows))]
+        found = [self._clusters_in(index) for index in range(len(self.windows))]
         return max(found, key=lambda some: sum(one.weights.sum() ** 0.5 for one in some[1:]))
 
     def clip_of(self, cluster: Cluster, grid: int) -> Clip:
         """A cluster's cells in its window, pooled to a grid."""
-        tokens, side = self._windows[cluster.window].tokens, self.clip.grid
+        tokens, side = self.windows[cluster.window].tokens, self.clip.grid
         clip = self.clip.tokens(tokens.start, tokens.stop)
         inside = cluster.weights.reshape(side, side) >= _INSIDE * cluster.weights.max()
         cells = (clip.features * inside[..., None])[:, inside.any(1)][:, :, inside.any(0)]
@@ -130,22 +141,22 @@ class CellRhythms:
 
     def track_of_all(self) -> Track:
         """The track of all the rhythmic movement."""
-        return self._track([window.rhythm for window in self._windows])
+        return self._track([window.rhythm for window in self.windows])
 
     def tracks(self, clusters: list[Cluster]) -> list[Track]:
         """Follow clusters from their own window to the start and the end of the clip."""
         start, first = clusters[0].window, np.array([cluster.weights for cluster in clusters])
-        weights = np.repeat(first[:, None], len(self._windows), axis=1)
-        for onwards in (range(start + 1, len(self._windows)), range(start - 1, -1, -1)):
+        weights = np.repeat(first[:, None], len(self.windows), axis=1)
+        for onwards in (range(start + 1, len(self.windows)), range(start - 1, -1, -1)):
             last_seen = first
             for index in onwards:
-                weights[:, index] = found = _reassigned(last_seen, self._windows[index])
+                weights[:, index] = found = _reassigned(last_seen, self.windows[index])
                 last_seen = np.where(found.any(1, keepdims=True), found, last_seen)
         tracks = [self._track([*by_window]) for by_window in weights]
         return [track.clear_of([t for t in tracks if t is not track]) for track in tracks]
 
     def _clusters_in(self, index: int) -> list[Cluster]:
-        _, _, energy, rhythm, agreement = self._windows[index]
+        _, _, energy, rhythm, agreement, _ = self.windows[index]
         labels = _cluster_labels(agreement * np.sqrt(np.outer(rhythm, rhythm)))
         rhythms, energies = np.bincount(labels, rhythm), np.bincount(labels, energy)
         is_kept = (rhythms > _FAINTEST * rhythms.max()) & (rhythms >= _CLEAR * energies)
@@ -155,11 +166,11 @@ class CellRhythms:
 
     def _track(self, weights: list[Floats]) -> Track:
         """`weights` are a subject's rhythmic energy in each window's cells."""
-        side, pairs = self.clip.grid, zip(self._windows, weights, strict=True)
+        side, pairs = self.clip.grid, zip(self.windows, weights, strict=True)
         energy = np.concatenate([window.changes * own for window, own in pairs])
         energy = gaussian_filter1d(energy, _DRIFT / 4 * self._rate, axis=0)
         energy = (energy - _INSIDE * energy.max(1, keepdims=True)).clip(0) + 1e-20
-        times = np.concatenate([self.clip.edges[window.tokens] for window in self._windows])
+        times = np.concatenate([self.clip.edges[window.tokens] for window in self.windows])
         places = (np.indices((side, side)).reshape(2, -1).T + 0.5) / side
         totals = energy.sum(1)
         is_active = totals >= _INSIDE * np.average(totals, weights=totals)
@@ -185,7 +196,7 @@ def clip_in(clip: Clip, box: Box, grid: int) -> Clip:
 
 
 def _measure(features: Features, rate: float) -> list[Floats]:
-    """A window's changes, energy, rhythm and agreement."""
+    """A window's changes, energy, rhythm, agreement and likeness."""
     cells = torch.from_numpy(features).flatten(1, 2).transpose(0, 1).float()
     samples = torch.arange(cells.shape[1])
     lags = (samples[:, None] - samples).abs()
@@ -202,7 +213,9 @@ def _measure(features: Features, rate: float) -> list[Floats]:
     # Short lags weigh least, because every slow movement has the same ones.
     curves = F.normalize(by_lag * (samples / (len(samples) - samples)).sqrt())
     steps = torch.linalg.vector_norm(moved.diff(dim=1, prepend=moved[:, :1]), dim=2).square()
-    measures = F.normalize(steps, p=1).T, by_lag[:, 0], rhythm, curves @ curves.T
+    patterns = F.normalize((products * (lags > _SMOOTH * rate)).flatten(1))
+    changes = F.normalize(steps, p=1).T
+    measures = changes, by_lag[:, 0], rhythm, curves @ curves.T, patterns @ patterns.T
     return [measure.double().numpy() for measure in measures]
 
 
@@ -221,7 +234,7 @@ def _cluster_labels(products: Floats) -> np.ndarray:
         labels[labels == other] = one
 
 
-def _reassigned(weights: Floats, window: _Window) -> Floats:
+def _reassigned(weights: Floats, window: Window) -> Floats:
     """Give each cell to the cluster whose earlier cells now have the most similar rhythm."""
     shares = weights / (weights.sum(1, keepdims=True) + 1e-20)
     products = shares @ window.agreement

@@ -22,6 +22,10 @@ def filmed(path, *people, seed=0):
     return write_video(path, figures.film(*people, seed=seed), fps=figures.FPS)
 
 
+def quva(name):
+    return next((SHARED / "datasets/quva").rglob(f"{name}.mp4"))
+
+
 def sets_of(counted):
     return " ".join(f"{one.action}{one.count}" for one in counted.sets)
 
@@ -104,13 +108,18 @@ def test_worms_that_pass_each_other_are_followed_and_a_region_is_the_whole_route
 @needs_shared
 @pytest.mark.parametrize(("name", "count"), [("053_stirring", 6), ("000_rope_beach", 17)])
 def test_a_still_in_front_and_a_mirror_leave_a_count_as_it_is(name, count):
-    with av.open(str(next((SHARED / "datasets/quva").rglob(f"{name}.mp4")))) as video:
+    with av.open(str(quva(name))) as video:
         frames = [
             frame.to_ndarray(format="rgb24", width=320, height=180)
             for frame in video.decode(video=0)
         ]
     changed = [frames[0]] * 120 + frames if count == 6 else [frame[:, ::-1] for frame in frames]
     assert pipeline.count(changed, fps=30).count == count
+
+
+@needs_shared
+def test_a_brush_that_moves_on_is_not_walking():
+    assert pipeline.count(quva("057_painting")).count == pytest.approx(11, abs=1)
 
 
 def test_one_repetition_on_each_side_of_a_cut(here):
