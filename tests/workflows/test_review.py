@@ -81,7 +81,7 @@ class FakeCounter:
         self.running, self.find = threading.Event(), subjects_in
         self.running.set()
 
-    def predict(self, dataset):
+    def predict(self, dataset, names=False):
         self.running.wait()
         result = Predictions([], [])
         for row in dataset.rows:
