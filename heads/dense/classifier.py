@@ -19,10 +19,11 @@ _ALIKE = 0.6  # octaves: segments whose periods are this close are evidence for 
 _ENOUGH = 8.0  # seconds, beyond which more are no further evidence
 _POSES = 16  # pairs of samples from which a movement's size is measured
 _SIZES = 0.02, 0.35  # Beyond these, a movement is simply faint or simply large.
-# A brief movement is often a gesture, and a drifting one a pan. They need these higher log odds.
+# A brief movement is often a gesture, and a quick, drifting one is often texture that a pan passes
+# over. They need these higher log odds.
 _SURER = 1.25
 _BRIEF = 2.05  # seconds of action in all
-_DRIFTING = 1.2  # the least `drift_ratio`
+_QUICK, _DRIFTING = 0.3, 1.2  # the longest period in seconds, and the least `_drift_ratio`
 
 
 def are_actions(
@@ -35,7 +36,7 @@ def are_actions(
         return is_action
     likely = list(compress(segments, is_action))
     is_brief = sum(one.cycles * one.period for one in likely) < _BRIEF
-    is_nothing = is_brief or all(drift_ratio(one) > _DRIFTING for one in likely)
+    is_nothing = is_brief or all(map(_is_passing_texture, likely))
     return is_action & (not is_nothing)
 
 
@@ -78,7 +79,11 @@ def movement_size(segment: Segment) -> float:
     return float(moved / (poses[0].var(1, correction=0).mean() + 1e-20)) ** 0.5
 
 
-def drift_ratio(segment: Segment) -> float:
+def _is_passing_texture(segment: Segment) -> bool:
+    return segment.period < _QUICK and _drift_ratio(segment) > _DRIFTING
+
+
+def _drift_ratio(segment: Segment) -> float:
     """How far a whole cycle moves the features against half a cycle, in the steadiest region.
 
     An action comes back, which gives a ratio under 1. It is 0 where there is too little to tell.
