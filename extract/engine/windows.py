@@ -111,6 +111,7 @@ class WindowReader:
 def _destinations(outcome: JobResult, spec: FeatureSpec) -> dict[FrameNumbers, list[Destination]]:
     """Allocate an outcome's features, and map each distinct window to the slices that it fills."""
     destinations = defaultdict(list)
+    outcome.features.clear()  # If a reader could not be opened, the next thread plans again.
     for entry in outcome.job.entries:
         cell = entry.grid, entry.grid, 2 if entry.view is MOTION else spec.channels
         outcome.features.append(features := np.zeros((entry.cut.tokens, *cell), np.float16))

@@ -23,6 +23,7 @@ from heads.evaluation import compare, evaluate
 from heads.models.density import DensityHead
 from heads.runs.run import open_run
 from heads.training import train
+from workflows.cli import report
 from workflows.outputs.text import predictions_text
 
 STORE, RUN = Path("features.zarr"), Path("runs/htrm")
@@ -162,7 +163,7 @@ def test_predictions_give_each_repetitions_time_in_the_whole_file(project):
     store = make_store(Path("new.zarr"), [segment, unmarked], ["fca"])
     result = count_store(open_run("fca"), store).to_dict()
     (found,), (failed,) = result.pop("predictions"), result.pop("failed")
-    assert list(result) == ["device"] and "--first-cycle" in failed["reason"]
+    assert list(result) == ["device", "agreement"] and "--first-cycle" in failed["reason"]
     times = [time for one in found["repetitions"] for time in (one["start"], one["end"])]
     assert len(times) == 2 * found["count"] > 0 and abs(found["count"] - found["estimate"]) <= 0.5
     assert times == sorted(times) and segment.start / 25 <= times[0] < times[-1] <= whole.end / 25
@@ -187,13 +188,13 @@ def test_builtin_scores_and_reports_any_features_and_takes_hints_only_if_asked(p
     result = run_command(cli.evaluate, "builtin", "--store", "dense.zarr", "--json")
     assert (result["split"], result["videos"], result["first_cycle_rule"]) == ("all", 2, None)
     assert evaluate("builtin", "dense.zarr", hints=True).first_cycle_rule.videos == 2
-    assert run_command(cli.report, "builtin", "--store", "dense.zarr") == "Wrote report.html\n"
+    assert run_command(report, "builtin", "--store", "dense.zarr") == "Wrote report.html\n"
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda record: record.update(format_version=3, recipe=7), "version 3.*Upgrade"),
+        (lambda record: record.update(format_version=99, recipe=7), "version 99.*Upgrade"),
         (lambda record: record["recipe"].update(head="os:system"), "'os:system', which is not"),
         (lambda record: record["recipe"].update(grid=10**6), "damaged"),
         (lambda record: record["recipe"]["settings"].update(width=2**30), "<= 1024"),
