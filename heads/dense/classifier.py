@@ -21,9 +21,9 @@ _POSES = 16  # pairs of samples from which a movement's size is measured
 _SIZES = 0.02, 0.35  # Beyond these, a movement is simply faint or simply large.
 # A brief movement is often a gesture, and a quick, drifting one is often texture that a pan passes
 # over. They need these higher log odds.
-_SURER = 1.25
+_ODDS_IF_BRIEF, _ODDS_IF_DRIFTING = 1.25, 2.5
 _BRIEF = 2.05  # seconds of action in all
-_QUICK, _DRIFTING = 0.3, 1.2  # the longest period in seconds, and the least `_drift_ratio`
+_QUICK, _DRIFTING = 0.3, 1.15  # the longest period in seconds, and the least `_drift_ratio`
 
 
 def are_actions(
@@ -32,12 +32,10 @@ def are_actions(
     """Decide for each segment. Weights that were never fitted are zero, and reject none."""
     odds = segment_predictors(segments, path) @ weights
     is_action = odds >= 0
-    if not weights.any() or odds.max(initial=0) >= _SURER:
-        return is_action
-    likely = list(compress(segments, is_action))
-    is_brief = sum(one.cycles * one.period for one in likely) < _BRIEF
-    is_nothing = is_brief or all(map(_is_passing_texture, likely))
-    return is_action & (not is_nothing)
+    likely, best = list(compress(segments, is_action)), odds.max(initial=0)
+    is_gesture = best < _ODDS_IF_BRIEF and sum(one.cycles * one.period for one in likely) < _BRIEF
+    is_pan = best < _ODDS_IF_DRIFTING and all(map(_is_passing_texture, likely))
+    return is_action & (not weights.any() or not (is_gesture or is_pan))
 
 
 def log_odds(probability: float) -> float:
