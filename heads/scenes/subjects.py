@@ -29,6 +29,8 @@ _FINEST_GRID = 7
 _SMALL, _FAR = 0.15, 0.4
 _SURE = 0.7  # the confidence that its count then needs
 _SETTLED = 0.9  # With this confidence, the subject is not followed for a second try.
+# Nor is it in a longer video that has a count. So many repetitions lower the confidence anyway.
+_LONGEST_DOUBTED = 30.0  # seconds
 _FOLLOWED, _FOLLOWED_ALONE = 0.7, 0.8  # what that try needs, against a count and against none
 
 T = TypeVar("T")
@@ -76,7 +78,8 @@ class Scene:
         """Count a doubtful video again with its subject held still, and keep the surer count."""
         first = _total(whole)
         confidence = (first.confidence or 0) if first.whole else 0
-        if confidence >= _SETTLED or (clip := self.follow()) is None:
+        is_long = first.whole and np.ptp(self.clip.span) > _LONGEST_DOUBTED
+        if confidence >= _SETTLED or is_long or (clip := self.follow()) is None:
             return whole
         followed = Actions(self.count, clip.pooled(*self.pooling), self.repeats)
         second = _total(followed)
