@@ -19,8 +19,8 @@ from data.prediction import Observation
 from data.records import Labels, Video
 from data.sources.rows import Dataset, Row
 from data.timeline import Timeline
-from heads.exemplars.following import taught_count
 from heads.exemplars.learning import exemplars_of
+from heads.exemplars.matching import count_with_exemplars
 from heads.exemplars.records import Exemplar
 from workflows.counter import Counter
 
@@ -49,7 +49,7 @@ class Clip(NamedTuple):
     observations: list[Observation]
 
     def count(self, exemplars: list[Exemplar]) -> int:
-        return taught_count(self.observations, exemplars)
+        return count_with_exemplars(self.observations, exemplars)
 
     def meant(self, factor: float) -> int:
         return int(self.label * factor)

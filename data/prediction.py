@@ -82,7 +82,7 @@ class Observation:
 
 
 @dataclass(frozen=True)
-class Followed(Record):
+class ExemplarMatch(Record):
     """A stretch that was counted as a checked video of the same action was."""
 
     exemplar: str  # that video's id
@@ -159,7 +159,7 @@ class Subject(Record):
     confidence: float | None = None  # the probability that the count is within one
     doubt: str | None = None  # why the count is doubtful, if it is
     alternatives: list[Alternative] = field(default_factory=list)  # the likeliest first
-    followed: list[Followed] = field(default_factory=list)
+    followed: list[ExemplarMatch] = field(default_factory=list)
     sets: list[Set]
     density: Density | None = field(default=None, repr=False, compare=False)
 

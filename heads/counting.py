@@ -1,8 +1,9 @@
 """From one video's features to its prediction. Every count of a whole video is made here."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -21,8 +22,8 @@ from data.views import CELLS, DENSE
 from heads.base import Count, Head
 from heads.catalog import blaming_plugin
 from heads.dense.head import DenseHead
-from heads.exemplars.applying import taught, with_followed
-from heads.exemplars.observing import observe
+from heads.exemplars.applying import apply_exemplars, with_exemplar_matches
+from heads.exemplars.signatures import observe
 from heads.inputs.features import VideoFeatures
 from heads.inputs.samples import Sample, sample_of
 from heads.inputs.splits import NO_FEATURES, why_uncountable
@@ -35,6 +36,8 @@ from heads.scenes.regions import Box, Track
 from heads.scenes.slow_motion import EncodeBurst, find_slowdown, is_high_speed, slowdown_for
 from heads.scenes.stretches import Stretch, joined, sets_of
 from heads.scenes.subjects import CountedSubject, Scene
+
+T = TypeVar("T")
 
 _FEWEST_FRAMES = 6  # Two repetitions of three frames each are the least that can be counted.
 
@@ -78,9 +81,9 @@ def count_features(
     exemplars = [one for one in model.exemplars if not hints and (one.rule.factor or not repeats)]
     subjects = []
     for one, observations in zip(found, observed, strict=True):
-        stretches, followed = taught(one.stretches, observations, exemplars)
+        stretches, matches = apply_exemplars(one.stretches, observations, exemplars)
         subject = _describe(replace(one, stretches=stretches), video, area, slowdown)
-        subjects.append(with_followed(subject, followed))
+        subjects.append(with_exemplar_matches(subject, matches))
     if measures:
         subjects = [
             measured(subject, poses_of(features, one.box), video.span, video.time_scale)
@@ -129,16 +132,29 @@ def count_store(
     model.require_features_of(store)
     videos = store.videos() if videos is None else videos
     result = Predictions([], [], str(model.head.device))
+
+    def count(features: VideoFeatures) -> Prediction:
+        return count_features(model, features, labelled_hints(model, features.video, hints))
+
+    for one in count_each_stored(model, store, videos, count):
+        if isinstance(one, Problem):
+            result.failed.append(one)
+        else:
+            result.predictions.append(one)
+    return result
+
+
+def count_each_stored(
+    model: Model, store: Store, videos: Sequence[Video], count: Callable[[VideoFeatures], T]
+) -> Iterator[T | Problem]:
+    """Read each video's features, and yield the result of `count` or the reason why it failed."""
     with progress("Counting", len(videos)) as advance:
         for video in videos:
             try:
-                features = stored_features(model, store, video)
-                marked = labelled_hints(model, video, hints)
-                result.predictions.append(count_features(model, features, marked))
+                yield count(stored_features(model, store, video))
             except (VideoError, DamagedError) as error:
-                result.failed.append(Problem(video.id, str(error)))
+                yield Problem(video.id, str(error))
             advance()
-    return result
 
 
 def count_sample(head: Head, sample: Sample, first_cycle: bool) -> Count:

@@ -10,8 +10,8 @@ from data.records import Video
 from data.sets import labelled_sets
 from heads.exemplars.records import MOST_PARTS, Exemplar, Rule
 
-_OTHER_LEVEL = 1.6  # A label that differs by less than this ratio mends a slip, and is no rule.
-_MAIN = 2 / 3  # the share of a video's cycles that its main action has
+_MIN_RATIO = 1.6  # A label that differs from the count by less corrects a slip, and makes no rule.
+_MAIN_SHARE = 2 / 3  # A video's main action has at least this share of its cycles.
 
 
 def exemplars_of(video: Video, observations: Sequence[Observation]) -> list[Exemplar]:
@@ -37,7 +37,7 @@ def _from_cycles(video: Video, observations: Sequence[Observation]) -> list[Rule
         factor = _factor(len(inside), len(seen.spans))
         # Cycles of the counted length are the counted action, even if far fewer are marked.
         length = np.median(np.diff(cycles[inside])) * seen.slowdown
-        is_same_length = 1 / _OTHER_LEVEL < length / seen.period < _OTHER_LEVEL
+        is_same_length = 1 / _MIN_RATIO < length / seen.period < _MIN_RATIO
         name = names[inside[len(inside) // 2]] or video.labels.action
         rules.append(_rule(video, seen, 1 if is_same_length else factor, name))
     return rules
@@ -53,7 +53,7 @@ def _from_count(video: Video, observations: Sequence[Observation]) -> list[Rule 
         cycles[seen.action] += seen.count if counted else len(seen.spans)
     [(action, own)] = cycles.most_common(1)
     labelled = truth - (cycles.total() - own)
-    if own < _MAIN * cycles.total() or labelled < 1:
+    if own < _MAIN_SHARE * cycles.total() or labelled < 1:
         return [None] * len(observations)
     factor = _factor(labelled, own)
     return [
@@ -75,7 +75,7 @@ def _rule(video: Video, seen: Observation, factor: float, name: str | None) -> R
 def _factor(labelled: int, counted: int) -> float:
     """The whole number, or its inverse, by which the label multiplies the count."""
     ratio = max(labelled, counted) / min(labelled, counted)
-    if ratio < _OTHER_LEVEL or abs(labelled - counted) < 2:
+    if ratio < _MIN_RATIO or abs(labelled - counted) < 2:
         return 1
     # An odd stroke is left over, so 7 strokes make 3 pairs.
     parts = min(max(round(ratio - 0.01), 2), MOST_PARTS)

@@ -66,11 +66,11 @@ class Model(ABC):
 
     @cached_property
     def exemplars(self) -> list[Exemplar]:
-        """The checked videos whose rules it follows."""
+        """The checked videos whose rules it applies."""
         return []
 
     def with_exemplars(self, exemplars: list[Exemplar]) -> Self:
-        """A model with the same head, which follows these exemplars in place of its own."""
+        """A model with the same head, which applies these exemplars in place of its own."""
         model = copy.copy(self)
         vars(model).update(head=self.head, exemplars=exemplars)
         return model

@@ -11,8 +11,8 @@ from data.store.store import Store
 from data.support.console import progress
 from heads.base import Head
 from heads.counting import count_features, stored_features
-from heads.exemplars.following import follow, taught_count
 from heads.exemplars.learning import exemplars_of
+from heads.exemplars.matching import count_with_exemplars, find_match
 from heads.exemplars.records import Exemplar, tensor_name
 from heads.runs.model import Model
 from heads.runs.records import Fold, LeftOut, Recipe
@@ -66,7 +66,7 @@ def _teach(
     scores = []
     for video, observations in zip(videos, seen, strict=True):
         others = [exemplar for content, exemplar in owned if content != video.content]
-        counts = taught_count(observations, []), taught_count(observations, others)
-        followed = (match.rule.id for one in observations if (match := follow(one, others)))
-        scores.append(LeftOut(video.id, video.labels.truth or 0, *counts, next(followed, None)))
+        counts = count_with_exemplars(observations, []), count_with_exemplars(observations, others)
+        matched = (match.rule.id for one in observations if (match := find_match(one, others)))
+        scores.append(LeftOut(video.id, video.labels.truth or 0, *counts, next(matched, None)))
     return [exemplar for _, exemplar in owned], sorted(scores, key=lambda one: one.id)

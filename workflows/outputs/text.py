@@ -2,7 +2,7 @@
 
 from data.prediction import (
     Agreement,
-    Followed,
+    ExemplarMatch,
     Prediction,
     Predictions,
     Set,
@@ -89,7 +89,7 @@ def _details(prediction: Prediction) -> list[str]:
 
 def _notes(subject: Subject) -> list[str]:
     notes = [f"Doubtful: {subject.doubt}"] if subject.doubt else []
-    notes += [_followed_line(one) for one in subject.followed]
+    notes += [_exemplar_line(one) for one in subject.followed]
     notes += [f"Or {other.count}: {other.reason}" for other in subject.alternatives]
     if not subject.sets[1:] and not any(one.name for one in subject.sets):
         return notes + [line for one in subject.sets for line in measures_line(one)]
@@ -98,7 +98,7 @@ def _notes(subject: Subject) -> list[str]:
     return notes
 
 
-def _followed_line(one: Followed) -> str:
+def _exemplar_line(one: ExemplarMatch) -> str:
     name = f" ({one.name})" if one.name else ""
     change = f": {one.count} in place of {one.untaught}" if one.count != one.untaught else ""
     return f"Followed {one.exemplar}{name}, {one.start:.0f}s to {one.end:.0f}s{change}"

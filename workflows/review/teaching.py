@@ -9,8 +9,8 @@ from data.prediction import Prediction
 from data.sources.editing.manifest import OpenManifest
 from data.sources.rows import Row
 from data.support.words import counted
-from heads.exemplars.following import follow
 from heads.exemplars.learning import exemplars_of
+from heads.exemplars.matching import find_match
 from heads.exemplars.records import Exemplar
 from workflows.counter import Counter
 from workflows.review.checks import Checks
@@ -99,7 +99,7 @@ class Teacher:
 
 
 def _is_outdated(draft: Prediction, exemplars: list[Exemplar]) -> bool:
-    pairs = ((seen, follow(seen, exemplars)) for seen in draft.observations)
+    pairs = ((seen, find_match(seen, exemplars)) for seen in draft.observations)
     wanted = [(seen.count, len(match.spans), match.rule.name) for seen, match in pairs if match]
     shown = [(one.untaught, one.count, one.name) for one in draft.followed]
     effects = [[one for one in side if one[0] != one[1] or one[2]] for side in (wanted, shown)]

@@ -11,7 +11,7 @@ from data.records import TimeRange
 from heads.dense.hypotheses import Hypothesis, best_hypothesis
 from heads.dense.network import PeriodNetwork
 from heads.dense.segments import Segment
-from heads.exemplars.applying import taught_segments
+from heads.exemplars.applying import segments_with_exemplars
 from heads.exemplars.records import Exemplar
 from heads.inputs.targets import Floats
 from heads.scenes.changes import TRAVEL, find_series, find_shots
@@ -111,7 +111,7 @@ class SlidingWindow:
         hypothesis = self._hypothesis(shot)
         if self._first_cycle or not (self._exemplars and hypothesis.segments):
             return hypothesis.segments
-        return taught_segments(shot, hypothesis, self._exemplars)
+        return segments_with_exemplars(shot, hypothesis, self._exemplars)
 
 
 def _walks(clip: Clip, segments: list[Segment], since: float) -> Iterator[Floats]:

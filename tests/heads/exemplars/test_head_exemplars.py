@@ -9,9 +9,9 @@ from support import record
 from data.prediction import Observation, Signature
 from data.records import LabelledSet
 from heads.base import Count
-from heads.exemplars.following import follow, similarity, taught_count
 from heads.exemplars.learning import exemplars_of
-from heads.exemplars.observing import observe
+from heads.exemplars.matching import count_with_exemplars, find_match, similarity
+from heads.exemplars.signatures import observe
 from heads.scenes.clips import Clip
 from heads.scenes.regions import Box
 from heads.scenes.stretches import Stretch
@@ -37,23 +37,23 @@ def learnt(observations, count, cycles=(), **labels):
 def test_a_correction_carries_over_to_its_action_and_to_no_other(cycles, parts, later, marked):
     fewer = learnt([seen(cycles * parts)], cycles, even(cycles, parts) if marked else ())
     more = learnt([seen(cycles)], cycles * parts, even(cycles * parts, 1 / parts) if marked else ())
-    assert taught_count([seen(later)], fewer) == later // parts
-    assert taught_count([seen(later)], more) == later * parts
-    assert taught_count([seen(later, action=1)], fewer + more) == later
+    assert count_with_exemplars([seen(later)], fewer) == later // parts
+    assert count_with_exemplars([seen(later)], more) == later * parts
+    assert count_with_exemplars([seen(later, action=1)], fewer + more) == later
 
 
 @pytest.mark.parametrize(("counted", "labelled"), [(2, 1), (2, 3), (10, 7), (10, 14), (8, 8)])
 def test_a_slip_is_no_rule(counted, labelled):
-    assert taught_count([seen(12)], learnt([seen(counted)], labelled)) == 12
+    assert count_with_exemplars([seen(12)], learnt([seen(counted)], labelled)) == 12
 
 
 def test_fewer_cycles_of_the_same_length_are_no_pairs():
-    assert taught_count([seen(12)], learnt([seen(10)], 5, even(5))) == 12
+    assert count_with_exemplars([seen(12)], learnt([seen(10)], 5, even(5))) == 12
 
 
 def test_a_video_that_is_counted_as_meant_already_is_left_alone():
     strokes = learnt([seen(5, period=2)], 10)
-    assert [taught_count([seen(6, period=p)], strokes) for p in (1, 1.1, 1.6, 2.5)] == [
+    assert [count_with_exemplars([seen(6, period=p)], strokes) for p in (1, 1.1, 1.6, 2.5)] == [
         6,
         6,
         12,
@@ -63,20 +63,20 @@ def test_a_video_that_is_counted_as_meant_already_is_left_alone():
 
 def test_a_correction_that_a_confirmation_rivals_needs_the_counter_s_own_alternative():
     exemplars = learnt([seen(10)], 5) + learnt([seen(10, period=0.7)], 10)
-    assert taught_count([seen(8)], exemplars) == 8
-    assert taught_count([seen(8, alternatives=[even(4, 2)])], exemplars) == 4
+    assert count_with_exemplars([seen(8)], exemplars) == 8
+    assert count_with_exemplars([seen(8, alternatives=[even(4, 2)])], exemplars) == 4
 
 
 def test_a_confirmation_picks_the_alternative_that_has_its_tempo():
     strokes, offered = learnt([seen(20, period=0.5)], 20), [even(12, 0.5)]
-    assert taught_count([seen(6, alternatives=offered)], strokes) == 12
-    assert taught_count([seen(6)], strokes) == 6
+    assert count_with_exemplars([seen(6, alternatives=offered)], strokes) == 12
+    assert count_with_exemplars([seen(6)], strokes) == 6
 
 
 def test_the_nearest_exemplar_decides_even_if_it_only_confirms():
     pairs, confirmed = learnt([seen(10, period=0.5)], 5), learnt([seen(10, period=0.3)], 10)
-    assert taught_count([seen(8, period=0.3)], pairs) == 4
-    assert taught_count([seen(8, period=0.3)], pairs + confirmed) == 8
+    assert count_with_exemplars([seen(8, period=0.3)], pairs) == 4
+    assert count_with_exemplars([seen(8, period=0.3)], pairs + confirmed) == 8
 
 
 def test_each_action_of_a_video_gets_its_own_rule_and_name():
@@ -88,14 +88,14 @@ def test_each_action_of_a_video_gets_its_own_rule_and_name():
 
 def test_a_faint_rhythm_is_counted_only_by_an_exemplar_that_was_missed_too():
     faint = seen(6, is_counted=False)
-    assert taught_count([faint], learnt([seen(5, is_counted=False)], 5)) == 6
-    assert taught_count([faint], learnt([seen(5)], 5)) == 0
-    assert taught_count([seen(6)], learnt([faint], 0)) == 6
+    assert count_with_exemplars([faint], learnt([seen(5, is_counted=False)], 5)) == 6
+    assert count_with_exemplars([faint], learnt([seen(5)], 5)) == 0
+    assert count_with_exemplars([seen(6)], learnt([faint], 0)) == 6
 
 
 def test_a_slow_cycle_is_taken_from_the_alternative_whatever_strokes_it_holds():
     pieces = learnt([seen(32)], 4)
-    match = follow(seen(30, alternatives=[even(5, 30)]), pieces)
+    match = find_match(seen(30, alternatives=[even(5, 30)]), pieces)
     np.testing.assert_array_equal(match.spans, even(5, 30))
 
 

@@ -16,19 +16,19 @@ _DIRECTIONS = 24  # of movement in the space of channels, and at most a quarter 
 
 
 def observe(clip: Clip, stretch: Stretch, box: Box, slowdown: float = 1) -> Observation | None:
-    """The `box` parts one subject from any others.
+    """The `box` separates one subject from any others.
 
     A stretch that was counted 0 is observed by its faint rhythm, and without one gives None.
     """
     count = stretch.count
     found = [count.repetitions, *(other.repetitions for other in count.alternatives)]
-    readings = [spans for spans in found if spans is not None and len(spans)]
-    if not readings:
+    candidates = [spans for spans in found if spans is not None and len(spans)]
+    if not candidates:
         return None
-    signature = _signature(clip, readings[0], box)
+    signature = _signature(clip, candidates[0], box)
     span = float(count.edges[0]), float(count.edges[-1])
     facts = count.whole > 0, stretch.action, slowdown
-    return Observation(signature, span, readings[0], readings[1:], *facts)
+    return Observation(signature, span, candidates[0], candidates[1:], *facts)
 
 
 def _signature(clip: Clip, spans: Floats, box: Box) -> Signature:
