@@ -196,11 +196,10 @@ def extract(as_json: bool, propose_first_cycles: bool, **options: Any) -> None:
     from extract import extraction
 
     if propose_first_cycles:
-        from workflows.counter import propose_first_cycles as propose
+        from workflows import counter, proposals
 
-        options["propose"] = partial(
-            propose, device=options["device"], precision=options["precision"]
-        )
+        builtin = counter.Counter(device=options["device"], precision=options["precision"])
+        options["propose"] = partial(proposals.propose_first_cycles, builtin)
     result = extraction.extract(extraction.ExtractRequest(**options))
     emit(result, result.describe(), as_json, failed=bool(result.failed))
 

@@ -5,35 +5,30 @@ while it loads.
 """
 
 import functools
-import statistics
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any
 
-import msgspec
-
 from data import defaults
-from data.errors import DamagedError, MiscountError, UsageError, VideoError, nearest_hint
-from data.prediction import Prediction, Predictions, Repetition
-from data.records import Crop, Problem, TimeRange
+from data.errors import UsageError, VideoError, nearest_hint
+from data.prediction import Prediction, Predictions
+from data.records import Crop, Problem
 from data.sets import checked_prediction
 from data.sources.reading import AnyPath
-from data.sources.rows import Dataset
 from data.store.store import open_store
-from data.support.console import log, progress
+from data.support.console import log
 from data.support.words import first_few
-from data.sync.proposals import Proposals, awaits_proposal
-from data.sync.request import require_choice
 from heads.inputs.features import VideoFeatures
 from heads.runs.model import Model
 from heads.runs.run import open_run
 from workflows.arrays import Signal
-from workflows.features import FeatureExtractor
+from workflows.features import EncoderOptions, Examined, FeatureExtractor
 from workflows.inputs import CountOptions, Hint, Input, Inputs, open_inputs
 from workflows.naming.vocabulary import Names, read_names, spelling
 from workflows.outputs.files import Counted, Outputs
+from workflows.proposals import with_first_cycles
 
 if TYPE_CHECKING:
     from extract.encoders.image_text import ImageTextModel
@@ -57,10 +52,10 @@ class Counter:
         device: str | None = None,
         precision: str = "auto",
     ) -> None:
-        require_choice(precision, defaults.PRECISIONS)
-        first_device = (device or "auto").split(",")[0]
-        self.model = run if isinstance(run, Model) else open_run(str(run), first_device)
-        self._encoding = encoder, str(weights) if weights else None, device, precision
+        self._encoding = EncoderOptions(encoder, weights, device, precision)
+        self.model = (
+            run if isinstance(run, Model) else open_run(str(run), self._encoding.head_device)
+        )
         self._loading = threading.Lock()
 
     def count(self, source: Any, fps: float | None = None, **options: Any) -> Prediction:
@@ -74,7 +69,7 @@ class Counter:
         with open_inputs(source, counting) as inputs:
             if (rows := len(inputs.dataset.rows)) > 1:
                 raise UsageError(f"{inputs.dataset.name} holds {rows} videos. Use predict.")
-            result = self._count_inputs(inputs, files)
+            result = self.count_inputs(inputs, **files)
         for problem in result.failed:
             raise VideoError(f"{problem.id}: {problem.reason}")
         return result.predictions[0]
@@ -99,7 +94,21 @@ class Counter:
         if store:
             return self._count_store(store, labels, counting, files)
         with open_inputs(sources, counting) as inputs:
-            return self._count_inputs(inputs, files)
+            return self.count_inputs(inputs, **files)
+
+    def count_inputs(self, inputs: Inputs, **files: Any) -> Predictions:
+        """`predict`, for sources that are open already. `files` are the options of `Outputs`."""
+        options = inputs.options
+        if options.propose_first_cycles and not self.model.needs_first_cycle:
+            raise UsageError("This run needs no first cycle. Leave out --propose-first-cycles.")
+        outputs = Outputs(self.model, inputs.dataset.rows, inputs.sources, **files)
+        count = functools.partial(self._count_video, options)
+        results = self._extractor.process(inputs, count, self._with_first_cycles)
+        if options.needs_pictures:
+            if any(isinstance(array, Signal) for array in inputs.arrays.values()):
+                raise UsageError("--names and --action look at videos. A signal has no pictures.")
+            results = map(self.namer(options.names, options.action).apply, results)
+        return self._collect(results, outputs, options)
 
     def stream(
         self,
@@ -131,14 +140,14 @@ class Counter:
 
     @functools.cached_property
     def _extractor(self) -> FeatureExtractor:
-        return FeatureExtractor(self.model, *self._encoding)
+        return FeatureExtractor(self.model, self._encoding)
 
     @functools.cached_property
     def _image_text_model(self) -> "ImageTextModel":
         from extract.encoders.image_text import ImageTextModel
         from extract.engine.runner import fastest_precision
 
-        device, precision = self.model.head.device, self._encoding[3]
+        device, precision = self.model.head.device, self._encoding.precision
         return ImageTextModel(
             device, fastest_precision(device) if precision == "auto" else precision
         )
@@ -146,7 +155,7 @@ class Counter:
     def _count_store(
         self, location: AnyPath, labels: str | None, options: CountOptions, files: dict[str, Any]
     ) -> Predictions:
-        if options.needs_videos or self._encoding[0] or files.get("overlay") is not None:
+        if options.needs_videos or self._encoding.encoder or files.get("overlay") is not None:
             raise UsageError(
                 "Hints, parts, frame rates, encoders and overlays need the videos, not --store."
             )
@@ -156,86 +165,25 @@ class Counter:
         self.model.require_features_of(store)
         videos = store.videos()
         outputs = Outputs(self.model, videos, **files)
+        with self._loading:
+            from heads.counting import count_each_stored
 
-        def results() -> Iterator[Counted | Problem]:
-            from heads.counting import stored_features
-
-            with progress("Counting", len(videos)) as advance:
-                for video in videos:
-                    try:
-                        yield self._count_video(stored_features(self.model, store, video), options)
-                    except (VideoError, DamagedError) as error:
-                        yield Problem(video.id, str(error))
-                    advance()
-
-        result = self._collect(results(), outputs, options)
+        count = functools.partial(self._count_video, options, None)
+        result = self._collect(
+            count_each_stored(self.model, store, videos, count), outputs, options
+        )
         for note in self.model.caveats(store) if result.predictions else []:
             log.warning("%s", note)
         return result
 
-    def _count_inputs(self, inputs: Inputs, files: dict[str, Any]) -> Predictions:
-        rows = inputs.dataset.rows
-        if inputs.options.propose_first_cycles and not self.model.needs_first_cycle:
-            raise UsageError("This run needs no first cycle. Leave out --propose-first-cycles.")
-        outputs = Outputs(self.model, rows, inputs.sources, **files)
-        options, results = inputs.options, self._results(inputs)
-        if options.needs_pictures:
-            if any(isinstance(array, Signal) for array in inputs.arrays.values()):
-                raise UsageError("--names and --action look at videos. A signal has no pictures.")
-            results = map(self.namer(options.names, options.action).apply, results)
-        return self._collect(results, outputs, options)
-
-    def _results(self, inputs: Inputs, thorough: bool = False) -> Iterator[Counted | Problem]:
-        ready, miscounted = [], []
-        for one in self._with_first_cycles(inputs, [*inputs.examine(self.model.views, thorough)]):
-            if isinstance(one, Problem):
-                yield one
-            else:
-                ready.append(one)
-        for one, features in self._extractor.extract(ready, inputs.options.measures):
-            try:
-                if isinstance(features, VideoError):
-                    raise features
-                yield self._count_video(features, inputs.options, one)
-            except VideoError as error:
-                if isinstance(error, MiscountError) and not thorough:
-                    miscounted.append(one.row)
-                else:
-                    yield Problem(one.video.id, one.row.explain(error))
-        if (
-            miscounted
-        ):  # Their packets gave a wrong number of frames, so they are probed by decoding.
-            again = replace(inputs, dataset=replace(inputs.dataset, rows=miscounted))
-            yield from self._results(again, thorough=True)
-
-    def _with_first_cycles(
-        self, inputs: Inputs, found: list[Input | Problem]
-    ) -> Iterator[Input | Problem]:
-        """Fail the videos that lack a first cycle which the head needs, unless one is proposed."""
-        options, (_, _, device, precision) = inputs.options, self._encoding
-        propose = functools.partial(
-            propose_first_cycles, device=device, precision=precision, given=inputs
-        )
-        proposals = Proposals(propose, ())
-        videos = [one.video for one in found if isinstance(one, Input)]
-        awaiting = {video.id: video for video in videos if awaits_proposal(video)}
-        if options.propose_first_cycles and awaiting:
-            proposals.make(inputs.dataset, awaiting)
-        for one in found:
-            if isinstance(one, Problem) or not self.model.needs_first_cycle:
-                yield one
-                continue
-            video = one.video
-            if cycle := proposals.cycles.get(video.content_key):
-                video = msgspec.structs.replace(video, labels=video.labels.with_proposal(cycle))
-            if video.labels.first_cycle:
-                yield replace(one, video=video)
-            else:
-                reason = proposals.failed.get(video.id) or self.model.without_first_cycle()
-                yield Problem(video.id, reason)
+    def _with_first_cycles(self, inputs: Inputs, examined: Examined) -> Examined:
+        if not self.model.needs_first_cycle:
+            return examined
+        builtin = Counter(device=self._encoding.device, precision=self._encoding.precision)
+        return with_first_cycles(self.model, builtin, inputs, examined)
 
     def _count_video(
-        self, features: VideoFeatures, options: CountOptions, one: Input | None = None
+        self, options: CountOptions, one: Input | None, features: VideoFeatures
     ) -> Counted:
         video = features.video
         if options.corrected and (checked := checked_prediction(video)):
@@ -287,41 +235,9 @@ def predict(sources: Any = (), run: AnyPath = defaults.BUILTIN, **options: Any) 
         return counter.predict(sources, **options)
 
 
-def propose_first_cycles(
-    dataset: Dataset,
-    device: str | None = None,
-    precision: str = "auto",
-    given: Inputs | None = None,
-) -> dict[str, TimeRange | Problem | None]:
-    """Count with the built-in counter, and return a typical repetition of each row.
-
-    A row with a count is known to repeat. `given` supplies `repeats` and any arrays in memory.
-    """
-    counter = Counter(device=device, precision=precision)
-    proposed: dict[str, TimeRange | Problem | None] = {}
-    all_repeat, arrays = (given.options.repeats, given.arrays) if given else (False, {})
-    for repeats in (True, False):
-        rows = [row for row in dataset.rows if (all_repeat or bool(row.count)) == repeats]
-        inputs = Inputs(
-            replace(dataset, rows=rows), CountOptions(repeats=repeats, measures=False), arrays
-        )
-        result = counter._count_inputs(inputs, {})
-        proposed |= {one.id: typical(one.repetitions) for one in result.predictions}
-        proposed |= {problem.id: problem for problem in result.failed}
-    return proposed
-
-
-def typical(repetitions: Sequence[Repetition]) -> TimeRange | None:
-    """The earliest repetition of median length. The very first is often cut short, or slow."""
-    if not repetitions:
-        return None
-    median = statistics.median_low(one.duration for one in repetitions)
-    return next((one.start, one.end) for one in repetitions if one.duration == median)
-
-
 def _pop_counter(run: AnyPath, options: dict[str, Any]) -> Counter:
     """Make a counter from the options that `Counter` takes, and remove them from `options`."""
-    names = options.keys() & {"encoder", "weights", "device", "precision"}
+    names = options.keys() & {one.name for one in fields(EncoderOptions)}
     return Counter(run, **{name: options.pop(name) for name in names})
 
 

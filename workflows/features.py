@@ -1,24 +1,27 @@
 """Makes the features for a count. They are kept in the user's cache, and not in a store."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 import msgspec
 import numpy as np
 import xxhash
 
-from data import limits
+from data import defaults, limits
 from data.arrays import tokens_of
-from data.errors import VideoError
+from data.errors import MiscountError, VideoError
 from data.grids import choose_grid
-from data.records import Crop, FeatureSpec, FrameRange, Video
+from data.records import Crop, FeatureSpec, FrameRange, Problem, Video
+from data.sources.reading import AnyPath
 from data.store.formats.base import Features
 from data.store.store import Entry
 from data.support import cache
 from data.support.console import progress
 from data.sync.jobs import Job, JobResult, PlannedEntry, jobs_for
+from data.sync.request import require_choice
 from data.views import CELLS, DENSE, DENSE_GRID, MOTION, MOTION_GRID, Cut, View
 from extract.encoders.choice import LIGHT, choose, counting_encoder
 from extract.encoders.loading import spec_to_compare
@@ -27,30 +30,45 @@ from heads.catalog import spec_of
 from heads.inputs.features import VideoFeatures
 from heads.runs.model import Model
 from workflows.arrays import Signal
-from workflows.inputs import Input
+from workflows.inputs import Input, Inputs
+
+T = TypeVar("T")
+Examined = Iterable[Input | Problem]
 
 _SECTION = "features"
 _LONGEST_FOLLOWED = 300  # seconds: a longer video is not encoded a second time
 
 
+@dataclass(frozen=True)
+class EncoderOptions:
+    """The options of `predict` and `teach` that say which encoder runs, where and how."""
+
+    encoder: str | None = None
+    weights: AnyPath | None = None
+    device: str | None = None
+    precision: str = "auto"
+
+    def __post_init__(self) -> None:
+        require_choice(self.precision, defaults.PRECISIONS)
+
+    @property
+    def head_device(self) -> str:
+        """The encoder may run on several devices. The head runs on the first."""
+        return (self.device or "auto").split(",")[0]
+
+
 class FeatureExtractor:
     """Makes the views that a model counts, with the encoder and the grid that it expects."""
 
-    def __init__(
-        self,
-        model: Model,
-        encoder: str | None,
-        weights: str | None,
-        device: str | None,
-        precision: str,
-    ) -> None:
+    def __init__(self, model: Model, options: EncoderOptions) -> None:
         self._model, self._grid = model, None
+        encoder, weights = options.encoder, str(options.weights) if options.weights else None
         if model.kind is None or (model.takes_any_features and (encoder or weights)):
             choice = counting_encoder(encoder, weights)
         else:
             choice, self._grid = choose(model.kind, encoder, weights), model.extraction_grid
             model.require_kind(spec_to_compare(choice, model.kind))
-        self.encoder = LazyEncoder(choice, device, precision)
+        self.encoder = LazyEncoder(choice, options.device, options.precision)
 
     @cached_property
     def grids(self) -> dict[View, int]:
@@ -62,24 +80,37 @@ class FeatureExtractor:
             grid = self._grid
         return {view: choose_grid(view, spec, grid) for view in views}
 
-    def extract(
-        self, inputs: Sequence[Input], with_motion: bool
-    ) -> Iterator[tuple[Input, VideoFeatures | VideoError]]:
-        """Yield each input's features as soon as they are made, in any order."""
-        by_id, planned = {one.video.id: one for one in inputs}, []
-        for one in inputs:
+    def process(
+        self,
+        inputs: Inputs,
+        use: Callable[[Input, VideoFeatures], T],
+        prepare: Callable[[Inputs, Examined], Examined] = lambda _, examined: examined,
+        thorough: bool = False,
+    ) -> Iterator[T | Problem]:
+        """Examine and encode each row. Yield the result of `use` or a problem, in any order.
+
+        `prepare` may change or fail the examined rows before they are encoded. Where a video's
+        packets gave a wrong number of frames, all this is done again with a `thorough` probe.
+        """
+        ready, miscounted = [], []
+        for one in prepare(inputs, [*inputs.examine(self._model.views, thorough)]):
+            if isinstance(one, Problem):
+                yield one
+            else:
+                ready.append(one)
+        for one, features in self._extract(ready, inputs.options.measures):
             try:
-                if isinstance(one.source, Signal):
-                    yield one, self._of_signal(one.video, one.source)
-                else:
-                    planned += [self._planned(one.video, v) for v in self._views(with_motion)]
+                if isinstance(features, VideoError):
+                    raise features
+                yield use(one, features)  # It may encode other frames, and find the miscount.
             except VideoError as error:
-                yield one, error
-        jobs = _jobs(planned, by_id)
-        with progress("Counting", sum(job.tokens for job in jobs)) as advance:
-            for result in self._results(jobs, advance):
-                for name in dict.fromkeys(entry.video.id for entry in result.job.entries):
-                    yield by_id[name], result.error or self._of_result(by_id[name], result)
+                if isinstance(error, MiscountError) and not thorough:
+                    miscounted.append(one.row)
+                else:
+                    yield Problem(one.video.id, one.row.explain(error))
+        if miscounted:
+            again = replace(inputs, dataset=replace(inputs.dataset, rows=miscounted))
+            yield from self.process(again, use, prepare, thorough=True)
 
     def slowed(self, one: Input, slowdown: float, with_motion: bool) -> VideoFeatures:
         """Extract a video's features again, at `slowdown` times the usual sample rate."""
@@ -118,6 +149,25 @@ class FeatureExtractor:
         cut = Cut(edges[:-1, None].repeat(2, axis=1), edges.astype(float))
         entry = PlannedEntry(whole.video, DENSE, cut, self.grids[DENSE])
         return self._result(whole, [entry]).features[0]
+
+    def _extract(
+        self, inputs: Sequence[Input], with_motion: bool
+    ) -> Iterator[tuple[Input, VideoFeatures | VideoError]]:
+        """Yield each input's features as soon as they are made, in any order."""
+        by_id, planned = {one.video.id: one for one in inputs}, []
+        for one in inputs:
+            try:
+                if isinstance(one.source, Signal):
+                    yield one, self._of_signal(one.video, one.source)
+                else:
+                    planned += [self._planned(one.video, v) for v in self._views(with_motion)]
+            except VideoError as error:
+                yield one, error
+        jobs = _jobs(planned, by_id)
+        with progress("Counting", sum(job.tokens for job in jobs)) as advance:
+            for result in self._results(jobs, advance):
+                for name in dict.fromkeys(entry.video.id for entry in result.job.entries):
+                    yield by_id[name], result.error or self._of_result(by_id[name], result)
 
     def _views(self, with_motion: bool) -> list[View]:
         return [*self.grids, MOTION] if with_motion else [*self.grids]

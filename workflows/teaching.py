@@ -6,19 +6,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from data import defaults
-from data.errors import MiscountError, PipelineError, VideoError
+from data.errors import PipelineError, VideoError
 from data.records import Problem
 from data.sources.reading import AnyPath, read_source
 from data.sources.rows import Dataset
 from data.store.store import Store
-from data.sync.request import require_choice
 from data.views import DENSE
 from heads.inputs.features import VideoFeatures
 from heads.request import TrainRequest
 from heads.runs.model import Builtin
 from heads.training import Trained, train
-from workflows.features import FeatureExtractor
-from workflows.inputs import CountOptions, Input, Inputs
+from workflows.features import EncoderOptions, FeatureExtractor
+from workflows.inputs import CountOptions, Inputs
 
 
 def teach(
@@ -33,7 +32,7 @@ def teach(
     precision: str = "auto",
 ) -> Trained:
     """Make a run that counts each action as its checked labels do. Options are the command's."""
-    require_choice(precision, defaults.PRECISIONS)
+    options = EncoderOptions(encoder, weights, device, precision)
     dataset = read_source(labels, videos)
     rows = [row for row in dataset.rows if row.is_checked or row.fault]
     if not rows:
@@ -43,34 +42,23 @@ def teach(
         )
     if not any(row.split in (None, "train") for row in rows):
         raise PipelineError(f"{dataset.name} has no checked label in the split 'train'. Add one.")
-    path = str(weights) if weights else None
-    extractor = FeatureExtractor(Builtin(), encoder, path, device, precision)
+    extractor = FeatureExtractor(Builtin(), options)
     with TemporaryDirectory(prefix="pipeline-") as folder, closing(extractor.encoder):
         store = Store(Path(folder) / "features.zarr")
         _fill(store, replace(dataset, rows=rows), extractor)
-        settings = {"device": (device or "auto").split(",")[0]}
+        settings = {"device": options.head_device}
         request = TrainRequest(store.location, "dense", Path(out), settings=settings)
         return train(request, force, names_store=False)
 
 
-def _fill(
-    store: Store, dataset: Dataset, extractor: FeatureExtractor, thorough: bool = False
-) -> None:
+def _fill(store: Store, dataset: Dataset, extractor: FeatureExtractor) -> None:
     """The features come through the user's cache, so what `review` encoded is not encoded again."""
-    found = [*Inputs(dataset, CountOptions()).examine((DENSE,), thorough)]
-    for problem in (one for one in found if isinstance(one, Problem)):
-        raise VideoError(f"{problem.id}: {problem.reason}")
-    inputs, stored, miscounted = [one for one in found if isinstance(one, Input)], [], []
-    for one, features in extractor.extract(inputs, with_motion=False):
-        if isinstance(features, MiscountError) and not thorough:
-            miscounted.append(one.row)
-        elif isinstance(features, VideoError):
-            raise VideoError(f"{one.video.id}: {features}")
-        else:
-            _write(store, features)
-            stored.append(one.video)
-    if miscounted:  # Their packets were not their frames, so they are measured by decoding.
-        _fill(store, replace(dataset, rows=miscounted), extractor, thorough=True)
+    inputs, stored = Inputs(dataset, CountOptions(measures=False)), []
+    for result in extractor.process(inputs, lambda _, features: features):
+        if isinstance(result, Problem):
+            raise VideoError(f"{result.id}: {result.reason}")
+        _write(store, result)
+        stored.append(result.video)
     store.label(stored)
     store.commit()
 

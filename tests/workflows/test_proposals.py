@@ -14,7 +14,7 @@ from data.errors import UsageError
 from data.prediction import Repetition
 from data.records import Problem
 from extract.extraction import ExtractRequest, extract
-from workflows.counter import typical
+from workflows.proposals import typical
 
 STORE = "features.zarr"
 

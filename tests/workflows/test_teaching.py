@@ -10,6 +10,8 @@ from figures import FPS, film, timeline
 from support import ROOT, SHARED, ask, invoke, needs_shared, write_video
 
 import pipeline
+from data.timeline import Timeline
+from extract.video import probe
 from heads.runs.run import open_run
 from workflows.review.labels import Label
 from workflows.review.server import serving
@@ -165,3 +167,14 @@ def test_a_correction_is_followed_to_either_level_of_cycles_within_cycles(here, 
     assert pipeline.count(video, "run", end="91s", measures=False).count == pytest.approx(
         count, rel=0.05
     )
+
+
+def test_a_video_with_miscounted_packets_is_still_counted_and_taught(work, monkeypatch):
+    true_probe, miscounted = probe.probe, Timeline.constant(8 * FPS + 5, FPS)
+    monkeypatch.setattr(
+        probe, "probe", lambda path, thorough: true_probe(path, True) if thorough else miscounted
+    )
+    pipeline.teach("labels.csv", "again")
+    assert [one.rule.factor for one in open_run("again").exemplars] == [0.5]
+    counted = pipeline.count("jack8.mp4", measures=False)
+    assert counted.count == 8 and counted.span == pytest.approx((0, 8))

@@ -13,12 +13,13 @@ from extract.extraction import ExtractRequest, extract, extraction_freshness, ex
 from heads.catalog import BUILTIN, plan_of
 from heads.evaluation import evaluate
 from heads.report.provenance import StoreOpener
-from workflows.counter import propose_first_cycles
+from workflows.counter import Counter
 from workflows.project.config import PlannedRun, PlannedScore, Project
 from workflows.project.freshness import evaluation_freshness, report_freshness, run_freshness
 from workflows.project.scheduling import Stage, Stages, bring_up_to_date, check_all
 from workflows.project.tables import with_tables
 from workflows.project.training import TrainingOptions, Trainings
+from workflows.proposals import propose_first_cycles
 
 _FAILURES_SHOWN = 10
 
@@ -66,11 +67,11 @@ def _extract(project: Project, dataset: str, encoding: Mapping[str, Any]) -> Sta
     heads = ("dense" if head == BUILTIN else head for head in project.heads_on(dataset))
     plans = sorted(set(map(plan_of, heads)))
     given = {name: encoding[name] for name in encoding.keys() & {"device", "precision"}}
-    propose = partial(propose_first_cycles, **given)
     spec, store = project.datasets[dataset], project.store(dataset)
 
     def request() -> ExtractRequest:
         project.require_own_labels(dataset)
+        builtin = Counter(**given) if spec.propose_first_cycles else None
         return ExtractRequest(
             project.source(dataset),
             str(store.path),
@@ -78,7 +79,7 @@ def _extract(project: Project, dataset: str, encoding: Mapping[str, Any]) -> Sta
             encoder=store.encoder,
             weights=store.weights,
             grid=store.grid,
-            propose=propose if spec.propose_first_cycles else None,
+            propose=partial(propose_first_cycles, builtin) if builtin else None,
             labels=spec.labels,
             skip_missing=spec.skip_missing,
             prune=True,
