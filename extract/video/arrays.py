@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from data.errors import VideoError
 from data.timeline import Levels
-from extract.video import depth
+from extract.video import bit_depth
 from extract.video.container import check_picture
 
 
@@ -26,7 +26,7 @@ class ArrayFrames:
 
     @functools.cached_property
     def levels(self) -> Levels | None:
-        return depth.find_levels(map(self._read, depth.sample_numbers(len(self))))
+        return bit_depth.find_levels(map(self._read, bit_depth.sample_numbers(len(self))))
 
     def frame(self, number: int) -> av.VideoFrame:
         frame = video_frame(self._read(number), self.levels)
@@ -56,6 +56,6 @@ def checked_frame(frame: Any, first: NDArray[Any] | None = None) -> NDArray[Any]
 
 
 def video_frame(array: NDArray[Any], levels: Levels | None = None) -> av.VideoFrame:
-    array = depth.apply_levels(array, levels)
+    array = bit_depth.apply_levels(array, levels)
     layout = "rgb24" if array.ndim == 3 else "gray"
     return av.VideoFrame.from_ndarray(np.ascontiguousarray(array), format=layout)

@@ -16,7 +16,7 @@ from data.support.console import log
 from data.support.parallel import taken_from
 from data.support.words import first_few
 from data.timeline import Levels
-from extract.video import depth
+from extract.video import bit_depth
 from extract.video.arrays import ArrayFrames
 from extract.video.container import open_video
 from extract.video.image_sequences import ImageSequence
@@ -109,8 +109,8 @@ class FrameReader:
             if number == 0:
                 on_first_frame(frame)
             if self._remaining.pop(number, False):
-                if depth.is_adjustable(frame.format) and frame is not stretched and self.levels:
-                    depth.stretch(stretched := frame, self.levels)
+                if bit_depth.is_adjustable(frame.format) and frame is not stretched and self.levels:
+                    bit_depth.stretch(stretched := frame, self.levels)
                 yield number, frame
 
     def _plan(self, wanted: Sequence[int]) -> list[Chunk]:
@@ -161,15 +161,15 @@ class FrameReader:
 
 @cached_per_file
 def video_levels(path: Path) -> Levels | None:
-    """`depth.find_levels` for a video file."""
+    """`bit_depth.find_levels` for a video file."""
     pixel_format = stream_info(path).pixel_format
-    if not (pixel_format and depth.is_adjustable(pixel_format)):
+    if not (pixel_format and bit_depth.is_adjustable(pixel_format)):
         return None
     index = packet_index(path) or decoded_index(path)
-    reader = FrameReader(path, len(index), depth.sample_numbers(len(index)), index)
+    reader = FrameReader(path, len(index), bit_depth.sample_numbers(len(index)), index)
     reader.levels = None  # The samples must not be stretched.
-    samples = (depth.values_of(frame) for _, frame in reader.frames())
-    return depth.find_levels(samples, pixel_format.components[0].bits)
+    samples = (bit_depth.values_of(frame) for _, frame in reader.frames())
+    return bit_depth.find_levels(samples, pixel_format.components[0].bits)
 
 
 def _decode_in_order(path: Path, n_frames: int, threads: int) -> NumberedFrames:

@@ -18,7 +18,7 @@ from data.errors import VideoError
 from data.sources.folders import frames_in, open_tiff, pages_in
 from data.sync.survey import check_length
 from data.timeline import Levels
-from extract.video import depth
+from extract.video import bit_depth
 from extract.video.container import check_picture
 
 _IMAGE_FORMATS = ["JPEG", "PNG", "BMP", "PPM", "TIFF", "WEBP"]
@@ -35,12 +35,12 @@ class ImageSequence:
 
     @functools.cached_property
     def levels(self) -> Levels | None:
-        return depth.find_levels(map(self._images.read, depth.sample_numbers(len(self))))
+        return bit_depth.find_levels(map(self._images.read, bit_depth.sample_numbers(len(self))))
 
     def frame(self, number: int) -> av.VideoFrame:
         values = self._images.read(number)
         if values.dtype != np.uint8:
-            values = depth.apply_levels(values, self.levels)
+            values = bit_depth.apply_levels(values, self.levels)
         rgb = np.dstack([values] * 3) if values.ndim == 2 else np.ascontiguousarray(values)
         return av.VideoFrame.from_ndarray(rgb, format="rgb24")
 

@@ -14,7 +14,7 @@ from data.views import CELLS, DENSE
 from extract.engine.lazy_encoder import LazyEncoder
 from extract.engine.runner import release_freed_memory
 from extract.video.arrays import checked_frame, video_frame
-from extract.video.depth import find_levels
+from extract.video.bit_depth import find_levels
 from extract.video.pictures import Converter, Picture
 from heads.dense.head import DenseHead
 from heads.runs.model import Model

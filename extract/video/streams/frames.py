@@ -8,7 +8,7 @@ from typing import NamedTuple
 import av
 
 from data.support.console import log
-from extract.video import depth
+from extract.video import bit_depth
 from extract.video.streams.backlog import Backlog, Connection
 
 _LATE = 1.5  # seconds behind, from which frames are thinned out
@@ -38,17 +38,17 @@ class Frames:
     def __iter__(self) -> Iterator[Frame]:
         passed, levels = 0, None
         for number, (picture, seconds, connection) in enumerate(self._decoded()):
-            if not number and depth.is_adjustable(picture.format):
+            if not number and bit_depth.is_adjustable(picture.format):
                 bits = picture.format.components[0].bits
-                levels = depth.find_levels([depth.values_of(picture)], bits)
+                levels = bit_depth.find_levels([bit_depth.values_of(picture)], bits)
             passed += 1
             stride = 1 + max(0, math.ceil((self._lateness() - _LATE) / _THINNING))
             if passed < stride:
                 self._drop(1)
             else:
                 passed = 0
-                if levels and depth.is_adjustable(picture.format):
-                    depth.stretch(picture, levels)
+                if levels and bit_depth.is_adjustable(picture.format):
+                    bit_depth.stretch(picture, levels)
                 yield Frame(picture, seconds, stride, connection)
 
     def _decoded(self) -> Iterator[_Decoded]:
