@@ -9,9 +9,8 @@ import msgspec
 from data.errors import PipelineError
 from data.records import Problem
 from data.store.store import Store, open_store
-from data.support.console import log, progress
-from data.support.words import counted
-from heads.catalog import package_of, plan_of
+from data.support.console import log
+from heads.catalog import plan_of
 from heads.evaluation.metrics import Score, score
 from heads.exemplars.records import Rule
 from heads.inputs.folds import assign_folds
@@ -19,7 +18,6 @@ from heads.inputs.splits import Roles, assign_roles
 from heads.recipes import DenseSettings
 from heads.request import TrainRequest
 from heads.runs import folder as run_folder
-from heads.runs.migration import Tensors
 from heads.runs.records import (
     Epoch,
     Fold,
@@ -32,11 +30,11 @@ from heads.runs.records import (
     recipe_for,
     what_changed,
 )
-from heads.settings import Settings, may_keep_start, validate
+from heads.settings import Settings, validate
 from heads.training import curves
+from heads.training.job import EXEMPLAR_HEAD, TrainingJob, train_all
 
 _SKIPPED_SHOWN = 10
-_TAUGHT_HEAD = "dense"
 
 
 class Trained(msgspec.Struct, frozen=True):
@@ -59,7 +57,7 @@ class Trained(msgspec.Struct, frozen=True):
 def plan_training(request: TrainRequest, store: Store) -> tuple[Settings, Roles, Recipe]:
     settings, plan = validate(request), plan_of(request.head)
     asked = store, plan, settings.views(plan), settings.holdout
-    fewest = cast(DenseSettings, settings).min_validation if request.head == _TAUGHT_HEAD else 0
+    fewest = cast(DenseSettings, settings).min_validation if request.head == EXEMPLAR_HEAD else 0
     if settings.folds:
         roles = assign_folds(*asked, settings.folds, fewest)
     else:
@@ -91,7 +89,8 @@ def train(
         if not force and (record := _fresh_record(folder, recipe, by_project)):
             return _summary(folder, record, "up to date")
         _warn(recipe, roles)
-        record, weights = _train(request, recipe, settings, store, roles, after_epoch)
+        job = TrainingJob(request, recipe, settings, store, roles, after_epoch)
+        record, weights = train_all(job)
         location = run_folder.portable_location(store.location, folder) if names_store else ""
         record = msgspec.structs.replace(record, store=location, by_project=by_project)
         run_folder.publish(folder, record, weights)
@@ -119,7 +118,7 @@ def _fresh_record(folder: Path, recipe: Recipe, by_project: bool) -> RunRecord |
 
 def _is_taught_again(old: RunRecord, new: Recipe) -> bool:
     """Whether a dense run only gets more or newer labels, or has no trained weights to lose."""
-    if old.by_project or {old.recipe.head, new.head} != {_TAUGHT_HEAD}:
+    if old.by_project or {old.recipe.head, new.head} != {EXEMPLAR_HEAD}:
         return False
     shared = {one.content for one in old.recipe.videos} & {one.content for one in new.videos}
     same_but_labels = msgspec.structs.replace(old.recipe, videos=new.videos)
@@ -132,7 +131,7 @@ def why_stale(folder: Path, record: RunRecord, recipe: Recipe) -> str | None:
         weights = run_folder.current(folder, run_folder.weights_name(fold))
         if not weights.is_file() or fingerprint(weights.read_bytes()) != checksum:
             return f"{weights.name} is missing or damaged"
-    if recipe.head == _TAUGHT_HEAD and not record.left_out:
+    if recipe.head == EXEMPLAR_HEAD and not record.left_out:
         return "it was made before runs kept exemplars"
     return what_changed(record.recipe, recipe)
 
@@ -144,119 +143,6 @@ def _warn(recipe: Recipe, roles: Roles) -> None:
         log.warning("%d videos are skipped in all; run.json lists them.", len(roles.skipped))
     for notice in (*roles.notices, *coarse_grid_notes(recipe), *proposed_cycle_notes(recipe)):
         log.warning("%s", notice)
-
-
-def _announce(recipe: Recipe, settings: Settings, roles: Roles, fold: int) -> None:
-    if roles.validation:
-        choice = f"the checkpoint is chosen on {counted(len(roles.validation), 'other')}"
-    elif may_keep_start(recipe.head, settings):
-        choice = "none can be held out, so the starting weights are kept"
-    else:
-        choice = "the last epoch is the checkpoint"
-    part = f"fold {fold} of {settings.folds} " if fold else ""
-    log.info("Training %son %s; %s.", part, counted(len(roles.train), "video"), choice)
-
-
-def _train(
-    request: TrainRequest,
-    recipe: Recipe,
-    settings: Settings,
-    store: Store,
-    roles: Roles,
-    after_epoch: Callable[[], None],
-) -> tuple[RunRecord, dict[str, bytes]]:
-    folder = request.folder
-    curves.clear(folder)
-    folds, weights = [], {}
-    for number, part in enumerate(roles.folds, start=1):
-        its_recipe = recipe_for(recipe.head, settings, store, part)
-        fold, best, _ = _train_weights(
-            request, its_recipe, settings, store, part, after_epoch, number
-        )
-        weights[run_folder.weights_name(number)] = best
-        folds.append(fold)
-    whole, best, last = _train_weights(request, recipe, settings, store, roles, after_epoch)
-    record = RunRecord(
-        store="",
-        labels=store.labels,
-        weights=whole.weights,
-        best_epoch=whole.best_epoch,
-        recipe=recipe,
-        skipped=roles.skipped,
-        history=whole.history,
-        start=whole.start,
-        package=package_of(recipe.head),
-        folds=folds,
-        exemplars=whole.exemplars,
-        left_out=whole.left_out,
-    )
-    return record, weights | {run_folder.BEST: best, run_folder.LAST: last}
-
-
-def _train_weights(
-    request: TrainRequest,
-    recipe: Recipe,
-    settings: Settings,
-    store: Store,
-    roles: Roles,
-    after_epoch: Callable[[], None],
-    fold: int = 0,
-) -> tuple[Fold, bytes, bytes]:
-    """Make one set of weights. Return how that went, and the best and the last."""
-    from safetensors.torch import save
-
-    from heads.base import build_head, pick_device
-    from heads.training.teaching import InTraining, add_exemplars
-
-    asked = request, recipe, settings, store, roles, after_epoch, fold
-    if recipe.head != _TAUGHT_HEAD:
-        training, best, last = _fit(*asked)
-    else:
-        head = build_head(recipe.head, settings, recipe.kind.channels, recipe.grid)
-        if roles.validation or not may_keep_start(recipe.head, settings):
-            training, best, last = _fit(*asked)
-            head.load_state_dict(best)
-        else:  # No video could show that fine-tuning helps.
-            best = last = head.state_dict()
-            training = Fold("", 0, [], Epoch(0, "start", None, None, None))
-        model = InTraining(head.to(pick_device(settings.device)).eval(), recipe, settings)
-        training, best = add_exemplars(training, best, model, store, roles.train + roles.validation)
-    content = save(best)
-    return msgspec.structs.replace(training, weights=fingerprint(content)), content, save(last)
-
-
-def _fit(
-    request: TrainRequest,
-    recipe: Recipe,
-    settings: Settings,
-    store: Store,
-    roles: Roles,
-    after_epoch: Callable[[], None],
-    fold: int,
-) -> tuple[Fold, Tensors, Tensors]:
-    """Run the epochs, or those that an interrupted training left."""
-    from heads.training.checkpoint import resume
-    from heads.training.loop import Trainer
-
-    folder = request.folder
-    _announce(recipe, settings, roles, fold)
-    trainer = Trainer(recipe, settings, store, roles, scratch=folder)
-    name = f"checkpoint-{fold}" if fold else "checkpoint"
-    path = run_folder.inside(folder, run_folder.UNFINISHED) / f"{name}.safetensors"
-    state = resume(path, recipe)
-    with (
-        curves.drawing(request.curves, folder, fold, recipe) as draw,
-        progress(f"Epochs of {recipe.head}", sum(trainer.phases.values())) as advance,
-    ):
-        for epoch in state.history:
-            draw(epoch)
-        advance(len(state.history))
-        for epoch in trainer.epochs(state):
-            state.save(path)
-            draw(epoch)
-            advance()
-            after_epoch()
-    return Fold("", state.best_epoch, state.history, trainer.start), state.best, state.last
 
 
 def _summary(folder: Path, record: RunRecord, state: Literal["trained", "up to date"]) -> Trained:
