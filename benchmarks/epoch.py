@@ -22,6 +22,7 @@ import torch
 import zarr
 
 from data.grids import pool
+from data.labels.history import set_rows
 from data.records import FeatureSpec, Labels, Video
 from data.store.formats.base import Features
 from data.store.formats.folder import ZarrFolder
@@ -77,7 +78,7 @@ def generated_store(path: Path, videos: int) -> Store:
             end=300,
             labels=Labels(6, tuple((start, start + 50) for start in range(0, 300, 50))),
         )
-        store.label([video])
+        set_rows(store, [video])
         for view in PLANS["htrm"]:
             store.write(video, view, view.cut(video), rng.permutation(noise), {})
     return store
@@ -131,7 +132,7 @@ class Timed:
 def pooled_copy(store: Store, path: Path, grid: int) -> Store:
     copy = Store(path)
     copy.prepare(store.kind, dict.fromkeys(PLANS["htrm"], (grid,)))
-    copy.label(store.videos())
+    set_rows(copy, store.videos())
     for view in PLANS["htrm"]:
         for key in store.keys(view):
             clip = store.read_entry(view, key)

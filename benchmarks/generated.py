@@ -17,9 +17,10 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from data import views
+from data.labels.history import set_rows
 from data.records import FeatureSpec, Video
+from data.sources.placement import resolve
 from data.sources.reading import read_source
-from data.sources.rows import resolve
 from data.store.store import Store
 from data.support.console import show_notices
 from data.timeline import Timeline
@@ -91,7 +92,7 @@ def write_store(
     """Each token is the mean of the features of its two frames."""
     store, videos, plans = Store(path), list(videos), list(plans)
     store.prepare(KIND, dict.fromkeys(views.views_of(plans), (grid,)))
-    store.label(videos)
+    set_rows(store, videos)
     for video in videos:
         missing = [
             view

@@ -23,8 +23,9 @@ from numpy.random import Generator
 import pipeline
 from data.prediction import Prediction
 from data.records import Video
+from data.sources.placement import resolve
 from data.sources.reading import read_source
-from data.sources.rows import Dataset, Row, resolve
+from data.sources.rows import Dataset, Row
 from data.support.console import table
 from extract.video.decode import decode
 from extract.video.pictures import Converter, Picture

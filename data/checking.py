@@ -10,8 +10,9 @@ from data import limits
 from data.defaults import NO_SPLIT
 from data.errors import VideoError
 from data.records import Problem, Video
+from data.sources.placement import resolve
 from data.sources.positions import Seconds
-from data.sources.rows import Dataset, Row, resolve
+from data.sources.rows import Dataset, Row
 from data.support.console import lines, table
 from data.support.words import counted
 from data.sync.survey import Probe, Survey, survey

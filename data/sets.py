@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from data.prediction import Prediction, Repetition, Set, Subject
 from data.records import LabelledSet, Labels, Video
-from data.sources.rows import first_usable
+from data.sources.placement import first_usable
 
 Spans = NDArray[np.float64]  # [repetitions, 2]: the start and the end of each, in seconds
 

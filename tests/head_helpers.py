@@ -11,6 +11,7 @@ import torch
 from msgspec.structs import replace
 
 from benchmarks import generated
+from data.labels.history import set_rows
 from data.records import Labels, Video
 from data.store.store import Store
 from data.timeline import Timeline
@@ -63,7 +64,7 @@ def make_store(path: Path, videos: list[Video], plans=("htrm",), grid: int = 1) 
 def relabel(path: Path, id: str, **labels) -> None:
     store = Store(path)
     video = store.info(id)
-    store.label([replace(video, labels=replace(video.labels, **labels))])
+    set_rows(store, [replace(video, labels=replace(video.labels, **labels))])
 
 
 def small_request(store: Path, out: Path, head: str = "htrm", **settings) -> TrainRequest:

@@ -14,6 +14,7 @@ from click.testing import CliRunner
 
 import pipeline
 from data import open_store
+from data.labels.history import set_rows
 from data.records import FeatureSpec, Labels, Video
 from data.store.store import Store
 from data.timeline import Timeline
@@ -146,7 +147,7 @@ def features_of(video, view, grid=2):
 def fill(location, videos, views=("uniform4", "dense"), grid=2, kind=KIND, labels=None):
     store = Store(location, labels)
     store.prepare(kind, {VIEWS[view]: (grid,) for view in views})
-    store.label(videos)
+    set_rows(store, videos)
     for video in videos:
         for view in views:
             store.write(

@@ -16,6 +16,7 @@ from data.arrays import SUFFIX, open_array
 from data.errors import UsageError, VideoError
 from data.records import Crop, FrameRange, Problem, Video
 from data.sources.content import Stamp
+from data.sources.placement import resolve
 from data.sources.positions import (
     Position,
     Range,
@@ -25,7 +26,7 @@ from data.sources.positions import (
     to_frame,
 )
 from data.sources.reading import AnyPath, read_sources
-from data.sources.rows import Dataset, Row, resolve
+from data.sources.rows import Dataset, Row
 from data.support.console import log
 from data.sync.survey import Length, survey, timeline_of
 from data.views import View

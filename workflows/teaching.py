@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 from data import defaults
 from data.errors import PipelineError, VideoError
+from data.labels.history import set_rows
 from data.records import Problem
 from data.sources.reading import AnyPath, read_source
 from data.sources.rows import Dataset
@@ -59,7 +60,7 @@ def _fill(store: Store, dataset: Dataset, extractor: FeatureExtractor) -> None:
             raise VideoError(f"{result.id}: {result.reason}")
         _write(store, result)
         stored.append(result.video)
-    store.label(stored)
+    set_rows(store, stored)
     store.commit()
 
 

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from data.errors import VideoError
 from data.labels.field_merge import Author, merge_by_name
 from data.records import Listed, Video
-from data.sources.rows import Row, resolve
+from data.sources.placement import resolve
+from data.sources.rows import Row
 from data.store.label_set import Claims, LabelSet, fields_of, with_fields, with_proposal
 
 _REPEATED = re.compile(r"~\d+$")

@@ -2,12 +2,13 @@
 
 import itertools
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import msgspec
 
 from data.errors import ReadOnlyError, UsageError
 from data.labels.changes import Change, ChangeCounts, changes_by, describe_losses
+from data.records import Listed
 from data.store.label_set import LabelSet, Revision
 from data.store.store import Store
 from data.support.console import log
@@ -48,6 +49,22 @@ def revise(
             keeping = f", and keep the {counted(added, 'added row')}"
         log.warning("%s To undo that%s: pipeline %s", losses, keeping, shlex.join(undo))
     return changes
+
+
+def set_rows(
+    store: Store, rows: Iterable[Listed], dropped: Iterable[str] = (), labels: str | None = None
+) -> None:
+    """Drop some ids and set some rows, whichever source owns them."""
+    rows, dropped = list(rows), list(dropped)
+
+    def decide(now: LabelSet) -> Revision:
+        wanted = now.copy()
+        for name in dropped:
+            wanted.remove(name)
+        wanted.rows.update((row.id, row) for row in rows)
+        return now.revision_to(wanted)
+
+    revise(store, decide, labels, quiet=True)
 
 
 def history(store: Store) -> list[RevisionSummary]:

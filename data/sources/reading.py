@@ -16,7 +16,8 @@ from data.sources.first_cycles import with_first_cycles
 from data.sources.folders import VIDEO_SUFFIXES, find_videos
 from data.sources.labelling_tools import boris, cvat, elan, label_studio, ovr, via
 from data.sources.manifest import read_manifest
-from data.sources.rows import REPAIRABLE, SPLITS, Dataset, Row, with_final_ids
+from data.sources.placement import REPAIRABLE
+from data.sources.rows import SPLITS, Dataset, Row, with_final_ids
 from data.sources.video_names import VideoFinder, home_folders, without_home
 from data.support.console import log
 from data.support.words import counted

@@ -15,8 +15,9 @@ from data.errors import PipelineError, UsageError
 from data.records import Listed, Video
 from data.sources.escaping import escape, escape_if_needed, is_escaped
 from data.sources.manifest import ACCEPTED, CHECKSUM, ID_SUFFIX, PARSERS, split_faults
+from data.sources.placement import first_usable, has_frames_for
 from data.sources.positions import format_ranges, format_sets
-from data.sources.rows import PROPOSED, Row, first_usable, has_frames_for, normalise_split
+from data.sources.rows import PROPOSED, Row, normalise_split
 from data.sources.table_checksums import add_checksum, is_unchanged
 from data.sources.tables import SEPARATOR_OF, SUFFIXES
 from data.sources.video_names import as_posix

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from data.records import FrameRange, Labels, Listed, Video
-from data.sources.rows import first_usable
+from data.sources.placement import first_usable
 
 Keys = tuple[str, ...]
 Fields = dict[str, Any]  # A row's values by name, without the blank ones.

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -231,20 +231,6 @@ class Store:
                 f"{self.location} holds {view} on a grid of {self.grid(view)}, not {grid}. "
                 f"Use --grid {self.grid(view)}, or write to a new store."
             )
-
-    def label(
-        self, rows: Iterable[Listed], dropped: Iterable[str] = (), labels: str | None = None
-    ) -> None:
-        """Drop some ids and set some rows, whoever owns them."""
-        rows, dropped = list(rows), list(dropped)
-        while True:
-            wanted = self.label_set(labels).copy()
-            for name in dropped:
-                wanted.remove(name)
-            wanted.rows.update((row.id, row) for row in rows)
-            revision = self.label_set(labels).revision_to(wanted)
-            if not revision or self.log(labels).append(revision):
-                return
 
     def write(
         self, video: Video, view: View, cut: Cut, features: Features, made_by: Mapping[str, str]

@@ -11,7 +11,8 @@ from data.labels.by_name import VideosByName
 from data.labels.field_merge import Author, merge_from_source
 from data.labels.source_identity import identify, sources_in_place
 from data.records import ContentKey, FrameRange, Video
-from data.sources.rows import Dataset, Row, normalise_split, resolve
+from data.sources.placement import resolve
+from data.sources.rows import Dataset, Row, normalise_split
 from data.store.label_set import LabelSet, Revision, source_name, with_fields, with_proposal
 from data.store.store import Store
 from data.support.console import log

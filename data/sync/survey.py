@@ -9,7 +9,8 @@ from data.errors import VideoError
 from data.records import Problem, Video
 from data.sources.content import Hashes, Stamp, stamp
 from data.sources.folders import is_image_sequence
-from data.sources.rows import Dataset, Row, resolve
+from data.sources.placement import resolve
+from data.sources.rows import Dataset, Row
 from data.support.console import progress
 from data.support.parallel import allotted_cores, in_parallel
 from data.timeline import Timeline

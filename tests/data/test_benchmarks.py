@@ -4,8 +4,8 @@ import pytest
 from support import DATASETS, ask, needs_shared, write_video
 
 from data.errors import PipelineError
+from data.sources.placement import resolve
 from data.sources.reading import read_source, read_sources
-from data.sources.rows import resolve
 from data.sync.survey import survey
 from data.timeline import Timeline
 from extract.video.probe import probe

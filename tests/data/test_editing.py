@@ -8,6 +8,7 @@ import os
 import random
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import openpyxl
@@ -20,8 +21,8 @@ from data.errors import PipelineError
 from data.sources.editing.csv_file import BusyError, CsvFile
 from data.sources.editing.manifest import ConflictError, OpenManifest
 from data.sources.editing.opening import manifest_for
+from data.sources.placement import resolve
 from data.sources.reading import read_source
-from data.sources.rows import resolve
 from data.sources.tables import LabelFile
 from data.sync.survey import survey
 from data.timeline import Timeline
@@ -342,3 +343,12 @@ def test_a_manifest_finds_a_video_whose_name_is_not_utf8(here):
 def test_an_escaped_name_that_no_file_can_have_is_still_read(cell, here):
     [row] = opened(f"video,id_suffix,accepted_faults\n{cell},,\n").rows.values()
     assert "\ufffd" in row.id
+
+
+def test_many_manifests_leave_few_lock_files_and_one_manifest_has_one_lock(here, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(here))
+    monkeypatch.setattr("data.sources.editing.manifest._LOCK_SECONDS", 0)
+    manifests = [opened(name=f"{number}.csv") for number in range(40)]
+    assert len(list(here.glob("*.lock"))) <= 16
+    with manifests[0]._locked(), ThreadPoolExecutor() as pool, pytest.raises(TimeoutError):
+        pool.submit(OpenManifest, here / "0.csv").result()

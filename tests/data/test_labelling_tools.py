@@ -12,8 +12,8 @@ import pytest
 from support import SHARED, ask, invoke, needs_shared
 
 from data.errors import PipelineError
+from data.sources.placement import resolve
 from data.sources.reading import read_source
-from data.sources.rows import resolve
 from data.timeline import Timeline
 
 # Every export marks these three lunges on a video of 10 frames a second.

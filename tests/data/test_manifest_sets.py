@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from data.errors import VideoError
 from data.records import LabelledSet
+from data.sources.placement import resolve
 from data.sources.positions import Seconds, format_sets, parse_sets
 from data.sources.reading import read_source
-from data.sources.rows import resolve
 from data.timeline import Timeline
 
 

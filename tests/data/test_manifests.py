@@ -13,9 +13,9 @@ from support import ask, invoke, write_video
 from data.checking import check_dataset
 from data.errors import PipelineError, UsageError, VideoError
 from data.sources.folders import frames_in
+from data.sources.placement import resolve
 from data.sources.positions import Seconds, parse_crop
 from data.sources.reading import read_source, read_sources
-from data.sources.rows import resolve
 from data.support.settings import parse_yaml
 from data.timeline import Timeline
 

@@ -19,6 +19,7 @@ from support import KIND, ask, contents, features_of, fill, flip_byte, invoke, r
 
 from data import open_store
 from data.errors import PipelineError
+from data.labels.history import set_rows
 from data.store.store import Store
 from data.views import DENSE
 
@@ -111,7 +112,7 @@ def test_a_copy_keeps_some_views_and_splits_on_a_pooled_grid(here):
 def test_a_copy_follows_corrections_but_never_overwrites_its_own(here):
     fill("a.zarr", VIDEOS)
     invoke("store", "copy", "a.zarr", "b.zarr")
-    fill("a.zarr", [record("0.mp4", count=9)]).label([], dropped=["1.mp4"])
+    set_rows(fill("a.zarr", [record("0.mp4", count=9)]), [], dropped=["1.mp4"])
     invoke("store", "copy", "a.zarr", "b.zarr")
     assert contents("b.zarr") == contents("a.zarr")
     fill("b.zarr", [record("0.mp4", count=7)])
@@ -173,7 +174,7 @@ def test_on_s3_the_second_of_two_racing_revisions_is_written_after_the_first(s3)
     fill("s3://team/race", VIDEOS[:1])
     first, second = (open_store("s3://team/race") for _ in range(2))
     assert first.rows() == second.rows()
-    first.label(VIDEOS[1:2]), second.label(VIDEOS[2:3])
+    set_rows(first, VIDEOS[1:2]), set_rows(second, VIDEOS[2:3])
     assert open_store("s3://team/race").videos() == VIDEOS[:3]
 
 

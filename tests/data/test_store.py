@@ -21,6 +21,7 @@ from support import KIND, ROOT, ask, contents, features_of, fill, flip_byte, inv
 
 from data import open_store
 from data.errors import DamagedError, PipelineError, VideoError
+from data.labels.history import set_rows
 from data.records import FeatureSpec, LabelledSet
 from data.store.formats.base import with_checksum
 from data.store.store import Store
@@ -293,7 +294,7 @@ def test_a_copied_folder_that_lacks_a_revision_does_not_open_with_old_labels(los
 def test_a_killed_cleaning_leaves_no_damage(here, monkeypatch):
     fill("origin.zarr", VIDEOS)
     invoke("store", "copy", "origin.zarr", "s.zarr")
-    Store("s.zarr").label([], dropped=[VIDEOS[0].id])
+    set_rows(Store("s.zarr"), [], dropped=[VIDEOS[0].id])
     rename = Path.rename
 
     def killed(path, target):
@@ -370,7 +371,7 @@ def test_a_file_is_not_open_when_it_is_replaced_and_its_readers_go_on(name, here
         return replace(path, target)
 
     monkeypatch.setattr(Path, "replace", replace_as_windows_does)
-    fill(name, VIDEOS).label([], dropped=[VIDEOS[1].id])
+    set_rows(fill(name, VIDEOS), [], dropped=[VIDEOS[1].id])
     assert ask("store", "clean", name)["superseded"]
     during = old.features(f"views/dense/{DENSE.key(VIDEOS[0])}")
     assert before.features.tobytes() == during.tobytes()

@@ -19,9 +19,10 @@ from support import DATASETS, ask, needs_shared, record
 from data import open_store
 from data.errors import PipelineError, VideoError
 from data.records import LabelledSet, Listed, Video
+from data.sources.placement import resolve
 from data.sources.positions import Seconds
 from data.sources.reading import read_source
-from data.sources.rows import Dataset, Row, resolve, with_final_ids
+from data.sources.rows import Dataset, Row, with_final_ids
 from data.sources.writing import is_manifest_of_ours, write_manifest
 from data.timeline import Timeline
 

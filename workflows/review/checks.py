@@ -6,7 +6,8 @@ from data.errors import PipelineError
 from data.records import Video
 from data.sources.content import stamp
 from data.sources.editing.manifest import OpenManifest
-from data.sources.rows import Row, resolve
+from data.sources.placement import resolve
+from data.sources.rows import Row
 from data.sync.survey import Length, timeline_of
 from data.views import CYCLE
 from extract.video.probe import probe

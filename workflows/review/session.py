@@ -13,8 +13,9 @@ from data.errors import PipelineError, VideoError
 from data.records import Crop, FrameRange, Video
 from data.sources.editing.manifest import OpenManifest
 from data.sources.editing.opening import manifest_for
+from data.sources.placement import REPAIRABLE
 from data.sources.reading import AnyPath
-from data.sources.rows import REPAIRABLE, Row, unlabelled
+from data.sources.rows import Row, unlabelled
 from data.sources.writing import LabelText, label_text, with_label_text
 from data.support.words import counted
 from data.sync.survey import timeline_of

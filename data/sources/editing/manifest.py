@@ -65,8 +65,9 @@ class OpenManifest:
         self.restored = 0  # How many rows got their edits back after an older copy was saved.
         self._stamp: Stamp | None = None
         self._thread_lock = threading.RLock()
-        self.id = xxhash.xxh64_hexdigest(os.fsencode(f"{Path('~').expanduser()}{path.resolve()}"))
-        self._process_lock = FileLock(Path(tempfile.gettempdir()) / f"pipeline-{self.id}.lock")
+        home = Path("~").expanduser()
+        self.id = xxhash.xxh64_hexdigest(os.fsencode(f"{home}{path.resolve()}"))
+        self._process_lock = FileLock(_lock_file(home, self.id))
         with self._locked():
             self._read()
             # The user may have restored an older copy on purpose, so edits are not applied again.
@@ -234,3 +235,12 @@ class OpenManifest:
     def _locked(self) -> Iterator[None]:
         with self._thread_lock, self._process_lock.acquire(_LOCK_SECONDS):
             yield
+
+
+def _lock_file(home: Path, manifest_id: str) -> Path:
+    """One of a user's 16 lock files, which all their manifests share.
+
+    Lock files stay, because two processes could each lock a different file if one were removed.
+    """
+    user = xxhash.xxh64_hexdigest(os.fsencode(home))
+    return Path(tempfile.gettempdir()) / f"pipeline-{user}-{manifest_id[0]}.lock"

@@ -9,8 +9,9 @@ from pathlib import Path
 from data.errors import PipelineError, UsageError, VideoError
 from data.sources.editing.csv_file import CsvFile
 from data.sources.editing.manifest import LayoutError, OpenManifest
+from data.sources.placement import REPAIRABLE, adapted_to_file
 from data.sources.reading import AnyPath, read_source
-from data.sources.rows import REPAIRABLE, Dataset, Row, adapted_to_file
+from data.sources.rows import Dataset, Row
 from data.sources.tables import SEPARATOR_OF, LabelFile
 from data.sources.writing import named_by_path, row_cells, write_rows
 from data.support.console import log

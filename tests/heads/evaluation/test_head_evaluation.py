@@ -14,6 +14,7 @@ from support import ask, invoke
 
 from benchmarks.generated import KIND
 from data.errors import DamagedError, PipelineError
+from data.labels.history import set_rows
 from data.records import Listed
 from data.store.store import Store
 from data.support import files
@@ -42,7 +43,7 @@ def edit_record(change):
 
 
 def test_bare_commands_train_and_then_score_the_latest_run(project):
-    Store(STORE).label([Listed(id="test/gone.mp4", split="test")])
+    set_rows(Store(STORE), [Listed(id="test/gone.mp4", split="test")])
     trained = run_command(cli.train, "--head", "fca", "--epochs", "1", "--set", "tka.k=2", "--json")
     assert (trained["run"], trained["epochs"]) == (str(Path("runs/fca")), 2)
     result = run_command(cli.evaluate, "--json")
@@ -89,7 +90,7 @@ def test_a_training_video_under_another_name_is_never_scored_as_unseen(project):
 def test_a_run_keeps_to_the_label_set_that_it_was_trained_on(project):
     store = Store(STORE)
     swapped = {"train": "train", "val": "test", "test": "val"}
-    store.label([replace(v, split=swapped[v.split]) for v in store.videos()], labels="open-set")
+    set_rows(store, [replace(v, split=swapped[v.split]) for v in store.videos()], labels="open-set")
     run_command(cli.train, "--labels", "open-set", "--out", "open", "--epochs", "1")
     assert {row.id[:3] for row in evaluate("open").predictions} == {"val"}
     assert {row.id[:4] for row in evaluate(RUN).predictions} == {"test"}
@@ -110,7 +111,7 @@ def test_features_of_another_kind_or_a_coarser_grid_are_refused(project):
 def test_names_stay_text_in_the_csv_and_the_terminal(project):
     names = ['=HYPERLINK("x"),\n\x1b1.mp4', "\x1b[2J\nclear.mp4"]
     store = make_store(Path("odd.zarr"), [make_video(60, "test", names[0])])
-    store.label([Listed(id=names[1], split="test")])
+    set_rows(store, [Listed(id=names[1], split="test")])
     text = run_command(cli.evaluate, "--store", "odd.zarr")
     assert "\x1b" not in text and r"\x1b[2J\nclear.mp4" in text
     assert "\n" not in predictions_text(count_store(open_run(RUN), store)).partition("1.mp4")[0]

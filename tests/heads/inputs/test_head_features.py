@@ -11,6 +11,7 @@ from support import KIND, ask, invoke
 from torch.nn import functional as F
 
 from data.errors import PipelineError
+from data.labels.history import set_rows
 from data.store.store import Store
 from data.views import CYCLE
 from heads.evaluation import compare, evaluate
@@ -29,7 +30,7 @@ def encoded(video, kind):
 
 def store_of(name, *pooling, kind=KIND):
     store = Store(name)
-    store.prepare(kind, {CYCLE: pooling}), store.label(VIDEOS)
+    store.prepare(kind, {CYCLE: pooling}), set_rows(store, VIDEOS)
     for video in VIDEOS:
         store.write(video, CYCLE, CYCLE.cut(video), encoded(video, kind), {})
     return store

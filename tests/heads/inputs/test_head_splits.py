@@ -13,6 +13,7 @@ from scipy.sparse.csgraph import connected_components
 from support import ask, invoke
 
 from data.errors import PipelineError
+from data.labels.history import set_rows
 from data.records import Listed
 from data.views import UNIFORM
 from heads.evaluation import evaluate
@@ -141,7 +142,7 @@ def test_a_count_with_a_blank_split_is_named_and_an_unlabelled_video_is_not(proj
 @pytest.mark.parametrize(("deferred", "fitted"), [(True, 10), (False, 8)])
 def test_videos_are_withheld_only_if_the_val_split_cannot_come(here, deferred, fitted):
     store = make_store(STORE, make_videos(train=10))
-    store.label([Listed(id="val/010.mp4", split="val", deferred=deferred)])
+    set_rows(store, [Listed(id="val/010.mp4", split="val", deferred=deferred)])
     result = invoke("train", *QUICK, "--set", "holdout=0")
     assert f"Training on {fitted} videos" in result.stderr and "has no val" not in result.stderr
     if deferred:

@@ -13,6 +13,7 @@ from head_helpers import make_store, make_video, make_videos, relabel, small_req
 from msgspec.structs import replace
 
 from data.errors import PipelineError
+from data.labels.history import set_rows
 from data.store.store import Store
 from data.support import files
 from heads.evaluation import evaluate
@@ -195,7 +196,7 @@ def test_a_corrected_training_count_makes_the_run_stale_and_then_what_follows(pr
 
 def test_a_new_training_video_makes_the_run_stale_and_a_new_name_does_not(project):
     store = Store(STORE)
-    store.label([replace(store.info("train/001.mp4"), id="zz.mp4")], dropped=["train/001.mp4"])
+    set_rows(store, [replace(store.info("train/001.mp4"), id="zz.mp4")], dropped=["train/001.mp4"])
     assert states()[0] == "fresh"
     make_store(STORE, [make_video(99, "train")])
     assert (
