@@ -17,6 +17,7 @@ from data.support.console import log
 from workflows.project.config import write_template
 
 FPS = 30
+LABELS = "labels.csv"
 CLIPS = {"train": 24, "test": 9}
 _OURS = ".made-by-pipeline-run"
 _WIDTH, _HEIGHT = 320, 240
@@ -54,7 +55,7 @@ def draw_dataset(folder: Path, splits: Mapping[str, int], seed: int = 0) -> Path
                 _write(folder / name, _frames(action, phases, random))
             cycles = " ".join(f"{a}-{b}" for a, b in itertools.pairwise(bounds))
             rows.append((name, split, action, count, cycles))
-    manifest = folder / "labels.csv"
+    manifest = folder / LABELS
     with files.replacing(manifest) as temporary, temporary.open("w", newline="") as stream:
         csv.writer(stream).writerows([("video", "split", "action", "count", "cycles"), *rows])
     return manifest
