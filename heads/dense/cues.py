@@ -69,15 +69,16 @@ def _echoes(distances: Tensor, length: int, steps: int) -> Tensor:
         torch.from_numpy((centres + length * _ECHO_POINTS[:, None]).clip(0, samples - 1)).long()
         for centres in (here, there)
     )
-    moved = distances[ours].diff(dim=0)  # [legs, steps, samples]
+    rows = distances.index_select(0, ours.flatten()).unflatten(0, ours.shape)
+    moved = rows.diff(dim=0)  # [legs, steps, samples]
     starts, ends = (
         moved.gather(2, points[:, None].expand(-1, steps, -1))
         for points in (theirs[:-1], theirs[1:])
     )
     energy, other = (distances[points[:-1], points[1:]].sum(0) for points in (ours, theirs))
-    likeness = (starts - ends).sum(0) / (energy[:, None] + other + 1e-20)
+    likeness = starts.sub_(ends).sum(0) / (energy[:, None] + (other + 1e-20))
     same = torch.from_numpy(np.abs(here[:, None] - there) < _ECHO_APART * length)
-    return torch.stack([likeness.masked_fill(same, 0).amax(1).clamp(0, 1), energy])
+    return torch.stack([likeness.masked_fill_(same, 0).amax(1).clamp(0, 1), energy])
 
 
 def _region_cues(regions: Tensor, periods: np.ndarray, steps: int) -> Tensor:

@@ -59,9 +59,9 @@ class MixingBlock(nn.Module):
             for kernel, message in zip(kernels, (near, near, wide), strict=True)
         )
         links = [before, after, around, *shifted(adjacent, 1), *shifted(wide, BINS_PER_OCTAVE)]
-        best = torch.cat([strongest, around], -1).max(0).values
-        hidden = self.mix(torch.cat([own, *links], -1)) + self.rivals(best)
-        return cells + self.out(F.relu(hidden))
+        best = torch.cat([strongest, around], -1).amax(0)
+        hidden = self.mix(torch.cat([own, *links], -1)).add_(self.rivals(best))
+        return cells + self.out(hidden.relu_())
 
 
 class PeriodNetwork(nn.Module):
@@ -89,7 +89,7 @@ class PeriodNetwork(nn.Module):
     def forward(self, inputs: NetworkInput) -> Tensor:
         device = self.score.weight.device
         cells = self.embed(inputs.profiles.to(device)) + self.embed_cues(inputs.cues.to(device))
-        kernels = _time_kernels(len(cells), cells.shape[1], inputs.samples).to(cells)
+        kernels = _time_kernels(len(cells), cells.shape[1], inputs.samples, cells.dtype).to(device)
         for block in self.blocks:
             cells = block(cells, kernels)
         # "Not repeating" is the fixed score, zero, that a period has to beat.
@@ -117,13 +117,12 @@ def period_loss(scores: Tensor, rates: np.ndarray) -> Tensor:
 
 
 @functools.lru_cache(maxsize=4)
-def _time_kernels(periods: int, steps: int, samples: int) -> Tensor:
+def _time_kernels(periods: int, steps: int, samples: int, dtype: torch.dtype) -> Tensor:
     """[3, periods, steps, steps]: averages over the cycle before, the one after, and several."""
-    stride = samples / steps
-    period = torch.from_numpy(PERIODS[:periods]).float()[:, None, None]
-    time = torch.arange(steps) * stride
-    offset = time[None, :] - time[:, None]
+    period = torch.from_numpy(PERIODS[:periods]).float()[:, None]
+    offset = torch.arange(1 - steps, steps) * (samples / steps)
     side, wide = 0.4 * period + 1, 2 * period + 15
     reach = [(offset + side) / side, (offset - side) / side, offset / (2 * wide)]
-    weights = (1 - torch.stack(reach).abs() / 1.5).clamp_min(0)
-    return weights / weights.sum(-1, keepdim=True)
+    by_offset = (1 - torch.stack(reach).abs() / 1.5).clamp_min(0)
+    weights = by_offset.unfold(-1, steps, 1).flip(-2)
+    return weights.div_(weights.sum(-1, keepdim=True)).to(dtype)

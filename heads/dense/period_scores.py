@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy.special import softmax
 from torch import Tensor
 
+from data.support.devices import cpu_has_bf16
 from heads.dense.distances import window_of
 from heads.dense.network import PeriodNetwork, two_way_input
 from heads.dense.profiles import BINS_PER_OCTAVE, PERIODS
@@ -17,7 +19,8 @@ from heads.inputs.targets import Floats
 
 STRIDE = 3  # samples in a step, at the lowest sample rate
 WINDOW = 600  # samples that the network sees at once
-_HOP = 0.7  # the largest offset between two neighbouring windows, as a share of their length
+_HOP = 0.8  # the largest offset between two neighbouring windows, as a share of their length
+_BF16_SAMPLES = 300  # In a shorter window, compiling kernels for bf16 costs what they would save.
 HIGHEST_RATE, _SLOWEST_RATE = 60, 9.5  # samples a second
 # The weight of one sample rate's scores is lowest for the periods at either end of its range.
 _TRUST = np.interp(PERIODS, [3, 6, 90, 181], [0.1, 1, 1, 0.1])
@@ -67,7 +70,11 @@ def window_scores(network: PeriodNetwork, features: Tensor, interval: float, ste
 
     The window is scored forwards and backwards, and the two results are averaged.
     """
-    forwards, backwards = network(two_way_input(window_of(features, interval), steps))
+    inputs = two_way_input(window_of(features, interval), steps)
+    is_long = len(features) >= _BF16_SAMPLES and not torch.is_grad_enabled()
+    in_bf16 = is_long and cpu_has_bf16(torch.cpu.get_capabilities())
+    with torch.autocast("cpu", torch.bfloat16, enabled=in_bf16):
+        forwards, backwards = network(inputs)
     return ((forwards + backwards.flip(0)) / 2).log_softmax(-1)
 
 

@@ -6,8 +6,7 @@ A phase is the number of cycles done at each sample edge, from the sample `first
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy import sparse
-from scipy.sparse.linalg import spsolve
+from scipy.linalg import solveh_banded
 
 from heads.dense.distances import balance
 from heads.dense.resampling import ResampledFeatures
@@ -86,18 +85,19 @@ def _matches(
 def _corrections(matches: NDArray[np.complex128]) -> Floats:
     """The shift of each frame, in cycles, that agrees best with the matches."""
     frames = len(matches)
-
-    def difference(lag: int) -> sparse.dia_array:
-        return sparse.diags_array([-1.0, 1.0], offsets=[0, lag], shape=(frames - lag, frames))
-
-    normal = _TRUST * difference(1).T @ difference(1) + 1e-9 * sparse.eye_array(frames)
-    pull = np.zeros(frames)
-    for column, lag in enumerate(lag for lag in _LAGS if lag < frames):
-        match = matches[:-lag, column]
-        weighted = difference(lag).T @ sparse.diags_array(np.abs(match) ** 4)
-        normal = normal + weighted @ difference(lag)
-        pull += weighted @ np.angle(match) / (2 * np.pi)
-    return spsolve(sparse.csc_array(normal), pull)
+    terms = [(1, np.full(frames - 1, _TRUST), np.zeros(frames - 1))]
+    for lag, match in zip(_LAGS, matches.T, strict=True):
+        terms.append((lag, np.abs(match[:-lag]) ** 4, np.angle(match[:-lag]) / (2 * np.pi)))
+    # The normal equations of a weighted least squares. Row `lag` is that diagonal of the matrix.
+    bands, pull = np.zeros((_LAGS[-1] + 1, frames)), np.zeros(frames)
+    bands[0] = 1e-9
+    for lag, weights, lead in terms:
+        bands[0, :-lag] += weights
+        bands[0, lag:] += weights
+        bands[lag, :-lag] -= weights
+        pull[:-lag] -= weights * lead
+        pull[lag:] += weights * lead
+    return solveh_banded(bands[:frames], pull, lower=True)
 
 
 def _opening(phase: Floats) -> Floats:

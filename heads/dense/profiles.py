@@ -7,6 +7,7 @@ with its lag, so a slow action and a fast one give the same picture, shifted alo
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 BINS_PER_OCTAVE = 6
 
@@ -31,29 +32,39 @@ def periods_within(samples: int) -> np.ndarray:
 def period_profiles(distances: Tensor, steps: int) -> Tensor:
     """Squared distances [clips, samples, samples] -> [periods, steps, clips, PROFILE_SIZE].
 
-    The steps divide the clip evenly. Periods longer than the clip are left out.
+    The steps divide the clip evenly. Periods longer than the clip are left out. The result
+    is a view of memory whose outermost axis is the last one, which a linear layer reads as it is.
     """
     clips, samples, _ = distances.shape
     periods = periods_within(samples)
     lags = _LAGS[: max(1, np.searchsorted(_LAGS, samples))]
     means = window_means(_pair_measures(distances, lags), lags, steps)
-    taps = _tap_weights(periods, lags) @ means.flatten(1)
-    taps = taps.view(len(periods), len(_TAPS), _WINDOWS, steps, -1, clips)
-    log_distance, coarse, fine, retraced, seen = taps.unbind(4)
+    # Periods share most of their taps, so each distinct lag is worked out once.
+    twelfths = np.round(12 * np.log2(periods)).astype(np.int64) + _TAPS[:, None]
+    distinct, tap_of = np.unique(twelfths, return_inverse=True)
+    taps = _interpolated(means.permute(3, 1, 0, 2, 4), lags, 2.0 ** (distinct / 12))
+    taps[1:3] = stretched(taps[1:3])
+    taps[3] *= 4
+
+    profile = torch.empty(PROFILE_SIZE, len(periods), steps, clips)
+    by_tap = profile[: 5 * len(_TAPS) * _WINDOWS].unflatten(0, (5, len(_TAPS), _WINDOWS))
+    rows = np.arange(5 * _WINDOWS).reshape(5, 1, _WINDOWS, 1) * len(distinct) + tap_of[:, None]
+    index = torch.from_numpy(rows.ravel())
+    torch.index_select(taps.flatten(0, 2), 0, index, out=by_tap.flatten(0, 3))
 
     # Means were weighted by how much of their window lies in the clip; `seen` is that share.
-    weight = seen.sum(1, keepdim=True) + 1e-3
-    level = log_distance.sum(1, keepdim=True) / weight
-    contrast = log_distance - level * seen
-    spread = (contrast.square().sum(1, keepdim=True) / weight).sqrt() + 0.03
-    cosines = stretched(coarse), stretched(fine)
-    parts = [contrast / spread, *cosines, 4 * retraced, seen - 0.5, level, spread.log() + 1]
-    profile = torch.cat(parts, 1).flatten(1, 2)
+    contrast, seen = by_tap[0], by_tap[4]
+    weight = seen.sum(0) + 1e-3
+    level = contrast.sum(0) / weight
+    contrast.addcmul_(level, seen, value=-1)
+    spread = (contrast.square().sum(0) / weight).sqrt() + 0.03
+    contrast /= spread
+    seen -= 0.5
+    profile[-2 * _WINDOWS - 2 : -2] = torch.cat([level, spread.log() + 1])
 
     # Only the shortest periods are special: their lags fall between samples.
-    shortness = torch.tensor(np.stack([4 / periods, (3 / periods) ** 3], 1), dtype=torch.float32)
-    profile = torch.cat([profile, shortness[..., None, None].expand(-1, -1, steps, clips)], 1)
-    return profile.permute(0, 2, 3, 1).contiguous()
+    profile[-2:] = torch.from_numpy(np.stack([4 / periods, (3 / periods) ** 3]))[..., None, None]
+    return profile.permute(1, 2, 3, 0)
 
 
 class Pairs:
@@ -108,14 +119,14 @@ def _pair_measures(distances: Tensor, lags: np.ndarray) -> Tensor:
 
 def shifted(cells: Tensor, bins: int) -> tuple[Tensor, Tensor]:
     """For each period along the first axis, the cells that are `bins` shorter and longer."""
-    padded = torch.nn.functional.pad(cells, (0, 0) * (cells.ndim - 1) + (bins, bins))
+    padded = F.pad(cells, (0, 0) * (cells.ndim - 1) + (bins, bins))
     return padded[: len(cells)], padded[2 * bins :]
 
 
 def stretched(cosine: Tensor) -> Tensor:
     """Magnify small cosines with asinh, which is written out because torch's own is slow."""
     scaled = 8 * cosine
-    return (scaled + (scaled.square() + 1).sqrt()).log() / 1.5
+    return scaled.square().add_(1).sqrt_().add_(scaled).log_().div_(1.5)
 
 
 def window_means(measures: Tensor, lags: np.ndarray, steps: int) -> Tensor:
@@ -128,7 +139,7 @@ def window_means(measures: Tensor, lags: np.ndarray, steps: int) -> Tensor:
     centre = (np.arange(steps) + 0.5) * samples / steps - lag * np.array([[0], [1], [0.5], [0.5]])
     reach = lag * np.array([[0.15], [0.15], [0.5], [1.5]]) + np.array([[1], [1], [2], [6]])
     start, stop = np.round(centre - reach), np.round(centre + reach)
-    running = torch.nn.functional.pad(measures.cumsum(1), (0, 0, 0, 0, 1, 0)).flatten(0, 1)
+    running = F.pad(measures.cumsum(1), (0, 0, 0, 0, 1, 0)).flatten(0, 1)
     rows = np.arange(len(lags))[:, None, None] * (samples + 1)
 
     def total_before(position: np.ndarray) -> Tensor:
@@ -141,9 +152,10 @@ def window_means(measures: Tensor, lags: np.ndarray, steps: int) -> Tensor:
     return sums / torch.maximum(sums[..., -1:, :], enough)
 
 
-def _tap_weights(periods: np.ndarray, lags: np.ndarray) -> Tensor:
-    """[periods * taps, lags]: linear interpolation, with nothing beyond the longest lag."""
-    wanted = (periods[:, None] * 2.0 ** (_TAPS / 12)).ravel()
+def _interpolated(means: Tensor, lags: np.ndarray, wanted: np.ndarray) -> Tensor:
+    """Interpolate the third axis from `lags` to `wanted`. Beyond the longest lag there is zero."""
     position = np.interp(wanted, [*lags, lags[-1] * 1.06], np.arange(len(lags) + 1))
-    weights = 1 - np.abs(position[:, None] - np.arange(len(lags)))
-    return torch.from_numpy(weights.clip(0)).float()
+    below = np.minimum(position.astype(np.int64), len(lags) - 1)
+    padded = F.pad(means, (0, 0, 0, 0, 0, 1)).contiguous()
+    lower, upper = (padded.index_select(2, torch.from_numpy(below + up)) for up in (0, 1))
+    return lower.lerp_(upper, torch.from_numpy(position - below).float()[:, None, None])

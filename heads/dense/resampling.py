@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy import sparse
 from torch import Tensor
+from torch.nn import functional as F
 
 _RATE_SLACK = 1.1  # A rate a little too high is kept: resampling it would only blur the tokens.
 _TOKENS_AT_ONCE = 1200
@@ -26,10 +26,11 @@ class ResampledFeatures:
         self.interval = self.duration / samples
         present = np.flatnonzero(self._features.any((1, 2)))
         self.share_seen = len(present) / len(features)
-        self._weights = _resampling(edges, present if len(present) else np.arange(1), samples)
+        present = present if len(present) else np.arange(1)
+        self._tokens, self._weights = _resampling(edges, present, samples)
 
     def __len__(self) -> int:
-        return int(self._weights.shape[0])
+        return len(self._weights)
 
     def at_most(self, rate: float) -> "ResampledFeatures":
         """The same features at no more than about `rate` samples a second."""
@@ -43,10 +44,13 @@ class ResampledFeatures:
 
     def at(self, samples: NDArray[np.int64]) -> Tensor:
         """Some samples, as [samples, regions, channels] in float32."""
-        weights = self._weights[samples]
-        used = np.unique(weights.indices)
-        source = torch.from_numpy(self._features[used]).float().flatten(1).numpy()
-        return torch.from_numpy(weights[:, used] @ source).view(-1, *self._features.shape[1:])
+        used, rows = np.unique(self._tokens[samples], return_inverse=True)
+        source = torch.from_numpy(self._features[used]).float().flatten(1)
+        weights = torch.from_numpy(self._weights[samples])
+        mixed = F.embedding_bag(
+            torch.from_numpy(rows).view_as(weights), source, mode="sum", per_sample_weights=weights
+        )
+        return mixed.view(-1, *self._features.shape[1:])
 
     def window(self, start: int, stop: int) -> Tensor:
         """[samples, regions, channels] in float32."""
@@ -62,16 +66,18 @@ class ResampledFeatures:
 
 def _resampling(
     times: NDArray[np.floating], present: NDArray[np.int64], samples: int
-) -> sparse.csr_array:
-    """[samples, tokens]: each sample is the mean of a few points on the line through the tokens."""
+) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+    """The tokens that make up each sample and their weights, both [samples, terms].
+
+    A sample is the mean of a few points on the line through the tokens.
+    """
     tokens = len(times) - 1
     points = -(-tokens // samples)
     when = np.linspace(times[0], times[-1], 2 * samples * points + 1)[1::2]
     middles = (times[:-1] + times[1:]) / 2
     position = np.interp(when, middles[present], np.arange(len(present)))
+    position = position.reshape(samples, points)
     before = position.astype(np.int64)
     share = position - before
-    columns = present[np.concatenate([before, np.minimum(before + 1, len(present) - 1)])]
-    rows = np.tile(np.arange(samples).repeat(points), 2)
-    values = (np.concatenate([1 - share, share]) / points).astype(np.float32)
-    return sparse.csr_array((values, (rows, columns)), shape=(samples, tokens))
+    terms = present[np.hstack([before, np.minimum(before + 1, len(present) - 1)])]
+    return terms, (np.hstack([1 - share, share]) / points).astype(np.float32)

@@ -85,7 +85,7 @@ def _network_input(batch: Sequence[Example]) -> NetworkInput:
     steps = min(samples // 3 + 1, round(_STEPS_SCALE * samples**0.5))
     profiles = period_profiles(torch.stack([example.window.distances for example in batch]), steps)
     cues = torch.stack([all_cues(*example.window, steps) for example in batch], 2)
-    return NetworkInput(profiles.bfloat16(), cues.bfloat16(), samples)
+    return NetworkInput(profiles.bfloat16().contiguous(), cues.bfloat16(), samples)
 
 
 def _losses(
