@@ -90,6 +90,16 @@ def test_links_lead_somewhere(page):
             assert anchor in {re.sub(r"[^\w -]", "", one).replace(" ", "-") for one in headings}
 
 
+def test_the_readme_lists_every_page():
+    assert [page for page in PAGES[1:] if f"]({page})" not in text_of("README.md")] == []
+
+
+def test_the_paths_in_the_architecture_exist():
+    packages = "data|extract|heads|workflows"
+    paths = re.findall(rf"`((?:{packages})/[\w/.]*)`", text_of("docs/architecture.md"))
+    assert paths and [path for path in paths if not (ROOT / path).exists()] == []
+
+
 def test_every_command_that_is_shown_has_its_options():
     lines = [line for page in PAGES for line in re.findall(r"^pipeline .*", text_of(page), re.M)]
     assert lines
