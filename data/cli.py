@@ -57,7 +57,7 @@ def verify(location: str, repair: bool, as_json: bool) -> None:
 @click.option("--dry-run", is_flag=True, help="Only say what would be removed.")
 @json_option
 def clean(location: str, dry_run: bool, as_json: bool) -> None:
-    """Remove superseded entries and abandoned writes."""
+    """Remove features that no label uses, and what interrupted writes left behind."""
     from data.upkeep import clean_store
 
     result = clean_store(location, dry_run)

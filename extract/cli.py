@@ -10,7 +10,7 @@ device_options = stacked(
         "--precision",
         type=click.Choice(defaults.PRECISIONS),
         default="auto",
-        help="auto is the fastest within tolerance.",
+        help="auto uses 16 bits for swin and light if the device supports them, and else fp32.",
     ),
     click.option(
         "--device",
@@ -22,7 +22,7 @@ encoder_option = click.option(
     "--encoder",
     metavar="E",
     help="swin, light, hf:REPO, timm:NAME, mmaction2:NAME or a plug-in's name. "
-    "By default that of the store or run. Otherwise light counts, and swin fills a new store.",
+    "The default is the store's or run's own, else light to count and swin to extract.",
 )
 encoder_options = stacked(
     click.option(

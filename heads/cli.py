@@ -23,8 +23,14 @@ split_option = click.option("--split", help="A split, or 'all'.  [default: test,
 @click.command()
 @store_option
 @click.option("--head", metavar="NAME", default="htrm", help=f"{', '.join(HEADS)}, or a plug-in's.")
-@click.option("--out", type=click.Path(path_type=Path), help="The run.  [default: runs/HEAD]")
-@click.option("--stem", type=click.Choice(["light", "paper"]), help="[default: light]")
+@click.option(
+    "--out", type=click.Path(path_type=Path), help="The run's folder.  [default: runs/HEAD]"
+)
+@click.option(
+    "--stem",
+    type=click.Choice(["light", "paper"]),
+    help="The head's first layers.  [default: light]",
+)
 @click.option("--preset", help="'paper' for its paper's stem and schedule, or 'overfit'.")
 @labels_option
 @click.option("--config", type=click.Path(path_type=Path), help="A YAML file of settings.")
@@ -33,7 +39,7 @@ split_option = click.option("--split", help="A split, or 'all'.  [default: test,
 @click.option("--folds", type=int, metavar="K", help="Cross-validate over all videos, by group.")
 @click.option("--seed", type=int, help="[default: 0]")
 @click.option("--device", help="cpu, cuda or cuda:N.  [default: cuda where there is one]")
-@click.option("--force", is_flag=True, help="Replace a finished run, once the new one is whole.")
+@click.option("--force", is_flag=True, help="Replace a finished run, once the new one is done.")
 @curves_option
 @json_option
 def train(
@@ -67,7 +73,7 @@ def train(
 @scored_store_option
 @split_option
 @labels_option
-@click.option("--hints", is_flag=True, help="Show the dense head each labelled first cycle.")
+@click.option("--hints", is_flag=True, help="Give the dense head the labelled first cycles.")
 @json_option
 def evaluate(as_json: bool, **options: Any) -> None:
     """Score RUN: a run's folder or 'builtin', by default the latest run."""

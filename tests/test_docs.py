@@ -80,7 +80,7 @@ def test_the_example_manifest_and_project(here):
     assert len(Project(Path("pipeline.yaml")).runs) == 7 and len(ask("status")["stages"]) == 23
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", [*PAGES, "recipes/README.md", "recipes/labels/README.md"])
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text_of(page)):
         linked = (ROOT / page).parent / target if target else ROOT / page

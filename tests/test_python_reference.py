@@ -28,6 +28,7 @@ INTERNAL_PARAMETERS = {
     "propose",
     "suffixes",
 }
+INTERNAL_METHODS = {"count_inputs", "namer"}
 INTERNAL_FIELDS = {"deferred", "observations", "others"}
 # These are described where their parent is, or on the page of their command.
 DESCRIBED_ELSEWHERE = {
@@ -70,7 +71,7 @@ def words_about(name):
 
 def test_every_public_name_is_listed():
     assert [name for name in pipeline._PUBLIC if f"`pipeline.{name}" not in PAGE] == []
-    methods = {name for name in vars(pipeline.Counter) if name[0] != "_"} - {"namer"}
+    methods = {name for name in vars(pipeline.Counter) if name[0] != "_"} - INTERNAL_METHODS
     assert {f"Counter.{name}" for name in methods} <= CALLS.keys()
     for module in ("data.upkeep", "data.transfer"):
         for name, function in inspect.getmembers(resolve(module), inspect.isfunction):

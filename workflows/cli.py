@@ -40,7 +40,7 @@ crop_option = click.option(
 measures_option = click.option(
     "--measures/--no-measures",
     default=True,
-    help="Follow the movement, for each repetition's true start and end, halves and range.",
+    help="Track the movement, to measure each repetition's timing and range.",
 )
 names_options = stacked(
     click.option("--names", is_flag=True, help="Name each set. It downloads a large model once."),
@@ -63,10 +63,10 @@ _counting_options = stacked(
     click.option("--end", metavar="T", help="Count up to this frame or time."),
     crop_option,
     click.option(
-        "--repeats", is_flag=True, help="It does repeat: count the rhythm, however faint."
+        "--repeats", is_flag=True, help="Count the likeliest rhythm, however faint it is."
     ),
     click.option(
-        "--corrected", is_flag=True, help="Show checked cycles, as `review` saves, where there are."
+        "--corrected", is_flag=True, help="Show a video's checked cycles in place of a prediction."
     ),
     measures_option,
     names_options,
@@ -132,7 +132,9 @@ def _with_source_restored(options: dict[str, Any]) -> dict[str, Any]:
 
 @click.command()
 @click.argument("labels")
-@click.option("--out", type=click.Path(path_type=Path), default=defaults.TAUGHT, help="The run.")
+@click.option(
+    "--out", type=click.Path(path_type=Path), default=defaults.TAUGHT, help="The run's folder."
+)
 @click.option("--videos", help="The folder of the videos, if they are not beside the labels.")
 @click.option("--force", is_flag=True, help="Replace a run that was trained on other videos.")
 @encoder_option
@@ -141,7 +143,7 @@ def _with_source_restored(options: dict[str, Any]) -> dict[str, Any]:
 def teach(as_json: bool, **options: Any) -> None:
     """Make a run that counts each action as its checked labels do.
 
-    LABELS is a manifest with cycles or bare counts, such as the one that `review` saves.
+    LABELS is a manifest with counts or cycles, such as the one that `review` saves.
     """
     from heads.training.summary import training_text
     from workflows import teaching

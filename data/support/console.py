@@ -25,7 +25,7 @@ prune_option = click.option(
 replace_option = click.option(
     "--replace", is_flag=True, help="Let SOURCE's rows replace other sources' labels."
 )
-labels_option = click.option("--labels", metavar="NAME", help="Which of the store's label sets.")
+labels_option = click.option("--labels", metavar="NAME", help="The label set to use.")
 curves_option = click.option(
     "--curves",
     type=click.Choice(defaults.CURVES),
@@ -51,12 +51,12 @@ def plan_option(default: Sequence[str]) -> Callable[[Any], Any]:
         type=click.Choice(defaults.PLANS),
         multiple=True,
         default=default,
-        help="Store the views of this plan. May be repeated.",
+        help="Store the features that this family of heads needs. May be repeated.",
     )
 
 
 source_options = stacked(
-    click.option("--videos", metavar="DIR", help="The videos' folder, if not the labels'."),
+    click.option("--videos", metavar="DIR", help="The videos' folder, if they are elsewhere."),
     click.option("--first-cycles", metavar="FILE", help="A table of video and first_cycle."),
     click.option(
         "--fps",

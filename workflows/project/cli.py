@@ -30,7 +30,7 @@ def init(source: str, weights: str | None, encoder: str | None, as_json: bool) -
 @_config_argument
 @json_option
 def status(config: str, as_json: bool) -> None:
-    """Say which stages of a pipeline.yaml are stale, and why."""
+    """Say which stages of a pipeline.yaml are out of date, and why."""
     from workflows.project import stages
 
     result = stages.status(config)
@@ -40,7 +40,7 @@ def status(config: str, as_json: bool) -> None:
 @click.command()
 @_config_argument
 @click.option("--dry-run", is_flag=True, help="Only say what would run, and what it needs.")
-@click.option("--force", is_flag=True, help="Train, score and report again, even where fresh.")
+@click.option("--force", is_flag=True, help="Train, score and report again, even if up to date.")
 @click.option("--keep-going", is_flag=True, help="After a failure, do what does not depend on it.")
 @click.option("--allow-outside", is_flag=True, help="Let it write outside the file's own folder.")
 @click.option(
@@ -54,7 +54,7 @@ def status(config: str, as_json: bool) -> None:
 @ray_option
 @json_option
 def run(config: str, as_json: bool, **options: Any) -> None:
-    """Extract, train, evaluate and report whatever is stale in a pipeline.yaml."""
+    """Extract, train, evaluate and report whatever is out of date in a pipeline.yaml."""
     from workflows.project import stages
 
     result = stages.run(config, **options)
