@@ -85,12 +85,12 @@ class Light(Encoder):
         # These are repeated for a whole row of pixels, because broadcasting over 3 values is slow.
         scaling = torch.tensor(IMAGENET_SCALING, device=device)
         mean, deviation = scaling.repeat(1, self.picture)
-        stem = _convolution(tensors, "conv_stem", "bn1", dtype, stride=2)
+        stem = _convolution(tensors, "conv_stem", "bn1", dtype, 2, F.hardswish)
         blocks = [_inverted_residual(tensors, block, dtype) for block in _BLOCKS]
 
         def encode(frames: Tensor) -> Tensor:
             x = frames.flatten(2).float().sub_(mean).div_(deviation).to(dtype).view(frames.shape)
-            x = F.hardswish(stem(x.permute(0, 3, 1, 2)), inplace=True)
+            x = stem(x.permute(0, 3, 1, 2))
             for block in blocks:
                 x = block(x)
             return x.permute(0, 2, 3, 1)
@@ -99,16 +99,20 @@ class Light(Encoder):
 
 
 def _inverted_residual(tensors: Tensors, block: _Block, dtype: torch.dtype) -> Layer:
-    *widening, filtering, narrowing = (
-        _convolution(tensors, conv, norm, dtype, block.stride if conv.endswith("dw") else 1)
-        for conv, norm in _layer_names(block)
-    )
+    *activated, last = _layer_names(block)
+    layers = [
+        _convolution(
+            tensors, conv, norm, dtype, block.stride if conv.endswith("dw") else 1, block.activation
+        )
+        for conv, norm in activated
+    ]
+    narrowing = _convolution(tensors, *last, dtype)
     excite = _squeeze_and_excite(tensors, block.name, dtype) if block.squeezed else None
 
     def run(x: Tensor) -> Tensor:
         y = x
-        for layer in (*widening, filtering):
-            y = block.activation(layer(y), inplace=True)
+        for layer in layers:
+            y = layer(y)
         y = narrowing(excite(y) if excite else y)
         return y.add_(x) if y.shape == x.shape else y
 
@@ -116,13 +120,21 @@ def _inverted_residual(tensors: Tensors, block: _Block, dtype: torch.dtype) -> L
 
 
 def _convolution(
-    tensors: Tensors, conv: str, norm: str, dtype: torch.dtype, stride: int = 1
+    tensors: Tensors,
+    conv: str,
+    norm: str,
+    dtype: torch.dtype,
+    stride: int = 1,
+    activation: Callable[..., Tensor] | None = None,
 ) -> Layer:
     """Build a convolution with its batch norm folded in."""
     gain, shift, mean, variance = (tensors[f"{norm}.{part}"] for part in _NORM)
     scale = gain / (variance + _EPSILON).sqrt()
     weight = tensors[f"{conv}.weight"] * scale[:, None, None, None]
-    return convolution(weight, shift - mean * scale, dtype, stride)
+    layer = convolution(weight, shift - mean * scale, dtype, stride, relu=activation is F.relu)
+    if activation is None or activation is F.relu:
+        return layer
+    return lambda x: activation(layer(x), inplace=True)
 
 
 def _squeeze_and_excite(tensors: Tensors, name: str, dtype: torch.dtype) -> Layer:

@@ -21,11 +21,16 @@ def linear(weight: Tensor, bias: Tensor, dtype: torch.dtype, gelu: bool = False)
     return (_fused_linear if is_fused else _plain_linear)(weight.to(dtype), bias, gelu)
 
 
-def convolution(weight: Tensor, bias: Tensor, dtype: torch.dtype, stride: int) -> Layer:
-    """A frozen convolution with half its kernel as padding, depthwise if its weight is."""
+def convolution(
+    weight: Tensor, bias: Tensor, dtype: torch.dtype, stride: int, relu: bool = False
+) -> Layer:
+    """A frozen convolution with half its kernel as padding, with ReLU after it if asked.
+
+    It is depthwise if its weight is.
+    """
     is_fused = weight.is_cpu and _convolution_works(dtype)
     weight = weight.to(dtype, memory_format=torch.channels_last)
-    return (_fused_convolution if is_fused else _plain_convolution)(weight, bias, stride)
+    return (_fused_convolution if is_fused else _plain_convolution)(weight, bias, stride, relu)
 
 
 def _plain_linear(weight: Tensor, bias: Tensor, gelu: bool) -> Layer:
@@ -40,16 +45,24 @@ def _fused_linear(weight: Tensor, bias: Tensor, gelu: bool) -> Layer:
     return lambda x: product(x, packed, bias, *after)
 
 
-def _plain_convolution(weight: Tensor, bias: Tensor, stride: int) -> Layer:
+def _plain_convolution(weight: Tensor, bias: Tensor, stride: int, relu: bool) -> Layer:
     (padding, groups), bias = _padding_and_groups(weight), bias.to(weight.dtype)
-    return lambda x: F.conv2d(x, weight, bias, stride, padding, groups=groups)
+
+    def convolve(x: Tensor) -> Tensor:
+        x = F.conv2d(x, weight, bias, stride, padding, groups=groups)
+        return x.relu_() if relu else x
+
+    return convolve
 
 
-def _fused_convolution(weight: Tensor, bias: Tensor, stride: int) -> Layer:
+def _fused_convolution(weight: Tensor, bias: Tensor, stride: int, relu: bool) -> Layer:
     """`conv2d` picks another kernel for a small batch, so features would depend on the batch."""
     (padding, groups), bias = _padding_and_groups(weight), bias.to(weight.dtype)
-    geometry = [padding] * 2, [stride] * 2, [1, 1]
-    return lambda x: torch.mkldnn_convolution(x, weight, bias, *geometry, groups)
+    geometry = [padding] * 2, [stride] * 2, [1, 1], groups
+    typical_input = 16, groups * weight.shape[1], 20, 20
+    packed = torch.ops.mkldnn._reorder_convolution_weight(weight, *geometry, typical_input)
+    convolve = torch.ops.mkldnn._convolution_pointwise.default
+    return lambda x: convolve(x, packed, bias, *geometry, "relu" if relu else "none", (), "")
 
 
 def _padding_and_groups(weight: Tensor) -> tuple[int, int]:
@@ -69,7 +82,7 @@ def _convolution_works(dtype: torch.dtype) -> bool:
         _trial_values(16, 1, 3, 3),
         _trial_values(16),
     )
-    return _agree(_fused_convolution, _plain_convolution, dtype, *operands, 2)
+    return _agree(_fused_convolution, _plain_convolution, dtype, *operands, 2, True)
 
 
 def _agree(

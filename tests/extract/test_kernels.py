@@ -45,9 +45,9 @@ def noise(*shape):
 
 @pytest.fixture
 def break_onednn(monkeypatch):
-    def replace(reorder=refuses, convolve=refuses):
-        monkeypatch.setattr(torch.ops.mkldnn, "_reorder_linear_weight", reorder, raising=False)
-        monkeypatch.setattr(torch, "mkldnn_convolution", convolve)
+    def replace(linear=refuses, convolution=refuses):
+        for kind, reorder in ("linear", linear), ("convolution", convolution):
+            monkeypatch.setattr(torch.ops.mkldnn, f"_reorder_{kind}_weight", reorder, raising=False)
         forget_trials()
 
     def forget_trials():
@@ -60,17 +60,17 @@ def break_onednn(monkeypatch):
 
 @pytest.mark.parametrize("fault", ["refuses", "takes other arguments", "answers wrongly"])
 def test_a_private_operator_that_has_changed_is_not_used(fault, break_onednn):
-    reorder, convolve = torch.ops.mkldnn._reorder_linear_weight, torch.mkldnn_convolution
+    reorder = torch.ops.mkldnn._reorder_linear_weight
     if fault == "answers wrongly":
-        break_onednn(lambda w, n: reorder(w.flip(0), n), lambda *a: convolve(*a).flip(2))
+        break_onednn(lambda w, n: reorder(w.flip(0), n), lambda w, *_: w.flip(0))
     else:
         break_onednn(*[refuses if fault == "refuses" else lambda: None] * 2)
     x, weight, bias = noise(5, 8), noise(6, 8), noise(6)
     found = onednn.linear(weight, bias, torch.float32, gelu=True)(x)
     torch.testing.assert_close(found, F.gelu(x @ weight.T + bias))
     x, weight = noise(2, 4, 9, 9), noise(6, 4, 3, 3)
-    found = onednn.convolution(weight, bias, torch.float32, stride=2)(x)
-    torch.testing.assert_close(found, F.conv2d(x, weight, bias, 2, 1))
+    found = onednn.convolution(weight, bias, torch.float32, stride=2, relu=True)(x)
+    torch.testing.assert_close(found, F.conv2d(x, weight, bias, 2, 1).relu())
 
 
 def test_onednn_is_used_wherever_torch_has_it_for_x86():
