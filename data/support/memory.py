@@ -1,5 +1,8 @@
-"""How much more memory this process can take."""
+"""How much more memory this process can take, and when it gives memory back."""
 
+import ctypes
+import functools
+import platform
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +24,21 @@ def available_bytes(root: Path = Path("/")) -> int:
 def cache_megabytes() -> int:
     """The size that all caches of features may have together. The rest is for the work itself."""
     return available_bytes() // 2 >> 20
+
+
+def release_freed_memory() -> None:
+    """Give back what glibc has kept. Arrays of ever-changing sizes would let it grow."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+@functools.cache
+def keep_freed_memory() -> None:
+    """Stop glibc from unmapping each activation, whose pages would fault in again at once."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+        for setting, megabytes in ((trim_threshold, 256), (top_pad, 128), (mmap_threshold, 32)):
+            ctypes.CDLL(None).mallopt(setting, megabytes << 20)
 
 
 def _room_under_limits(root: Path) -> Iterator[int]:

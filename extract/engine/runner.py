@@ -4,10 +4,8 @@ Each thread takes whole batches. On a CPU, each thread has its own core, so no c
 another. A GPU gets two threads, so that one copies while the other computes.
 """
 
-import ctypes
 import functools
 import itertools
-import platform
 import threading
 from collections.abc import Collection, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -22,6 +20,7 @@ from data.grids import pooling_weights
 from data.store.formats.base import Features
 from data.support.console import log
 from data.support.devices import choose_devices, cpu_has_bf16, describe_device
+from data.support.memory import keep_freed_memory
 from data.support.parallel import cores
 from extract.encoders.base import Encoder
 from extract.engine.cuda_streams import CudaStreams
@@ -64,7 +63,7 @@ class EncoderRunner:
         streams = [CudaStreams(device) if self.on_gpu else None for device in devices]
         self._networks = itertools.cycle(zip(networks, streams, strict=True))
         if not self.on_gpu:
-            _keep_freed_memory()
+            keep_freed_memory()
         self.threads = (
             _THREADS_PER_GPU * len(devices) if self.on_gpu else min(cores(), _MOST_CPU_THREADS)
         )
@@ -152,17 +151,3 @@ def _pooled(features: Tensor, grid: int) -> Tensor:
 @functools.cache  # A copy to a GPU from unpinned memory waits until the GPU is idle.
 def _pooling_weights(side: int, grid: int, device: torch.device) -> Tensor:
     return torch.from_numpy(pooling_weights(side, grid)).to(device)
-
-
-def release_freed_memory() -> None:
-    """Give back what glibc has kept. Arrays of ever-changing sizes would let it grow."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
-
-
-def _keep_freed_memory() -> None:
-    """Stop glibc from unmapping each activation, whose pages would fault in again at once."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
-        for setting, megabytes in ((trim_threshold, 256), (top_pad, 128), (mmap_threshold, 32)):
-            ctypes.CDLL(None).mallopt(setting, megabytes << 20)

@@ -12,7 +12,13 @@ from heads.base import Count, Head
 from heads.dense.confidence import alternatives_to, confidence_of, doubt_about, predictors_of
 from heads.dense.hypotheses import Hypothesis, best_hypothesis
 from heads.dense.network import PeriodNetwork, load_network, period_loss
-from heads.dense.period_scores import WINDOW, resample_at_rates, steps_in, window_scores
+from heads.dense.period_scores import (
+    WINDOW,
+    resample_at_rates,
+    steps_in,
+    window_scores,
+    without_torch_threads,
+)
 from heads.dense.segments import density_of
 from heads.inputs.samples import Sample
 from heads.inputs.targets import Floats, cycles_done
@@ -54,6 +60,7 @@ class DenseHead(Head):
 
 
 @torch.no_grad()
+@without_torch_threads()
 def count_repetitions(
     network: PeriodNetwork,
     features: NDArray[np.floating],

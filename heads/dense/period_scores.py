@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,8 @@ from scipy.special import softmax
 from torch import Tensor
 
 from data.support.devices import cpu_has_bf16
+from data.support.memory import keep_freed_memory
+from data.support.parallel import cores, in_parallel
 from heads.dense.distances import window_of
 from heads.dense.network import PeriodNetwork, two_way_input
 from heads.dense.profiles import BINS_PER_OCTAVE, PERIODS
@@ -21,6 +24,7 @@ STRIDE = 3  # samples in a step, at the lowest sample rate
 WINDOW = 600  # samples that the network sees at once
 _HOP = 0.8  # the largest offset between two neighbouring windows, as a share of their length
 _BF16_SAMPLES = 300  # In a shorter window, compiling kernels for bf16 costs what they would save.
+_MOST_THREADS = 4  # Each holds about 100 MB for its window.
 HIGHEST_RATE, _SLOWEST_RATE = 60, 9.5  # samples a second
 # The weight of one sample rate's scores is lowest for the periods at either end of its range.
 _TRUST = np.interp(PERIODS, [3, 6, 90, 181], [0.1, 1, 1, 0.1])
@@ -52,6 +56,21 @@ def steps_in(samples: int) -> int:
     return -(-samples // STRIDE)
 
 
+@contextmanager
+def without_torch_threads() -> Iterator[None]:
+    """Run each operation on one thread.
+
+    The head's operations are small. Torch's threads would spend most of their time spinning while
+    they wait for each other, above all on a busy machine.
+    """
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
 def score_periods(network: PeriodNetwork, versions: Sequence[ResampledFeatures]) -> PeriodScores:
     """Pool the scores of a video's versions. Each has half the sample rate of the one before."""
     steps = steps_in(len(versions[-1]))
@@ -81,13 +100,22 @@ def window_scores(network: PeriodNetwork, features: Tensor, interval: float, ste
 def _log_odds(network: PeriodNetwork, resampled: ResampledFeatures, steps: int) -> Floats:
     """[steps, periods]: the log-odds of each period against "not repeating"."""
     edges = np.linspace(0, len(resampled), steps + 1).round().astype(np.int64)
-    total = np.zeros((steps, len(PERIODS) + 1))
-    for first, last in _windows(steps, round(WINDOW * steps / len(resampled))):
-        window = resampled.window(edges[first], edges[last])
-        scores = window_scores(network, window, resampled.interval, last - first)
+    windows = list(_windows(steps, round(WINDOW * steps / len(resampled))))
+
+    @torch.no_grad()
+    def probabilities_in(window: tuple[int, int]) -> Floats:
+        first, last = window
+        features = resampled.window(edges[first], edges[last])
+        scores = window_scores(network, features, resampled.interval, last - first)
         # A step counts most in the window that shows most of its surroundings.
-        weights = np.hanning(last - first + 2)[1:-1, None]
-        total[first:last] += weights * scores.double().exp().cpu().numpy()
+        return np.hanning(last - first + 2)[1:-1, None] * scores.double().exp().cpu().numpy()
+
+    keep_freed_memory()
+    total, threads = np.zeros((steps, len(PERIODS) + 1)), min(cores(), _MOST_THREADS)
+    with without_torch_threads():
+        found = in_parallel(probabilities_in, windows, threads)
+        for (first, last), probabilities in zip(windows, found, strict=True):
+            total[first:last] += probabilities
     return np.log(total[:, :-1] / total[:, -1:])
 
 

@@ -10,9 +10,9 @@ from data.errors import UsageError
 from data.grids import choose_grid
 from data.records import Crop, TimeRange
 from data.sources.positions import Seconds
+from data.support.memory import release_freed_memory
 from data.views import CELLS, DENSE
 from extract.engine.lazy_encoder import LazyEncoder
-from extract.engine.runner import release_freed_memory
 from extract.video.arrays import checked_frame, video_frame
 from extract.video.bit_depth import find_levels
 from extract.video.pictures import Converter, Picture
