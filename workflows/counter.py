@@ -5,7 +5,6 @@ while it loads.
 """
 
 import functools
-import threading
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import fields, replace
@@ -19,6 +18,7 @@ from data.sets import checked_prediction
 from data.sources.reading import AnyPath
 from data.store.store import open_store
 from data.support.console import log
+from data.support.imports import large_imports
 from data.support.words import first_few
 from heads.inputs.features import VideoFeatures
 from heads.runs.model import Model
@@ -56,7 +56,6 @@ class Counter:
         self.model = (
             run if isinstance(run, Model) else open_run(str(run), self._encoding.head_device)
         )
-        self._loading = threading.Lock()
 
     def count(self, source: Any, fps: float | None = None, **options: Any) -> Prediction:
         """Count one video or signal, or raise `PipelineError` if it cannot be counted.
@@ -128,7 +127,7 @@ class Counter:
         if action is not None and not spelling(action):
             raise UsageError(f"--action '{action}' has no words. Write a few, such as push-ups.")
         listed = bool(names) if isinstance(names, bool | None) else read_names(names)
-        with self._loading:
+        with large_imports():
             from workflows.naming.namer import Namer
 
             return Namer(self._image_text_model, listed, action)
@@ -165,7 +164,7 @@ class Counter:
         self.model.require_features_of(store)
         videos = store.videos()
         outputs = Outputs(self.model, videos, **files)
-        with self._loading:
+        with large_imports():
             from heads.counting import count_each_stored
 
         count = functools.partial(self._count_video, options, None)
@@ -188,7 +187,7 @@ class Counter:
         video = features.video
         if options.corrected and (checked := checked_prediction(video)):
             return Counted(checked, features, one)
-        with self._loading:  # Importing torch on two threads at once can fail.
+        with large_imports():
             from heads.counting import count_features, labelled_hints, slowdown_of
 
             _ = self.model.head

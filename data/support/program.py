@@ -41,6 +41,8 @@ class Program(click.Group):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         # With the default, garbage collection takes a third of the time of importing torch.
         gc.set_threshold(200_000)
+        # NumPy's idle threads would spin for a tenth of a second, on cores that are decoding.
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
         if sys.stdout:
             sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
         try:

@@ -21,10 +21,16 @@ HUB_WEIGHTS = "model.safetensors"
 
 def hub_file(repository: str, revision: str, name: str = HUB_WEIGHTS) -> Path:
     """Fetch a file from Hugging Face, once for each commit. Its folder is named after that."""
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub.constants import HF_HUB_CACHE
 
     if not re.fullmatch(r"(\w[\w.-]*)?", revision):
         raise PipelineError(f"'{revision}' is not a commit, tag or branch of {repository}.")
+    # The hub's client would find the same file, but takes a tenth of a second to load.
+    folder = Path(HF_HUB_CACHE, "--".join(["models", *repository.split("/")]))
+    if (fetched := folder / "snapshots" / revision / name).is_file():
+        return fetched
+    from huggingface_hub import hf_hub_download
+
     try:
         return Path(hf_hub_download(repository, name, revision=revision or None))
     except Exception as error:  # The hub's errors have no common base.

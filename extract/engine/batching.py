@@ -1,6 +1,5 @@
 """Encodes jobs: batches their decoded windows across videos, and collects the features."""
 
-import sys
 from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from data.records import FeatureSpec
 from data.store.formats.base import Features
+from data.support.imports import large_imports
 from data.support.parallel import allotted_cores
 from data.sync.jobs import Job, JobResult
 from extract.engine.decoder_threads import DecoderThreads
@@ -15,8 +15,6 @@ from extract.engine.windows import DecodedWindow, PendingOutcome
 
 if TYPE_CHECKING:
     from extract.engine.runner import EncoderRunner
-
-_SECONDS_TO_SWITCH = 1e-4
 
 
 def encode(
@@ -32,13 +30,8 @@ def encode(
     `advance` receives the number of tokens that each batch completes.
     """
     with DecoderThreads(jobs, spec, cores or allotted_cores()) as decoding:
-        # Importing holds the GIL, and a decoder thread would wait for it at every frame.
-        interval = sys.getswitchinterval()
-        sys.setswitchinterval(_SECONDS_TO_SWITCH)
-        try:
+        with large_imports():
             runner = open_runner()
-        finally:
-            sys.setswitchinterval(interval)
         yield from _Batcher(runner, advance).encode(decoding)
 
 
@@ -75,7 +68,10 @@ class _Batcher:
             for i, window in enumerate(windows):
                 for tokens, is_half in window.destinations:
                     features = by_grid[tokens.shape[1]][i]
-                    tokens[:] = tokens + features / 2 if is_half else features
+                    if is_half:
+                        _add_half(tokens, features)
+                    else:
+                        tokens[:] = features
                     self._half_tokens += 1 if is_half else 2 * len(tokens)
                 yield from self._finish_step(window.outcome)
             done, self._half_tokens = divmod(self._half_tokens, 2)
@@ -86,3 +82,9 @@ class _Batcher:
         if not outcome.steps_left:
             made_by, devices = self._runner.made_by, self._runner.devices
             yield JobResult(outcome.job, outcome.features, made_by, outcome.error, devices)
+
+
+def _add_half(tokens: Features, features: Features) -> None:
+    import torch  # NumPy's float16 arithmetic is twenty times as slow.
+
+    torch.from_numpy(tokens).add_(torch.from_numpy(features) / 2)

@@ -1,7 +1,6 @@
 """Comparing repetitions by the look of their movement, whatever their phase and tempo."""
 
 import numpy as np
-from scipy.spatial.distance import pdist, squareform
 
 from heads.inputs.targets import Floats
 from heads.scenes.clips import Clip, TimeRange, Vectors
@@ -49,6 +48,8 @@ def is_same_action(ones: list[Vectors], others: list[Vectors]) -> bool:
 
 def single_movement(clip: Clip) -> TimeRange | None:
     """The span in which a clip most clearly leaves a pose and returns to it, if it does."""
+    from scipy.spatial.distance import pdist, squareform  # Few counts need this slow import.
+
     tokens = np.unique(np.linspace(0, len(clip) - 1, _SEARCHED).astype(int))
     distances = squareform(pdist(clip.vectors(tokens)))
     distances /= distances.max() + 1e-20

@@ -23,6 +23,7 @@ def mobilenet(here, monkeypatch):
         raise ConnectionError("no route")
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", refuse)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(here / "hub"))
     monkeypatch.setenv("PIPELINE_CACHE", str(here / "cache"))
     return shutil.copy(fetched["path"], "fetched.bin")
 
