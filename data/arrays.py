@@ -13,8 +13,6 @@ from data.store.formats.base import Features
 from data.sync.jobs import PlannedEntry
 from data.views import DENSE
 
-SUFFIX = ".npy"
-
 
 def grid_and_channels(shape: tuple[int, ...]) -> tuple[int, int]:
     """Only [frames, g, g, channels] has a grid. Any other shape is flattened to channels."""

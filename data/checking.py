@@ -36,7 +36,7 @@ class CheckResult(msgspec.Struct):
 
     def describe(self) -> str:
         totals = [(name, *msgspec.structs.astuple(t)) for name, t in self.splits.items()]
-        problems = [f"{problem.id}: {problem.reason}" for problem in self.problems]
+        problems = [problem.describe() for problem in self.problems]
         summary = table(["split", "listed", "found", "repetitions"], totals)
         return lines(*problems, *summary.split("\n"), f"{counted(len(problems), 'problem')}.")
 

@@ -14,3 +14,4 @@ ENGINES = ("tuned", "mmaction2")
 NAMED_WEIGHTS = ("kinetics400", "imagenet")
 CURVES = ("tensorboard", "wandb", "mlflow")
 TABLE_FORMATS = {"text": ".txt", "csv": ".csv", "markdown": ".md", "latex": ".tex"}
+PAGE_SUFFIXES = (".html", ".htm")

@@ -1,7 +1,7 @@
 """The errors that a user can act on. The command line prints them without a traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class PipelineError(Exception):
@@ -41,3 +41,8 @@ def nearest_hint(name: str, valid: Iterable[str]) -> str:
     """Return the sentence that points from a mistyped name to the nearest valid one."""
     nearest = difflib.get_close_matches(name, list(valid), n=1, cutoff=0)
     return f"The nearest valid name is '{nearest[0]}'." if nearest else "There are none."
+
+
+def require_choice(name: str, valid: Collection[str]) -> None:
+    if name not in valid:
+        raise UsageError(f"'{name}' is unknown. {nearest_hint(name, valid)}")

@@ -1,20 +1,20 @@
 """`store import`: per-frame features from any encoder, as .npy files."""
 
+import dataclasses
 import functools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace as changed
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from data import defaults
-from data.arrays import SUFFIX, as_tokens, grid_and_channels, open_array, tokens_of
+from data.arrays import as_tokens, grid_and_channels, open_array, tokens_of
 from data.errors import PipelineError, UsageError, VideoError
 from data.records import IMPORTED, FeatureSpec
-from data.sources.folders import VIDEO_SUFFIXES
+from data.sources.folders import ARRAY_SUFFIX, VIDEO_SUFFIXES, is_array
 from data.sources.reading import AnyPath, read_source
 from data.sources.rows import Dataset, Row
 from data.support.parallel import in_parallel
@@ -41,12 +41,12 @@ def import_features(
 ) -> SyncResult:
     """Store arrays [frames, g, g, channels] or [frames, ...], made by the model `encoder`."""
     if not isinstance(source, Dataset):
-        source = read_source(source, videos, first_cycles, {SUFFIX})
+        source = read_source(source, videos, first_cycles, {ARRAY_SUFFIX})
     dataset = source.with_fps(fps)
     if not any(row.fps or row.fault for row in dataset.rows):
         raise UsageError(f"{dataset.name} gives no frame rate. Pass --fps, or add an fps column.")
     request = SyncRequest(
-        changed(dataset, rows=_with_arrays(dataset.rows)),
+        dataclasses.replace(dataset, rows=_with_arrays(dataset.rows)),
         store,
         plans,
         grid=grid,
@@ -80,21 +80,21 @@ def _with_arrays(rows: list[Row]) -> list[Row]:
         array = arrays[row.path]
         if row.path != array and videos[array][1:]:
             names = " and ".join(videos[array])
-            return changed(
+            return dataclasses.replace(
                 row, fault=f"{array.name} could belong to {names}; list the arrays instead"
             )
-        return changed(row, path=array)
+        return dataclasses.replace(row, path=array)
 
     return [row if row.fault else with_array(row) for row in rows]
 
 
 def _array_of(path: Path) -> Path:
     """The array of `a.mp4` is `a.mp4.npy` or else `a.npy`. That of `take.1` is `take.1.npy`."""
-    if path.suffix.lower() == SUFFIX:
+    if is_array(path):
         return path
-    appended = path.with_name(path.name + SUFFIX)
+    appended = path.with_name(path.name + ARRAY_SUFFIX)
     is_video = path.suffix.lower() in VIDEO_SUFFIXES
-    return path.with_suffix(SUFFIX) if is_video and not appended.exists() else appended
+    return path.with_suffix(ARRAY_SUFFIX) if is_video and not appended.exists() else appended
 
 
 @contextmanager

@@ -83,7 +83,7 @@ class Observation:
 
 @dataclass(frozen=True)
 class ExemplarMatch(Record):
-    """A stretch that was counted as a checked video of the same action was."""
+    """A stretch that was counted by the rule of a checked video of the same action."""
 
     exemplar: str  # that video's id
     name: str | None  # what its label calls the action

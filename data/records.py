@@ -120,8 +120,13 @@ class Video(Listed, frozen=True, omit_defaults=True, kw_only=True):
 
 
 class Problem(msgspec.Struct, frozen=True):
+    """Why a video, or something else with an id, could not be used."""
+
     id: str
     reason: str
+
+    def describe(self) -> str:
+        return f"{self.id}: {self.reason}"
 
 
 class FeatureSpec(msgspec.Struct, frozen=True):

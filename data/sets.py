@@ -17,8 +17,8 @@ from data.sources.placement import first_usable
 Spans = NDArray[np.float64]  # [repetitions, 2]: the start and the end of each, in seconds
 
 _SHORTEST_REST = 1.5  # seconds
-_OVER_USUAL = 2.5  # Where every repetition is followed by a pause, a rest is so many times as long.
-_FEWEST_PAUSES = 3  # It takes this many to make pausing usual.
+_REST_TO_PAUSE = 2.5  # Where pauses are usual, a rest is at least this many times the usual pause.
+_FEWEST_PAUSES = 3  # With fewer, no pause counts as usual.
 
 
 class SetSpans(NamedTuple):
@@ -40,7 +40,7 @@ def split_at_rests(spans: Spans) -> list[NDArray[np.int64]]:
     if not len(spans):
         return []
     pauses, period = spans[1:, 0] - spans[:-1, 1], float(np.median(np.diff(spans)))
-    shortest = max(period, _OVER_USUAL * usual_pause(pauses))
+    shortest = max(period, _REST_TO_PAUSE * usual_pause(pauses))
     starts = [i for i, pause in enumerate(pauses, start=1) if is_rest(pause, shortest)]
     return np.split(np.arange(len(spans)), starts)
 
@@ -63,12 +63,12 @@ def subject_of(parts: Sequence[SetSpans], time_scale: float = 1) -> Subject:
             Repetition(round(start, 3), round(end, 3), round((end - start) * time_scale, 3), number)
             for start, end in spans.tolist()
         ]
-        busy = float(np.diff(spans).sum()) * time_scale
+        moving = float(np.diff(spans).sum()) * time_scale
         rest = float(parts[number].spans[0, 0] - spans[-1, 1]) if parts[number:] else None
         sets.append(
             Set(
                 repetitions=repetitions,
-                tempo=tempo_of(len(spans), busy),
+                tempo=tempo_of(len(spans), moving),
                 confidence=confidence,
                 rest=None if rest is None else round(rest * time_scale, 3),
                 action=None if action is None else _letters(actions.index(action)),
@@ -76,7 +76,7 @@ def subject_of(parts: Sequence[SetSpans], time_scale: float = 1) -> Subject:
             )
         )
         counts[action] += len(spans)
-        seconds[action] += busy
+        seconds[action] += moving
     main = max(counts, key=counts.__getitem__, default=None)
     tempo = tempo_of(counts[main], seconds.get(main, 0))
     return Subject(sets=sets, tempo=tempo, estimate=counts.total())

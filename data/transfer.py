@@ -37,7 +37,7 @@ class TransferResult(msgspec.Struct):
     def describe(self) -> str:
         copied = counted(self.copied, "entry", "entries")
         return lines(
-            *(f"Failed: {problem.id}: {problem.reason}" for problem in self.failed),
+            *(f"Failed: {problem.describe()}" for problem in self.failed),
             f"{self.store}: {copied} copied and verified, {self.reused} already there, "
             f"{len(self.failed)} failed.",
             f"Labels: {self.labels.describe()}.",

@@ -63,7 +63,7 @@ class VerifyResult(msgspec.Struct):
         )
         read = counted(self.entries, "entry", "entries")
         return lines(
-            *(f"{problem.id}: {problem.reason}" for problem in self.problems),
+            *(problem.describe() for problem in self.problems),
             f"{self.store}: {read} read, {len(self.problems)} damaged.{after}",
         )
 

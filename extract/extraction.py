@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from data import defaults
+from data.errors import require_choice
 from data.records import FeatureSpec
 from data.store.store import Store
 from data.support.parallel import cores
 from data.support.stage_status import Freshness, Needs
 from data.sync.jobs import Encode
-from data.sync.request import SyncRequest, SyncResult, require_choice
+from data.sync.request import SyncRequest, SyncResult
 from data.sync.survey import Length
 from data.sync.sync import Sync
 from extract.encoders import loading

@@ -23,7 +23,6 @@ from data.support.console import (
 from extract.cli import encoder_option, encoder_options, ray_option
 from heads.cli import run_argument, scored_store_option, split_option
 
-PAGE_SUFFIXES = (".html", ".htm")
 _IF_NO_VALUE = {"report": "counts.html", "overlay": "."}
 
 _propose_option = click.option(
@@ -123,7 +122,7 @@ def _with_source_restored(options: dict[str, Any]) -> dict[str, Any]:
     """In `predict --overlay clip.mp4`, Click takes the only source for the option's value."""
     if options["sources"] or options["store"]:
         return options
-    if options["report"] and Path(options["report"]).suffix.lower() not in PAGE_SUFFIXES:
+    if options["report"] and Path(options["report"]).suffix.lower() not in defaults.PAGE_SUFFIXES:
         return options | {"sources": [options["report"]], "report": _IF_NO_VALUE["report"]}
     if options["overlay"] not in {None, _IF_NO_VALUE["overlay"]}:
         return options | {"sources": [options["overlay"]], "overlay": _IF_NO_VALUE["overlay"]}

@@ -70,7 +70,7 @@ class Counter:
                 raise UsageError(f"{inputs.dataset.name} holds {rows} videos. Use predict.")
             result = self.count_inputs(inputs, **files)
         for problem in result.failed:
-            raise VideoError(f"{problem.id}: {problem.reason}")
+            raise VideoError(problem.describe())
         return result.predictions[0]
 
     def predict(

@@ -10,9 +10,9 @@ import msgspec
 import numpy as np
 import xxhash
 
-from data import defaults, limits
+from data import defaults
 from data.arrays import tokens_of
-from data.errors import MiscountError, VideoError
+from data.errors import MiscountError, VideoError, require_choice
 from data.grids import choose_grid
 from data.records import Crop, FeatureSpec, FrameRange, Problem, Video
 from data.sources.reading import AnyPath
@@ -21,7 +21,6 @@ from data.store.store import Entry
 from data.support import cache
 from data.support.console import progress
 from data.sync.jobs import Job, JobResult, PlannedEntry, jobs_for
-from data.sync.request import require_choice
 from data.views import CELLS, DENSE, DENSE_GRID, MOTION, MOTION_GRID, Cut, View
 from extract.encoders.choice import LIGHT, choose, counting_encoder
 from extract.encoders.loading import spec_to_compare
@@ -184,11 +183,7 @@ class FeatureExtractor:
         timeline = msgspec.structs.replace(timeline, seconds=tuple(seconds))
         cut = view.cut(msgspec.structs.replace(video, timeline=timeline), spec.dense_rate)
         entry = PlannedEntry(video, view, cut, MOTION_GRID if view is MOTION else self.grids[view])
-        if 2 * spec.channels * entry.cells > limits.ENTRY_BYTES:
-            raise VideoError(
-                f"its features would pass the limit of {limits.ENTRY_BYTES >> 30} GiB for one "
-                "view; count it in parts, with --start and --end"
-            )
+        entry.require_size(spec, "count it in parts, with --start and --end")
         return entry
 
     def _results(self, jobs: list[Job], advance: Callable[[int], None]) -> Iterator[JobResult]:

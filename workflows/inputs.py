@@ -12,10 +12,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from data.arrays import SUFFIX, open_array
+from data.arrays import open_array
 from data.errors import UsageError, VideoError
 from data.records import Crop, FrameRange, Problem, Video
 from data.sources.content import Stamp
+from data.sources.folders import is_array
 from data.sources.placement import resolve
 from data.sources.positions import (
     Position,
@@ -138,7 +139,7 @@ class Inputs:
                 elif row.id in self.arrays:
                     timeline = timeline_of(row, len(array := self.arrays[row.id]))
                     yield self._checked(Input(row, resolve(row, dataset, "", timeline)[0], array))
-                elif row.path.suffix.lower() == SUFFIX:
+                elif is_array(row.path):
                     array = read_array(open_array(row.path))
                     yield self._checked(Input(row, found.found[row.id], array))
                 else:
@@ -238,7 +239,7 @@ def _saved(content: Any, path: Path) -> Path:
 
 
 def _length_of(path: Path, thorough: bool) -> Length:
-    if path.suffix.lower() == SUFFIX:
+    if is_array(path):
         return len(open_array(path))
     from extract.video.probe import probe
 

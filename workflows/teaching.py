@@ -57,7 +57,7 @@ def _fill(store: Store, dataset: Dataset, extractor: FeatureExtractor) -> None:
     inputs, stored = Inputs(dataset, CountOptions(measures=False)), []
     for result in extractor.process(inputs, lambda _, features: features):
         if isinstance(result, Problem):
-            raise VideoError(f"{result.id}: {result.reason}")
+            raise VideoError(result.describe())
         _write(store, result)
         stored.append(result.video)
     set_rows(store, stored)

@@ -35,7 +35,7 @@ class LabelsResult(msgspec.Struct, omit_defaults=True):
     def describe(self) -> str:
         if self.rows is not None:
             return table(["video", "split", "count", "cycles", "source"], map(_cells, self.rows))
-        parts = [f"Failed: {problem.id}: {problem.reason}" for problem in self.failed]
+        parts = [f"Failed: {problem.describe()}" for problem in self.failed]
         for step in self.history or ():
             parts.append(f"{step.revision}  {step.time}  {step.cause}: {step.labels.describe()}")
             changes = [change for change in step.changes if change.kind != "added"]

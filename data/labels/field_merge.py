@@ -182,10 +182,8 @@ def merge_by_name(
     if "count" in ours and "draft" not in ours and row.draft and author.has_column("count"):
         if any(theirs.get(n) != ours.get(n) for n in {"count", *(_DRAFTED & theirs.keys())}):
             return ours, claims, ["count"]  # A prediction never replaces a checked count.
-        base, theirs = (
-            base | count_fields,
-            theirs | count_fields,
-        )  # The stored label is flagged as a draft.
+        # The stored label is flagged as a draft.
+        base, theirs = base | count_fields, theirs | count_fields
     elif "count" in theirs and "draft" in ours and not row.draft:
         base |= count_fields  # A checked count replaces all of a draft's count fields.
     fields, conflicts = merge(base, ours, theirs)

@@ -24,6 +24,7 @@ IMAGE_SUFFIXES = frozenset(
     {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 )
 _TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
+ARRAY_SUFFIX = ".npy"
 OVERLAY_ENDING = ".counted.mp4"
 # Hidden files, macOS metadata, Office lock files, and the system folders of Windows and a NAS.
 _HIDDEN = (".", "__MACOSX", "~$", "$RECYCLE", "System Volume Information", "@eaDir")
@@ -32,14 +33,14 @@ _FRAME_NUMBER = re.compile(r"([a-z][ _-]?\d{1,2}(?=\D+\d{3}))|\d+(?=.*\.)")
 
 
 @dataclass
-class Found:
+class FolderContents:
     videos: list[Path] = field(default_factory=list)
     others: list[Path] = field(default_factory=list)
 
 
-def find_videos(root: Path, suffixes: Collection[str]) -> Found:
+def find_videos(root: Path, suffixes: Collection[str]) -> FolderContents:
     """Walk a folder. One that holds images and no video is itself a video."""
-    found = Found()
+    found = FolderContents()
 
     def walk(folder: Path, above: frozenset[Path]) -> None:
         if (real := folder.resolve()) in above:  # A link leads back to a parent folder.
@@ -72,8 +73,16 @@ def names_a_video(name: str) -> bool:
 
 
 def is_image_sequence(path: Path) -> bool:
-    """Whether it is a folder of frames or a TIFF stack. Neither states a frame rate."""
+    """Whether it is a folder of frames or a TIFF stack."""
     return path.suffix.lower() in _TIFF_SUFFIXES or path.is_dir()
+
+
+def is_array(path: Path) -> bool:
+    return path.suffix.lower() == ARRAY_SUFFIX
+
+
+def lacks_frame_rate(path: Path) -> bool:
+    return is_array(path) or is_image_sequence(path)
 
 
 def open_tiff(path: Path) -> "TiffFile":

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from data import defaults
 from data.records import Crop
-from data.sources.folders import is_image_sequence
+from data.sources.folders import lacks_frame_rate
 from data.sources.positions import NamedRange, Position, Range
 
 SPLITS = ("train", "val", "test")
@@ -92,8 +92,7 @@ class Dataset:
         """Give a frame rate to the rows that state none."""
         if not fps:
             return self
-        reached = (row.path for row in self.rows if not (row.fps or row.fault))
-        shared = any(path.suffix.lower() == ".npy" or is_image_sequence(path) for path in reached)
+        shared = any(lacks_frame_rate(row.path) for row in self.rows if not (row.fps or row.fault))
         rows = [row if row.fps else replace(row, fps=fps, shares_fps=shared) for row in self.rows]
         return replace(self, rows=rows, options=(*self.options, "--fps", str(fps)))
 

@@ -12,11 +12,12 @@ from pathlib import Path
 import xxhash
 
 from data import limits
+from data.sources.workbooks import is_workbook
 
 
 def add_checksum(path: Path, prefix: str) -> None:
     """A text table must already have a column whose header is `prefix`."""
-    if path.suffix.lower() == ".xlsx":
+    if is_workbook(path):
         with zipfile.ZipFile(path, "a") as archive:
             archive.comment = _archive_checksum(archive, prefix)
     else:
@@ -26,7 +27,7 @@ def add_checksum(path: Path, prefix: str) -> None:
 
 def is_unchanged(path: Path, prefix: str) -> bool:
     with suppress(OSError, zipfile.BadZipFile):
-        if path.suffix.lower() == ".xlsx":
+        if is_workbook(path):
             with zipfile.ZipFile(path) as archive:
                 return archive.comment == _archive_checksum(archive, prefix)
         if path.stat().st_size <= limits.TABLE_BYTES:

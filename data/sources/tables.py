@@ -15,7 +15,7 @@ from xml.parsers import expat
 
 from data import limits
 from data.errors import PipelineError
-from data.sources.workbooks import CellRows, check_size, read_sheets
+from data.sources.workbooks import CellRows, check_size, is_workbook, read_sheets
 
 if TYPE_CHECKING:
     from bs4 import UnicodeDammit
@@ -79,7 +79,7 @@ class Table:
                     "Keep one."
                 )
         # In a sheet, a note beside the table cannot have shifted the other cells.
-        can_shift, width = not _is_workbook(self._path), len(self.header)
+        can_shift, width = not is_workbook(self._path), len(self.header)
         fault = "it has more cells than the header; quote any that holds the separator"
         lines = []
         for number, row in self._body:
@@ -105,7 +105,7 @@ class LabelFile:
 
     @functools.cached_property
     def text(self) -> str:
-        return "" if _is_workbook(self.path) else self._decoded.unicode_markup or ""
+        return "" if is_workbook(self.path) else self._decoded.unicode_markup or ""
 
     @property
     def encoding(self) -> str:
@@ -142,7 +142,7 @@ class LabelFile:
             return max(named, default=(0, 0))
 
         sheets, separator = self._sheets, ""
-        if not _is_workbook(self.path):
+        if not is_workbook(self.path):
             named = {
                 separator: header_in(top)[0]
                 for separator, top in self._first_lines_by_separator.items()
@@ -192,7 +192,7 @@ class LabelFile:
 
     @functools.cached_property
     def _sheets(self) -> dict[str, CellRows]:
-        return read_sheets(self.path) if _is_workbook(self.path) else {}
+        return read_sheets(self.path) if is_workbook(self.path) else {}
 
 
 def read_table(path: Path, columns: Collection[str], key: str) -> list[Line]:
@@ -205,7 +205,3 @@ def read_table(path: Path, columns: Collection[str], key: str) -> list[Line]:
 def spelling(header: str) -> str:
     """Normalise a header or a label: ignore case, spaces, hyphens, underscores and quotes."""
     return _NOT_SPELLING.sub("", unicodedata.normalize("NFKC", header)).casefold()
-
-
-def _is_workbook(path: Path) -> bool:
-    return path.suffix.lower() == ".xlsx"

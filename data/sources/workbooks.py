@@ -22,6 +22,10 @@ _LAST_ROW = 1 << 20
 _POINTER_BYTES = 8
 
 
+def is_workbook(path: Path) -> bool:
+    return path.suffix.lower() == ".xlsx"
+
+
 def read_sheets(path: Path) -> dict[str, CellRows]:
     import openpyxl
 

@@ -181,9 +181,7 @@ def _exact_rate(timeline: Timeline) -> float:
     frames, duration = timeline.n_frames, timeline.duration
     rate = frames / duration
     rates = [float(f"{rate:.{digits}g}") for digits in range(6, 10)]
-    if duration != round(
-        duration, 6
-    ):  # A video file's duration is rounded, and needs no exact rate.
+    if duration != round(duration, 6):  # A video file's is rounded, and needs no exact rate.
         rates += rate, math.nextafter(rate, 0), math.nextafter(rate, math.inf)
     return next((one for one in rates if frames / one == duration), rates[0])
 

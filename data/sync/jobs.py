@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from data import limits
 from data.errors import VideoError
-from data.records import Crop, Video
+from data.records import Crop, FeatureSpec, Video
 from data.sources.content import Stamp
 from data.store.formats.base import Features
 from data.views import MOTION, Cut, View
@@ -42,6 +43,17 @@ class PlannedEntry:
     @property
     def cells(self) -> int:
         return self.tokens * self.grid**2
+
+    def size(self, spec: FeatureSpec) -> int:
+        """The bytes of its features, which are float16."""
+        return 2 * spec.channels * self.cells
+
+    def require_size(self, spec: FeatureSpec, remedy: str) -> None:
+        if self.size(spec) > limits.ENTRY_BYTES:
+            raise VideoError(
+                f"its features would pass the limit of {limits.ENTRY_BYTES >> 30} GiB for one "
+                f"view; {remedy}"
+            )
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 import msgspec
 
 from data import defaults
-from data.errors import UsageError, nearest_hint
+from data.errors import UsageError, nearest_hint, require_choice
 from data.labels.changes import ChangeCounts
 from data.records import Problem
 from data.sources.reading import AnyPath
@@ -75,13 +75,8 @@ class SyncResult(msgspec.Struct):
     def describe(self) -> str:
         counts = f"{self.extracted} extracted, {self.reused} reused, {len(self.failed)} failed"
         return lines(
-            *(f"Failed: {problem.id}: {problem.reason}" for problem in self.failed),
+            *(f"Failed: {problem.describe()}" for problem in self.failed),
             f"{self.store}: {counts}, {len(self.missing)} missing.",
             f"Labels: {self.labels.describe()}.",
             *([f"Device: {self.device}."] if self.device else []),
         )
-
-
-def require_choice(name: str, valid: Sequence[str]) -> None:
-    if name not in valid:
-        raise UsageError(f"'{name}' is unknown. {nearest_hint(name, valid)}")

@@ -8,7 +8,7 @@ from data import limits
 from data.errors import VideoError
 from data.records import Problem, Video
 from data.sources.content import Hashes, Stamp, stamp
-from data.sources.folders import is_image_sequence
+from data.sources.folders import is_array, lacks_frame_rate
 from data.sources.placement import resolve
 from data.sources.rows import Dataset, Row
 from data.support.console import progress
@@ -97,14 +97,13 @@ def check_length(frames: int, seconds: float) -> None:
 
 
 def timeline_of(row: Row, length: Length) -> Timeline:
-    imported = row.path.suffix.lower() == ".npy"
     levels = None
     if isinstance(length, Timeline):
         # A stored timeline stays, unless the row gives a rate for a file that has none.
-        if not (row.fps and (imported or is_image_sequence(row.path))):
+        if not (row.fps and lacks_frame_rate(row.path)):
             return length
         levels, length = length.levels, length.n_frames
-    if imported and not row.fps:
+    if is_array(row.path) and not row.fps:
         raise VideoError("its frame rate is unknown; pass --fps, or add an fps column")
     timeline = Timeline.constant(length, row.fps or FRAME_FOLDER_FPS, levels)
     check_length(timeline.n_frames, timeline.duration)

@@ -1,10 +1,9 @@
 """`Sync` finds which of a source's features and labels a store lacks, and stores them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
 
-from data import limits
 from data.errors import MiscountError, PipelineError, VideoError
 from data.grids import Pooling, choose_grid
 from data.labels.changes import Change, ChangeCounts, warn_overruled
@@ -108,10 +107,10 @@ class Sync:
         rate = spec.dense_rate if spec else DENSE_RATE
         tokens = sum(view.cut(video, rate).tokens for (view, _), video in lacking.items())
         if spec:
-            size = _bytes_of(self._plan(resolved, spec).values(), spec)
+            size = sum(entry.size(spec) for entry in self._plan(resolved, spec).values())
         elif not lacking:
             size = 0
-        missing = [f"{problem.id}: {problem.reason}" for problem in self._problems(resolved)]
+        missing = [problem.describe() for problem in self._problems(resolved)]
         if missing[_PROBLEMS_SHOWN:]:
             missing[_PROBLEMS_SHOWN:] = [f"{len(missing) - _PROBLEMS_SHOWN:,} more videos"]
         try:
@@ -203,7 +202,7 @@ class Sync:
         if store.exists():
             store.require_spec(spec)
         planned = self._plan(resolved, spec)
-        size = _bytes_of(planned.values(), spec)
+        size = sum(entry.size(spec) for entry in planned.values())
         store.require_space(size)
         videos = counted(len({entry.video.id for entry in planned.values()}), "video")
         log.info("The features of %s need up to %s of disk.", videos, megabytes(size))
@@ -224,7 +223,7 @@ class Sync:
         for (view, key), video in self._lacking(resolved).items():
             try:
                 entry = PlannedEntry(video, view, view.cut(video, spec.dense_rate), grids[view])
-                _require_size(entry, spec)
+                entry.require_size(spec, "cut it into segments, or use a smaller --grid")
                 planned[view, key] = entry
             except VideoError as error:
                 self._errors[view, key] = error
@@ -305,17 +304,5 @@ class Sync:
         )
 
 
-def _bytes_of(entries: Iterable[PlannedEntry], spec: FeatureSpec) -> int:
-    return 2 * spec.channels * sum(entry.cells for entry in entries)
-
-
 def _timing_key(spec: FeatureSpec) -> str:
     return f"extraction/{spec.name}/{spec.channels}"
-
-
-def _require_size(entry: PlannedEntry, spec: FeatureSpec) -> None:
-    if 2 * spec.channels * entry.cells > limits.ENTRY_BYTES:
-        raise VideoError(
-            f"its features would pass the limit of {limits.ENTRY_BYTES >> 30} GiB for one view; "
-            "cut it into segments, or use a smaller --grid"
-        )

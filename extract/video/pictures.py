@@ -1,5 +1,6 @@
 """From a decoded frame to upright RGB of a given size."""
 
+import io
 from functools import partial
 
 import av
@@ -77,3 +78,10 @@ def _scaled(scaler: VideoReformatter, frame: av.VideoFrame, width: int, height: 
         return np.asarray(scale("rgb24").to_ndarray(), np.uint8)
     planes = scale("yuv444p16le", dst_color_range=ColorRange.MPEG).to_ndarray(channel_last=True)
     return to_rgb(np.asarray(planes, np.uint16), frame)
+
+
+def as_jpeg(picture: Picture, quality: int = 80) -> bytes:
+    from PIL import Image  # Counting alone does not need it.
+
+    Image.fromarray(picture).save(content := io.BytesIO(), "JPEG", quality=quality)
+    return content.getvalue()

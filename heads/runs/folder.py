@@ -1,7 +1,7 @@
 """A run's folder. If training is killed, it holds the old run or the new one, whole. No torch.
 
 Training works in `unfinished/`. Renaming that to `finished/` is the moment at which the new run
-replaces the old: readers prefer it, until its files have been copied up.
+replaces the old: readers prefer it, until its files have been copied to the run's folder.
 """
 
 import os
@@ -108,7 +108,7 @@ def training_in(folder: Path) -> Iterator[None]:
                 f"{folder} is being trained by another process. Wait, or name another --out."
             ) from None
         with lock:
-            _copy_up(folder)
+            _install_finished(folder)
             yield
 
 
@@ -145,10 +145,10 @@ def publish(folder: Path, record: RunRecord, weights: Mapping[str, bytes]) -> No
     for name, content in (*weights.items(), (RECORD, document)):
         files.write_whole(staging / name, content)
     staging.rename(folder / _FINISHED)
-    _copy_up(folder)
+    _install_finished(folder)
 
 
-def _copy_up(folder: Path) -> None:
+def _install_finished(folder: Path) -> None:
     finished, discarded = inside(folder, _FINISHED), inside(folder, _DISCARDED)
     shutil.rmtree(discarded, ignore_errors=True)
     if finished.is_dir():

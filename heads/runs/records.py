@@ -1,4 +1,4 @@
-"""What `run.json` holds: the recipe that a run follows, and how it went."""
+"""What `run.json` holds: the recipe that a run was trained by, and the training's history."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
@@ -65,7 +65,7 @@ class LeftOut(msgspec.Struct, frozen=True):
     labelled: int
     before: int
     after: int
-    followed: str | None  # the exemplar that it then followed
+    followed: str | None  # the exemplar that it then matched
 
 
 class Fold(msgspec.Struct, frozen=True):

@@ -22,7 +22,7 @@ from data.prediction import Prediction
 from data.records import Video
 from data.sets import SetSpans, split_at_rests, subject_of
 from data.timeline import Timeline
-from workflows.outputs.tables import write_drafts
+from workflows.outputs.draft_manifest import write_drafts
 
 
 def squats():

@@ -13,9 +13,10 @@ from data import open_store
 from data.errors import PipelineError
 from data.records import Video
 from data.sets import SetSpans, subject_of
+from data.sources.rows import Row
 from extract.video.probe import probe
 from workflows.demo.drawing import draw_dataset
-from workflows.outputs.overlay import write_overlay
+from workflows.outputs.overlay import overlay_paths, write_overlay
 
 AWKWARD = SHARED / "awkward-videos"
 
@@ -76,6 +77,14 @@ def test_the_overlay_counts_up_and_keeps_timing_and_picture(here):
 
 
 @needs_shared
+@pytest.mark.parametrize("letter", ["a", "я", "深"])
+def test_a_video_deep_in_folders_gets_an_overlay_name_that_can_be_written(letter, here):
+    rows = [Row(f"{first}/{letter * 80}/{letter * 80}/{letter * 60}.mp4", here) for first in "12"]
+    for path in overlay_paths(rows, here).values():
+        path.touch()
+    assert len(list(here.iterdir())) == 2
+
+
 def test_the_overlay_keeps_the_sound(here, narrow):
     invoke("predict", "--weights", narrow, "--overlay", AWKWARD / "audio-first.mp4")
     with av.open("audio-first.counted.mp4") as container:

@@ -14,7 +14,7 @@ from data import defaults
 from data.errors import PipelineError
 from data.support import files
 from data.support.console import log
-from workflows.project.config import write_template
+from workflows.project.template import write_template
 
 FPS = 30
 LABELS = "labels.csv"

@@ -16,8 +16,9 @@ from heads.inputs.features import VideoFeatures
 from heads.runs.model import Model
 from workflows.arrays import Signal
 from workflows.inputs import Input
-from workflows.outputs import tables
 from workflows.outputs.agreement import agreement_of, count_pairs
+from workflows.outputs.draft_manifest import claim_manifest, write_drafts
+from workflows.outputs.repetition_table import claim_csv, write_csv
 from workflows.outputs.summary import claim_summary, write_summary
 
 
@@ -62,9 +63,9 @@ class Outputs:
             from workflows.outputs.overlay import overlay_paths
 
             self._overlays = overlay_paths(rows, overlay)
-        self._csv = tables.claim_csv(csv) if csv else None
+        self._csv = claim_csv(csv) if csv else None
         self._summary = claim_summary(summary) if summary else None
-        self._manifest = tables.claim_manifest(manifest) if manifest else None
+        self._manifest = claim_manifest(manifest) if manifest else None
         paths = [self._page.path if self._page else None, self._csv, self._summary, self._manifest]
         _require_distinct([*filter(None, paths), *self._overlays.values()])
         for table in filter(None, [self._csv, self._summary]):
@@ -107,12 +108,12 @@ class Outputs:
             return result
         if page := self._page:
             _write(page.path, "the report", result, lambda _: page.write(result))
-        _write(self._csv, "the table", result, lambda path: tables.write_csv(path, predictions))
+        _write(self._csv, "the table", result, lambda path: write_csv(path, predictions))
         _write(
             self._manifest,
             "the manifest",
             result,
-            lambda path: tables.write_drafts(path, predictions, self._videos, self._files),
+            lambda path: write_drafts(path, predictions, self._videos, self._files),
         )
         return result
 

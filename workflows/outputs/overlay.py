@@ -27,6 +27,7 @@ from workflows.outputs.overlay_drawing import CountPainter
 
 _SIGNATURE = "counted by repcount-pipeline"
 _CONTAINERS = (".mp4", ".mov", ".mkv")
+_NAME_BYTES = 200  # File systems take 255, and a number and an ending are added.
 _TIME_BASE = Fraction(1, 90_000)
 
 
@@ -38,7 +39,7 @@ def overlay_paths(rows: Sequence[Row], where: str | os.PathLike[str]) -> dict[st
             raise UsageError(f"--overlay takes a folder or, for one video, one of {_CONTAINERS}.")
         targets = [path]
     else:
-        names = [re.sub(r"[^\w.@~ -]+", "_", row.id).lstrip(".")[-200:] for row in rows]
+        names = [_file_name(row.id) for row in rows]
         stems = [Path(name).stem for name in names]
         if len({stem.lower() for stem in stems}) < len(stems):
             stems = [f"{i}-{name}" for i, name in enumerate(names, start=1)]
@@ -83,6 +84,11 @@ def write_overlay(target: Path, path: Source, video: Video, subjects: Sequence[S
             advance()
         output.mux(stream.encode())
     log.info("Wrote %s", target)
+
+
+def _file_name(video_id: str) -> str:
+    name = re.sub(r"[^\w.@~ -]+", "_", video_id)
+    return name.encode()[-_NAME_BYTES:].decode(errors="ignore").lstrip(".")
 
 
 def _is_overlay(path: Path) -> bool:

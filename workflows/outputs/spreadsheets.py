@@ -10,6 +10,7 @@ from pathlib import Path
 from data.errors import UsageError
 from data.sources.reading import AnyPath
 from data.sources.table_checksums import add_checksum
+from data.sources.workbooks import is_workbook
 from data.support import outputs
 from data.support.console import printable
 
@@ -31,7 +32,7 @@ def write_table(path: Path, rows: Sequence[Sequence[object]], checksum: str = ""
     With `checksum`, a last column is added, whose header is that prefix and the table's checksum.
     """
     with outputs.writing(path) as temporary:
-        if _is_workbook(path):
+        if is_workbook(path):
             _write_workbook(temporary, rows)
         else:
             if checksum:
@@ -62,7 +63,7 @@ def _write_workbook(path: Path, rows: Sequence[Sequence[object]]) -> None:
 def header_of(path: Path) -> tuple[object, ...]:
     """Return a table's first row, or nothing if `write_table` cannot have written the file."""
     with suppress(OSError, ValueError, KeyError, StopIteration, csv.Error, zipfile.BadZipFile):
-        if _is_workbook(path):
+        if is_workbook(path):
             from openpyxl import load_workbook
 
             with closing(load_workbook(path, read_only=True)) as book:
@@ -73,10 +74,6 @@ def header_of(path: Path) -> tuple[object, ...]:
                 line = file.readline(_LONGEST_HEADER)
                 return tuple(next(csv.reader([line], delimiter=_separator(path))))
     return ()
-
-
-def _is_workbook(path: Path) -> bool:
-    return path.suffix.lower() == ".xlsx"
 
 
 def _separator(path: Path) -> str:

@@ -25,7 +25,7 @@ def predictions_text(result: Predictions) -> str:
         parts.append(_agreement_text(result.agreement))
     if result.predictions and result.device:
         parts.append(f"Device: {result.device}.")
-    return "\n".join(parts + [lines(f"Failed: {p.id}: {p.reason}") for p in result.failed])
+    return "\n".join(parts + [lines(f"Failed: {p.describe()}") for p in result.failed])
 
 
 def agreement_figures(found: Agreement) -> dict[str, str]:

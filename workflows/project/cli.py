@@ -19,7 +19,7 @@ _config_argument = click.argument("config", default=defaults.PROJECT)
 @json_option
 def init(source: str, weights: str | None, encoder: str | None, as_json: bool) -> None:
     """Write a commented pipeline.yaml for SOURCE."""
-    from workflows.project.config import write_template
+    from workflows.project.template import write_template
 
     write_template(Path(defaults.PROJECT), Path(source), weights, encoder)
     text = f"Wrote {defaults.PROJECT}. Edit it, then type 'pipeline run'."

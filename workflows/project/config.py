@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
-import yaml
 
 from data import defaults, limits
 from data.errors import PipelineError, UsageError, nearest_hint
@@ -20,44 +19,6 @@ from data.sources.rows import Dataset
 from data.store.formats.base import NAME
 from data.store.store import Store
 from data.support.settings import convert, read_yaml
-
-_TEMPLATE = """\
-# `pipeline run` brings all of this up to date, and `pipeline status` says what is stale.
-# Paths start at this file's folder.
-
-datasets:
-  main:
-    source: {source}  # A video, a folder of videos, a manifest or a benchmark's folder.
-    store: features
-    # videos: videos               # Where the videos are, if not by the labels.
-    # first_cycles: first.csv      # A table of video and first_cycle.
-    # propose_first_cycles: true   # builtin marks one where nobody did.
-    # labels: default              # The label set that it fills in its store.
-    # skip_missing: true
-
-stores:
-  features:
-    path: features.zarr  # Or a .h5 or .zip file.
-    {encoder}  # Or light, hf:REPO, timm:NAME, mmaction2:NAME. An old store keeps its own.
-    {weights}  # Or a file. A new swin store takes kinetics400.
-    # grid: 2
-
-runs:  # Each is trained into runs/NAME.
-  htrm:
-    dataset: main
-    head: htrm  # Or transrac, fca, fc-v, v-v, dense, or a plug-in's. Its plan is extracted.
-    # preset: paper
-    # settings: {{epochs: 40}}
-    # folds: 5                       # Cross-validate by group.
-    # sweep: {{stem: [light, paper]}}  # One run for each combination,
-    # seeds: [0, 1, 2]               # and for each seed.
-
-# A run that no evaluation names is scored on its own dataset.
-# evaluations:
-#   transfer: {{runs: [builtin, htrm], dataset: main, split: test}}
-
-# reports: false  # Leave runs/NAME/report.html unwritten.
-"""
 
 
 class _Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -144,51 +105,20 @@ class Project:
         self.file = path
         self.source = functools.cache(self._read_source)
         self.opened = functools.cache(self._open_store)  # It is cleared when a store is written.
-        written = read_yaml(path)
-        for section, schema in _SECTIONS.items():  # One by one, so that a message can name it.
-            if isinstance(written.get(section), dict):
-                for name, values in written[section].items():
-                    convert(values, schema, f"{path}, {section}.{name}")
-        spec = convert(written, _File, str(path))
-        self.reports = spec.reports
-        self.datasets, self._stores, runs = spec.datasets, spec.stores or {}, spec.runs or {}
-        for name in (*self.datasets, *self._stores, *runs):
-            if not NAME.fullmatch(name):
-                raise UsageError(
-                    f"{path}: '{name}' cannot be a name. Use letters, digits, - and _."
-                )
-        used = {dataset.store or name for name, dataset in self.datasets.items()}
-        if unused := sorted(self._stores.keys() - used):
-            hint = nearest_hint(unused[0], used)
-            raise UsageError(f"{path}: no dataset uses the store '{unused[0]}'. {hint}")
-        if (
-            sum(math.prod(map(len, _sweep_axes(run).values())) for run in runs.values())
-            > limits.RUNS
-        ):
-            raise UsageError(f"{path} asks for more than the limit of {limits.RUNS:,} runs.")
-        runs_by_entry = {name: list(self._expand(name, run)) for name, run in runs.items()}
-        self.runs = [run for group in runs_by_entry.values() for run in group if not run.is_builtin]
+        spec = _read_file(path)
+        self.datasets, self._stores, self.reports = spec.datasets, spec.stores or {}, spec.reports
+        entries = (spec.runs or {}).items()
+        runs_by_entry = {name: list(self._expand(name, run)) for name, run in entries}
+        every_run = [run for group in runs_by_entry.values() for run in group]
+        self.runs = [run for run in every_run if not run.is_builtin]
         self.tables = {
-            title: [
-                PlannedScore(
-                    run,
-                    self._require_defined(scoring.dataset or run.spec.dataset, self.datasets),
-                    scoring.split,
-                )
-                for name in scoring.runs
-                for run in self._runs_named(name, scoring, runs_by_entry)
-            ]
-            for title, scoring in (spec.evaluations or {}).items()
+            title: self._scores_of(evaluation, runs_by_entry)
+            for title, evaluation in (spec.evaluations or {}).items()
         }
         scored = {score.run.name for score in self.scores}
-        unnamed = [
-            run for group in runs_by_entry.values() for run in group if run.name not in scored
-        ]
-        if unnamed:
-            self.tables[""] = [PlannedScore(run, run.spec.dataset, None) for run in unnamed]
-        self.tables_folder = (
-            path.parent / "runs" / f"{path.stem}.tables"
-        )  # No run's name has a dot.
+        if unscored := [run for run in every_run if run.name not in scored]:
+            self.tables[""] = [PlannedScore(run, run.spec.dataset, None) for run in unscored]
+        self.tables_folder = path.parent / "runs" / f"{path.stem}.tables"
 
     @property
     def scores(self) -> list[PlannedScore]:
@@ -243,10 +173,9 @@ class Project:
         """Refuse a config that would write outside the project's folder."""
         stores = [str(self.store(name).path) for name, spec in self.datasets.items() if spec.source]
         folders = [run.folder for run in self.runs] + [self.tables_folder] * bool(self.tables)
+        root = self.file.parent.resolve()
         for target in (*stores, *map(str, folders)):
-            if "://" in target or not Path(target).resolve().is_relative_to(
-                self.file.parent.resolve()
-            ):
+            if "://" in target or not Path(target).resolve().is_relative_to(root):
                 raise PipelineError(
                     f"{self.file} would write to {target}, outside its own folder. "
                     "If you mean that, pass --allow-outside."
@@ -261,6 +190,17 @@ class Project:
         if name not in valid:
             raise UsageError(f"{self.file}: '{name}' is not defined. {nearest_hint(name, valid)}")
         return name
+
+    def _scores_of(
+        self, evaluation: EvaluationSpec, runs_by_entry: dict[str, list[PlannedRun]]
+    ) -> list[PlannedScore]:
+        scores = []
+        for name in evaluation.runs:
+            for run in self._runs_named(name, evaluation, runs_by_entry):
+                dataset = evaluation.dataset or run.spec.dataset
+                self._require_defined(dataset, self.datasets)
+                scores.append(PlannedScore(run, dataset, evaluation.split))
+        return scores
 
     def _runs_named(
         self, name: str, scoring: EvaluationSpec, runs_by_entry: dict[str, list[PlannedRun]]
@@ -292,31 +232,25 @@ class Project:
             )
 
 
-def write_template(
-    path: Path, source: Path, weights: str | None, encoder: str | None = None
-) -> None:
-    def relative(file: Path) -> str:
-        return str(file) if file.is_absolute() else os.path.relpath(file, path.parent)
-
-    if weights and weights not in defaults.NAMED_WEIGHTS:
-        weights = relative(Path(weights))
-    text = _TEMPLATE.format(
-        source=_as_yaml(relative(source)),
-        encoder=f"encoder: {_as_yaml(encoder)}" if encoder else "# encoder: swin",
-        weights=f"weights: {_as_yaml(weights)}" if weights else "# weights: imagenet",
-    )
-    try:
-        with path.open("x", encoding="utf-8") as stream:
-            stream.write(text)
-    except FileExistsError:
-        raise PipelineError(
-            f"{path} exists, and is left as it is. Edit it, or remove it."
-        ) from None
-
-
-def _as_yaml(text: str) -> str:
-    listed = yaml.safe_dump([text], default_flow_style=True, allow_unicode=True, width=math.inf)
-    return listed.strip()[1:-1]
+def _read_file(path: Path) -> _File:
+    """Read pipeline.yaml, and check its names and its number of runs."""
+    written = read_yaml(path)
+    for section, schema in _SECTIONS.items():  # One by one, so that a message can name it.
+        if isinstance(written.get(section), dict):
+            for name, values in written[section].items():
+                convert(values, schema, f"{path}, {section}.{name}")
+    spec = convert(written, _File, str(path))
+    stores, runs = spec.stores or {}, spec.runs or {}
+    for name in (*spec.datasets, *stores, *runs):
+        if not NAME.fullmatch(name):
+            raise UsageError(f"{path}: '{name}' cannot be a name. Use letters, digits, - and _.")
+    used = {dataset.store or name for name, dataset in spec.datasets.items()}
+    if unused := sorted(stores.keys() - used):
+        hint = nearest_hint(unused[0], used)
+        raise UsageError(f"{path}: no dataset uses the store '{unused[0]}'. {hint}")
+    if sum(math.prod(map(len, _sweep_axes(run).values())) for run in runs.values()) > limits.RUNS:
+        raise UsageError(f"{path} asks for more than the limit of {limits.RUNS:,} runs.")
+    return spec
 
 
 def _sweep_axes(spec: RunSpec) -> dict[str, list[Any]]:

@@ -14,10 +14,10 @@ from heads.catalog import BUILTIN, plan_of
 from heads.evaluation import evaluate
 from heads.report.provenance import StoreOpener
 from workflows.counter import Counter
+from workflows.project.comparison_tables import with_tables
 from workflows.project.config import PlannedRun, PlannedScore, Project
 from workflows.project.freshness import evaluation_freshness, report_freshness, run_freshness
 from workflows.project.scheduling import Stage, Stages, bring_up_to_date, check_all
-from workflows.project.tables import with_tables
 from workflows.project.training import TrainingOptions, Trainings
 from workflows.proposals import propose_first_cycles
 
@@ -89,7 +89,7 @@ def _extract(project: Project, dataset: str, encoding: Mapping[str, Any]) -> Sta
     def perform() -> None:
         try:
             if failed := extract(request()).failed[:_FAILURES_SHOWN]:
-                raise PipelineError("; ".join(f"{p.id}: {p.reason}" for p in failed))
+                raise PipelineError("; ".join(p.describe() for p in failed))
         finally:
             project.opened.cache_clear()
 

@@ -22,7 +22,7 @@ _IDLE_SECONDS = 1
 
 
 def crop_of(draft: Draft, row: Row) -> Crop | None:
-    """The crop that a draft's label gets. Of several subjects, each label names its own."""
+    """The crop for a draft's label. If a video has several subjects, it is the first's region."""
     return row.crop or (draft.region if isinstance(draft, Prediction) and draft.others else None)
 
 

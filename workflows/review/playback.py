@@ -1,6 +1,5 @@
 """Any frame of a video on demand, numbered as the pipeline numbers them, for a page to play."""
 
-import io
 import threading
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -9,7 +8,6 @@ from pathlib import Path
 
 import av
 import numpy as np
-from PIL import Image
 
 from data.errors import MiscountError
 from data.sources.folders import is_image_sequence
@@ -18,7 +16,7 @@ from data.sync.survey import Length
 from extract.video.decode import FrameReader, decode, pixel_aspect
 from extract.video.image_sequences import ImageSequence
 from extract.video.index import Index, decoded_index, packet_index
-from extract.video.pictures import Converter
+from extract.video.pictures import Converter, as_jpeg
 from extract.video.probe import probe
 from extract.video.seeking import ChunkDecoder, IrregularError, chunks_for
 
@@ -63,11 +61,6 @@ class Playback:
         frame = next(frame for at, frame in self._cursor if at == number)
         self._ahead = range(number + 1, ahead.stop)
         return frame
-
-
-def as_jpeg(picture: np.ndarray, quality: int = 80) -> bytes:
-    Image.fromarray(picture).save(content := io.BytesIO(), "JPEG", quality=quality)
-    return content.getvalue()
 
 
 def _checked_index(path: Path) -> tuple[Index, bool]:

@@ -1,4 +1,4 @@
-"""The answers to the page's requests. Positions are frames of the whole file."""
+"""`Review` handles the page's requests. Positions are frames of the whole file."""
 
 import collections
 import functools
@@ -187,7 +187,7 @@ class Review:
         return entry
 
     def _version(self, key: str, row: Row) -> str:
-        """A text that changes whenever the answer of `video` does."""
+        """A text that changes whenever the result of `video` does."""
         file, draft = self._checks.versions.get(row.path), self.drafts.version(row)
         return str(hash((row, file, draft, self.manifest.is_set_aside(key))))
 

@@ -20,7 +20,7 @@ _IDLE_SECONDS = 1
 
 
 class Teacher:
-    """It learns from the labels that are checked or changed while the review runs."""
+    """Makes exemplars from the labels that are checked or changed while the review runs."""
 
     def __init__(
         self,

@@ -26,9 +26,8 @@ class Edit(msgspec.Struct, omit_defaults=True):
 class EditLog:
     def __init__(self, manifest: Path) -> None:
         self.path = manifest.resolve().with_name(f"{manifest.resolve().name}.edits.jsonl")
-        self.versions: dict[
-            str, list[LabelText]
-        ] = {}  # each row's labels before and after each edit
+        # Each row's labels before and after each edit.
+        self.versions: dict[str, list[LabelText]] = {}
         self.latest: dict[str, LabelText] = {}  # by row, the edited labels as last saved
         self.set_aside: set[str] = set()
         self.subjects: dict[str, Crop] = {}

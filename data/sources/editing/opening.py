@@ -13,6 +13,7 @@ from data.sources.placement import REPAIRABLE, adapted_to_file
 from data.sources.reading import AnyPath, read_source
 from data.sources.rows import Dataset, Row
 from data.sources.tables import SEPARATOR_OF, LabelFile
+from data.sources.workbooks import is_workbook
 from data.sources.writing import named_by_path, row_cells, write_rows
 from data.support.console import log
 from data.timeline import Timeline
@@ -38,7 +39,7 @@ def manifest_for(
     dataset = read_source(source, videos, first_cycles).with_fps(fps)
     if not out:
         origin = dataset.location
-        folder = origin.parent if origin.suffix.lower() == ".xlsx" else Path.cwd()
+        folder = origin.parent if is_workbook(origin) else Path.cwd()
         path = folder / f"{origin.name if origin.is_dir() else origin.stem}.labels.csv"
     if path.suffix.lower() not in SEPARATOR_OF:
         raise UsageError(

@@ -20,7 +20,7 @@ Features = NDArray[np.float16]
 # Nodes with other names are never listed, so a crafted name cannot lead a copy out of its target.
 NAME = re.compile(r"\w[\w.-]{0,99}")
 DEPTH = 3  # as in views/VIEW/KEY and labels/SET/NUMBER
-_UNCHANGING = "this format is never changed in place"
+_READ_ONLY = "this format is never changed in place"
 
 
 class Format(ABC):
@@ -37,14 +37,14 @@ class Format(ABC):
 
     def add(self, path: str, attributes: Attributes, features: Features | None = None) -> None:
         """Publish a node, whole or not at all. If it is already there, the first one stays."""
-        raise PermissionError(_UNCHANGING)
+        raise PermissionError(_READ_ONLY)
 
     def renew_header(self, attributes: Attributes) -> None:
         """Replace the root's attributes, the only ones that ever change."""
-        raise PermissionError(_UNCHANGING)
+        raise PermissionError(_READ_ONLY)
 
     def remove(self, paths: list[str]) -> None:
-        raise PermissionError(_UNCHANGING)
+        raise PermissionError(_READ_ONLY)
 
     def cached_features(self, path: str) -> Features:
         return self.features(path)

@@ -115,9 +115,8 @@ class SingleFile(Format):
         """Make the folder for new nodes. One that extends another store is moved out of the way."""
         root = self.pending.root
         if root.exists() and not self._has_own_pending():
-            if all(
-                map(self._is_in_file, self._pending_paths())
-            ):  # A kill came just after a commit.
+            was_committed = all(map(self._is_in_file, self._pending_paths()))
+            if was_committed:  # The writer was killed before it could remove the folder.
                 shutil.rmtree(root)
             else:
                 aside = root.rename(root.with_suffix(f".{uuid.uuid4().hex[:6]}.pending"))
@@ -157,9 +156,9 @@ class SingleFile(Format):
         return self._fingerprinted[1]
 
     def _is_in_file(self, path: str) -> bool:
-        return self._is_committed(path) and self._file().attributes(
-            path
-        ) == self.pending.attributes(path)
+        if not self._is_committed(path):
+            return False
+        return self._file().attributes(path) == self.pending.attributes(path)
 
     def _size(self) -> int:
         return self.path.stat().st_size if self.path.exists() else 0

@@ -16,7 +16,7 @@ from data.store.formats.base import Attributes, Features, Format, check_shape, j
 METADATA = "zarr.json"
 INDEX = "index.json"
 _CHUNK_BYTES = 8 << 20
-_CRC_OF_SOUND_CHUNK = 0x48674BC7  # Any bytes give this, when their own CRC-32C follows them.
+_CRC_OF_INTACT_CHUNK = 0x48674BC7  # Any bytes give this, when their own CRC-32C follows them.
 _BLOSC = {"typesize": 2, "cname": "zstd", "clevel": 1, "shuffle": "shuffle", "blocksize": 0}
 _CODECS: list[dict[str, Any]] = [
     {"name": "bytes", "configuration": {"endian": "little"}},
@@ -58,7 +58,7 @@ def _decode(key: str, content: bytes, into: Features) -> None:
     import google_crc32c
     from numcodecs import blosc
 
-    if google_crc32c.value(content) != _CRC_OF_SOUND_CHUNK:
+    if google_crc32c.value(content) != _CRC_OF_INTACT_CHUNK:
         raise DamagedError(f"the checksum of its chunk {key} does not match")
     packed = memoryview(content)[:-4]
     if struct.unpack_from("<4xI4xI", packed) != (into.nbytes, len(packed)):

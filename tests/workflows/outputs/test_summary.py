@@ -16,7 +16,7 @@ from data.prediction import Prediction, Predictions
 from data.sets import SetSpans, subject_of
 from data.sources.reading import read_source
 from data.sources.rows import Row
-from workflows.outputs import summary, tables
+from workflows.outputs import repetition_table, summary
 from workflows.outputs.agreement import agreement_of, intraclass_correlation
 from workflows.outputs.text import predictions_text
 
@@ -141,7 +141,7 @@ def test_subjects_have_rows_and_sets_have_names(here):
     expected |= {"count": [7, 2], "labelled": [7, None], "mean_duration (s)": [2, 1]}
     expected |= {"set_names": ["squat, star jump", "squat"], "measured_set": [2, 1]}
     assert {header: table[header] for header in expected} == expected
-    tables.write_csv(Path("each.csv"), result.predictions)
+    repetition_table.write_csv(Path("each.csv"), result.predictions)
     assert columns("each.csv")["name"] == ["squat"] * 2 + ["star jump"] * 5 + ["squat"] * 2
     assert predictions_text(result).count("Set 1, squat") == 2
 

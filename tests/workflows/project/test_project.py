@@ -10,7 +10,8 @@ from safetensors.torch import save_file
 from support import ROOT, ask, fill, invoke, random_weights, record, write_video
 
 from data import open_store
-from workflows.project.config import Project, write_template
+from workflows.project.config import Project
+from workflows.project.template import write_template
 
 ROWS = """video,split,count,first_cycle
 0.mp4,train,2,0-4

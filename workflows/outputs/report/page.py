@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import jinja2
 
+from data.defaults import PAGE_SUFFIXES
 from data.errors import UsageError
 from data.prediction import Prediction, Predictions
 from data.sources.reading import AnyPath
@@ -18,7 +19,6 @@ from heads.report import cards, charts
 from heads.report.provenance import is_report
 from heads.report.rendering import TEMPLATES, write_page
 from heads.runs.model import Model
-from workflows.cli import PAGE_SUFFIXES
 from workflows.outputs.agreement import count_pairs
 from workflows.outputs.places import places_of
 from workflows.outputs.report import pictures

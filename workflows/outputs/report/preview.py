@@ -12,8 +12,7 @@ import numpy as np
 from data.records import Crop, Video
 from data.support.parallel import cores
 from extract.video.decode import Source, decode, pixel_aspect
-from extract.video.pictures import Converter
-from workflows.review.playback import as_jpeg
+from extract.video.pictures import Converter, as_jpeg
 
 CLIP_SIDE, _STILL_SIDE = 360, 160  # the longer one, in pixels
 _TIME_BASE = Fraction(1, 90_000)
