@@ -119,7 +119,7 @@ def assign_roles(
         validation = [video for video in val if group_of[video.content] not in taken]
         if tied := [video.id for video in val if group_of[video.content] in taken]:
             notices.append(
-                f"A file or group in train or test cannot choose the checkpoint: {first_few(tied)}."
+                f"Not used for validation, as their groups are in train or test: {first_few(tied)}."
             )
     if holdout and not validation:
         train, validation = hold_out(

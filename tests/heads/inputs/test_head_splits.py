@@ -107,7 +107,7 @@ def test_a_group_in_two_manifests_is_neither_scored_nor_chooses(here):
     for manifest in ("a.csv", "b.csv"):
         invoke("store", "import", manifest, "--plan", "htrm", "--fps", 25)
     trained = invoke("train", *QUICK)
-    assert "cannot choose the checkpoint: v0.npy" in trained.stderr
+    assert "groups are in train or test: v0.npy" in trained.stderr
     assert "on the 1 validation video)" in trained.stdout
     result = ask("evaluate")
     assert [row["id"] for row in result["predictions"]] == ["t1.npy"]
