@@ -24,7 +24,7 @@ IMAGE_TYPES = (
     *("resnet", "regnet", "convnext", "convnextv2", "swin", "swinv2", "vit", "deit", "beit"),
     *("dinov2", "dinov2_with_registers", "dinov3_vit", "ijepa", "clip", "siglip"),
 )
-VIDEO_TYPES = ("videomae", "timesformer")
+VIDEO_TYPES = ("videomae", "timesformer", "xclip")
 
 # A processor of transformers 5 nests its image settings in the first. The others are not nested.
 _PROCESSOR_FILES = (
@@ -92,6 +92,8 @@ class HubModel(ModuleEncoder):
         import transformers
 
         config = self._config()
+        if self.type == "xclip":
+            return self._xclip_vision_tower(config)
         architecture: Any = transformers.MODEL_MAPPING[type(config)]
         with quiet_transformers():  # It would list the classifier's tensors as unused.
             module, report = architecture.from_pretrained(
@@ -115,20 +117,38 @@ class HubModel(ModuleEncoder):
             registers = getattr(module.config, "num_register_tokens", 0)
             found = module(pixel_values=pixels).last_hidden_state
             return found if found.ndim == 4 else as_map(found[:, registers:])
-        tokens = module(pixel_values=pixels.transpose(1, 2)).last_hidden_state
-        if self.type == "timesformer":  # A class token, and then each patch through time.
+        clips = pixels.transpose(1, 2)
+        is_xclip = self.type == "xclip"  # It takes and returns the frames of all clips in one axis.
+        tokens = module(pixel_values=clips.flatten(0, 1) if is_xclip else clips).last_hidden_state
+        if is_xclip:
+            steps = tokens.unflatten(0, clips.shape[:2])
+        elif self.type == "timesformer":  # A class token, and then each patch through time.
             steps = tokens[:, 1:].unflatten(1, (-1, self.frames)).transpose(1, 2)
         else:
             config: Any = module.config
             steps = tokens.unflatten(1, (self.frames // config.tubelet_size, -1))
         return as_map(steps.flatten(0, 1)).unflatten(0, steps.shape[:2]).transpose(1, 2)
 
+    def _xclip_vision_tower(self, config: Any) -> nn.Module:
+        """`from_pretrained` does not find this part's tensors in a checkpoint of the whole."""
+        from transformers import XCLIPVisionModel
+
+        module, prefix = XCLIPVisionModel(config), "vision_model."
+        tensors = {
+            name.removeprefix(prefix): tensor
+            for name, tensor in self.tensors.items()
+            if name.startswith(prefix)
+        }
+        # Some versions of transformers keep the layers one level down.
+        self.load_strictly(getattr(module, "vision_model", module), tensors)
+        return module
+
     def _config(self) -> Any:
         """Pass on only the architecture's own numbers: other settings can fetch and run code."""
         import transformers
 
         name, settings = str(self.type), self.settings
-        if name in {"clip", "siglip"}:
+        if name in {"clip", "siglip", "xclip"}:
             name, settings = f"{name}_vision_model", settings.get("vision_config", {})
         config = transformers.CONFIG_MAPPING[name]
         own = config().to_dict().keys() - transformers.PreTrainedConfig().to_dict().keys()

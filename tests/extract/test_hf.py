@@ -21,6 +21,10 @@ VIT = LAYERS | {"intermediate_size": 32, "image_size": 64, "patch_size": 16}
 STAGES = {"hidden_sizes": [8, 8, 8, 16], "depths": [1] * 4}
 SWIN = {"image_size": 64, "embed_dim": 4, "depths": [1] * 3, "num_heads": [1] * 3, "window_size": 4}
 TOWERS = {"vision_config": VIT, "text_config": LAYERS | {"vocab_size": 9, "intermediate_size": 8}}
+XCLIP = TOWERS | {
+    "vision_config": VIT | {"num_frames": 8, "mit_hidden_size": 8, "mit_intermediate_size": 8},
+    "projection_dim": 8,
+}
 # Each type's settings, and how many tokens come before those of the picture.
 SMALL = {
     **dict.fromkeys(["resnet", "convnext", "convnextv2"], (STAGES, None)),
@@ -73,7 +77,7 @@ def test_every_image_type_matches_transformers(name, tmp_path):
     assert relative_error(encoded(load(f"hf:{tmp_path}"), frames), as_map(found, skipped)) < 1e-4
 
 
-@pytest.mark.parametrize("name", hf.VIDEO_TYPES)
+@pytest.mark.parametrize("name", ["videomae", "timesformer"])
 def test_a_video_model_takes_windows_stretched_to_its_length(name, tmp_path):
     model = save(tmp_path, name, VIT | {"num_frames": 8}, auto="AutoModelForVideoClassification")
     encoder, model = load(f"hf:{tmp_path}"), model.base_model
@@ -86,9 +90,26 @@ def test_a_video_model_takes_windows_stretched_to_its_length(name, tmp_path):
         assert relative_error(encoded(encoder, clips), expected) < 1e-4
 
 
+def test_xclip_gives_the_patches_from_which_transformers_makes_a_video_s_features(tmp_path):
+    model, seen = save(tmp_path, "xclip", XCLIP), []
+    model.vision_model.register_forward_hook(lambda _, given, found: seen.append(found[0]))
+    encoder = load(f"hf:{tmp_path}")
+    for length, tokens in ((1, 1), (4, 2), (8, 4)):
+        clips = drawn(2, length, side=64)
+        model.get_video_features(normalised(clips.repeat(8 // length, axis=1), *SCALING))
+        expected = seen.pop()[:, 1:].reshape(2, tokens, -1, 4, 4, 16).mean(2)
+        assert relative_error(encoded(encoder, clips), expected) < 1e-4
+
+    tensors = {name: one.clone() for name, one in load_file(tmp_path / "model.safetensors").items()}
+    del tensors["vision_model.encoder.layers.0.message_fc.bias"]
+    save_file(tensors, tmp_path / "model.safetensors")
+    with pytest.raises(PipelineError, match=r"message_fc\.bias"):
+        load(f"hf:{tmp_path}")
+
+
 @pytest.mark.parametrize("name", hf.VIDEO_TYPES)
 def test_a_change_in_a_clip_shows_in_the_token_and_cell_where_it_is(name, tmp_path):
-    save(tmp_path, name, VIT | {"num_frames": 8})
+    save(tmp_path, name, XCLIP if name == "xclip" else VIT | {"num_frames": 8})
     clips = drawn(1, 8, side=64).repeat(2, axis=0)
     clips[1, 4:6, 16:32, 48:64] ^= 255
     before, after = encoded(load(f"hf:{tmp_path}"), clips)
