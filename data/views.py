@@ -178,7 +178,8 @@ def view_named(view: str | View) -> View:
 
 
 def views_of(plans: Iterable[str]) -> list[View]:
-    return list(dict.fromkeys(view for plan in plans for view in PLANS[plan]))
+    """A view's own name stands for that view alone."""
+    return list(dict.fromkeys(view for plan in plans for view in PLANS.get(plan) or [VIEWS[plan]]))
 
 
 def _windows(samples: NDArray[np.int64], size: int) -> NDArray[np.int64]:

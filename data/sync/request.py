@@ -14,6 +14,7 @@ from data.sources.reading import AnyPath
 from data.sources.rows import Dataset, Row, normalise_split
 from data.support.console import lines
 from data.sync.proposals import Propose
+from data.views import PLANS, VIEWS
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class SyncRequest:
 
     source: AnyPath | Dataset
     store: AnyPath = defaults.STORE
-    plans: Sequence[str] = defaults.DEFAULT_PLANS
+    plans: Sequence[str] = defaults.DEFAULT_PLANS  # or single views, such as `uniform8`
     _: KW_ONLY
     grid: int | None = None
     videos: AnyPath | None = None
@@ -39,7 +40,7 @@ class SyncRequest:
 
     def __post_init__(self) -> None:
         for plan in self.plans:
-            require_choice(plan, defaults.PLANS)
+            require_choice(plan, list(PLANS | VIEWS))
         if self.grid is not None and self.grid < 1:
             raise UsageError(f"The grid is 1 or more, not {self.grid}.")
 

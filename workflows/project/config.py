@@ -150,10 +150,9 @@ class Project:
         labels = spec.labels or (self.source(dataset).labels if spec.source else None)
         return Store(str(self.store(dataset).path), labels)
 
-    def heads_on(self, dataset: str) -> list[str]:
+    def runs_on(self, dataset: str) -> list[PlannedRun]:
         trained = [run for run in self.runs if run.spec.dataset == dataset]
-        scored = [score.run for score in self.scores if score.dataset == dataset]
-        return sorted({run.spec.head for run in (*trained, *scored)})
+        return trained + [score.run for score in self.scores if score.dataset == dataset]
 
     def require_own_labels(self, dataset: str) -> None:
         """Two datasets in one label set would be trained and scored as one."""

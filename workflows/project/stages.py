@@ -9,17 +9,18 @@ from data import defaults
 from data.errors import PipelineError
 from data.sources.reading import AnyPath
 from data.store.store import open_store
+from data.views import DENSE, View
 from extract.extraction import ExtractRequest, extract, extraction_freshness, extraction_needs
-from heads.catalog import BUILTIN, plan_of
+from heads.catalog import plan_of
 from heads.evaluation import evaluate
 from heads.report.provenance import StoreOpener
+from heads.settings import resolve
 from workflows.counter import Counter
 from workflows.project.comparison_tables import with_tables
 from workflows.project.config import PlannedRun, PlannedScore, Project
 from workflows.project.freshness import evaluation_freshness, report_freshness, run_freshness
 from workflows.project.scheduling import Stage, Stages, bring_up_to_date, check_all
 from workflows.project.training import TrainingOptions, Trainings
-from workflows.proposals import propose_first_cycles
 
 _FAILURES_SHOWN = 10
 
@@ -64,8 +65,7 @@ def stages_of(project: Project, encoding: Mapping[str, Any], **training: Any) ->
 
 
 def _extract(project: Project, dataset: str, encoding: Mapping[str, Any]) -> Stage:
-    heads = ("dense" if head == BUILTIN else head for head in project.heads_on(dataset))
-    plans = sorted(set(map(plan_of, heads)))
+    views = sorted({view.name for run in project.runs_on(dataset) for view in _views_read(run)})
     given = {name: encoding[name] for name in encoding.keys() & {"device", "precision"}}
     spec, store = project.datasets[dataset], project.store(dataset)
 
@@ -75,7 +75,7 @@ def _extract(project: Project, dataset: str, encoding: Mapping[str, Any]) -> Sta
         return ExtractRequest(
             project.source(dataset),
             str(store.path),
-            plans or defaults.DEFAULT_PLANS,
+            views or defaults.DEFAULT_PLANS,
             encoder=store.encoder,
             weights=store.weights,
             grid=store.grid,
@@ -99,6 +99,13 @@ def _extract(project: Project, dataset: str, encoding: Mapping[str, Any]) -> Sta
         perform,
         needs=lambda: extraction_needs(request()),
     )
+
+
+def _views_read(planned: PlannedRun) -> Sequence[View]:
+    if planned.is_builtin:
+        return [DENSE]
+    head = planned.spec.head
+    return resolve(head, planned.settings, planned.spec.preset).views(plan_of(head))
 
 
 def _train(trainings: Trainings, planned: PlannedRun) -> Stage:
