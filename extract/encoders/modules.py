@@ -70,6 +70,9 @@ class ModuleEncoder(Encoder):
         avoid_cudnn_attention(device)
         module = self.module().to(device)
         module.eval()  # Some of mmaction2's return None.
+        for layer in module.modules():
+            if isinstance(layer, nn.Linear):  # Autocast would convert its weights in every call.
+                layer.to(dtype)
         mean, deviation = torch.tensor(self.scaling, device=device)
 
         def maps(frames: Tensor) -> Tensor:
