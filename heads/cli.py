@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from data.defaults import TABLE_FORMATS
+from data.errors import PipelineError
 from data.support.console import (
     curves_option,
     emit,
@@ -90,14 +91,22 @@ def evaluate(as_json: bool, **options: Any) -> None:
 @split_option
 @labels_option
 @click.option("--format", "form", type=click.Choice(TABLE_FORMATS), default="text")
+@click.option("--by-action", is_flag=True, help="Give a row for each action and run.")
 @json_option
-def compare(runs: tuple[str, ...], form: str, as_json: bool, **options: Any) -> None:
+def compare(
+    runs: tuple[str, ...], form: str, by_action: bool, as_json: bool, **options: Any
+) -> None:
     """Score runs, folders of runs and 'builtin' in one table, each against the first."""
     from heads import evaluation
     from heads.comparisons import comparison_text
 
     result = evaluation.compare(runs, **options)
-    emit(result, comparison_text(result, form), as_json)
+    if by_action and not result.actions:
+        raise PipelineError(
+            "No scored video has an action. Add the column 'action' to the manifest, and extract "
+            "again."
+        )
+    emit(result, comparison_text(result, form, by_action), as_json)
 
 
 @click.command()

@@ -1,4 +1,4 @@
-"""Markdown and LaTeX tables. Cells and notes are escaped, so that they stay text."""
+"""Markdown tables. Cells and notes are escaped, so that they stay text."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -9,21 +9,6 @@ Rows = Iterable[Sequence[object]]
 
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|~&$@#!]|:(?=\S)|(?<=www)\.", re.IGNORECASE)
 _STARTS_BLOCK = re.compile(r"^(\d*)([-+=]|(?<=\d)[.)])")
-_LATEX = str.maketrans(
-    {character: rf"\{character}" for character in "&%$#_{}"}
-    # After a row's `\\`, `[` and `*` would be read as its options.
-    | {character: f"{{{character}}}" for character in "[]*"}
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "`": r"\textasciigrave{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "±": r"$\pm$",
-    }
-)
 
 
 def as_markdown(header: Sequence[str], rows: Rows, notes: Iterable[str] = ()) -> str:
@@ -33,17 +18,5 @@ def as_markdown(header: Sequence[str], rows: Rows, notes: Iterable[str] = ()) ->
     return "\n\n".join([table, *paragraphs])
 
 
-def as_latex(header: Sequence[str], rows: Rows, notes: Iterable[str] = ()) -> str:
-    """A `tabular` that needs no package. The notes are comments."""
-    first, *rest = (" & ".join(map(_latex, row)) + r" \\" for row in (header, *rows))
-    body = [r"\hline", first, r"\hline", *rest, r"\hline"]
-    table = [rf"\begin{{tabular}}{{{'l' * len(header)}}}", *body, r"\end{tabular}"]
-    return "\n".join([*table, *(f"% {_latex(note)}" for note in notes)])
-
-
 def _markdown(cell: object) -> str:
     return _MARKDOWN.sub(r"\\\g<0>", printable(str(cell)))
-
-
-def _latex(cell: object) -> str:
-    return re.sub("-(?=-)", "-{}", printable(str(cell)).translate(_LATEX))

@@ -2,7 +2,7 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -34,6 +34,13 @@ class Difference(msgspec.Struct, frozen=True):
     obo_interval: Interval | None
 
 
+class ActionScore(msgspec.Struct, frozen=True):
+    videos: int
+    mae: Spread | None
+    obo: Spread | None
+    rmse: Spread | None
+
+
 class ComparedRuns(msgspec.Struct, frozen=True):
     head: str
     settings: dict[str, object]  # those in which the table's runs of this head differ
@@ -49,7 +56,9 @@ class ComparedRuns(msgspec.Struct, frozen=True):
     folds: int  # the number of folds that counted its videos
     mae: Spread | None
     obo: Spread | None
+    rmse: Spread | None
     f1: Spread | None  # of localisation
+    by_action: dict[str, ActionScore]
     difference: Difference | None  # from the first row that has videos in common with it
     constant: Constant
     first_cycle_rule: Score | None
@@ -64,6 +73,10 @@ class ComparedRuns(msgspec.Struct, frozen=True):
 class Comparison(msgspec.Struct, frozen=True):
     rows: list[ComparedRuns]
     skipped: list[Problem] = []
+
+    @property
+    def actions(self) -> list[str]:
+        return sorted({action for row in self.rows for action in row.by_action})
 
 
 def tabulate(evaluations: Sequence[Evaluation]) -> list[ComparedRuns]:
@@ -146,9 +159,12 @@ def _row(
         seen=first.seen,
         builtin_saw=first.builtin_saw,
         folds=len(first.by_fold),
-        mae=_spread([one.mae for one in group if one.mae is not None]),
-        obo=_spread([one.obo for one in group]),
-        f1=_spread([one.localisation.f1 for one in group if one.localisation]),
+        **_spreads(group),
+        f1=_spread(one.localisation.f1 for one in group if one.localisation),
+        by_action={
+            action: ActionScore(score.videos, **_spreads([one.by_action[action] for one in group]))
+            for action, score in first.by_action.items()
+        },
         difference=difference,
         constant=first.constant,
         first_cycle_rule=first.first_cycle_rule,
@@ -157,7 +173,11 @@ def _row(
     )
 
 
-def _spread(values: list[float]) -> Spread | None:
-    if not values:
+def _spreads(seeds: Sequence[Evaluation | Score]) -> dict[str, Spread | None]:
+    return {name: _spread(getattr(one, name) for one in seeds) for name in ("mae", "obo", "rmse")}
+
+
+def _spread(figures: Iterable[float | None]) -> Spread | None:
+    if not (values := [figure for figure in figures if figure is not None]):
         return None
     return Spread(statistics.mean(values), statistics.stdev(values) if values[1:] else None)

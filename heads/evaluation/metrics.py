@@ -1,6 +1,7 @@
 """The metrics, their confidence intervals, and the best constant answer as a baseline.
 
 MAE is the mean of |predicted - true| / true. OBO (off by one) is the share of counts within one.
+RMSE is the root of the mean of (predicted - true)², in repetitions.
 """
 
 import math
@@ -18,6 +19,7 @@ class Score(msgspec.Struct, frozen=True):
     mae: float | None  # None where every count is zero
     obo: float
     videos: int
+    rmse: float | None = None  # None in a result that an earlier release saved
 
 
 def whole(estimate: float) -> int:
@@ -25,9 +27,11 @@ def whole(estimate: float) -> int:
 
 
 def score(truths: Sequence[float], answers: Sequence[float]) -> Score:
-    """Videos whose count is zero are left out of MAE and kept in OBO."""
+    """Videos whose count is zero are left out of MAE and kept in OBO and RMSE."""
     errors, hits = per_video(truths, answers)
-    return Score(float(errors.mean()) if len(errors) else None, float(hits.mean()), len(hits))
+    mae = float(errors.mean()) if len(errors) else None
+    rmse = math.dist(truths, answers) / math.sqrt(len(hits))
+    return Score(mae, float(hits.mean()), len(hits), rmse)
 
 
 def intervals(truths: Sequence[float], answers: Sequence[float]) -> list[Interval | None]:

@@ -46,7 +46,7 @@ class VideoScore(msgspec.Struct, frozen=True):
     proposed: bool = False  # It was counted with a first cycle that builtin proposed.
 
 
-class Constant(Score, frozen=True):
+class Constant(Score, frozen=True, kw_only=True):
     """The score of always giving the same answer."""
 
     answer: int
@@ -63,6 +63,7 @@ class Evaluation(msgspec.Struct, frozen=True, kw_only=True):
     hints: bool = False
     mae: float | None
     obo: float
+    rmse: float | None = None
     videos: int
     listed: int  # the rows of the split, with those that were left out
     seen: int  # videos that trained the run, or whose groups did. They are not held out.

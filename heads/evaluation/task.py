@@ -255,6 +255,7 @@ class Task:
             hints=self.hints,
             mae=overall.mae,
             obo=overall.obo,
+            rmse=overall.rmse,
             videos=len(rows),
             listed=self.test.listed,
             seen=len(self.test.seen),
@@ -262,7 +263,9 @@ class Task:
             mae_interval=mae_interval,
             obo_interval=obo_interval,
             unrounded=metrics.score(truths, [row.estimate for row in rows]),
-            constant=Constant(constant.mae, constant.obo, len(rows), answer, chosen_on),
+            constant=Constant(
+                *msgspec.structs.astuple(constant), answer=answer, chosen_on=chosen_on
+            ),
             first_cycle_rule=first_cycle_rule(videos) if self.hints else None,
             builtin=builtin_score(self.store, videos, is_hinted) if isinstance(run, Run) else None,
             builtin_saw=self._builtin_saw,

@@ -68,6 +68,9 @@ def _save(table: Comparison, folder: Path, stem: str) -> list[str]:
         folder / f"{stem}{suffix}": f"{comparison_text(table, form)}\n".encode()
         for form, suffix in TABLE_FORMATS.items()
     }
+    for form, suffix in TABLE_FORMATS.items() if table.actions else ():
+        text = comparison_text(table, form, by_action=True)
+        contents[folder / f"{stem}.by-action{suffix}"] = f"{text}\n".encode()
     try:
         for path, content in contents.items():
             if not path.is_file() or path.read_bytes() != content:

@@ -21,6 +21,7 @@ from workflows.project.config import PlannedRun, PlannedScore, Project
 from workflows.project.freshness import evaluation_freshness, report_freshness, run_freshness
 from workflows.project.scheduling import Stage, Stages, bring_up_to_date, check_all
 from workflows.project.training import TrainingOptions, Trainings
+from workflows.proposals import propose_first_cycles
 
 _FAILURES_SHOWN = 10
 

@@ -102,7 +102,7 @@ def test_builtin_stands_beside_a_runs_score_and_is_counted_once(project, monkeyp
     make_store(STORE, scored, ["dense"])
     assert evaluation_freshness(RUN, None).state == "stale"
     own = ask("evaluate", "builtin")
-    expected = {name: own[name] for name in ("mae", "obo", "videos")}
+    expected = {name: own[name] for name in ("mae", "obo", "videos", "rmse")}
     assert ask("compare", "runs")["rows"][0]["builtin"] == expected and own["builtin"] is None
 
     predict = counting.count_store

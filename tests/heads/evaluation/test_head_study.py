@@ -1,19 +1,16 @@
-"""What a study needs: folds, localisation, paired differences, and tables in every format."""
+"""What a study needs: folds, localisation, and paired differences."""
 
 import csv
 import io
 import itertools
 import json
-import re
 from pathlib import Path
 
 import numpy as np
 import pytest
-from bs4 import BeautifulSoup
 from head_helpers import make_store, make_video, make_videos, relabel
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from markdown_it import MarkdownIt
 from msgspec.structs import replace
 from scipy import stats
 from scipy.optimize import linear_sum_assignment
@@ -22,7 +19,6 @@ from torch import nn, tensor
 
 from data.errors import PipelineError
 from data.sources.content import content_hash
-from data.support.markup import as_latex, as_markdown
 from heads import catalog
 from heads.base import Count, Head
 from heads.evaluation import builtin, compare, evaluate
@@ -252,21 +248,3 @@ def test_localisation_by_hand():
     assert (score.precision, score.recall, score.f1, score.videos) == (2 / 5, 2 / 3, 1 / 2, 2)
     assert (score.boundary_seconds, score.boundary_error) == (0.375, 0.1875)
     assert localise(videos[1:], found[1:]) is None and localise(videos[:1], [[]]).f1 == 0
-
-
-NAMES = ["a|b\\|c", "<img src=x>&amp;", "[x](y) ![z]", "*a* _b_ `c` ~~d~~", "# h", "1. i", "- j"]
-
-
-def test_names_stay_text_in_markdown():
-    text = as_markdown(["name", "n"], [[name, 1] for name in NAMES], NAMES)
-    page = BeautifulSoup(MarkdownIt().enable(["table", "strikethrough"]).render(text), "lxml")
-    assert [cell.text for cell in page.select("td:first-child")] == NAMES
-    assert [note.text for note in page.select("p")] == NAMES and not page.select("td *, p *")
-
-
-def test_names_stay_text_in_latex():
-    name = "[1]\\input{/etc/x} 5% a&b $c_d^^5c #~ --\n\\\\"
-    _, _, _, _, row, _, _, note = as_latex(["name", "n"], [[name, "1 ± 2"]], [name]).split("\n")
-    assert row.endswith(r" & 1 $\pm$ 2 \\") and note.startswith("% ")
-    plain = re.sub(r"\\text[a-z]+\{\}|\\[&%$#_{}]|\{[\[\]]?\}", "", row.partition(" & ")[0])
-    assert plain == "1input/etc/x 5 ab cd5c  --n"

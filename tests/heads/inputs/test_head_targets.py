@@ -69,8 +69,9 @@ def test_nothing_counted_gives_no_repetitions():
 
 
 def test_zero_counts_are_left_out_of_mae_and_kept_in_obo():
-    assert metrics.score([4, 10, 0, 0], [5, 7, 1, 2]) == metrics.Score((0.25 + 0.3) / 2, 0.5, 4)
-    assert metrics.score([0], [0]) == metrics.Score(None, 1.0, 1)
+    expected = metrics.Score((0.25 + 0.3) / 2, 0.5, 4, pytest.approx(((1 + 9 + 1 + 4) / 4) ** 0.5))
+    assert metrics.score([4, 10, 0, 0], [5, 7, 1, 2]) == expected
+    assert metrics.score([0], [0]) == metrics.Score(None, 1.0, 1, 0)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -300,7 +300,9 @@ def test_a_lower_mae_and_a_higher_obo_beat_a_baseline(project):
         (0.3, 0.45, "better on OBO", True, False),
         (0.3, 0.5, "the same", False, False),
     ]:
-        [one] = verdicts.baselines(replace(result, constant=Constant(mae, obo, 4, 3, "")))
+        [one] = verdicts.baselines(
+            replace(result, constant=Constant(mae, obo, 4, answer=3, chosen_on=""))
+        )
         assert [one.verdict, one.is_beaten, one.is_clear] == expected
 
 

@@ -10,6 +10,7 @@ from safetensors.torch import save_file
 from support import ROOT, ask, fill, invoke, random_weights, record, write_video
 
 from data import open_store
+from data.views import VIEWS
 from workflows.project.config import Project
 from workflows.project.template import write_template
 
@@ -115,6 +116,14 @@ def test_a_new_video_is_counted_as_a_training_store_of_another_grid_counts_it(pr
     stored = ask(*counting, "--store", "features.zarr")["predictions"][0]
     [fresh] = ask(*counting, "0.mp4", "--first-cycle", "0-4")["predictions"]
     assert (fresh["estimate"], fresh["sets"]) == (stored["estimate"], stored["sets"])
+
+
+def test_only_the_views_that_runs_read_are_extracted(project):
+    edit("pipeline.yaml", "v-v, settings: {", "htrm, settings: {scales: [1], ")
+    assert did("ran")[0] == "extract:gym" and not stale()
+    store = open_store("gym.zarr")
+    stored = {name for name, view in VIEWS.items() if store.has(store.videos()[0], view)}
+    assert stored == {"cycle", "uniform1"}
 
 
 def test_other_weights_are_refused_with_the_remedy(project):
