@@ -16,6 +16,7 @@ from torch import Tensor
 
 from data.records import Video
 from data.sources.reading import read_source
+from data.support.console import table
 from data.timeline import Timeline
 from data.views import PLANS
 from extract.encoders.choice import choose
@@ -34,13 +35,15 @@ _LAUNCHER = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True, stdout=sys.stderr)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss)
 """
 
 
 @dataclass(frozen=True)
 class Cost:
     seconds: float
+    cpu_seconds: float
     megabytes: int
 
     def cells(self) -> tuple[str, str]:
@@ -50,11 +53,27 @@ class Cost:
 def command(*arguments: object, program: str = PIPELINE) -> Cost:
     """Run a whole command in a new process."""
     line = [sys.executable, "-S", "-c", _LAUNCHER, program, *map(str, arguments)]
-    done = subprocess.run(line, capture_output=True, text=True)
+    # An installed package has its bytecode, so a checkout must be allowed to keep its own.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    done = subprocess.run(line, capture_output=True, text=True, env=environment)
     if done.returncode:
         sys.exit(done.stderr)
-    seconds, kilobytes = done.stdout.split()
-    return Cost(float(seconds), int(kilobytes) // 1024)
+    seconds, cpu_seconds, kilobytes = done.stdout.split()
+    return Cost(float(seconds), float(cpu_seconds), int(kilobytes) // 1024)
+
+
+def uncached(*arguments: object, program: str = PIPELINE) -> Cost:
+    """Run a command with an empty cache."""
+    os.environ["PIPELINE_CACHE"] = tempfile.mkdtemp(dir=Path.cwd())
+    return command(*arguments, program=program)
+
+
+def cost_table(title: str, costs: Mapping[str, Cost]) -> str:
+    rows = [
+        (name, f"{cost.seconds:.2f}", f"{cost.cpu_seconds:.2f}", f"{cost.megabytes:,}")
+        for name, cost in costs.items()
+    ]
+    return table([title, "seconds", "CPU-seconds", "peak MB"], rows)
 
 
 def enter_scratch() -> tempfile.TemporaryDirectory[str]:

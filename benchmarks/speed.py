@@ -8,6 +8,7 @@ mmaction2's times just before and just after it, since a shared host's speed dri
 """
 
 import functools
+import math
 import shutil
 from pathlib import Path
 from statistics import mean
@@ -54,7 +55,12 @@ def best_batch(model: ReferenceSwin, scale: torch.Tensor) -> int:
 @click.command(help=__doc__)
 @click.argument("source", type=click.Path(exists=True, resolve_path=True))
 @click.option("--videos", default=20, show_default=True)
-@click.option("--fp32-videos", default=20, show_default=True, help="Of those, for fp32.")
+@click.option(
+    "--fp32-videos",
+    default=20,
+    show_default=True,
+    help="Of those, for fp32. With 0, nothing is timed in fp32.",
+)
 @click.option("--weights", default="imagenet", show_default=True)
 def main(source: str, videos: int, fp32_videos: int, weights: str) -> None:
     paths = spread_videos(source, videos)
@@ -70,11 +76,13 @@ def main(source: str, videos: int, fp32_videos: int, weights: str) -> None:
     plain, autocast, rows = [], [], []
 
     def time_mmaction2() -> None:
-        plain.append(seconds(lambda: run_model(exact, windows, 1)))
+        plain.append(seconds(lambda: run_model(exact, windows, 1)) if fp32_videos else math.nan)
         autocast.append(sum(map(functools.partial(seconds_for, cast), windows, best)))
 
     time_mmaction2()
     for name, chosen in ({"fp32": paths[:fp32_videos]} | {precision: paths}).items():
+        if not chosen:
+            continue
         Path(name).mkdir()
         for number, path in enumerate(chosen):
             shutil.copy(path, Path(name, f"{number}{path.suffix}"))
@@ -102,7 +110,7 @@ def main(source: str, videos: int, fp32_videos: int, weights: str) -> None:
             f"{reached / rate:.0%} of {rate / 1e9:.0f} GFLOP/s",
         ),
         ("--help", *command("--help").cells(), ""),
-        ("store info", *command("store", "info", "fp32.zarr").cells(), ""),
+        ("store info", *command("store", "info", f"{precision}.zarr").cells(), ""),
     ]
     click.echo(f"{torch.get_num_threads()} threads, torch {torch.__version__}")
     click.echo(table(["work", "seconds", "peak MB", "beside"], rows))

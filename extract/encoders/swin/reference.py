@@ -7,7 +7,6 @@ from torch import Tensor
 
 from extract.encoders.base import IMAGENET_SCALING
 from extract.encoders.checkpoints import Tensors
-from extract.encoders.mmaction import import_models
 from extract.encoders.swin.weights import HEAD_WIDTH, Architecture
 
 
@@ -15,6 +14,8 @@ class ReferenceSwin:
     """Takes and returns what `VideoSwin` does. Below fp32 it runs under stock autocast."""
 
     def __init__(self, weights: Tensors, device: torch.device, dtype: torch.dtype) -> None:
+        from extract.encoders.mmaction import import_models  # It loads mmengine, which is slow.
+
         self.device, self.dtype = device, dtype
         size = Architecture.of(weights)
         heads = [(size.width << stage) // HEAD_WIDTH for stage in range(len(size.depths))]
