@@ -57,5 +57,8 @@ def checked_frame(frame: Any, first: NDArray[Any] | None = None) -> NDArray[Any]
 
 def video_frame(array: NDArray[Any], levels: Levels | None = None) -> av.VideoFrame:
     array = bit_depth.apply_levels(array, levels)
-    layout = "rgb24" if array.ndim == 3 else "gray"
-    return av.VideoFrame.from_ndarray(np.ascontiguousarray(array), format=layout)
+    frame = av.VideoFrame(array.shape[1], array.shape[0], "rgb24" if array.ndim == 3 else "gray")
+    # `from_ndarray` would copy the picture twice.
+    rows = np.frombuffer(frame.planes[0], np.uint8).reshape(len(array), -1)
+    rows[:, : array[0].size] = array.reshape(len(array), -1)
+    return frame
