@@ -1,7 +1,7 @@
 """SigLIP, which embeds pictures and texts in one space. `--names` and `--action` use it."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from data.errors import PipelineError
 from data.support import cache
 from data.support.extras import import_extra
-from extract.encoders.checkpoints import HUB_WEIGHTS, hub_file, quiet_transformers
+from extract.encoders.checkpoints import HUB_WEIGHTS, hub_file, read_tensors
+from extract.encoders.siglip import Siglip
 
 REPOSITORY = "google/siglip-base-patch16-224"
 REVISION = "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed"
@@ -28,10 +29,9 @@ _BATCH = 16
 
 def fetch() -> Path:
     """Download the model's files, unless this machine has them, and return their folder."""
-    import_extra("transformers", "hf")
+    import_extra("tokenizers", "hf")
     try:
-        for name in ("config.json", "tokenizer.json"):
-            hub_file(REPOSITORY, REVISION, name)
+        hub_file(REPOSITORY, REVISION, "tokenizer.json")
         return hub_file(REPOSITORY, REVISION, HUB_WEIGHTS).parent
     except PipelineError as error:
         raise PipelineError(
@@ -49,14 +49,16 @@ class ImageTextModel:
     def of_pictures(self, pictures: NDArray[np.uint8]) -> Embeddings:
         """`pictures` are RGB, `[n, SIDE, SIDE, 3]`."""
         pixels = torch.from_numpy(pictures).permute(0, 3, 1, 2) / 127.5 - 1
-        return self._embed("vision_model", pixels.to(self._dtype))
+        return self._embed(Siglip.of_pixels, pixels)
 
     def of_texts(self, texts: Sequence[str]) -> Embeddings:
         """Each text is embedded once, and then read from the user's cache."""
         keys = {text: f"{self._folder.name}/{self._dtype}/{text}" for text in texts}
         known: dict[str, Any] = {text: cache.recall_array(_SECTION, keys[text]) for text in keys}
         if new := [text for text in keys if known[text] is None]:
-            for text, made in zip(new, self._embed("text_model", self._tokens(new)), strict=True):
+            for text, made in zip(
+                new, self._embed(Siglip.of_tokens, self._tokens(new)), strict=True
+            ):
                 known[text] = made.astype(np.float16)
                 cache.remember_array(_SECTION, keys[text], known[text])
         return np.array([known[text] for text in texts], np.float32)
@@ -69,16 +71,14 @@ class ImageTextModel:
         tokenizer.enable_padding(pad_id=tokenizer.token_to_id(_END), length=_TOKENS)
         return torch.tensor([tokenizer.encode(text).ids for text in texts])
 
-    def _embed(self, name: str, inputs: torch.Tensor) -> Embeddings:
+    def _embed(
+        self, tower: Callable[[Siglip, torch.Tensor], torch.Tensor], inputs: torch.Tensor
+    ) -> Embeddings:
         with self._in_use, torch.no_grad():
-            # The weights are mapped from their file, so a tower that is never used is never read.
-            tower = getattr(self._model, name).to(self._device, self._dtype)
-            parts = [tower(part.to(self._device)).pooler_output for part in inputs.split(_BATCH)]
+            parts = [tower(self._model, part) for part in inputs.split(_BATCH)]
         return torch.nn.functional.normalize(torch.cat(parts).float()).cpu().numpy()
 
     @cached_property
-    def _model(self) -> Any:
-        from transformers import SiglipModel
-
-        with quiet_transformers():
-            return SiglipModel.from_pretrained(self._folder, use_safetensors=True)
+    def _model(self) -> Siglip:
+        tensors = read_tensors(self._folder / HUB_WEIGHTS, pickled=False)
+        return Siglip(tensors, self._device, self._dtype)

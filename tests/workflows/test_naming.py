@@ -204,11 +204,14 @@ def test_the_model_gives_what_transformers_gives(tmp_path, monkeypatch):
     transformers = pytest.importorskip("transformers")
     import tokenizers
 
-    layers = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    layers = {"hidden_size": 128, "num_hidden_layers": 2, "num_attention_heads": 2}
     layers["intermediate_size"] = 16
     config = transformers.SiglipConfig(vision_config=layers, text_config=layers)
     torch.manual_seed(0)
-    (reference := transformers.SiglipModel(config).eval()).save_pretrained(tmp_path)
+    reference = transformers.SiglipModel(config).eval()
+    for parameter in reference.parameters():  # Biases and norms would all start alike.
+        parameter.data += torch.randn(parameter.shape) / 20
+    reference.save_pretrained(tmp_path)
     words = tokenizers.models.WordLevel({"?": 0, "</s>": 1, "squat": 2}, "?")
     tokenizers.Tokenizer(words).save(str(tmp_path / "tokenizer.json"))
     monkeypatch.setattr(image_text, "hub_file", lambda _, __, name: tmp_path / name)
@@ -226,6 +229,6 @@ def test_the_model_gives_what_transformers_gives(tmp_path, monkeypatch):
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "transformers", None)
+    monkeypatch.setitem(sys.modules, "tokenizers", None)
     with pytest.raises(PipelineError, match="'hf' extra"):
         pipeline.Counter().namer(True)
