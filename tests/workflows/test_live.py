@@ -151,7 +151,9 @@ def test_one_frame_and_a_still_picture_count_nothing(here):
 
 @needs_shared
 @pytest.mark.parametrize(
-    ("name", "count"), [("steady", 4), ("four_with_rests", 4), ("walk_in_and_out", 4)]
+    ("name", "count", "start"),
+    [("steady", 4, 0), ("four_with_rests", 4, 0), ("walk_in_and_out", 4, 3)],
 )
-def test_known_cases(name, count):
-    assert list(pipeline.live(SHARED / "cases" / f"{name}.mp4"))[-1].count == count
+def test_known_cases(name, count, start):
+    first, *_, end = pipeline.live(SHARED / "cases" / f"{name}.mp4")
+    assert end.count == count and first.start >= start

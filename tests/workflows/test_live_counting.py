@@ -1,4 +1,4 @@
-"""From windows to events. A fake counter counts the windows, so the right count is known."""
+"""From features to events. In most tests a fake counter counts the windows."""
 
 import gc
 import itertools
@@ -7,9 +7,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from heads.dense.network import load_network
 from workflows.streaming.counting import FeatureCounter
 from workflows.streaming.events import RepetitionEvent, SetEvent
 
@@ -49,7 +51,13 @@ def events_of(see, seconds):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("workflows.streaming.windows.best_hypothesis", read)
-        counter = FeatureCounter(network=object())
+        # The fake counter's confidence is the least support of its segments.
+        patch.setattr("workflows.streaming.windows.predictors_of", lambda found: found.segments)
+        patch.setattr(
+            "workflows.streaming.windows.confidence_of",
+            lambda segments, _: min(one.support for one in segments),
+        )
+        counter = FeatureCounter(SimpleNamespace(confidence=torch.zeros(1)))
         for half in range(round(2 * seconds)):  # The features say nothing: `see` is the counter.
             edges = (half + np.linspace(0, 1, FPS // 2 + 1)) / 2
             yield from counter.add(*np.zeros((2, FPS // 2, 1, 1, 320)), edges)
@@ -116,25 +124,58 @@ def test_an_action_that_later_windows_overlook_costs_the_next_nothing():
 
 
 @pytest.mark.parametrize(
-    ("sets", "count"),
+    ("count", "support", "announced"),
     [
-        ([(5, 2, 1)], 0),
-        ([(5, 8, 0.15)], 0),  # a tremor
-        ([(5, 4, 1, 0.5)], 0),
-        ([(5, 40, 0.5, 0.5)], 40),  # Faint, but it lasts.
-        ([(1, 1, 1), (25, 5, 1)], 6),  # A later set confirms a lone one,
-        ([(1, 1, 3), (25, 5, 1)], 5),  # but only at the same tempo.
-        ([(1, 5, 1), (25, 1, 1)], 6),
+        (5, 0.95, (7.5, 10)),  # A sure count waits for three repetitions,
+        (20, 0.5, (11.5, 13)),  # a doubtful one for seven,
+        (4, 0.5, (19, 23)),  # and fewer wait until they are about to leave the window.
+        (2, 0.95, (19, 23)),
     ],
 )
-def test_what_is_confirmed(sets, count):
-    assert len(counted(truth(*sets), 60)[0]) == count
+def test_when_a_set_is_first_announced(count, support, announced):
+    repetitions, _ = counted(truth((5, count, 1, support)), 40)
+    assert len(repetitions) == count and announced[0] <= repetitions[0].at <= announced[1]
 
 
-@pytest.mark.parametrize("period", [8, 12, 25, 80])
+@pytest.mark.parametrize(("count", "support"), [(2, 0.95), (4, 0.5)])
+def test_what_later_windows_reject_is_never_announced(count, support):
+    def fickle(first, last):
+        return truth((5, count, 1, support))(first, last) if last < 15 else []
+
+    assert not counted(fickle, 40)[0]
+
+
+def test_slow_movements_between_runs_of_strokes_are_not_counted():
+    pieces = [one for start in (0, 30, 60) for one in ((start, 8, 1), (start + 10, 2, 9))]
+    assert [one.count for one in counted(truth(*pieces, (90, 8, 1)), 110)[1]] == [8] * 4
+
+
+def test_a_doubtful_slow_cycle_is_not_counted():
+    assert not counted(truth((5, 6, 20, 0.5)), 150)[0]
+
+
+@pytest.mark.parametrize("period", [5, 6, 7, 12, 80])
 def test_slow_cycles_are_counted_once(period):
     (one,) = counted(truth((5, 6, period)), 9 * period)[1]
     assert (one.count, one.tempo) == (6, pytest.approx(60 / period, abs=0.1))
+
+
+@pytest.mark.parametrize(("period", "start"), [(10, 0), (30, 0), (20, 30 * 86400)])
+def test_the_network_counts_slow_cycles_across_a_short_gap_and_after_a_month(period, start):
+    rng, counter, events = np.random.default_rng(0), FeatureCounter(load_network()), []
+    harmonics = rng.normal(size=(2, 16))
+    for time in np.arange(0, 4 * period, 0.5):
+        edges = start + time + np.array([0, 0.5])
+        if 1.5 * period <= time < 1.5 * period + 2:
+            continue
+        if time == 1.5 * period + 2:
+            events += counter.skip_to(edges[0])
+        angle = 2 * np.pi * time / period
+        token = [np.cos(angle), np.sin(angle)] @ harmonics + rng.normal(0, 0.02, 16)
+        events += counter.add(*[token.reshape(1, 1, 1, -1).astype(np.float32)] * 2, edges)
+    events += counter.finish(0, 0, "ended")
+    ends = [event.end - start for event in events if isinstance(event, RepetitionEvent)]
+    assert ends == pytest.approx(period * np.arange(1, 5), abs=period / 5)
 
 
 def test_a_short_clip_ends_with_the_count_that_predict_gives():

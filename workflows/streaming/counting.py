@@ -2,8 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from data.store.formats.base import Features
 from heads.base import Count
 from heads.dense.head import count_repetitions
 from heads.dense.network import PeriodNetwork
+from heads.dense.period_scores import without_torch_threads
 from heads.exemplars.records import Exemplar
 from heads.inputs.targets import Floats
 from heads.scenes.clips import Clip
@@ -43,7 +43,7 @@ class FeatureCounter:
         self.area: Crop | None = None  # the pixels that are counted
         self.subjects: list[SubjectCounter] = []
         self._announced_at = self._searched_at = 0.0
-        self._start(0)
+        self._fast, self._slow = FeatureHistory(FAST.longest), FeatureHistory(SLOW.longest)
         self._add_subject()
 
     def add(
@@ -56,10 +56,14 @@ class FeatureCounter:
         return self._count(lag, is_last=False)
 
     def skip_to(self, time: float) -> list[Event]:
-        """Start new windows after a gap in the features. The totals are kept."""
+        """End the open sets at a gap in the features. The totals are kept."""
         start, end = round(self._fast.now, 3), round(max(time, self._fast.now), 3)
         events, count = self._count(end - start, is_last=True), self.subjects[0].sets.count
-        self._start(end)
+        self._fast.clear()
+        if end - start >= SLOW.periods[0]:  # A slow cycle is still recognised across a short gap.
+            self._slow.clear()
+        if self._motion:
+            self._motion.clear()
         return [*events, GapEvent(count=count, start=start, end=end, at=self._announced_at)]
 
     def finish(self, frames: int, dropped: int, reason: str, lag: float = 0) -> list[Event]:
@@ -75,11 +79,6 @@ class FeatureCounter:
         )
         return [*events, end]
 
-    def _start(self, time: float) -> None:
-        self._fast, self._slow = FeatureHistory(FAST.longest), FeatureHistory(SLOW.longest)
-        for subject in self.subjects:
-            subject.start(self._windows(), time)
-
     def _windows(self) -> list[SlidingWindow]:
         """A first cycle leaves only the window that suits its length."""
         windows = [self._new_window(self._slow, SLOW), self._new_window(self._fast, FAST)]
@@ -89,17 +88,17 @@ class FeatureCounter:
 
     def _add_subject(self) -> SubjectCounter:
         measurer = Measurer(self._motion) if self._motion else None
-        subject = SubjectCounter(len(self.subjects) + 1, measurer)
-        subject.start(self._windows(), self._fast.start)
+        number = len(self.subjects) + 1
+        subject = SubjectCounter(number, self._windows(), self._fast.start, measurer)
         self.subjects.append(subject)
         return subject
 
     @torch.inference_mode()
     def _count(self, lag: float, is_last: bool) -> list[Event]:
-        if not (now := self._fast.now):
+        if (now := self._fast.now) == self._fast.start:
             return []
         self._announced_at = at = max(self._announced_at, round(now + lag, 3))
-        with _on_one_thread():
+        with without_torch_threads():
             if is_last or now - self._searched_at >= _SEARCH_INTERVAL:
                 self._follow_subjects()
             # While the first subject is the whole picture, the others are not counted.
@@ -126,7 +125,10 @@ class FeatureCounter:
 
     def _find_boxes(self) -> list[Box]:
         cells = self._fast.cells(_SEARCH_LENGTH)
-        if cells.grid == 1 or len(CellRhythms(cells).clusters()) < 2:  # This needs no network.
+        clusters = CellRhythms(cells).clusters() if cells.grid > 1 else []  # This needs no network.
+        # The noise of an empty room has clusters too, and counting them all would be slow.
+        is_repeating = any(subject.is_repeating for subject in self.subjects)
+        if len(clusters) < 2 or not (is_repeating or any(one.is_certain for one in clusters)):
             return []
         clip = self._fast.clip(_SEARCH_LENGTH)
         return [one.box for one in Scene(self._count_clip, clip, cells, (clip.grid,)).subjects()]
@@ -144,14 +146,3 @@ def _overlap(one: Box | None, other: Box) -> float:
     corners = np.maximum(one[:2], other[:2]), np.minimum(one[2:], other[2:])
     shared = float((corners[1] - corners[0]).clip(0).prod())
     return shared / (one.area + other.area - shared)
-
-
-@contextmanager
-def _on_one_thread() -> Iterator[None]:
-    """A window is too small for several threads, which would mostly wait."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)

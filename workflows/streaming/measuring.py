@@ -31,17 +31,25 @@ class MotionHistory:
             self.times.popleft()
             self.flow.popleft()
 
+    def clear(self) -> None:
+        self.times.clear()
+        self.flow.clear()
+        self._picture = None
+
 
 class Measurer:
     """Measures the repetitions of one subject, which is in `box`."""
 
     def __init__(self, motion: MotionHistory) -> None:
         self._motion, self.box = motion, Box()
+        self._box_of_set = self.box  # Ranges can be compared only if one box is used for them all.
         self._shift = 0.0  # seconds from the counter's last repetition to the measured one
         self.latest_end = 0.0  # No repetition starts before it.
 
     def measure(self, earlier: Sequence[Timing], counted: np.ndarray) -> Timing:
         """Measure the first of the `counted` spans. `earlier` are those before it in its set."""
+        if not earlier:
+            self._box_of_set = self.box
         times, before = np.array(self._motion.times), earlier[-_NEIGHBOURS:]
         moved = counted[: 1 + _NEIGHBOURS] + (self._shift if before else 0)
         moved = moved.clip(self.latest_end, max(times[-1], self.latest_end))
@@ -51,7 +59,9 @@ class Measurer:
         has_rested = before and not np.isnan(before[-1].departure)
         limits = float(times[0]) if before else self.latest_end, float(times[-1])
         timings, _ = time_repetitions(
-            [TrackedPoints(times[first:], flow, self.box)] if spans[0, 0] >= times[0] else [],
+            [TrackedPoints(times[first:], flow, self._box_of_set)]
+            if spans[0, 0] >= times[0]
+            else [],
             spans,
             limits,
             before[-1].end if has_rested else None,

@@ -15,16 +15,15 @@ _OVERLAP = 0.25  # A cycle that overlaps the last by a greater share was found i
 
 
 class SubjectCounter:
-    def __init__(self, number: int, measurer: Measurer | None) -> None:
+    def __init__(
+        self, number: int, windows: Sequence[SlidingWindow], start: float, measurer: Measurer | None
+    ) -> None:
+        """Count what follows `start`."""
         self.box: Box | None = None  # None is the whole picture.
         self.sets, self._measurer = SetGrouper(number, measurer), measurer
         self.last_end = -math.inf  # of the repetitions that were announced
-
-    def start(self, windows: Sequence[SlidingWindow], time: float) -> None:
-        """Count what follows `time` in new windows. The totals are kept."""
-        self._windows = [(window, WindowMerger(time)) for window in windows]
-        if self._measurer:
-            self._measurer.latest_end = max(self._measurer.latest_end, time)
+        self.is_repeating = False  # whether the latest window held a segment
+        self._windows = [(window, WindowMerger(start)) for window in windows]
 
     def move_to(self, box: Box | None, region: Crop | None) -> None:
         self.box, self.sets.region = box, region
@@ -34,8 +33,9 @@ class SubjectCounter:
     def count(self, at: float, is_last: bool) -> Iterator[Event]:
         """Count the windows that are due, or all of them for the last time."""
         for window, merger in self._windows:
-            if is_last or window.is_due(merger.next_end):
+            if window.is_due(merger.next_end, is_last):
                 counted = window.count(self.box, self.last_end, is_last)
+                self.is_repeating = bool(counted.segments or counted.waiting)
                 new = [*self._not_yet_announced(merger.merge(counted, is_last))]
                 yield from self.sets.add(new, counted.clip, at)
                 if not is_last:
@@ -48,3 +48,5 @@ class SubjectCounter:
             if cycle.start + _OVERLAP * (cycle.end - cycle.start) >= self.last_end:
                 yield cycle._replace(start=max(cycle.start, self.last_end))
                 self.last_end = cycle.end
+                for window, _ in self._windows:
+                    window.note(cycle.period, cycle.end)
