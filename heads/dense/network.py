@@ -18,6 +18,8 @@ SHIPPED_WEIGHTS = Path(__file__).with_name("builtin.safetensors")
 
 SEGMENT_PREDICTORS, COUNT_PREDICTORS = 6, 9  # in `classifier.py` and in `confidence.py`
 
+FORWARDS, BACKWARDS, BOTH_WAYS = slice(0, 1), slice(1, 2), slice(0, 2)
+
 _WIDTH = 64
 _MESSAGE = 16  # channels that a cell sends along each of its links
 _IMPOSSIBLE = -30.0
@@ -30,11 +32,14 @@ class NetworkInput(NamedTuple):
     samples: int
 
 
-def two_way_input(window: Window, steps: int) -> NetworkInput:
-    """The input for two clips: the window played forwards, and played backwards."""
-    distances = torch.stack([window.distances, window.distances.flip(0, 1)])
+def two_way_input(window: Window, steps: int, ways: slice = BOTH_WAYS) -> NetworkInput:
+    """The input for two clips: the window played forwards, and played backwards.
+
+    `ways` may select one of them.
+    """
+    distances = torch.stack([window.distances, window.distances.flip(0, 1)][ways])
     cues = all_cues(*window, steps)
-    mirrored = torch.stack([cues, cues.flip(1)], 2)
+    mirrored = torch.stack([cues, cues.flip(1)][ways], 2)
     return NetworkInput(period_profiles(distances, steps), mirrored, distances.shape[1])
 
 

@@ -15,7 +15,7 @@ from data.support.devices import cpu_has_bf16
 from data.support.memory import keep_freed_memory
 from data.support.parallel import cores, in_parallel
 from heads.dense.distances import window_of
-from heads.dense.network import PeriodNetwork, two_way_input
+from heads.dense.network import BACKWARDS, BOTH_WAYS, FORWARDS, PeriodNetwork, two_way_input
 from heads.dense.profiles import BINS_PER_OCTAVE, PERIODS
 from heads.dense.resampling import ResampledFeatures
 from heads.inputs.targets import Floats
@@ -24,6 +24,9 @@ STRIDE = 3  # samples in a step, at the lowest sample rate
 WINDOW = 600  # samples that the network sees at once
 _HOP = 0.8  # the largest offset between two neighbouring windows, as a share of their length
 _BF16_SAMPLES = 300  # In a shorter window, compiling kernels for bf16 costs what they would save.
+# A long recording is played forwards at one sample rate and backwards at the next, which halves
+# the work. docs/speed.md has the effect on counts.
+_LONGEST_BOTH_WAYS = 120  # seconds
 _MOST_THREADS = 4  # Each holds about 100 MB for its window.
 HIGHEST_RATE, _SLOWEST_RATE = 60, 9.5  # samples a second
 # The weight of one sample rate's scores is lowest for the periods at either end of its range.
@@ -76,28 +79,36 @@ def score_periods(network: PeriodNetwork, versions: Sequence[ResampledFeatures])
     steps = steps_in(len(versions[-1]))
     bins = len(PERIODS) + BINS_PER_OCTAVE * (len(versions) - 1)
     scores, trust = np.zeros((steps, bins)), np.zeros(bins)
+    takes_turns = len(versions) > 1 and versions[0].duration > _LONGEST_BOTH_WAYS
     for octave, resampled in enumerate(versions):
+        ways = (FORWARDS, BACKWARDS)[octave % 2] if takes_turns else BOTH_WAYS
         periods = BINS_PER_OCTAVE * octave + np.arange(len(PERIODS))
-        scores[:, periods] += _TRUST * _log_odds(network, resampled, steps)
+        scores[:, periods] += _TRUST * _log_odds(network, resampled, steps, ways)
         trust[periods] += _TRUST
     probabilities = softmax(np.pad(scores / trust, ((0, 0), (0, 1))), axis=1)
     return PeriodScores(versions[0], probabilities, network.classifier.cpu().numpy())
 
 
-def window_scores(network: PeriodNetwork, features: Tensor, interval: float, steps: int) -> Tensor:
+def window_scores(
+    network: PeriodNetwork, features: Tensor, interval: float, steps: int, ways: slice = BOTH_WAYS
+) -> Tensor:
     """Features [samples, regions, channels] -> log-probabilities [steps, periods + 1].
 
-    The window is scored forwards and backwards, and the two results are averaged.
+    By default the window is scored forwards and backwards, and the two results are averaged.
     """
-    inputs = two_way_input(window_of(features, interval), steps)
+    inputs = two_way_input(window_of(features, interval), steps, ways)
     is_long = len(features) >= _BF16_SAMPLES and not torch.is_grad_enabled()
     in_bf16 = is_long and cpu_has_bf16(torch.cpu.get_capabilities())
     with torch.autocast("cpu", torch.bfloat16, enabled=in_bf16):
-        forwards, backwards = network(inputs)
-    return ((forwards + backwards.flip(0)) / 2).log_softmax(-1)
+        clips = network(inputs)
+    pairs = zip(clips, (False, True)[ways], strict=True)
+    in_order = [clip.flip(0) if is_backwards else clip for clip, is_backwards in pairs]
+    return torch.stack(in_order).mean(0).log_softmax(-1)
 
 
-def _log_odds(network: PeriodNetwork, resampled: ResampledFeatures, steps: int) -> Floats:
+def _log_odds(
+    network: PeriodNetwork, resampled: ResampledFeatures, steps: int, ways: slice
+) -> Floats:
     """[steps, periods]: the log-odds of each period against "not repeating"."""
     edges = np.linspace(0, len(resampled), steps + 1).round().astype(np.int64)
     windows = list(_windows(steps, round(WINDOW * steps / len(resampled))))
@@ -106,7 +117,7 @@ def _log_odds(network: PeriodNetwork, resampled: ResampledFeatures, steps: int) 
     def probabilities_in(window: tuple[int, int]) -> Floats:
         first, last = window
         features = resampled.window(edges[first], edges[last])
-        scores = window_scores(network, features, resampled.interval, last - first)
+        scores = window_scores(network, features, resampled.interval, last - first, ways)
         # A step counts most in the window that shows most of its surroundings.
         return np.hanning(last - first + 2)[1:-1, None] * scores.double().exp().cpu().numpy()
 
