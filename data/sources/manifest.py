@@ -73,7 +73,7 @@ def read_manifest(file: LabelFile, folder: Path) -> Dataset | None:
     others = table.others(columns.values()).items()
     extra = {header: i for header, i in others if not (has_escapes and header.startswith(CHECKSUM))}
     if extra:
-        log.info("%s: columns that are not used as labels: %s.", name, ", ".join(extra))
+        log.info("%s: read as your own columns, and not as labels: %s.", name, ", ".join(extra))
     lines = table.lines(columns, extra)
     rows = _rows(lines, folder, columns)
     fields = frozenset(PARSERS.keys() & columns.keys()) - {"start", "end", "crop", "draft"}

@@ -38,7 +38,7 @@ def training_text(result: Trained) -> str:
 def _taught(result: Trained) -> list[str]:
     corrections = [rule for rule in result.exemplars if rule.is_correction]
     videos = counted(result.train + result.validation, "checked video")
-    shown = [f"Kept {counted(len(result.exemplars), 'exemplar')} of {videos}."]
+    shown = [f"Learned {counted(len(corrections), 'correction')} from {videos}."]
     shown += [f"  {rule.id}: {_rule_text(rule)}" for rule in corrections[:_RULES_SHOWN]]
     if corrections[_RULES_SHOWN:]:
         shown.append(f"  run.json lists all {len(corrections)} corrections.")
@@ -46,8 +46,14 @@ def _taught(result: Trained) -> list[str]:
     if ids := [v.id for v in result.left_out if v.before != v.labelled and v.id not in corrected]:
         shown.append(f"No rule follows from the corrections of {first_few(ids)}.")
     if result.before and result.after and result.left_out[1:]:
-        before, after = (f"{figure(s.mae)} / {s.obo:.2f}" for s in (result.before, result.after))
-        shown.append(f"MAE / OBO, leaving each video out in turn: {before} before, {after} after.")
+        before, after = (
+            f"{score.obo:.0%} within one of your count, MAE {figure(score.mae)}"
+            for score in (result.before, result.after)
+        )
+        # A lone correction is left out of its own video's score, so it cannot show a gain.
+        if len(corrected) > 1 or before != after:
+            shown.append("With each video taught only by the others:")
+            shown += [f"  Before: {before}", f"  After: {after}"]
     return shown
 
 

@@ -52,6 +52,14 @@ def test_one_correction_changes_its_action_alone_and_the_prediction_says_so(work
     assert pipeline.count("jack6.mp4", "run", first_cycle="0s-1.17s").count == 6
 
 
+def test_scores_are_shown_once_a_correction_can_be_tested_on_another_video(work):
+    Path("two.csv").write_text("video,count\njack8.mp4,4\nsquat.mp4,5\n")
+    shown = invoke("teach", "two.csv").stdout
+    assert "Learned 1 correction from 2 checked videos." in shown and "MAE" not in shown
+    shown = invoke("teach", "all.csv").stdout
+    assert "Before: 33% within one" in shown and "After: 100% within one" in shown
+
+
 def test_a_run_holds_weights_and_json_and_no_path(taught):
     files = sorted((taught / "run").glob("[!.]*"))
     assert {file.suffix for file in files} == {".json", ".safetensors"}

@@ -16,6 +16,7 @@ from data.support.console import printable
 
 _ENCODING = "utf-8-sig"  # Excel takes only this for UTF-8.
 _SUFFIXES = ".csv", ".tsv", ".xlsx", ".txt", ""
+_WIDEST_COLUMN = 60  # characters
 _LONGEST_HEADER = 1 << 16  # characters
 # A spreadsheet shows such a number just as it was typed, which it would not do for 007 or 1.10.
 _NUMBER = re.compile(r"(?!-0$)-?(0|[1-9][0-9]{0,5})(\.[0-9]{0,3}[1-9])?")
@@ -55,7 +56,8 @@ def _write_workbook(path: Path, rows: Sequence[Sequence[object]]) -> None:
             cell = sheet.cell(number, column, value)
             if isinstance(value, str):
                 cell.data_type = "s"  # Text that starts with = would be a formula.
-        sheet.column_dimensions[cell.column_letter].width = max(len(str(values[0])) + 2, 12)
+        width = max(len(str(value)) for value in values) + 2
+        sheet.column_dimensions[cell.column_letter].width = min(max(width, 12), _WIDEST_COLUMN)
     sheet.freeze_panes = "B2"
     book.save(path)
 

@@ -54,15 +54,15 @@ def _trends(one: SetSummary) -> list[str]:
     """Whether a set got smaller or slower, in a sentence, if that is known."""
     kept, changes = [], []
     for trend, quality, less, more in [
-        (one.range_trend, "size", "{:.0%} smaller", "{:.0%} larger"),
-        (one.duration_trend, "speed", "faster ({:.0%} less time)", "slower ({:.0%} more time)"),
+        (one.range_trend, "size", "got {:.0%} smaller", "got {:.0%} larger"),
+        (one.duration_trend, "speed", "took {:.0%} less time", "took {:.0%} more time"),
     ]:
         if trend is not None and abs(trend) >= _NOTABLE_TREND:
             changes.append((less if trend < 0 else more).format(abs(trend)))
         elif trend is not None:
             kept.append(quality)
-    verbs = {"kept their": kept, "got": changes}
-    parts = [f"{verb} {' and '.join(words)}" for verb, words in verbs.items() if words]
+    parts = [f"kept their {' and '.join(kept)}"] if kept else []
+    parts += [" and ".join(changes)] if changes else []
     return [f"From first to last, the repetitions {' but '.join(parts)}."] if parts else []
 
 

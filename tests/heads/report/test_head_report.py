@@ -116,7 +116,7 @@ def test_a_coachs_clip_follows_its_timeline_and_print_keeps_every_picture(projec
         titles = ["Subject 1 (left)", "Subject 2 (right)"]
         assert page.locator(".subject h4").all_text_contents() == titles
         assert "<b>lost.mp4 was not counted" in page.inner_text(".failure")
-        assert "A hint, one marked repetition, was used" in page.inner_text(".lead")
+        assert "A marked repetition was used as a hint" in page.inner_text(".lead")
         made = datetime.fromisoformat(page.get_attribute("time", "datetime"))
         assert abs(made.timestamp() - written.stat().st_mtime) < 600
         durations = ["1 1.00 s", "2 1.50 s", "3 1.50 s", "4 1.00 s", "5 6.90 s"]
@@ -171,7 +171,7 @@ def test_doubts_and_nothing_are_said_and_failed_pictures_lose_no_count(project, 
         assert [line.strip() for line in predictions_text(counted).splitlines()[1:3]] == said
         assert "found to repeat" in page.text_content("#video-2 .nothing")
         assert "--" not in page.text_content("main")
-        assert "No hint was used" in page.inner_text(".lead")
+        assert "No repetition was marked as a hint" in page.inner_text(".lead")
         assert "not counted" not in page.content() and page.locator(".failure").count() == 1
     with pytest.raises(PipelineError, match="cannot be written"):
         write_page("a.html/page.html", store, counted, None)

@@ -18,7 +18,7 @@ from data.sources.reading import read_source
 from data.sources.rows import Row
 from workflows.outputs import repetition_table, summary
 from workflows.outputs.agreement import agreement_of, intraclass_correlation
-from workflows.outputs.text import predictions_text
+from workflows.outputs.text import measures_line, predictions_text
 
 MANIFEST = [
     ["video", "Subject", "visit", "change", "note", "group", "count", "draft", "fps"],
@@ -144,6 +144,27 @@ def test_subjects_have_rows_and_sets_have_names(here):
     repetition_table.write_csv(Path("each.csv"), result.predictions)
     assert columns("each.csv")["name"] == ["squat"] * 2 + ["star jump"] * 5 + ["squat"] * 2
     assert predictions_text(result).count("Set 1, squat") == 2
+
+
+def test_a_workbook_shows_a_long_name_whole(here):
+    name = "recordings/P01 second visit, left leg.mp4"
+    result = Predictions([Prediction.of([subject_of([])], id=name, span=(0, 1))], [])
+    summary.write_summary(Path("s.xlsx"), [Row(name, Path(name))], result)
+    assert openpyxl.load_workbook("s.xlsx").active.column_dimensions["A"].width > len(name)
+
+
+@pytest.mark.parametrize(
+    ("size", "duration", "said"),
+    [
+        (1.86, 0.8, "got 186% larger and took 80% more time."),
+        (0.05, -0.2, "kept their size but took 20% less time."),
+        (0, 0, "kept their size and speed."),
+    ],
+)
+def test_each_trend_has_its_own_verb(size, duration, said):
+    [one] = subject_of([SetSpans(np.arange(3.0)[:, None] + [0, 1])]).sets
+    one = replace(one, range_trend=size, duration_trend=duration, duration_cv=0, mean_rate=60)
+    assert f"the repetitions {said}" in measures_line(one)[0]
 
 
 def test_the_icc_of_shrout_and_fleisss_example():

@@ -15,7 +15,7 @@ FIRST_SET, SECOND_SET = [(10, 30), (30, 50), (50, 70)], [(130, 150), (150, 170)]
 DRAFT = FIRST_SET + SECOND_SET
 STROKES = [(130, 138), (138, 146), (154, 162), (162, 170)]  # the second set's alternative
 LEFT, RIGHT = (0, 0, 80, 96), (80, 0, 80, 96)
-CONFIDENCES = {"a.mp4": 0.9, "b.mp4": 0.2, MARKUP: 0.5, "two.mp4": 0.9}
+CONFIDENCES = {"a.mp4": 0.897, "b.mp4": 0.2, MARKUP: 0.5, "two.mp4": 0.9}
 DOUBT = "the strokes can be counted singly or in pairs (4s to 6s)"
 
 

@@ -17,6 +17,7 @@ def test_the_page_opens_before_the_drafts_then_puts_the_least_sure_first(site):
     site.counter.running.set()
     expect(page.locator("#videos .name")).to_have_text(["b.mp4", MARKUP, "a.mp4", "two.mp4"])
     shows(page, 5)
+    expect(page.locator("#facts")).to_contain_text("89% sure")
     assert Path("m.csv").read_text(encoding="utf-8") == table
 
     accept(page), shows(page, 5, "b.mp4"), press(page, "d"), accept(page)

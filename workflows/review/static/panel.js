@@ -20,7 +20,8 @@ function* facts(page) {
   if (draft?.failure) yield line("note", `${run} could not count it: ${draft.failure}`);
   if (draft?.doubt) yield line(`note doubt ${editor.isChecked ? "settled" : ""}`, `Doubtful: ${draft.doubt}.`);
   for (const [i, { reason }] of (draft?.alternatives ?? []).entries()) yield choice(i + 1, reason);
-  const sure = typeof draft?.confidence === "number" ? `, ${Math.min(Math.round(100 * draft.confidence), 99)}% sure to be within one` : "";
+  // Rounded down, as in the report, so that a doubtful count never shows the threshold of 70%.
+  const sure = typeof draft?.confidence === "number" ? `, ${Math.min(Math.floor(100 * draft.confidence + 1e-6), 99)}% sure to be within one` : "";
   if (draft?.cycles) yield choice(0, `as ${run} counted${sure}`);
   const subject = ({ key, count }, i) =>
     button({ value: key, onclick: () => page.open(key), ariaPressed: key === video.key }, `Subject ${i + 1}: ${count ?? "–"}`);
