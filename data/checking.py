@@ -13,7 +13,7 @@ from data.records import Problem, Video
 from data.sources.placement import resolve
 from data.sources.positions import Seconds
 from data.sources.rows import Dataset, Row
-from data.support.console import lines, table
+from data.support.console import lines, log, table
 from data.support.words import counted
 from data.sync.survey import Probe, Survey, survey
 from data.timeline import Timeline
@@ -60,6 +60,8 @@ def check_dataset(dataset: Dataset, probe: Probe, skip_missing: bool = False) ->
             except VideoError as error:
                 failed.append(Problem(row.id, row.explain(error)))
     absent = [] if skip_missing else [Problem(*problem) for problem in missing.items()]
+    if absent:
+        log.warning("Videos are missing. If they are in another folder, name it with --videos.")
     problems = [*absent, *repaired, *_likely_mistakes(dataset, surveyed), *failed]
     return CheckResult(dict(splits), problems, usable=not (failed or absent))
 

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Collection, Iterable
 
+_NAMES_LISTED = 6
+
 
 class PipelineError(Exception):
     """Input was refused. The message names the file, the cause and the remedy."""
@@ -38,8 +40,11 @@ def require_readable(what: object, version: int, newest: int) -> None:
 
 
 def nearest_hint(name: str, valid: Iterable[str]) -> str:
-    """Return the sentence that points from a mistyped name to the nearest valid one."""
-    nearest = difflib.get_close_matches(name, list(valid), n=1, cutoff=0)
+    """Name the valid name that is nearest to a wrong one. If none is near, list a short choice."""
+    names = sorted(valid)
+    if 0 < len(names) <= _NAMES_LISTED and not difflib.get_close_matches(name, names):
+        return f"Choose from {', '.join(map(repr, names))}."
+    nearest = difflib.get_close_matches(name, names, n=1, cutoff=0)
     return f"The nearest valid name is '{nearest[0]}'." if nearest else "There are none."
 
 

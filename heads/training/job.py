@@ -128,10 +128,10 @@ def _run_epochs(job: TrainingJob) -> tuple[Fold, Tensors, Tensors]:
 
 def _announce(job: TrainingJob) -> None:
     if job.roles.validation:
-        choice = f"the checkpoint is chosen on {counted(len(job.roles.validation), 'other')}"
+        choice = f"validating on {counted(len(job.roles.validation), 'other')}"
     elif may_keep_start(job.recipe.head, job.settings):
         choice = "none can be held out, so the starting weights are kept"
     else:
-        choice = "the last epoch is the checkpoint"
+        choice = "none is held out for validation, so the last epoch is kept"
     part = f"fold {job.fold} of {job.settings.folds} " if job.fold else ""
     log.info("Training %son %s; %s.", part, counted(len(job.roles.train), "video"), choice)

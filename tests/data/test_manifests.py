@@ -256,6 +256,12 @@ def test_a_header_may_say_that_repetitions_are_in_seconds(unit, here):
     assert row.cycles == ((Seconds(0), Seconds(1.5)), (Seconds(2), Seconds(3)))
 
 
+def test_check_names_the_option_that_finds_missing_videos(here):
+    listed("video,count a.mp4,2", here)
+    assert "--videos" in invoke("dataset", "check", "m.csv", status=1).stderr
+    assert "--videos" not in invoke("dataset", "check", "m.csv", "--skip-missing").stderr
+
+
 def test_check_passes_a_count_of_0_and_doubts_a_blur(here):
     write_video("a.mp4", 12)
     listed("video,count a.mp4,0", here)
