@@ -14,14 +14,17 @@ _config_argument = click.argument("config", default=defaults.PROJECT)
 
 @click.command()
 @click.argument("source", default="labels.csv")
+@click.option("--videos", type=Path, metavar="DIR", help="The videos' folder, as for extract.")
 @click.option("--weights", metavar="kinetics400|imagenet|FILE", help="The store's weights.")
 @click.option("--encoder", help="The store's encoder, as for extract.")
 @json_option
-def init(source: str, weights: str | None, encoder: str | None, as_json: bool) -> None:
+def init(
+    source: str, videos: Path | None, weights: str | None, encoder: str | None, as_json: bool
+) -> None:
     """Write a commented pipeline.yaml for SOURCE."""
     from workflows.project.template import write_template
 
-    write_template(Path(defaults.PROJECT), Path(source), weights, encoder)
+    write_template(Path(defaults.PROJECT), Path(source), weights, encoder, videos)
     text = f"Wrote {defaults.PROJECT}. Edit it, then type 'pipeline run'."
     emit({"config": defaults.PROJECT}, text, as_json)
 

@@ -15,10 +15,11 @@ import msgspec
 from data import defaults, limits
 from data.errors import PipelineError, UsageError, nearest_hint
 from data.sources.reading import read_source
-from data.sources.rows import Dataset
+from data.sources.rows import Dataset, normalise_split
 from data.store.formats.base import NAME
 from data.store.store import Store
 from data.support.settings import convert, read_yaml
+from heads.inputs.splits import ALL, UNSEEN
 
 
 class _Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -167,6 +168,14 @@ class Project:
                     f"{self.file}: {dataset} and {other} fill the same label set of one store. "
                     "Give one of them 'labels: NAME', or a store of its own."
                 )
+
+    def require_scored_splits(self, dataset: str) -> None:
+        """Refuse a split that the source lacks, before any time is spent on training."""
+        splits = {row.split for row in self.source(dataset).rows if row.split} | {ALL}
+        for split in (score.split for score in self.scores if score.dataset == dataset):
+            if split and normalise_split(split) not in splits | {UNSEEN}:
+                hint = nearest_hint(split, splits)
+                raise UsageError(f"{self.file}: {dataset} has no split '{split}'. {hint}")
 
     def require_inside(self) -> None:
         """Refuse a config that would write outside the project's folder."""

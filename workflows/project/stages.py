@@ -72,6 +72,7 @@ def _extract(project: Project, dataset: str, encoding: Mapping[str, Any]) -> Sta
 
     def request() -> ExtractRequest:
         project.require_own_labels(dataset)
+        project.require_scored_splits(dataset)
         builtin = Counter(**given) if spec.propose_first_cycles else None
         return ExtractRequest(
             project.source(dataset),

@@ -17,23 +17,23 @@ datasets:
   main:
     source: {source}  # A video, a folder of videos, a manifest or a benchmark's folder.
     store: features
-    # videos: videos               # Where the videos are, if not by the labels.
+    {videos}  # The videos' folder, if they are not beside the labels.
     # first_cycles: first.csv      # A table of video and first_cycle.
-    # propose_first_cycles: true   # builtin marks one where nobody did.
-    # labels: default              # The label set that it fills in its store.
+    # propose_first_cycles: true   # builtin marks a first cycle where none is labelled.
+    # labels: default              # The name of its label set in the store.
     # skip_missing: true
 
 stores:
   features:
     path: features.zarr  # Or a .h5 or .zip file.
-    {encoder}  # Or light, hf:REPO, timm:NAME, mmaction2:NAME. An old store keeps its own.
-    {weights}  # Or a file. A new swin store takes kinetics400.
+    {encoder}  # swin, light, hf:REPO, timm:NAME or mmaction2:NAME.
+    {weights}  # swin takes kinetics400 (the default), imagenet or a file.
     # grid: 2
 
 runs:  # Each is trained into runs/NAME.
   htrm:
     dataset: main
-    head: htrm  # Or transrac, fca, fc-v, v-v, dense, or a plug-in's. Its plan is extracted.
+    head: htrm  # Or transrac, fca, fc-v, v-v, dense, or a plug-in's.
     # preset: paper
     # settings: {{epochs: 40}}
     # folds: 5                       # Cross-validate by group.
@@ -42,14 +42,18 @@ runs:  # Each is trained into runs/NAME.
 
 # A run that no evaluation names is scored on its own dataset.
 # evaluations:
-#   transfer: {{runs: [builtin, htrm], dataset: main, split: test}}
+#   results: {{runs: [builtin, htrm], dataset: main}}  # One table, of the test videos.
 
-# reports: false  # Leave runs/NAME/report.html unwritten.
+# reports: false  # Do not write runs/NAME/report.html.
 """
 
 
 def write_template(
-    path: Path, source: Path, weights: str | None, encoder: str | None = None
+    path: Path,
+    source: Path,
+    weights: str | None,
+    encoder: str | None = None,
+    videos: Path | None = None,
 ) -> None:
     def relative(file: Path) -> str:
         return str(file) if file.is_absolute() else os.path.relpath(file, path.parent)
@@ -58,6 +62,7 @@ def write_template(
         weights = relative(Path(weights))
     text = _TEMPLATE.format(
         source=_as_yaml(relative(source)),
+        videos=f"videos: {_as_yaml(relative(videos))}" if videos else "# videos: videos",
         encoder=f"encoder: {_as_yaml(encoder)}" if encoder else "# encoder: swin",
         weights=f"weights: {_as_yaml(weights)}" if weights else "# weights: imagenet",
     )

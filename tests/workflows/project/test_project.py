@@ -193,6 +193,23 @@ def test_a_mistake_is_refused_with_the_nearest_name(old, new, hint, here):
     assert hint in invoke("run", status=2).stderr
 
 
+def test_a_split_that_the_source_lacks_is_refused_before_any_work(here):
+    Path("labels.csv").write_text(ROWS.replace("test", "val"))
+    table = "evaluations: {table: {runs: [a], dataset: gym, split: test}}"
+    Path("pipeline.yaml").write_text(CONFIG + table)
+    refusal = "gym has no split 'test'. Choose from 'all', 'train', 'val'."
+    assert refusal in invoke("run", "--dry-run").stdout
+    assert refusal in ask("run", status=1)["stages"][0]["error"]
+    assert not Path("gym.zarr").exists() and not Path("runs/a").exists()
+
+
+def test_init_takes_the_videos_folder(here):
+    Path("labels.csv").write_text(ROWS)
+    Path("my: clips").mkdir(), Path("my: clips/0.mp4").touch()
+    invoke("init", "--videos", "my: clips")
+    assert Project(Path("pipeline.yaml")).source("main").rows[0].path.samefile("my: clips/0.mp4")
+
+
 def test_init_writes_a_config_whose_comments_are_valid_too(here):
     invoke("init", "my: labels #1.csv")
     assert Project(Path("pipeline.yaml")).datasets["main"].source == "my: labels #1.csv"
