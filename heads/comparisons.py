@@ -14,7 +14,7 @@ from heads.evaluation.metrics import Interval, Score
 from heads.evaluation.summary import figure, pair
 
 _DIGITS = {"MAE": 3, "OBO": 2, "RMSE": 2}
-_FOLDER_AND_SEED = re.compile(r"^runs/|[/,]seed=\d+$")
+_SEED = re.compile(r"[/,]seed=\d+$")
 
 
 def comparison_text(result: Comparison, form: str = "text", by_action: bool = False) -> str:
@@ -67,7 +67,7 @@ def _latex_by_action(result: Comparison) -> Iterator[str]:
 
 def _label(row: ComparedRuns, result: Comparison) -> str:
     """A run's name, with what a reader must know to compare it with the other rows."""
-    name = _FOLDER_AND_SEED.sub("", row.runs[0])
+    name = _SEED.sub("", row.runs[0]).removeprefix("runs/")
     caveats = [_test_videos(row, result), "" if row.is_held_out else "not held out"]
     return f"{name} ({', '.join(filter(None, caveats))})" if any(caveats) else name
 
@@ -140,7 +140,7 @@ def _cells(row: ComparedRuns, result: Comparison) -> dict[str, object]:
     caveat = "" if row.is_held_out else " (not held out)"
     on_videos = f" on {difference.videos}" if difference and difference.videos < row.videos else ""
     return {
-        "run": row.runs[0],
+        "run": _folder(row),
         "settings": " ".join([row.head, *_settings(row)]),
         "seeds": len(row.runs),
         "encoder": row.encoder,
@@ -167,7 +167,7 @@ def _figures(scores: ComparedRuns | ActionScore | Score) -> dict[str, str]:
 
 def _identity(row: ComparedRuns) -> dict[str, object]:
     settings = " ".join(_settings(row))
-    cells = {"run": row.runs[0], "head": row.head, "settings": settings, "seeds": len(row.runs)}
+    cells = {"run": _folder(row), "head": row.head, "settings": settings, "seeds": len(row.runs)}
     return cells | {name: getattr(row, name) for name in ("encoder", "store", "labels", "split")}
 
 
@@ -202,7 +202,7 @@ def _notes(result: Comparison) -> list[str]:
     runs_by_note = defaultdict(list)
     for row in result.rows:
         for note in row.notes:
-            runs_by_note[note].append(row.runs[0])
+            runs_by_note[note].append(_folder(row))
     return [f"{first_few(runs)}: {note}" for note, runs in runs_by_note.items()]
 
 
@@ -215,7 +215,12 @@ def _difference_note(result: Comparison) -> list[str]:
 
 def _name(row: ComparedRuns) -> str:
     """builtin may have a row for each store and split, so its name includes them."""
-    return f"{BUILTIN} on {row.store} {row.split}" if row.runs == [BUILTIN] else row.runs[0]
+    return f"{BUILTIN} on {row.store} {row.split}" if row.runs == [BUILTIN] else _folder(row)
+
+
+def _folder(row: ComparedRuns) -> str:
+    """A row that averages several seeds is not named after one of them."""
+    return _SEED.sub("", row.runs[0]) if row.runs[1:] else row.runs[0]
 
 
 def _settings(row: ComparedRuns) -> list[str]:

@@ -108,6 +108,15 @@ def test_latex_marks_the_rows_that_cannot_be_compared(project):
     assert f"Always {one.constant.answer} (4 videos) & {one.constant.mae:.3f}" in table
 
 
+def test_a_row_of_several_seeds_is_not_named_after_one_of_them(project):
+    one = evaluate("runs/htrm")
+    seeds = [with_counts(one, [n, 7, 3, 2], run=f"runs/a/lr=1,seed={n}") for n in range(2)]
+    for form in ("text", "csv", "markdown", "latex"):
+        assert "seed=" not in comparison_text(compare(seeds), form)
+    assert "runs/a/lr=1 " in comparison_text(compare(seeds))
+    assert "runs/a/lr=1,seed=0 " in comparison_text(compare(seeds[:1]))
+
+
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 @pytest.mark.parametrize("size", ["10pt", "11pt"])
 def test_latex_compiles_within_one_of_two_columns(size, project):
