@@ -25,7 +25,7 @@ TUTORIALS = sorted(page.name for page in ROOT.glob("docs/tutorial-*.md"))
 def comparable(output):
     """Keep the words and the whole numbers. Drop what moves with the weights or the machine."""
     output = re.sub(r"^ *(Doubtful:|Or \d+:|Device:) .*\n", "", output, flags=re.M)
-    output = re.sub(r"(\$[-+]\$|[-+])?(\d+\.\d+|\d+(?=%| a minute))", "#", output)
+    output = re.sub(r"[-+]?(\d+\.\d+|\d+(?=%| a minute))", "#", output)
     return [line.split() for line in output.splitlines()]
 
 
