@@ -19,6 +19,7 @@ from data.store.formats.base import Features
 from data.sync.jobs import Job, JobResult
 from data.views import MOTION
 from extract.motion.flow import flow_between
+from extract.video.arrays import ArrayFrames
 from extract.video.decode import FrameReader
 from extract.video.pictures import Converter, Picture, reframed
 
@@ -86,8 +87,10 @@ class WindowReader:
         for window in self._destinations | self._steps:
             for number in set(window):
                 self._windows_of[number].append(window)
-        timeline = job.entries[0].video.timeline
-        reader = FrameReader(job.source, timeline.n_frames, sorted(self._windows_of))
+        timeline, source = job.entries[0].video.timeline, job.source
+        if isinstance(source, ArrayFrames) and not job.crop:
+            source = source.without_enlarging()
+        reader = FrameReader(source, timeline.n_frames, sorted(self._windows_of))
         # An earlier release may have measured the file, and recorded no levels.
         if isinstance(job.source, Path) and reader.levels != timeline.levels:
             raise MiscountError("its levels differ from those that were recorded; run again")

@@ -28,6 +28,10 @@ class ArrayFrames:
     def levels(self) -> Levels | None:
         return bit_depth.find_levels(map(self._read, bit_depth.sample_numbers(len(self))))
 
+    def without_enlarging(self) -> "ArrayFrames":
+        """The frames at the size at which they are kept. Only a crop needs the original size."""
+        return ArrayFrames(self._frames)
+
     def frame(self, number: int) -> av.VideoFrame:
         frame = video_frame(self._read(number), self.levels)
         return frame.reformat(self.size[0], self.size[1], threads=1)
