@@ -82,11 +82,11 @@ def main(clip: Path, labels: Path, only: tuple[str, ...]) -> None:
             *on_labels(labels, 2),
             *on_labels(labels, 16),
         ]
-        costs = {
-            name: uncached(*arguments, program=str(program))
-            for name, (program, *arguments) in rows
-            if not only or any(word in name for word in only)
-        }
+        rows = [row for row in rows if not only or any(word in row[0] for word in only)]
+        costs = {}
+        for name, (program, *arguments) in rows:
+            costs[name] = uncached(*arguments, program=str(program))
+            click.echo(f"{name}: {costs[name].seconds:.1f} s", err=True)
     click.echo(cost_table("work", costs))
 
 
