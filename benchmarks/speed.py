@@ -8,7 +8,6 @@ mmaction2's times just before and just after it, since a shared host's speed dri
 """
 
 import functools
-import math
 import shutil
 from pathlib import Path
 from statistics import mean
@@ -73,11 +72,15 @@ def main(source: str, videos: int, fp32_videos: int, weights: str) -> None:
     for model in (exact, cast):
         run_model(model, [scale[:2] for scale in windows], 1)
     best = [best_batch(cast, scale[: len(scale) // 2]) for scale in windows]
-    plain, autocast, rows = [], [], []
+    references = {"under autocast": (cast, best)}
+    if fp32_videos:
+        references["in fp32"] = exact, [1] * len(windows)
+    times: dict[str, list[float]] = {name: [] for name in references}
+    rows = []
 
     def time_mmaction2() -> None:
-        plain.append(seconds(lambda: run_model(exact, windows, 1)) if fp32_videos else math.nan)
-        autocast.append(sum(map(functools.partial(seconds_for, cast), windows, best)))
+        for name, (model, batches) in references.items():
+            times[name].append(sum(map(functools.partial(seconds_for, model), windows, batches)))
 
     time_mmaction2()
     for name, chosen in ({"fp32": paths[:fp32_videos]} | {precision: paths}).items():
@@ -89,20 +92,24 @@ def main(source: str, videos: int, fp32_videos: int, weights: str) -> None:
         options = "--plan", "htrm", "--weights", weights, "--precision", name, "--device", "cpu"
         cost = command("extract", name, "--store", f"{name}.zarr", *options)
         time_mmaction2()
-        ratios = [mean(times[-2:]) * len(chosen) / cost.seconds for times in (plain, autocast)]
-        beside = "{:.2f}x mmaction2 in fp32, {:.2f}x under autocast".format(*ratios)
+        beside = ", ".join(
+            f"{mean(own[-2:]) * len(chosen) / cost.seconds:.2f}x mmaction2 {reference}"
+            for reference, own in times.items()
+        )
         rows.append((f"extract, {name}, {len(chosen)} videos", *cost.cells(), beside))
     with swin_runner(weights, "cpu") as runner:
         run_encoder(runner, windows)
         alone = mean(seconds(lambda: run_encoder(runner, windows)) for _ in range(3))
     rate, reached = matrix_rate(DTYPES[precision]), htrm_operations(tensors) / alone
 
-    def spread(times: list[float]) -> tuple[str, str, str]:
-        return f"{mean(times):.2f}", "", f"from {min(times):.2f} to {max(times):.2f}"
+    def spread(own: list[float]) -> tuple[str, str, str]:
+        return f"{mean(own):.2f}", "", f"from {min(own):.2f} to {max(own):.2f}"
 
     rows += [
-        ("mmaction2, fp32, one window a call, a video", *spread(plain)),
-        (f"mmaction2, autocast, batches of {best}, a video", *spread(autocast)),
+        *(
+            (f"mmaction2 {name}, batches of {references[name][1]}, a video", *spread(own))
+            for name, own in times.items()
+        ),
         (
             "the encoder alone, a video",
             f"{alone:.2f}",

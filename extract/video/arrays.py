@@ -63,6 +63,6 @@ def video_frame(array: NDArray[Any], levels: Levels | None = None) -> av.VideoFr
     array = bit_depth.apply_levels(array, levels)
     frame = av.VideoFrame(array.shape[1], array.shape[0], "rgb24" if array.ndim == 3 else "gray")
     # `from_ndarray` would copy the picture twice.
-    rows = np.frombuffer(frame.planes[0], np.uint8).reshape(len(array), -1)
+    rows = np.frombuffer(memoryview(frame.planes[0]), np.uint8).reshape(len(array), -1)
     rows[:, : array[0].size] = array.reshape(len(array), -1)
     return frame

@@ -101,7 +101,7 @@ def window_scores(
     in_bf16 = is_long and cpu_has_bf16(torch.cpu.get_capabilities())
     with torch.autocast("cpu", torch.bfloat16, enabled=in_bf16):
         clips = network(inputs)
-    pairs = zip(clips, (False, True)[ways], strict=True)
+    pairs = zip(clips, [False, True][ways], strict=True)
     in_order = [clip.flip(0) if is_backwards else clip for clip, is_backwards in pairs]
     return torch.stack(in_order).mean(0).log_softmax(-1)
 

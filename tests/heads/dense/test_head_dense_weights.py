@@ -6,7 +6,8 @@ from safetensors.torch import load_file
 from support import ROOT
 
 from heads.dense.distances import window_of
-from heads.dense.network import two_way_input
+from heads.dense.network import BACKWARDS, FORWARDS, load_network, two_way_input
+from heads.dense.period_scores import window_scores
 from heads.inputs.samples import Sample
 from heads.runs.run import open_run
 
@@ -28,6 +29,16 @@ def test_the_cues_have_no_units():
         two_way_input(window_of(x, 1 / 30), 20) for x in (features, 500 * features + 9)
     )
     torch.testing.assert_close(plain.cues, scaled.cues, atol=1e-2, rtol=0)
+
+
+@torch.no_grad()
+def test_a_window_that_is_played_backwards_gives_its_scores_in_the_order_of_time():
+    features = circling(20, frames=120).flatten(1, 2)
+    features[:50] = features[50]  # It rests first.
+    features += torch.randn(features.shape, generator=torch.Generator().manual_seed(0)) / 30
+    for way in (FORWARDS, BACKWARDS):
+        rests = window_scores(load_network(), features, 1 / 30, 40, way)[:, -1].exp()
+        assert rests[:10].mean() > 0.5 > rests[-10:].mean()
 
 
 def test_a_run_of_the_first_release_keeps_its_tensors_ignores_the_cues_and_counts():
