@@ -72,7 +72,7 @@ def main() -> None:
         events = events_of(command)
         for part, group in itertools.groupby(events, lambda e: min(12 * e["at"] // seconds, 11)):
             *_, last = own = list(group)
-            if repetitions := [event for event in own if event["event"] == "repetition"]:
+            if repetitions := [e for e in own if e["event"] == "repetition" and e["subject"] == 1]:
                 newest, hour = repetitions[-1], (part + 1) * options.hours / 12
                 least, median, most = np.percentile([e["mb"] for e in repetitions], [0, 50, 100])
                 print(

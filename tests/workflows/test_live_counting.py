@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from heads.dense.network import load_network
+from heads.scenes.regions import Box
 from workflows.streaming.counting import FeatureCounter
 from workflows.streaming.events import RepetitionEvent, SetEvent
 
@@ -176,6 +177,19 @@ def test_the_network_counts_slow_cycles_across_a_short_gap_and_after_a_month(per
     events += counter.finish(0, 0, "ended")
     ends = [event.end - start for event in events if isinstance(event, RepetitionEvent)]
     assert ends == pytest.approx(period * np.arange(1, 5), abs=period / 5)
+
+
+@pytest.mark.parametrize(("mistaken", "subjects"), [((48,), 1), ((48, 52), 2)])
+def test_a_mistaken_search_for_subjects_does_not_last(mistaken, subjects, monkeypatch):
+    def find_boxes(counter):
+        return [Box(right=0.6), Box(left=0.4)] if counter._fast.now in mistaken else []
+
+    monkeypatch.setattr(FeatureCounter, "_find_boxes", find_boxes)
+    *events, end = events_of(truth((0, 75, 2)), 150)
+    assert end.count == 75 and len(end.counts) == subjects
+    others = [event for event in events if event.subject > 1]
+    assert all(event.at < 120 for event in others)
+    assert sum(event.count for event in others if event.event == "set") == sum(end.counts[1:])
 
 
 def test_a_short_clip_ends_with_the_count_that_predict_gives():

@@ -25,7 +25,7 @@ from workflows.streaming.subjects import SubjectCounter
 from workflows.streaming.windows import FAST, SLOW, SlidingWindow
 
 _SEARCH_INTERVAL, _SEARCH_LENGTH = 4.0, 10.0  # seconds, for the search for subjects
-_FORGOTTEN = 60.0  # After so many seconds with no repetition, the whole picture is counted again.
+_FORGOTTEN = 60.0  # After so many seconds with no second subject, the whole picture is counted.
 
 
 class FeatureCounter:
@@ -42,7 +42,8 @@ class FeatureCounter:
         self._new_window = functools.partial(SlidingWindow, network, exemplars, first_cycle)
         self.area: Crop | None = None  # the pixels that are counted
         self.subjects: list[SubjectCounter] = []
-        self._announced_at = self._searched_at = 0.0
+        self._announced_at = self._searched_at = self._split_at = 0.0
+        self._found_several = False  # subjects, in the latest search
         self._fast, self._slow = FeatureHistory(FAST.longest), FeatureHistory(SLOW.longest)
         self._add_subject()
 
@@ -102,16 +103,27 @@ class FeatureCounter:
             if is_last or now - self._searched_at >= _SEARCH_INTERVAL:
                 self._follow_subjects()
             # While the first subject is the whole picture, the others are not counted.
-            active = self.subjects if self.subjects[0].box else self.subjects[:1]
-            return [event for subject in active for event in subject.count(at, is_last)]
+            active = len(self.subjects) if self.subjects[0].box else 1
+            events = [event for one in self.subjects[:active] for event in one.count(at, is_last)]
+        return events + [event for one in self.subjects[active:] for event in one.sets.close(at)]
 
     def _follow_subjects(self) -> None:
-        """Find subjects as `predict` does, and give each box to the subject that was there."""
+        """Find subjects as `predict` does."""
         self._searched_at = now = self._fast.now
-        if len(boxes := self._find_boxes()) < 2:
-            if all(subject.last_end < now - _FORGOTTEN for subject in self.subjects):
+        boxes, found_before = self._find_boxes(), self._found_several
+        self._found_several = len(boxes) > 1
+        # Among thousands of searches, some take noise for a subject. So after the stream's
+        # opening, two in a row must find several.
+        if self._found_several and (found_before or now < FAST.longest):
+            self._split_at = now
+            self._assign(boxes)
+        elif now - self._split_at > _FORGOTTEN:
+            first, *others = (one.last_end > now - _FORGOTTEN for one in self.subjects)
+            if first or not any(others):  # Another subject that goes on alone keeps its number.
                 self.subjects[0].move_to(None, None)
-            return
+
+    def _assign(self, boxes: list[Box]) -> None:
+        """Give each box to the subject that was there, or else to a new one."""
         free = list(self.subjects)
         for box in boxes:
             subject = max(free, key=lambda one: _overlap(one.box, box), default=None)
