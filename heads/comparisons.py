@@ -14,6 +14,7 @@ from heads.evaluation.metrics import Interval, Score
 from heads.evaluation.summary import figure, pair
 
 _DIGITS = {"MAE": 3, "OBO": 2, "RMSE": 2}
+_NOT_HELD_OUT = " (not held out)"
 _SEED = re.compile(r"[/,]seed=\d+$")
 
 
@@ -127,6 +128,7 @@ def _columns(result: Comparison) -> tuple[list[str], list[list[object]]]:
         "against": len(references) > 1,
         "MAE difference": bool(references),
         "OBO difference": bool(references),
+        "rule": any(row.first_cycle_rule for row in rows),
         "builtin": any(row.builtin for row in rows) and all(r.runs != [BUILTIN] for r in rows),
     }
     cells = [_cells(row, result) for row in rows]
@@ -137,7 +139,7 @@ def _columns(result: Comparison) -> tuple[list[str], list[list[object]]]:
 def _cells(row: ComparedRuns, result: Comparison) -> dict[str, object]:
     difference = row.difference
     folds = f", {row.folds} folds" if row.folds > 1 else ""
-    caveat = "" if row.is_held_out else " (not held out)"
+    caveat = "" if row.is_held_out else _NOT_HELD_OUT
     on_videos = f" on {difference.videos}" if difference and difference.videos < row.videos else ""
     return {
         "run": _folder(row),
@@ -157,7 +159,7 @@ def _cells(row: ComparedRuns, result: Comparison) -> dict[str, object]:
         else "-",
         "constant": pair(row.constant),
         "rule": pair(row.first_cycle_rule),
-        "builtin": pair(row.builtin),
+        "builtin": pair(row.builtin) + (_NOT_HELD_OUT if row.builtin and row.builtin_saw else ""),
     }
 
 
@@ -195,6 +197,7 @@ def _numbers(row: ComparedRuns, result: Comparison) -> dict[str, object]:
     baselines = {"constant": row.constant, "rule": row.first_cycle_rule, "builtin": row.builtin}
     for name, score in baselines.items():
         cells |= {f"{name}_mae": score and score.mae, f"{name}_obo": score and score.obo}
+    cells["builtin_held_out"] = row.builtin and not row.builtin_saw
     return cells | {"notes": " ".join(row.notes)}
 
 

@@ -23,12 +23,13 @@ def interval(bounds: Interval | None, digits: int = 3) -> str:
 
 def localisation_text(found: Localisation) -> str:
     text = (
-        f"Repetitions found at an overlap of 0.5, in {counted(found.videos, 'video')}: "
-        f"F1 {found.f1:.2f}, precision {found.precision:.2f}, recall {found.recall:.2f}."
+        f"Localisation in {counted(found.videos, 'video')}: F1 {found.f1:.2f}. "
+        f"{found.recall:.0%} of the labelled repetitions were found at the right time (recall), "
+        f"and {found.precision:.0%} of the predicted ones match a label (precision)."
     )
     if found.boundary_error is None:
         return text
-    return f"{text} Their ends are off by {found.boundary_error:.2f} cycles on average."
+    return f"{text} The boundaries are off by {found.boundary_error:.2f} cycles on average."
 
 
 def score_rows(result: Evaluation) -> list[list[str]]:
@@ -36,7 +37,7 @@ def score_rows(result: Evaluation) -> list[list[str]]:
     constant = f"always {result.constant.answer} (best on the {result.constant.chosen_on})"
     others = {
         "unrounded": result.unrounded,
-        "builtin": result.builtin,
+        "builtin (not held out)" if result.builtin_saw else "builtin": result.builtin,
         constant: result.constant,
         "length ÷ first cycle": result.first_cycle_rule,
     }

@@ -104,7 +104,7 @@ class Task:
         videos = [(v.id, v.labels, features_fingerprint(v, self.run.views)) for v in test.videos]
         spec = msgspec.structs.replace(store.kind, weights="")
         features = [spec, self.run.poolings_of(store), builtin_pooling(store, test.videos)]
-        coverage = [test.listed, test.left_out, sorted(test.seen), self.notes]
+        coverage = [test.listed, test.left_out, sorted(test.seen), self._builtin_saw, self.notes]
         grouping = [test.folds, [self._group_of[video.content] for video in test.videos]]
         return fingerprint([videos, features, coverage, grouping, self.constant()])
 
@@ -141,10 +141,11 @@ class Task:
                 f"builtin proposed {proposed} of these {len(test.videos)} first cycles, so this "
                 f"score and the rule's partly measure builtin.{saw if self._builtin_saw else ''}"
             )
-        if self._builtin_saw and builtin_pooling(self.store, test.videos):
+        if self._builtin_saw and self.run.head_name == "dense":
+            origin = " The run starts from builtin's weights." if self.folder else ""
             notes.append(
-                f"builtin was trained on {self._builtin_saw} of these videos, or on their groups. "
-                "Its score is not held out, and nor is the dense head's, which starts from it."
+                f"builtin was trained on {self._builtin_saw} of these videos, or on their groups, "
+                f"so this score is not held out.{origin}"
             )
         # Two stores may use one name for different groups, so a shared name only gets a note.
         held_out = [v for v in test.videos if v.id not in test.seen and v.id not in test.folds]

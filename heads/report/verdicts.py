@@ -39,8 +39,9 @@ class Baseline:
 
 def baselines(result: Evaluation) -> list[Baseline]:
     constant = result.constant
+    caveat = ", for which these videos are not held out" if result.builtin_saw else ""
     scored = [
-        ("builtin", "the shipped counter", result.builtin),
+        ("builtin", f"the shipped counter{caveat}", result.builtin),
         (f"always {constant.answer}", f"the best constant on the {constant.chosen_on}", constant),
         ("length ÷ first cycle", "a rule that sees no frame", result.first_cycle_rule),
     ]

@@ -179,7 +179,9 @@ def portable_location(location: str, folder: Path) -> str:
 
 
 def resolve_location(store: str, folder: Path) -> str:
+    """Undo `portable_location`. A store in the working folder gets a relative path."""
     if "://" in store:
         return store
     path = Path.home() / store[2:] if store.startswith("~/") else folder / store
-    return str(path.resolve())
+    path, here = path.resolve(), Path.cwd()
+    return str(path.relative_to(here) if here in path.parents else path)

@@ -131,7 +131,7 @@ def test_folds_resume_are_replaced_whole_and_notice_damage(tally, monkeypatch):
 
 def test_folds_of_dense_keep_their_starting_weights_and_show_builtin(here, monkeypatch):
     videos = make_videos(unsplit=4)[2:]
-    make_store(STORE, videos, ["dense"])
+    make_store(STORE, videos, ["dense", "fca"])
     options = "--head", "dense", "--epochs", 1, "--set", "lr=0.05", "--folds", 2
     assert "kept the starting weights, the starting weights" in invoke("train", *options).stdout
     table = compare(["builtin", "runs"])
@@ -143,6 +143,13 @@ def test_folds_of_dense_keep_their_starting_weights_and_show_builtin(here, monke
     builtin.list_videos(here / "seen.txt", [videos[0].content])
     text = invoke("compare", "builtin", "runs").stdout
     assert text.count("(not held out)") == 2 and "builtin was trained on 1 of" in text
+    assert "rule" not in text.splitlines()[0]
+
+    invoke("train", "--head", "fca", "--epochs", 1, "--folds", 2, "--out", "other")
+    text = invoke("evaluate", "other").stdout
+    assert text.startswith("other on features.zarr,") and "builtin (not held out)" in text
+    row = invoke("compare", "other").stdout.splitlines()[-1]
+    assert row.endswith("(not held out)") and "trained on" not in text + row
 
 
 @needs_shared
