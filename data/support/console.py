@@ -132,6 +132,6 @@ def progress(description: str, total: int) -> Iterator[Callable[..., None]]:
         done += steps
         if time.monotonic() - shown > _SECONDS_BETWEEN_LINES:
             shown = time.monotonic()
-            log.info("%s: %d of %d", description, done, total)
+            log.info("%s: %d%% done", description, 100 * done // max(total, 1))
 
     yield advance

@@ -12,6 +12,7 @@ from data.sources.reading import read_source
 from data.sources.rows import Dataset
 from data.store.store import Store
 from data.support import cache
+from data.support.console import log
 
 
 def remember_source(store: Store, dataset: Dataset, skip_missing: bool) -> None:
@@ -23,10 +24,22 @@ def remember_source(store: Store, dataset: Dataset, skip_missing: bool) -> None:
 def remembered_source(store: Store, source: str) -> Dataset | None:
     """Read a source again, if it was extracted on this machine and is still there."""
     location, *options = _recall(store, source)
-    videos = options[options.index("--videos") + 1] if "--videos" in options else None
     with suppress(PipelineError, OSError):
-        return None if location == source else read_source(location, videos)
+        return None if location == source else read_source(location, _videos_in(options))
     return None
+
+
+def with_remembered_videos(store: Store, dataset: Dataset) -> Dataset:
+    """Read a source with the `--videos` of its last extraction, if that finds more videos."""
+    location, *options = _recall(store, dataset.name)
+    folder = _videos_in(options)
+    if location != str(dataset.location) or not folder or not Path(folder).is_dir():
+        return dataset
+    again = read_source(location, folder, dataset.first_cycles)
+    if _videos_present(again) <= _videos_present(dataset):
+        return dataset
+    log.info("Taking the videos from %s, as before; --videos names another folder.", folder)
+    return again
 
 
 def extract_command(store: Store, plan: str) -> str:
@@ -41,6 +54,14 @@ def extract_command(store: Store, plan: str) -> str:
         for source in sources[:3]
     )
     return " and ".join(f"`pipeline {verb} {line}`" for line in lines)
+
+
+def _videos_in(options: list[str]) -> str | None:
+    return options[options.index("--videos") + 1] if "--videos" in options else None
+
+
+def _videos_present(dataset: Dataset) -> int:
+    return sum(os.path.exists(row.path) for row in dataset.rows)  # noqa: PTH110 (it never raises)
 
 
 def _recall(store: Store, source: str) -> list[str]:

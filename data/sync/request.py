@@ -74,9 +74,13 @@ class SyncResult(msgspec.Struct):
     device: str | None = None  # as --device names it, if anything was encoded
 
     def describe(self) -> str:
-        counts = f"{self.extracted} extracted, {self.reused} reused, {len(self.failed)} failed"
+        """`failed` also lists the missing videos, unless they are skipped. Each is shown once."""
+        missing = set(self.missing)
+        failed = [problem for problem in self.failed if problem.id not in missing]
+        counts = f"{self.extracted} extracted, {self.reused} reused, {len(failed)} failed"
         return lines(
-            *(f"Failed: {problem.describe()}" for problem in self.failed),
+            *(problem.describe() for problem in self.failed if problem.id in missing),
+            *(f"Failed: {problem.describe()}" for problem in failed),
             f"{self.store}: {counts}, {len(self.missing)} missing.",
             f"Labels: {self.labels.describe()}.",
             *([f"Device: {self.device}."] if self.device else []),

@@ -20,7 +20,7 @@ from data.support.stage_status import FRESH, Freshness, LabelsOnly, Needs
 from data.support.words import counted, first_few, megabytes
 from data.sync.jobs import Encode, Job, JobResult, PlannedEntry, jobs_for
 from data.sync.proposals import Proposals, awaits_proposal
-from data.sync.remembered_sources import remember_source
+from data.sync.remembered_sources import remember_source, with_remembered_videos
 from data.sync.request import SyncRequest, SyncResult
 from data.sync.resolving import ResolvedSource, refuse_probe
 from data.sync.survey import Probe
@@ -38,8 +38,10 @@ class Sync:
         self.request, dataset = request, request.source
         if not isinstance(dataset, Dataset):
             dataset = read_source(dataset, request.videos, request.first_cycles)
-        self.dataset = dataset.with_fps(request.fps)
         self.store = store or Store(request.store, request.labels or dataset.labels)
+        if not (request.videos or isinstance(request.source, Dataset)) and self.store.exists():
+            dataset = with_remembered_videos(self.store, dataset)
+        self.dataset = dataset.with_fps(request.fps)
         self._views = views_of(request.plans)
         self._stored_views = self.store.views() if self.store.exists() else []
         for view in self._views:
@@ -182,7 +184,7 @@ class Sync:
         writers = max(3, allotted_cores() // 4)  # They mostly wait for the disk.
         with (
             timings.recording(_timing_key(spec), tokens) as record,
-            progress("Storing tokens", tokens) as show,
+            progress("Extracting features", tokens) as show,
         ):
 
             def advance(done: int) -> None:

@@ -113,7 +113,7 @@ def _run_epochs(job: TrainingJob) -> tuple[Fold, Tensors, Tensors]:
     state = resume(path, recipe)
     with (
         curves.drawing(job.request.curves, folder, job.fold, recipe) as draw,
-        progress(f"Epochs of {recipe.head}", sum(trainer.phases.values())) as advance,
+        progress(f"Training {recipe.head}", sum(trainer.phases.values())) as advance,
     ):
         for epoch in state.history:
             draw(epoch)

@@ -60,6 +60,19 @@ def entries(store="features.zarr"):
     return {view.name: set(open_store(store).keys(view)) for view in open_store(store).views()}
 
 
+def test_the_folder_of_the_videos_is_remembered_while_it_has_them(clips, extract):
+    Path("set/labels.csv").rename("m.csv")
+    assert extract("--videos", "set", source="m.csv") == (3, 0)
+    assert extract(source="m.csv") == extract(source="m.csv") == (0, 3)
+    Path("set/0.mp4").rename("0.mp4")
+    Path("set/1.mp4").write_text("not a video")
+    text = invoke("extract", "m.csv", "--plan", "dense", status=1).stdout
+    assert "1 reused, 1 failed, 1 missing." in text and text.count("Failed:") == 1
+    write_video("1.mp4", 6, seed=1)
+    Path("set/2.mp4").rename("2.mp4")
+    assert extract(source="m.csv") == (0, 3)
+
+
 def test_every_token_is_the_encoding_of_its_window(here, narrow, monkeypatch):
     path, sizes, forward = write_video("a.mp4", 10), [], VideoSwin.__call__
     label("a.mp4,,,2-6", name="m.csv")

@@ -107,7 +107,7 @@ class Trainings:
         runs, names = counted(len(tasks), "run"), ", ".join(dict.fromkeys(devices))
         log.info("Training %s, %d at a time, on %s.", runs, len(devices), names)
         with (
-            progress("Runs", len(tasks)) as advance,
+            progress("Training runs", len(tasks)) as advance,
             closing(run_in_processes(tasks, devices, keep_going)) as outcomes,
         ):
             for stage, error in outcomes:
