@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from data.records import Crop, Problem, TimeRange
-from data.support.words import counted
+from data.support.words import counted, percent_sure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -256,7 +256,7 @@ def headline(counts: Subject | Set) -> str:
     if counts.tempo:
         parts.append(f"tempo {counts.tempo:g} a minute")
     if counts.confidence is not None:
-        parts.append(f"confidence {counts.confidence:.2f}")
+        parts.append(f"confidence {percent_sure(counts.confidence) / 100:.2f}")
     return ", ".join(parts)
 
 

@@ -16,6 +16,11 @@ def first_few(names: Sequence[str]) -> str:
     return f"{shown} and {rest} more" if rest > 0 else shown
 
 
+def percent_sure(confidence: float) -> int:
+    """Round down. Otherwise a count could show 100%, or a doubtful one the threshold of 70%."""
+    return min(int(round(100 * confidence, 6)), 99)
+
+
 def megabytes(size: float) -> str:
     return f"{max(size, 0) / 1e6:,.1f} MB"
 

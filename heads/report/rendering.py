@@ -18,8 +18,7 @@ def _minutes_and_seconds(seconds: float) -> str:
 
 
 def _chance(probability: float) -> str:
-    """Round down. Otherwise a count could show 100%, or a doubtful one the threshold of 70%."""
-    return f"{min(int(round(100 * probability, 6)), 99)}%"
+    return f"{words.percent_sure(probability)}%"
 
 
 TEMPLATES = jinja2.Environment(
