@@ -23,7 +23,7 @@ def plot(prediction: Prediction, axes: Axes | None = None) -> Figure:
     start, end = prediction.span
     for number, subject in enumerate(prediction.subjects or [prediction], start=1):
         times = [start, *(one.end for one in subject.repetitions), end]
-        done = np.minimum(np.arange(len(times)), subject.count)
+        done = np.minimum(np.arange(len(times)) + subject.unmarked, subject.count)
         axes.step(times, done, where="post", label=f"Subject {number}: {subject.count}")
     spans = [(one.start, one.end - one.start) for one in prediction.repetitions]
     across = axes.get_xaxis_transform()

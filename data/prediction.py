@@ -161,11 +161,12 @@ class Subject(Record):
     alternatives: list[Alternative] = field(default_factory=list)  # the likeliest first
     followed: list[ExemplarMatch] = field(default_factory=list)
     sets: list[Set]
+    unmarked: int = field(default=0, repr=False)  # a checked count whose label has no cycles
     density: Density | None = field(default=None, repr=False, compare=False)
 
     @property
     def count(self) -> int:
-        return sum(one.count for one in self.sets)
+        return sum(one.count for one in self.sets) + self.unmarked
 
     @property
     def repetitions(self) -> list[Repetition]:

@@ -97,11 +97,16 @@ def labelled_sets(video: Video) -> list[SetSpans]:
 
 
 def checked_prediction(video: Video) -> Prediction | None:
-    """A video's label in the shape of a prediction, if it is checked and marks every cycle."""
-    if video.labels.truth != len(video.labels.cycles):
+    """A video's label in the shape of a prediction, if it is checked."""
+    if (count := video.labels.truth) is None:
         return None
-    subject = replace(subject_of(labelled_sets(video), video.time_scale), region=video.crop)
-    return Prediction.of([subject], id=video.id, span=video.span, corrected=True)
+    if count == len(video.labels.cycles):
+        subject = subject_of(labelled_sets(video), video.time_scale)
+    else:
+        subject = Subject(sets=[], unmarked=count, estimate=count, tempo=None)
+    return Prediction.of(
+        [replace(subject, region=video.crop)], id=video.id, span=video.span, corrected=True
+    )
 
 
 def draft_labels(subject: Subject, video: Video) -> Labels:
@@ -115,7 +120,7 @@ def draft_labels(subject: Subject, video: Video) -> Labels:
             sets.append(LabelledSet(own[0][0], own[-1][1], one.name))
     return msgspec.structs.replace(
         video.labels,
-        count=len(cycles),
+        count=len(cycles) + subject.unmarked,
         cycles=tuple(cycles),
         sets=tuple(sets),
         first_cycle=first_usable(cycles),

@@ -65,7 +65,7 @@ _counting_options = stacked(
         "--repeats", is_flag=True, help="Count the likeliest rhythm, however faint it is."
     ),
     click.option(
-        "--corrected", is_flag=True, help="Show a video's checked cycles in place of a prediction."
+        "--corrected", is_flag=True, help="Show a video's checked label in place of a prediction."
     ),
     measures_option,
     names_options,

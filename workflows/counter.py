@@ -186,6 +186,13 @@ class Counter:
     ) -> Counted:
         video = features.video
         if options.corrected and (checked := checked_prediction(video)):
+            if options.measures:
+                from heads.measures.poses import poses_of
+                from heads.measures.sets import measured
+
+                poses = poses_of(features, (0, 0, 1, 1))
+                subject = measured(checked, poses, video.span, video.time_scale, is_checked=True)
+                checked = checked.with_subjects([subject])
             return Counted(checked, features, one)
         with large_imports():
             from heads.counting import count_features, labelled_hints, slowdown_of
@@ -217,7 +224,7 @@ class Counter:
         predicted = [one.id for one in result.predictions if not one.corrected]
         if options.corrected and predicted:
             log.warning(
-                "These were predicted, for lack of checked cycles: %s.", first_few(predicted)
+                "These were predicted, for lack of a checked count: %s.", first_few(predicted)
             )
         return replace(result, device=str(self.model.head.device) if result.predictions else None)
 

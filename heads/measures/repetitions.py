@@ -9,7 +9,7 @@ import numpy as np
 from data.prediction import Curve
 from data.records import TimeRange
 from data.sets import Spans
-from heads.measures.curve import PHASES, gaps_in, movement_curve
+from heads.measures.curve import PHASES, cycles_of, gaps_in, movement_curve
 from heads.measures.poses import Floats, Poses
 from heads.measures.resting import levels_of, resting_level, shifted_to_rest
 
@@ -22,6 +22,8 @@ _WHOLE, _WHOLE_AT_AN_END, _WHOLE_IF_CUT_OFF = 0.5, 0.6, 0.8
 _UNDER_WAY = 0.6  # of its top speed. A half that is so fast at the edge of the video is cut short.
 _AT_REST = 0.01  # of the way, from one sample to the next
 _DIRECT = 0.75  # There and back must be so much of all the distance that the curve travels.
+_SAME_BOUNDARY = 0.2  # of a repetition. A label that is further off marks another movement.
+_SECOND_STROKE = 0.3  # of the way. A smaller setback is only a wobble.
 
 
 class Timing(NamedTuple):
@@ -64,6 +66,27 @@ def time_repetitions(
     return [Timing(*span) for span in spans.tolist()], None
 
 
+def time_checked_repetitions(
+    sources: Sequence[Poses], spans: Spans, limits: TimeRange
+) -> tuple[list[Timing], Curve | None]:
+    """Time repetitions whose `spans` are labels, which stay as they are.
+
+    A label may start at the resting pose or at another, so the one that fits more is used.
+    """
+    candidates = []
+    for rested_at in (None, spans[len(spans) // 2, 0]):
+        timings, curve = time_repetitions(sources, spans, limits, rested_at)
+        candidates.append(([*map(_at_label, timings, spans.tolist())], curve))
+    return max(candidates, key=lambda found: sum(one.is_measured for one in found[0]))
+
+
+def _at_label(timing: Timing, span: list[float]) -> Timing:
+    start, end = span
+    error = max(abs(timing.start - start), abs(timing.end - end))
+    is_same = error <= _SAME_BOUNDARY * (end - start)
+    return timing.within(start, end) if is_same else Timing(start, end)
+
+
 def _timed(
     poses: Poses, spans: Spans, limits: TimeRange, rested_at: float | None
 ) -> tuple[list[Timing], Curve] | None:
@@ -72,6 +95,8 @@ def _timed(
         return None
     if not (curve := movement_curve(poses, spans, limits)):
         return None
+    if np.median([*map(_second_stroke, cycles_of(curve, spans))]) > _SECOND_STROKE:
+        return None  # Each span holds a pair of strokes, and its timing might keep only one.
     rest = resting_level(curve, spans, rested_at)
     curve = Curve(curve.times, -curve.values) if rest > 0 else curve
     if abs(rest) < 1:
@@ -87,6 +112,15 @@ def _timed(
         timings = [one._replace(extent=math.nan) for one in timings]
     is_shown = 2 * sum(one.is_measured for one in timings) >= len(spans)
     return (timings, curve) if is_shown and all(one.start < one.end for one in timings) else None
+
+
+def _second_stroke(cycle: Floats) -> float:
+    """How far a cycle turns back on its way up or down, as a share of its whole way."""
+    cycle = np.roll(cycle, -cycle.argmin())  # It may start at any phase.
+    top = cycle.argmax()
+    halves = cycle[: top + 1], cycle[top:][::-1]
+    setback = max((np.maximum.accumulate(half) - half).max() for half in halves)
+    return float(setback / (np.ptp(cycle) or 1))
 
 
 def _timings(curve: Curve, away: Floats, expected: Spans, search: float) -> list[Timing]:

@@ -12,7 +12,7 @@ from data.prediction import Curve, Repetition, Set, Subject
 from data.records import TimeRange
 from data.sets import tempo_of, usual_pause
 from heads.measures.poses import Floats, Poses
-from heads.measures.repetitions import Timing, time_repetitions
+from heads.measures.repetitions import Timing, time_checked_repetitions, time_repetitions
 
 _FEWEST_FOR_A_TREND = 3
 _FAST = 600  # repetitions a minute, beyond which milliseconds are too coarse
@@ -20,18 +20,23 @@ _HALT = 0.5  # cycles by which a stop must outlast the set's usual one
 
 
 def measured(
-    subject: Subject, sources: Sequence[Poses], span: TimeRange, time_scale: float
+    subject: Subject,
+    sources: Sequence[Poses],
+    span: TimeRange,
+    time_scale: float,
+    is_checked: bool = False,
 ) -> Subject:
     """Measure each set of a subject that was counted over `span`. Counts and tempos stay.
 
-    Each second of the file is `time_scale` real seconds.
+    Each second of the file is `time_scale` real seconds. Checked boundaries stay too.
     """
+    time_set = time_checked_repetitions if is_checked else time_repetitions
     between = [(one.end + following.start) / 2 for one, following in pairwise(subject.sets)]
     is_fast = (subject.tempo or 0) > _FAST
     sets, digits = list[Set](), 5 if is_fast else 3
     for one, limits in zip(subject.sets, pairwise([span[0], *between, span[1]]), strict=False):
         spans = np.array([(repetition.start, repetition.end) for repetition in one.repetitions])
-        timings, curve = time_repetitions(sources, spans, limits)
+        timings, curve = time_set(sources, spans, limits)
         rows = repetition_measures(timings, time_scale, digits)
         repetitions = [Repetition(set=len(sets) + 1, **row) for row in rows]
         if sets:

@@ -165,3 +165,27 @@ def test_any_signal_keeps_its_count_and_its_order(seed):
         assert one.turn is None or one.start <= one.turn <= one.end
         assert min(one.out or 0, one.back or 0, one.pause or 0, one.range or 0) >= 0
         assert (one.out or 0) + (one.back or 0) <= one.duration + 0.002
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_pairs_of_strokes_keep_the_counters_spans(seed):
+    rng = np.random.default_rng(seed)
+    sizes = np.c_[np.ones(6), rng.uniform(0.4, 0.9, 6)].ravel()
+    times, heights, hops = lifts(*((s, 0.3, 0, rng.uniform(0.25, 0.4), 0) for s in sizes))
+    pairs = (hops.reshape(6, 4)[:, [0, 3]] + rng.uniform(-0.3, 0.3)).round(3)
+    one = measure(signal(times, heights), pairs)
+    assert np.c_[column(one, "start"), column(one, "end")] == approx(pairs)
+    assert {*column(one, "turn"), *column(one, "pause"), one.halts, one.duration_trend} == {None}
+    assert None not in column(measure(signal(times, heights), hops), "turn")
+
+
+@pytest.mark.parametrize("from_the_top", [False, True])
+def test_checked_boundaries_stay_and_say_where_a_repetition_starts(from_the_top):
+    times, heights, spans = lifts(*[(1, 0.6, 0, 1.0, 0)] * 6)
+    spans = (spans[:5] + 0.6 * from_the_top + 0.02).round(3)
+    spans[0, 0] += 0.4  # So far off, the label does not mark this movement.
+    subject = subject_of([SetSpans(spans)])
+    [one] = measured(subject, [signal(times, heights)], (0, times[-1]), 1, is_checked=True).sets
+    assert np.c_[column(one, "start"), column(one, "end")] == approx(spans)
+    assert column(one, "out") == approx([None] + [1.0 if from_the_top else 0.6] * 4, abs=0.06)
+    assert column(one, "range") == approx([None] + [1] * 4, abs=0.03)

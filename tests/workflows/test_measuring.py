@@ -12,9 +12,12 @@ from pytest import approx
 from support import SHARED, ask, invoke, needs_shared, write_video
 
 import pipeline
+from data.prediction import Predictions
 from extract.engine import windows
 from extract.motion.flow import flow_between
 from extract.video import decode
+from workflows.outputs.overlay_drawing import running_count
+from workflows.outputs.text import predictions_text
 from workflows.streaming.measuring import Measurer, MotionHistory
 
 FPS = 20
@@ -63,6 +66,26 @@ def test_a_shrinking_movement_is_measured(counter, scene):
     check(result.repetitions)
     assert [one.range for one in result.repetitions] == approx(RANGES, abs=0.1)
     assert result.sets[0].range_trend == approx(-0.5, abs=0.06)
+
+
+def test_checked_labels_keep_their_count_and_boundaries_in_every_output(counter, video, here):
+    cycles = " ".join(f"{start:.0f}-{start + 26:.0f}" for start in STARTS * FPS)
+    write_video("typed.mp4", 40)
+    Path("m.csv").write_text(f"video,count,cycles\n{video},6,{cycles}\ntyped.mp4,17,")
+    files = {"summary": "s.csv", "report": "r.html", "manifest": "d.csv", "csv": "c.csv"}
+    result = counter.predict("m.csv", corrected=True, **files)
+    assert not result.failed
+    marked, typed = result.predictions
+    check(marked.repetitions)
+    assert [one.end for one in marked.repetitions] == approx(STARTS + 1.3, abs=1e-3)
+    assert [one.range for one in marked.repetitions] == approx(RANGES, abs=0.1)
+    assert (typed.count, typed.corrected, typed.repetitions) == (17, True, [])
+    for table in ("s.csv", "d.csv"):
+        rows = csv.DictReader(Path(table).read_text("utf-8-sig").splitlines())
+        assert [row["count"] for row in rows] == ["6", "17"]
+    assert "23 repetitions" in Path("r.html").read_text("utf-8")
+    assert predictions_text(Predictions([typed], [])) == "typed.mp4: 17 repetitions"
+    assert running_count(typed, 0.1) == ["17"]
 
 
 def test_flow_is_in_shares_of_the_picture():

@@ -40,7 +40,7 @@ class Namer:
         try:
             if isinstance(source, Signal):
                 raise VideoError("a signal has no pictures; leave out --names and --action")
-            if found.count:
+            if found.sets:
                 found = found.with_subjects(self._subjects(found.subjects, source, video))
         except VideoError as error:
             return Problem(video.id, str(error))

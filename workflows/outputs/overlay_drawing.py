@@ -75,4 +75,8 @@ def running_count(subject: Subject, time: float) -> list[str]:
     number = max(bisect.bisect(subject.sets, time, key=lambda one: one.start), 1)
     names = [printable(one.name) for one in subject.sets[number - 1 : number] if one.name]
     in_set = done - sum(one.count for one in subject.sets[: number - 1])
-    return [str(done), *names, *([f"set {number}: {in_set}"] if subject.sets[1:] else [])]
+    return [
+        str(done + subject.unmarked),
+        *names,
+        *([f"set {number}: {in_set}"] if subject.sets[1:] else []),
+    ]

@@ -19,7 +19,7 @@ _NOTABLE_TREND = 0.1
 def predictions_text(result: Predictions) -> str:
     """Each video's count, doubts, sets and subjects. A lone video also lists its repetitions."""
     parts = [lines(_first_line(one), *_details(one)) for one in result.predictions]
-    if len(parts) == 1 and result.predictions[0].count:
+    if len(parts) == 1 and result.predictions[0].sets:
         parts.append(_repetitions_table(result.predictions[0]))
     if result.agreement and result.agreement.videos > 1:
         parts.append(_agreement_text(result.agreement))
