@@ -29,7 +29,7 @@ INTERNAL_PARAMETERS = {
     "suffixes",
 }
 INTERNAL_METHODS = {"count_inputs", "namer"}
-INTERNAL_FIELDS = {"deferred", "observations", "others"}
+INTERNAL_FIELDS = {"deferred", "observations", "others", "unmarked"}
 # These are described where their parent is, or on the page of their command.
 DESCRIBED_ELSEWHERE = {
     *("Constant", "Dataset", "FeatureSpec", "LabelledSet", "LeftOut", "Listed", "Needs"),
