@@ -42,6 +42,8 @@ class ArrayFrames:
 
 def checked_frame(frame: Any, first: NDArray[Any] | None = None) -> NDArray[Any]:
     """Return a frame as an array, or refuse it. It must be like the `first` of its video."""
+    if frame is None:
+        raise VideoError("a frame is None; OpenCV returns that when a video ends or a read fails")
     array = np.asarray(frame)
     if array.ndim == 3 and array.shape[2] in (1, 4):  # Alpha is dropped.
         array = array[..., 0] if array.shape[2] == 1 else array[..., :3]

@@ -115,6 +115,7 @@ def test_keypoints_may_go_missing(counter, here):
         (np.zeros((4, 96, 96, 3), np.float32), 30, "look like pictures"),
         (np.zeros((4, 3, 96, 96), np.uint8), 30, "look like pictures"),
         ([np.zeros((96, 96), np.uint8), np.zeros((64, 96), np.uint8)], 30, "the first was"),
+        (iter([np.zeros((96, 96), np.uint8), None]), 30, "a frame is None"),
         (iter([]), 30, "nothing to count"),
         (iter([]), None, "nothing to count"),
         (cv2.VideoCapture(), None, "iterable of frames"),
