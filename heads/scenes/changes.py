@@ -1,10 +1,11 @@
 """The search for changes, which `predict` and `live` share.
 
-There is a change in a sequence where the items on its two sides are much further from each other
-than neighbours are within a side. Among tokens that is a cut. Among repetitions it is a change of
-action, or the start or the end of a walk.
+A possible change is where the items on its two sides are furthest from each other, and a fitted
+classifier decides whether it is one. Among tokens that is a cut. Among repetitions it is a change
+of action, or the start or the end of a walk.
 """
 
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,11 +14,10 @@ from numpy.typing import NDArray
 from scipy.ndimage import maximum_filter1d
 
 from heads.inputs.targets import Floats
+from heads.scenes.classifiers import shipped
 from heads.scenes.clips import Clip, Vectors
-from heads.scenes.movements import distance, movement_of, place_of
+from heads.scenes.movements import change_predictors, distance, movement_of, place_of
 
-# A change needs: distance across > ratio * distance within + margin. These are (ratio, margin).
-_ACTION, _CUT = (2.5, 0.55), (1.5, 0.7)
 SIDE = 3  # items that are compared on each side of a possible change
 SHORTEST = 2.0  # seconds that a shot, a still or an action lasts
 
@@ -38,27 +38,44 @@ class Series(NamedTuple):
     is_walk: bool
 
 
-def find_changes(distances: Floats, ratio: float, margin: float) -> list[int]:
-    """The items that follow a change. `distances[i, lag]` is from item i to item i + lag.
+def possible_changes(distances: Floats) -> tuple[NDArray[np.int64], Floats]:
+    """The items that may follow a change, and the predictors of each.
 
-    A change needs two items on each side.
+    `distances[i, lag]` is from item i to item i + lag. A change needs two items on each side.
     """
     items, sides = len(distances), np.arange(SIDE)
     padded = np.pad(distances, ((SIDE, SIDE), (0, 0)), constant_values=np.nan)
     starts = np.arange(2, items - 1)[:, None] + SIDE
     across = padded[(starts - 1 - sides)[..., None], 1 + sides[:, None] + sides]
     before, after = padded[starts - 2 - sides[:-1], 1], padded[starts + sides[:-1], 1]
-    within = np.minimum(np.nanmean(before, axis=1), np.nanmean(after, axis=1))
-    excess = np.nanmean(across, axis=(1, 2)) - ratio * within - margin
-    is_peak = excess == maximum_filter1d(excess, 2 * SIDE - 1) if len(excess) else False
-    return (2 + np.flatnonzero(is_peak & (excess > 0))).tolist()
+    within = np.nanmean([before, after], axis=2).T
+    excess = np.nanmean(across, axis=(1, 2)) - within.mean(1)
+    peaks = np.flatnonzero(excess == maximum_filter1d(excess, 2 * SIDE - 1))
+    return 2 + peaks, change_predictors(across[peaks], within[peaks])
+
+
+def find_changes(distances: Floats, kind: str) -> list[int]:
+    """The items that follow a change of one kind: `cuts` or `actions`."""
+    items, predictors = possible_changes(distances)
+    return items[shipped(kind).log_odds(predictors) > 0].tolist()
+
+
+def movement_distances(movements: Iterable[Vectors]) -> Floats:
+    """[repetitions, lags]."""
+    distances, recent = [], list[Vectors]()
+    for movement in movements:
+        distances.append(np.full(2 * SIDE, np.nan))
+        for lag, earlier in enumerate(recent, start=1):
+            distances[-1 - lag][lag] = distance(movement, earlier)
+        recent = [movement, *recent[: 2 * SIDE - 2]]
+    return np.reshape(distances, (-1, 2 * SIDE))
 
 
 def find_shots(clip: Clip) -> list[tuple[int, int]]:
     """The tokens of each shot, without any still at its ends. A signal is one shot."""
     if clip.grid == 1:
         return [(0, len(clip))]
-    cuts = np.array(find_changes(_token_distances(clip), *_CUT), int)
+    cuts = np.array(find_changes(token_distances(clip), "cuts"), int)
     is_long = np.diff(clip.edges[[0, *cuts, -1]]) >= SHORTEST
     # A run of quick cuts is one shot, because the cuts themselves may be what repeats.
     bounds = [0, *cuts[is_long[:-1] | is_long[1:]].tolist(), len(clip)]
@@ -75,13 +92,8 @@ def find_series(clip: Clip, spans: Floats) -> list[Series]:
 
     A series that crosses the picture is a walk, if another series stays for a while elsewhere.
     """
-    distances, places = np.full((len(spans), 2 * SIDE), np.nan), np.zeros(len(spans))
-    recent: list[Vectors] = []
-    for i, span in enumerate(spans):
-        recent = [movement_of(clip, span), *recent[: 2 * SIDE - 1]]
-        places[i] = place_of(recent[0], clip.grid)
-        for lag, earlier in enumerate(recent[1:], start=1):
-            distances[i - lag, lag] = distance(recent[0], earlier)
+    distances = movement_distances(movement_of(clip, span) for span in spans)
+    places = np.array([place_of(movement_of(clip, span), clip.grid) for span in spans])
 
     def travels(first: int, last: int) -> bool:
         return bool(np.ptp(places[first:last]) >= max(TRAVEL, _STRIDE * (last - first)))
@@ -91,24 +103,26 @@ def find_series(clip: Clip, spans: Floats) -> list[Series]:
 
     def is_action(first: int, last: int) -> bool:
         stays = np.ptp(places[first:last]) < TRAVEL
-        is_regular = np.median(distances[first : last - 1, 1]) <= _IRREGULAR
+        is_regular = last - first > 1 and np.median(distances[first : last - 1, 1]) <= _IRREGULAR
         return bool(lasts(first, last) and stays and is_regular)
 
-    ranges = [*pairwise([0, *find_changes(distances, *_ACTION), len(spans)])] if len(spans) else []
+    changes = find_changes(distances, "actions")
+    ranges = [*pairwise([0, *changes, len(spans)])] if len(spans) else []
     middles = {ends: np.median(places[slice(*ends)]) for ends in ranges}
     stations = [middle for ends, middle in middles.items() if lasts(*ends) and not travels(*ends)]
-    series: list[Series] = []
-    for ends, middle in middles.items():
-        is_walk = travels(*ends) and any(abs(middle - at) >= TRAVEL for at in stations)
-        first, last = ends
-        may_join = series and not is_walk and not series[-1].is_walk
-        if may_join and not (is_action(series[-1].first, first) and is_action(first, last)):
-            first = series.pop().first
+    series, has_action = list[Series](), False
+    for (first, last), middle in middles.items():
+        is_walk = travels(first, last) and any(abs(middle - at) >= TRAVEL for at in stations)
+        is_own = is_action(first, last)
+        # What is neither a walk nor an action of its own joins its neighbour.
+        if series and not (is_walk or series[-1].is_walk or (has_action and is_own)):
+            first, is_own = series.pop().first, has_action or is_own
         series.append(Series(first, last, is_walk))
+        has_action = is_own
     return series
 
 
-def _token_distances(clip: Clip) -> Floats:
+def token_distances(clip: Clip) -> Floats:
     """[tokens, lags], in units of how much the cells of the picture differ among themselves."""
     distances = np.full((len(clip), 2 * SIDE), np.nan)
     for first in range(0, len(clip), _TOKENS_AT_ONCE):

@@ -1,6 +1,5 @@
-"""Deciding which clusters and regions of cells are subjects, and counting each of them."""
+"""Deciding which clusters of cells are subjects, and counting each of them."""
 
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -9,20 +8,15 @@ import numpy as np
 
 from data.grids import Pooling
 from heads.base import Count
+from heads.dense.classifier import log_odds
 from heads.inputs.targets import Floats
 from heads.scenes.actions import Actions
 from heads.scenes.clips import Clip, CountClip, TimeRange
-from heads.scenes.pairs import PairSearch, Region
-from heads.scenes.regions import MOST_SUBJECTS, Box, CellRhythms, Cluster, Track, clip_in
+from heads.scenes.regions import Box, CellRhythms, Cluster, Track, clip_in
 from heads.scenes.stretches import Stretch, joined
 
 _TOGETHER = 1.7  # cycles that the slower of two subjects does while the other repeats too
 _SLIP = 0.5  # cycles by which two subjects drift apart in that time
-_SURE_OF_REGION = 0.6  # the confidence that the count of a seed's region needs
-_SHARED = 0.4  # of the briefer one's time, in which both of a pair must repeat
-_LOCKED, _LOCKED_RATE = 0.3, 0.05  # cycles in all, or for each one: a pair must drift further
-_FEWEST_ON_A_SIDE = 3  # repetitions: a background often seems to repeat twice
-_LONGEST_RETRIED = 60.0  # seconds: a side of a longer video is not encoded just to test it
 _MULTIPLES = {1: 0, 2: 0.25, 1 / 2: 0.3, 3: 0.4}  # of a cycle that a hint may mark, and their costs
 _FINEST_GRID = 7
 # A subject with no count is encoded by itself if it takes up less of the picture, or crosses more.
@@ -63,7 +57,7 @@ class Scene:
             return [CountedSubject(Box(), whole.stretches(hints))]
         cells = CellRhythms(self.fine.pooled(_FINEST_GRID))
         clusters = cells.clusters()
-        if found := self._tracked(cells, clusters) or self._pair(cells):
+        if found := self._tracked(cells, clusters):
             subjects = [(track.extent, actions) for track, actions in found]
             return _with_hints(subjects, hints, _total(whole).whole)
 
@@ -87,81 +81,19 @@ class Scene:
         return followed if second.whole and (second.confidence or 0) > needed else whole
 
     def _tracked(self, cells: CellRhythms, clusters: list[Cluster]) -> list[tuple[Track, Actions]]:
-        """The subjects among the clusters, unless the search for a pair would do better."""
-        if len(clusters) < 2 or len(separate := self._separate(cells, clusters)) < 2:
+        """The clusters that repeat together, each at its own tempo, if there are several."""
+        if len(clusters) < 2:
             return []
-        if not _need_tracking(tracks := cells.tracks(separate)):
+        # A first test, on their own cells, needs no encoding.
+        counted = [(one, self.count(cells.clip_of(one, self.pooling[-1]))) for one in clusters]
+        likely = [(one, count) for one, count in counted if _is_likely(one, count)]
+        separate = [one for one, _ in _independent(likely, lambda pair: pair[1])]
+        if len(separate) < 2:
             return []
-        subjects = [(track, self._actions_on(track, cells)) for track in tracks]
+        subjects = [(track, self._actions_on(track, cells)) for track in cells.tracks(separate)]
         # The counts of the close-ups may show that two clusters have one tempo after all.
         subjects = _independent(subjects, lambda subject: _total(subject[1]))
-        return subjects if _need_tracking([track for track, _ in subjects]) else []
-
-    def _pair(self, cells: CellRhythms) -> list[tuple[Track, Actions]]:
-        """Two subjects that stay in their places, or none."""
-        search = PairSearch(cells)
-        # A side that was encoded to test it is not encoded again.
-        close_up = functools.cache(lambda box: self._close_up(Track.fixed(box)))
-        seeds = self._separate_seeds(search)[:2]
-        regions = search.regions(seeds) if seeds[1:] else self._sides(search, close_up)
-        return [
-            (
-                Track.fixed(box),
-                close_up(box) or Actions(self.count, region.of(cells.clip, self.pooling[-1]), True),
-            )
-            for region, box in zip(regions, _boxes(regions, search.grid), strict=True)
-        ]
-
-    def _separate_seeds(self, search: PairSearch) -> list[int]:
-        """The seeds of regions that surely repeat, together, and each at its own rhythm."""
-        seeds = search.seeds()
-        regions = dict(zip(seeds, search.regions(seeds), strict=True))
-
-        @functools.cache
-        def spans(seed: int, first: int, last: int) -> Floats | None:
-            count = self.count(regions[seed].of(search.clip.tokens(first, last), self.pooling[-1]))
-            return Stretch(count).spans if _is_sure(count) else None
-
-        def are_two(seed: int, other: int) -> bool | None:
-            """None if the second does not repeat."""
-            when = search.busiest(seed, other)
-            if (own := spans(seed, *when)) is None:
-                return False
-            if (theirs := spans(other, *when)) is None:
-                return None
-            return _are_two(own, theirs, regions[seed].is_beside(regions[other]))
-
-        kept = seeds[:1]
-        for seed in seeds[1:]:
-            verdicts = [are_two(seed, other) for other in kept]
-            if verdicts == [None]:
-                kept = [seed]
-            elif False not in verdicts:
-                kept.append(seed)
-        return kept
-
-    def _sides(self, search: PairSearch, close_up: Callable[[Box], Actions | None]) -> list[Region]:
-        """Two subjects whose seeds alone were too faint or too close, or else none."""
-        if not (sides := search.sides()):
-            return []
-        regions, spans = list(sides.values()), []
-        shared = search.clip.tokens(*search.busiest(*sides))
-        for region, box in zip(regions, _boxes(regions, search.grid), strict=True):
-            count = self.count(region.of(shared, self.pooling[-1]))
-            if not count.whole and np.ptp(self.clip.span) <= _LONGEST_RETRIED:
-                actions = close_up(box)
-                count = _total(actions) if actions else count
-            if count.whole < _FEWEST_ON_A_SIDE:
-                return []
-            spans.append(Stretch(count).spans)
-        return regions if _are_two(spans[0], spans[1], is_beside=True) else []
-
-    def _separate(self, cells: CellRhythms, clusters: list[Cluster]) -> list[Cluster]:
-        """A first test of clusters, on their own cells, which needs no encoding."""
-        grid = self.pooling[-1]
-        return _independent(
-            clusters, lambda one: self.count(cells.clip_of(one, grid), None, one.is_certain)
-        )
+        return subjects if subjects[1:] else []
 
     def _actions_on(self, track: Track, cells: CellRhythms) -> Actions:
         own_cells = clip_in(cells.clip, track.extent, self.pooling[-1])
@@ -182,7 +114,7 @@ def _independent(candidates: list[T], count_of: Callable[[T], Count]) -> list[T]
         spans = Stretch(count_of(candidate)).spans
         if len(spans) and all(_are_independent(spans, other) for _, other in kept):
             kept.append((candidate, spans))
-    return [candidate for candidate, _ in kept[:MOST_SUBJECTS]]
+    return [candidate for candidate, _ in kept]
 
 
 def _with_hints(
@@ -202,17 +134,9 @@ def _with_hints(
     return counted
 
 
-def _need_tracking(tracks: list[Track]) -> bool:
-    """Whether there are more than two subjects, or two of which one travels."""
-    return len(tracks) > 2 or (len(tracks) == 2 and not all(track.is_fixed for track in tracks))
-
-
-def _boxes(regions: list[Region], grid: int) -> list[Box]:
-    return [one.box(grid, [other for other in regions if other is not one]) for one in regions]
-
-
-def _is_sure(count: Count) -> bool:
-    return count.whole >= 2 and (count.confidence or 0) >= _SURE_OF_REGION
+def _is_likely(cluster: Cluster, count: Count) -> bool:
+    """The less clearly a cluster is separate, the surer its count must be."""
+    return cluster.odds + log_odds(count.confidence or 0) > 0
 
 
 def _total(actions: Actions) -> Count:
@@ -234,24 +158,6 @@ def _are_independent(one: Floats, other: Floats) -> bool:
     shared = np.column_stack([starts[starts < ends], ends[starts < ends]])
     slow, fast = sorted(_cycles_within(spans, shared).sum() for spans in (one, other))
     return bool(slow >= _TOGETHER and fast - slow >= _SLIP)
-
-
-def _are_two(one: Floats, other: Floats, is_beside: bool) -> bool:
-    """Whether two regions are not one body, whose limbs repeat at whole multiples of a tempo."""
-    slow, fast = sorted([one, other], key=lambda spans: -np.median(np.diff(spans)))
-    # The parts of the slower one's repetitions in which the faster one is at work.
-    seconds = np.append(0, np.diff(fast).cumsum()).repeat(2)[1:-1]
-    busy = np.diff(np.interp(slow, fast.ravel(), seconds))[:, 0]
-    shares = busy / np.diff(slow)[:, 0]
-    if shares.sum() < _TOGETHER or busy.sum() < _SHARED * min(seconds[-1], np.diff(slow).sum()):
-        return False
-    ratios = _cycles_within(fast, slow) / np.maximum(shares, 1e-9)
-    ratio = float(np.median(ratios[shares >= shares.max() / 2]))
-    beats = max(round(ratio), 1)
-    is_locked = beats <= 3 and abs(ratio / beats - 1) < max(
-        _LOCKED / shares.sum() / beats, _LOCKED_RATE
-    )
-    return not is_locked or (beats > 1 and is_beside)
 
 
 def _misfit(hint: TimeRange, count: Count) -> float:

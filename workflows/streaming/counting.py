@@ -16,7 +16,8 @@ from heads.dense.period_scores import without_torch_threads
 from heads.exemplars.records import Exemplar
 from heads.inputs.targets import Floats
 from heads.scenes.clips import Clip
-from heads.scenes.regions import MOST_SUBJECTS, Box, CellRhythms
+from heads.scenes.clusters import MOST_SUBJECTS
+from heads.scenes.regions import Box, CellRhythms
 from heads.scenes.subjects import Scene
 from workflows.streaming.events import EndEvent, Event, GapEvent
 from workflows.streaming.history import FeatureHistory
