@@ -63,8 +63,10 @@ def _ranges_with_others(
     for number, cells, cycles in ranges:
         top, left = rng.integers(cells.grid - _CLOSER + 1, size=2)
         closer = Clip(cells.features[:, top : top + _CLOSER, left : left + _CLOSER], cells.edges)
-        other_number, *other = ranges[rng.integers(len(ranges))]
-        shown = [(cells, cycles), (closer, cycles), *[other][: other_number != number]]
+        other_number, other, other_cycles = ranges[rng.integers(len(ranges))]
+        shown = [(cells, cycles), (closer, cycles)]
+        if other_number != number:
+            shown.append((other, other_cycles))
         yield [(clip.pooled(DENSE_GRID), count) for clip, count in shown]
 
 

@@ -45,7 +45,7 @@ def _varied(
 ) -> tuple[Clip, NDArray[np.int64]]:
     """A part of it at another speed, and now and then with a cut or on a coarser grid."""
     features, owners = video.cells.features, video.owners
-    later = videos[rng.integers(len(videos))]
+    later = videos[int(rng.integers(len(videos)))]
     if video.name and later.name and rng.random() < 0.3:
         features = np.concatenate([features, later.cells.features])
     if rng.random() < 0.5:  # Few of the clips are as fast as a skipping rope.
