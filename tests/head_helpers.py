@@ -8,9 +8,9 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
+from generated_features import write_store
 from msgspec.structs import replace
 
-from benchmarks import generated
 from data.labels.history import set_rows
 from data.records import Labels, Video
 from data.store.store import Store
@@ -58,7 +58,7 @@ def make_videos(**sizes: int) -> list[Video]:
 
 def make_store(path: Path, videos: list[Video], plans=("htrm",), grid: int = 1) -> Store:
     with without_fsync():
-        return generated.write_store(path, videos, plans, grid)
+        return write_store(path, videos, plans, grid)
 
 
 def relabel(path: Path, id: str, **labels) -> None:

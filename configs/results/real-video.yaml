@@ -1,43 +1,69 @@
-# Every head and builtin on three encoders' features, cross-validated: the table in docs/results.md.
-# benchmarks/real_video.py runs it on the real samples. For your own videos, copy it beside a
-# manifest named clips.csv, and run: pipeline run real-video.yaml
-datasets:
-  light: {source: clips.csv}
-  swin: {source: clips.csv}
-  dinov2: {source: clips.csv}
+# The papers' heads, their learning curves and their ablations on real video: see docs/results.md.
+# benchmarks/real_video.py writes the manifests, and copies this file beside them.
+stores:
+  # To try another encoder, change this line alone, in a new folder. The papers' encoder is
+  # {encoder: swin, weights: kinetics400, grid: 2}.
+  features: {encoder: light, grid: 2}
 
-stores:  # dense reads a grid of 3, and the other heads pool it to 2.
-  light: {encoder: light, grid: 3}
-  swin: {encoder: swin, weights: imagenet, grid: 3}
-  dinov2: {encoder: "hf:facebook/dinov2-small", grid: 3}
+datasets:  # The first three have the same test clips, and the last three divide those clips.
+  all: {source: all.csv, store: features}
+  train-128: {source: train-128.csv, store: features, labels: train-128}
+  train-32: {source: train-32.csv, store: features, labels: train-32}
+  ucfrep: {source: ucfrep.csv, store: features, labels: ucfrep}
+  quva: {source: quva.csv, store: features, labels: quva}
+  countix: {source: countix.csv, store: features, labels: countix}
 
 runs:
-  dense-light: {dataset: light, head: dense, folds: 3}
-  htrm-light: {dataset: light, head: htrm, folds: 3}
-  transrac-light: {dataset: light, head: transrac, folds: 3}
-  fca-light: {dataset: light, head: fca, folds: 3}
-  fc-v-light: {dataset: light, head: fc-v, folds: 3}
-  v-v-light: {dataset: light, head: v-v, folds: 3}
-  dense-swin: {dataset: swin, head: dense, folds: 3}
-  htrm-swin: {dataset: swin, head: htrm, folds: 3}
-  transrac-swin: {dataset: swin, head: transrac, folds: 3}
-  fca-swin: {dataset: swin, head: fca, folds: 3}
-  fc-v-swin: {dataset: swin, head: fc-v, folds: 3}
-  v-v-swin: {dataset: swin, head: v-v, folds: 3}
-  dense-dinov2: {dataset: dinov2, head: dense, folds: 3}
-  htrm-dinov2: {dataset: dinov2, head: htrm, folds: 3}
-  transrac-dinov2: {dataset: dinov2, head: transrac, folds: 3}
-  fca-dinov2: {dataset: dinov2, head: fca, folds: 3}
-  fc-v-dinov2: {dataset: dinov2, head: fc-v, folds: 3}
-  v-v-dinov2: {dataset: dinov2, head: v-v, folds: 3}
+  # Every run has the same number of steps. With no hold-out, it keeps its last epoch.
+  htrm: &htrm {dataset: all, head: htrm, seeds: [0, 1], settings: &schedule {steps: 400, holdout: 0}}
+  transrac: {<<: *htrm, head: transrac}
+  fca: &fca {<<: *htrm, head: fca}
+  fc-v: {<<: *htrm, head: fc-v}
+  v-v: {<<: *htrm, head: v-v}
+  # An untrained fca is the rule "length ÷ first cycle's length". As a run, it gets paired intervals.
+  rule: {dataset: all, head: fca, settings: {steps: 1, holdout: 0, lr: 1e-12, tka.k: 0}}
 
-evaluations:
-  heads:
+  htrm-128: {<<: *htrm, dataset: train-128}
+  htrm-32: {<<: *htrm, dataset: train-32}
+  fca-128: {<<: *fca, dataset: train-128}
+  fca-32: {<<: *fca, dataset: train-32}
+
+  htrm-no-context: {<<: *htrm, sweep: {context: [false]}}
+  htrm-no-dropping: {<<: *htrm, sweep: {drop_rate: [0]}}
+  htrm-no-fusion: {<<: *htrm, sweep: {fusion: [false]}}
+  htrm-similarity: {<<: *htrm, sweep: {similarity: [none, self-attention, dual-softmax]}}
+  htrm-dropout: {<<: *htrm, sweep: {drop: [element]}}
+  htrm-scales: {<<: *htrm, sweep: {scales: [[1], [4], [8]]}}
+  htrm-heads: {<<: *htrm, sweep: {heads: [2, 8]}}
+
+  # FCA-RAC's ablations start from the published head, since our additions would hide their effect.
+  fca-published: &published
+    <<: *fca
+    settings: {<<: *schedule, output: density, motion: false, supervise: first, augment.pause: 0}
+  fca-kernels: {<<: *published, sweep: {kernels: [[4], [2, 3, 4, 5, 6]]}}
+  fca-neighbours: {<<: *published, sweep: {tka.k: [0, 1]}}
+  fca-average: {<<: *published, sweep: {tka.fusion: [average]}}
+  fca-count-loss: {<<: *published, sweep: {loss.density: [0]}}
+  fc-v-published: {<<: *htrm, head: fc-v, sweep: {output: [density]}}
+  v-v-published: {<<: *htrm, head: v-v, sweep: {output: [density]}}
+
+evaluations:  # Each row is compared with the first.
+  heads: {runs: [htrm, transrac]}
+  first-cycle-heads: {runs: [rule, fca, fc-v, v-v]}
+  ucfrep: {runs: [htrm, transrac, fca, fc-v, v-v], dataset: ucfrep}
+  quva: {runs: [htrm, transrac, fca, fc-v, v-v], dataset: quva}
+  countix: {runs: [htrm, transrac], dataset: countix}  # It has no first cycles.
+  htrm-curve: {runs: [htrm, htrm-128, htrm-32]}
+  fca-curve: {runs: [fca, fca-128, fca-32]}
+  htrm-ablations:
     runs: [
-      builtin,
-      dense-light, htrm-light, transrac-light, fca-light, fc-v-light, v-v-light,
-      dense-swin, htrm-swin, transrac-swin, fca-swin, fc-v-swin, v-v-swin,
-      dense-dinov2, htrm-dinov2, transrac-dinov2, fca-dinov2, fc-v-dinov2, v-v-dinov2,
+      htrm, htrm-no-context, htrm-no-dropping, htrm-no-fusion, htrm-similarity, htrm-dropout,
+      htrm-scales, htrm-heads,
+    ]
+  fca-ablations:
+    runs: [
+      fca-published, fca-kernels, fca-neighbours, fca-average, fca-count-loss, fc-v-published,
+      v-v-published, fca,
     ]
 
 reports: false

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from generated_features import KIND
 from head_helpers import make_store, make_video, make_videos, small_request
 from msgspec.structs import replace
 from support import ask, invoke
 
-from benchmarks.generated import KIND
 from data.errors import DamagedError, PipelineError
 from data.labels.history import set_rows
 from data.records import Listed

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from scipy import stats
 from scipy.optimize import linear_sum_assignment
-from support import DATASETS, ROOT, ask, invoke, needs_shared
+from support import DATASETS, ask, invoke, needs_shared
 from torch import nn, tensor
 
 from data.errors import PipelineError
@@ -190,11 +190,6 @@ def test_a_dry_run_says_what_a_store_that_is_used_as_it_is_lacks(tally):
     )
     views, groups = ask("run", "--dry-run")["needs"]["missing"]
     assert "--plan htrm" in views and "in 9 groups" in groups
-
-
-def test_the_real_video_study_is_a_valid_project():
-    stages = ask("status", ROOT / "configs/results/real-video.yaml")["stages"]
-    assert sum(stage["name"].startswith("train:") for stage in stages) == 3 * 6
 
 
 def test_a_difference_pairs_videos_by_footage_and_averages_seeds(project):

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from generated_features import repcount_videos
 from head_helpers import make_sample
 from scipy.stats import truncnorm
 from support import DATASETS
 
-from benchmarks.generated import repcount_videos
 from data import views
 from heads.evaluation import metrics
 from heads.inputs.samples import Sample

@@ -1,18 +1,10 @@
-"""Train every head of the papers on generated features that follow RepCount-A's real timelines.
-
-    python benchmarks/generated.py DATASETS
-
-DATASETS holds `repcount/annotation/` and `repcount-lengths.csv`. No video is read: the figures
-show that a head can learn to count, and say nothing about its accuracy on RepCount-A.
-"""
+"""Generated features that follow a video's labelled cycles, and stores of them."""
 
 import csv
 import hashlib
-import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
-import click
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
@@ -22,13 +14,7 @@ from data.records import FeatureSpec, Video
 from data.sources.placement import resolve
 from data.sources.reading import read_source
 from data.store.store import Store
-from data.support.console import show_notices
 from data.timeline import Timeline
-from heads.catalog import PAPER_HEADS
-from heads.comparisons import comparison_text
-from heads.evaluation import compare
-from heads.request import TrainRequest
-from heads.training import train
 
 CHANNELS = 32
 KIND = FeatureSpec("generated", "none", CHANNELS, "generated")
@@ -49,13 +35,11 @@ def repcount_videos(datasets: Path) -> list[Video]:
     return videos
 
 
-def frame_features(video: Video, flaw: str = "none") -> np.ndarray:
+def frame_features(video: Video) -> np.ndarray:
     """[frames, CHANNELS]: a loop that is walked once in each cycle, amid what does not repeat.
 
     Half of the loop's shape is its action's, and half is the video's own. In pauses the pose
     wanders about the start of the loop. Looks, drift and noise are added throughout.
-    A `noisy` first cycle has 25 times the noise. In an `unusual` one, the own half is another
-    shape, three times as large.
     """
     own, shared = _seeded(video.content), _seeded(video.labels.action or "")
     frames = video.timeline.n_frames
@@ -66,11 +50,6 @@ def frame_features(video: Video, flaw: str = "none") -> np.ndarray:
     waves, size = np.hstack([waves.real, waves.imag]), (2 * len(_HARMONICS), CHANNELS)
     personal, common = own.normal(size=size), shared.normal(size=size)
     loop = waves @ ((personal + common) / 2**0.5)
-    first, other = slice(*video.labels.first_cycle or (0, 0)), _seeded(f"{video.content} {flaw}")
-    if flaw == "unusual":
-        loop[first] = waves[first] @ ((3 * other.normal(size=size) + common) / 2**0.5)
-    if flaw == "noisy":
-        loop[first] += 5 * other.normal(size=loop[first].shape)
 
     def wandering(seconds: float) -> np.ndarray:
         knots = np.arange(0, frames + seconds * video.fps, seconds * video.fps)
@@ -82,13 +61,7 @@ def frame_features(video: Video, flaw: str = "none") -> np.ndarray:
     return loop + fidgeting + 0.4 * wandering(10) + looks + noise
 
 
-def write_store(
-    path: Path,
-    videos: Iterable[Video],
-    plans: Iterable[str],
-    grid: int = 1,
-    features_of: Callable[[Video], np.ndarray] = frame_features,
-) -> Store:
+def write_store(path: Path, videos: Iterable[Video], plans: Iterable[str], grid: int = 1) -> Store:
     """Each token is the mean of the features of its two frames."""
     store, videos, plans = Store(path), list(videos), list(plans)
     store.prepare(KIND, dict.fromkeys(views.views_of(plans), (grid,)))
@@ -99,7 +72,7 @@ def write_store(
             for view in views.views_of(plans)
             if view.exists_for(video) and not store.has(video, view)
         ]
-        features = features_of(video) if missing else np.empty(0)
+        features = frame_features(video) if missing else np.empty(0)
         for view in missing:
             cut = view.cut(video)
             tokens = features[cut.frames].mean(axis=1)[:, None, None]
@@ -110,20 +83,3 @@ def write_store(
 
 def _seeded(name: str) -> np.random.Generator:
     return np.random.default_rng(list(hashlib.sha256(name.encode()).digest()))
-
-
-@click.command(help=__doc__)
-@click.argument("datasets", type=click.Path(exists=True, path_type=Path))
-@click.option("--head", "heads", type=click.Choice(PAPER_HEADS), multiple=True, default=PAPER_HEADS)
-@click.option("--work", type=click.Path(path_type=Path), help="Keep the store and runs here.")
-def main(datasets: Path, heads: tuple[str, ...], work: Path | None) -> None:
-    show_notices()
-    with tempfile.TemporaryDirectory() as temporary:
-        work = work or Path(temporary)
-        store = write_store(work / "generated.zarr", repcount_videos(datasets), ["htrm", "fca"])
-        runs = [train(TrainRequest(store.location, head, work / head)).run for head in heads]
-        click.echo(comparison_text(compare(runs)))
-
-
-if __name__ == "__main__":
-    main()
