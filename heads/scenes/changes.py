@@ -1,8 +1,8 @@
 """The search for changes, which `predict` and `live` share.
 
-A possible change is where the items on its two sides are furthest from each other, and a fitted
-classifier decides whether it is one. Among tokens that is a cut. Among repetitions it is a change
-of action, or the start or the end of a walk.
+A possible change is where the items on its two sides are furthest from each other. Among tokens, a
+fitted classifier decides whether it is a cut. Among repetitions, it may be a change of action, or
+the start or the end of a walk.
 """
 
 from collections.abc import Iterable
@@ -16,8 +16,10 @@ from scipy.ndimage import maximum_filter1d
 from heads.inputs.targets import Floats
 from heads.scenes.classifiers import shipped
 from heads.scenes.clips import Clip, Vectors
-from heads.scenes.movements import change_predictors, distance, movement_of, place_of
+from heads.scenes.movements import distance, movement_of, place_of
 
+# Another action needs: distance across > ratio * distance within + margin.
+_RATIO, _MARGIN = 2.5, 0.55
 SIDE = 3  # items that are compared on each side of a possible change
 SHORTEST = 2.0  # seconds that a shot, a still or an action lasts
 
@@ -38,9 +40,10 @@ class Series(NamedTuple):
     is_walk: bool
 
 
-def possible_changes(distances: Floats) -> tuple[NDArray[np.int64], Floats]:
-    """The items that may follow a change, and the predictors of each.
+def _possible_changes(distances: Floats) -> tuple[NDArray[np.int64], Floats]:
+    """The items that may follow a change, and four distances at each.
 
+    They are the mean and the least across it, and the means within its steadier and other side.
     `distances[i, lag]` is from item i to item i + lag. A change needs two items on each side.
     """
     items, sides = len(distances), np.arange(SIDE)
@@ -51,16 +54,17 @@ def possible_changes(distances: Floats) -> tuple[NDArray[np.int64], Floats]:
     within = np.nanmean([before, after], axis=2).T
     excess = np.nanmean(across, axis=(1, 2)) - within.mean(1)
     peaks = np.flatnonzero(excess == maximum_filter1d(excess, 2 * SIDE - 1))
-    return 2 + peaks, change_predictors(across[peaks], within[peaks])
+    sizes = np.nanmean(across, axis=(1, 2)), np.nanmin(across, axis=(1, 2)), *np.sort(within).T
+    return 2 + peaks, np.column_stack(sizes)[peaks]
 
 
-def find_changes(distances: Floats, kind: str) -> list[int]:
-    """The items that follow a change of one kind: `cuts` or `actions`."""
-    items, predictors = possible_changes(distances)
-    return items[shipped(kind).log_odds(predictors) > 0].tolist()
+def possible_cuts(clip: Clip) -> tuple[NDArray[np.int64], Floats]:
+    """The tokens that may follow a cut, and the classifier's predictors for each."""
+    tokens, sizes = _possible_changes(_token_distances(clip))
+    return tokens, np.log1p(sizes)
 
 
-def movement_distances(movements: Iterable[Vectors]) -> Floats:
+def _movement_distances(movements: Iterable[Vectors]) -> Floats:
     """[repetitions, lags]."""
     distances, recent = [], list[Vectors]()
     for movement in movements:
@@ -75,7 +79,8 @@ def find_shots(clip: Clip) -> list[tuple[int, int]]:
     """The tokens of each shot, without any still at its ends. A signal is one shot."""
     if clip.grid == 1:
         return [(0, len(clip))]
-    cuts = np.array(find_changes(token_distances(clip), "cuts"), int)
+    tokens, predictors = possible_cuts(clip)
+    cuts = tokens[shipped("cuts").log_odds(predictors) > 0]
     is_long = np.diff(clip.edges[[0, *cuts, -1]]) >= SHORTEST
     # A run of quick cuts is one shot, because the cuts themselves may be what repeats.
     bounds = [0, *cuts[is_long[:-1] | is_long[1:]].tolist(), len(clip)]
@@ -92,7 +97,7 @@ def find_series(clip: Clip, spans: Floats) -> list[Series]:
 
     A series that crosses the picture is a walk, if another series stays for a while elsewhere.
     """
-    distances = movement_distances(movement_of(clip, span) for span in spans)
+    distances = _movement_distances(movement_of(clip, span) for span in spans)
     places = np.array([place_of(movement_of(clip, span), clip.grid) for span in spans])
 
     def travels(first: int, last: int) -> bool:
@@ -106,7 +111,8 @@ def find_series(clip: Clip, spans: Floats) -> list[Series]:
         is_regular = last - first > 1 and np.median(distances[first : last - 1, 1]) <= _IRREGULAR
         return bool(lasts(first, last) and stays and is_regular)
 
-    changes = find_changes(distances, "actions")
+    items, sizes = _possible_changes(distances)
+    changes = items[sizes[:, 0] > _RATIO * sizes[:, 2] + _MARGIN].tolist()
     ranges = [*pairwise([0, *changes, len(spans)])] if len(spans) else []
     middles = {ends: np.median(places[slice(*ends)]) for ends in ranges}
     stations = [middle for ends, middle in middles.items() if lasts(*ends) and not travels(*ends)]
@@ -122,7 +128,7 @@ def find_series(clip: Clip, spans: Floats) -> list[Series]:
     return series
 
 
-def token_distances(clip: Clip) -> Floats:
+def _token_distances(clip: Clip) -> Floats:
     """[tokens, lags], in units of how much the cells of the picture differ among themselves."""
     distances = np.full((len(clip), 2 * SIDE), np.nan)
     for first in range(0, len(clip), _TOKENS_AT_ONCE):

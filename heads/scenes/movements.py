@@ -3,10 +3,10 @@
 import numpy as np
 
 from heads.inputs.targets import Floats
-from heads.scenes.classifiers import shipped
 from heads.scenes.clips import Clip, TimeRange, Vectors
 
 _SAMPLES = 8  # tokens that represent a repetition
+_FURTHEST = 0.6  # Two sets of one action may be this much further apart than its repetitions.
 _USUAL = 0.16  # the distance that is assumed between repetitions, where only one is known
 _MIDDLE = 0.3  # how strongly a change is drawn to the middle of the tokens that could hold it
 _SEARCHED = 64  # tokens that are tried as the ends of a single movement
@@ -39,21 +39,11 @@ def distance(one: Vectors, other: Vectors) -> float:
     return float(-np.log(similarity(one, other) + 1e-9))
 
 
-def change_predictors(across: Floats, within: Floats) -> Floats:
-    """[n, 4], from the distances across each change [n, a, b] and within its two sides [n, 2]."""
-    sizes = np.nanmean(across, axis=(1, 2)), np.nanmin(across, axis=(1, 2)), *np.sort(within).T
-    return np.log1p(np.column_stack(sizes))
-
-
-def comparison_of(ones: list[Vectors], others: list[Vectors]) -> Floats:
-    """The predictors of a change between two sets, from a few consecutive movements of each."""
-    across = [[distance(one, other) for one in ones] for other in others]
-    within = [np.mean([*map(distance, few, few[1:])]) for few in (ones, others) if few[1:]]
-    return change_predictors(np.array([across]), np.resize(within or _USUAL, (1, 2)))
-
-
 def is_same_action(ones: list[Vectors], others: list[Vectors]) -> bool:
-    return bool(shipped("actions").log_odds(comparison_of(ones, others)) <= 0)
+    """Compare two sets by a few consecutive movements of each."""
+    across = float(np.median([distance(one, other) for one in ones for other in others]))
+    within = [float(np.mean([*map(distance, few, few[1:])])) for few in (ones, others) if few[1:]]
+    return across <= min(within, default=_USUAL) + _FURTHEST
 
 
 def single_movement(clip: Clip) -> TimeRange | None:

@@ -8,7 +8,7 @@ from safetensors.numpy import save_file
 
 from heads.scenes.classifiers import WEIGHTS
 from recipes.datasets import real_clips
-from recipes.scenes.changes import action_examples, cut_examples
+from recipes.scenes.cuts import cut_examples
 from recipes.scenes.perceptron import fit_classifier
 from recipes.scenes.subjects import cell_examples, cluster_examples, known_windows
 from recipes.scenes.videos import known_videos
@@ -28,7 +28,6 @@ def main(datasets: Path, work: Path, out: Path) -> None:
         "cells": cells,
         "clusters": fit_classifier(cluster_examples(windows, cells), units=16, ridge=2e-3),
         "cuts": fit_classifier(cut_examples(videos), units=2, ridge=1e-4),
-        "actions": fit_classifier(action_examples(videos), units=2, ridge=1e-4),
     }
     parts = {name: classifier._asdict().items() for name, classifier in fitted.items()}
     save_file({f"{name}.{part}": one for name in parts for part, one in parts[name]}, out)
