@@ -11,7 +11,7 @@ from data.support.program import Program
 from heads.dense.network import PeriodNetwork
 from recipes import networks
 from recipes.datasets import FOLDS, real_clips
-from recipes.features import ENCODERS, made_features, real_features
+from recipes.features import ENCODERS, made_features, real_features, refilmed_features
 from recipes.footage.making import DRAWN
 from recipes.training.loop import PRETRAINING, train_networks
 
@@ -40,7 +40,9 @@ def pretrain(out: Path, updates: int, seed: int) -> None:
     torch.set_num_threads(1)
     torch.manual_seed(seed)
     checkpoint = out.with_name(f"{out.stem}-{seed}-{updates}.checkpoint")
-    trained = train_networks({None: PeriodNetwork()}, [], PRETRAINING, updates, seed, checkpoint)
+    trained = train_networks(
+        {None: PeriodNetwork()}, [], {}, PRETRAINING, updates, seed, checkpoint
+    )
     networks.save_network(trained[None], out)
     checkpoint.unlink()
 
@@ -51,7 +53,8 @@ def features(datasets: Path, work: Path, encoders: tuple[str, ...], drawn: int) 
     """Make the footage, and extract the features that WORK does not have yet."""
     clips = real_clips(datasets)
     real, made = real_features(clips, work, encoders), made_features(clips, work, encoders, drawn)
-    click.echo(f"{work} has the features of {len(real)} real and {len(made)} made recordings.")
+    others = len(made) + sum(map(len, refilmed_features(clips, work)))
+    click.echo(f"{work} has the features of {len(real)} real and {others} made recordings.")
 
 
 @main.command()

@@ -1,30 +1,45 @@
 """The features that the network is trained on. They are extracted once, into stores in WORK."""
 
+import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from safetensors.numpy import load_file, save
 
 from data.errors import PipelineError
+from data.grids import pool
 from data.sources.rows import Dataset, Row
 from data.store.store import open_store
+from data.support import files
+from data.support.console import progress
 from data.views import DENSE, DENSE_GRID
+from extract.encoders.choice import counting_encoder
+from extract.encoders.loading import load_encoder
 from extract.extraction import ExtractRequest, extract
 from heads.inputs.samples import Sample, read_sample
 from recipes.datasets import SOURCES, Clip
 from recipes.footage.making import MadeVideo, make_footage
+from recipes.footage.refilming import refilmed, refilmed_still
 
 LIGHT, POSES = "light", "poses"
 # For each encoder: its weights, and the n for which it encodes every n-th made video.
 ENCODERS = {LIGHT: (None, 1), "swin": ("imagenet", 15)}
+_TAKES = 2  # in which each real video is filmed again
+_STILL_EVERY = 3  # One video in so many gives a still.
 
 
 class RealFeatures(NamedTuple):
     clip: Clip
     encoder: str  # or POSES
     sample: Sample
+
+
+class Refilmed(NamedTuple):
+    takes: list[RealFeatures]  # parts of the clips, from a carried camera
+    stills: list[RealFeatures]  # single frames of the clips, from a restless camera
 
 
 class MadeFeatures(NamedTuple):
@@ -45,6 +60,33 @@ def real_features(clips: Sequence[Clip], work: Path, encoders: Sequence[str]) ->
             samples = _samples([c.row for c in chosen], Path(source.labels).stem, work, encoder)
             found += [RealFeatures(c, encoder, s) for c, s in zip(chosen, samples, strict=True)]
     return found
+
+
+def refilmed_features(clips: Sequence[Clip], work: Path) -> Refilmed:
+    """`light`'s features of the videos that are filmed again. Times are those of their clips."""
+    clips = [clip for clip in clips if clip.is_trained_on and not clip.source.is_poses]
+    encoder = load_encoder(counting_encoder(LIGHT, None))
+    encode = encoder.network(torch.device("cpu"), torch.bfloat16)
+    (folder := work / LIGHT / "refilmed").mkdir(parents=True, exist_ok=True)
+    takes = [(clip, take, refilmed) for take in range(_TAKES) for clip in clips]
+    stills = [(clip, _TAKES, refilmed_still) for clip in clips[::_STILL_EVERY]]
+    found = []
+    with progress("Filming again", len(takes) + len(stills)) as advance, torch.inference_mode():
+        for clip, take, film in takes + stills:
+            seed = take, zlib.crc32(clip.row.id.encode())
+            path = folder / f"{clip.row.path.stem}-{seed[1]}-{take}.safetensors"
+            if not path.exists():
+                pictures, edges = film(np.random.default_rng(seed), clip, encoder.picture)
+                batches = torch.from_numpy(pictures).split(encoder.batch)
+                features = pool(torch.cat([*map(encode, batches)]).float().numpy(), DENSE_GRID)
+                files.write_whole(path, save({"features": features, "edges": edges}))
+            found.append(RealFeatures(clip, LIGHT, _sample_of(**load_file(path))))
+            advance()
+    return Refilmed(found[: len(takes)], found[len(takes) :])
+
+
+def _sample_of(features: np.ndarray, edges: np.ndarray) -> Sample:
+    return Sample((torch.tensor(features),), edges, (edges[:-1],))
 
 
 def made_features(

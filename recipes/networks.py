@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 import torch
-from safetensors.torch import save
+from safetensors.torch import load_file, save
 
 from data.errors import PipelineError
 from data.sources.content import content_hash
@@ -17,8 +17,9 @@ from heads.dense.network import SHIPPED_WEIGHTS, PeriodNetwork, load_network
 from heads.evaluation.builtin import BUILTIN_VIDEOS, list_videos
 from heads.runs.model import Builtin
 from recipes.datasets import FOLDS, Clip, training_fingerprint
-from recipes.features import POSES, made_features, real_features
+from recipes.features import POSES, made_features, real_features, refilmed_features
 from recipes.training.calibration import calibrate, held_out_scores
+from recipes.training.embedding import EMBEDDING_UPDATES, train_embeddings
 from recipes.training.loop import FINE_TUNING, train_networks
 from recipes.training.recordings import recordings_of
 
@@ -93,19 +94,40 @@ def train(
     _write_json(out / _RECORD, record)
 
     real, made = real_features(clips, work, encoders), made_features(clips, work, encoders, drawn)
+    refilmed = refilmed_features(clips, work)
     torch.set_num_threads(1)  # Sums then come out the same whatever the number of cores.
-    network = load_network(start)
-    folds = [*range(FOLDS), None] if only_fold is None else [only_fold]
-    recordings = recordings_of(real, made, network)
-    starts = {f: load_network(continues) if continues and f is None else network for f in folds}
-    networks = train_networks(starts, recordings, FINE_TUNING, updates, seed, out / _CHECKPOINT)
+    recordings, every_fold = (
+        recordings_of(real, refilmed, made, load_start(start)),
+        [*range(FOLDS), None],
+    )
+    embeddings = train_embeddings(recordings, every_fold, min(updates, EMBEDDING_UPDATES), seed)
+    folds = every_fold if only_fold is None else [only_fold]
+    starts = {f: load_start(continues if continues and f is None else start) for f in folds}
+    for fold, network in starts.items():
+        network.pose_embedding.load_state_dict(embeddings[fold].state_dict())
+    networks = train_networks(
+        starts, recordings, embeddings, FINE_TUNING, updates, seed, out / _CHECKPOINT
+    )
     if only_fold is None:
         calibrate(networks, list(held_out_scores(networks, recordings)))
     else:  # Calibration needs the other folds' networks.
-        networks[only_fold].load_state_dict(dict(load_network().named_buffers()), strict=False)
+        networks[only_fold].load_state_dict(
+            dict(load_network().named_buffers(recurse=False)), strict=False
+        )
     for fold in folds:  # The last file marks the folder as finished.
         save_network(networks[fold], weights_file(out, fold))
     (out / _CHECKPOINT).unlink(missing_ok=True)
+
+
+def load_start(weights: Path = START) -> PeriodNetwork:
+    """Load starting weights. They need no pose embedding, and their regressions are not used."""
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        network = PeriodNetwork()
+    learned = dict(network.named_parameters())
+    tensors = {name: tensor for name, tensor in load_file(weights).items() if name in learned}
+    network.load_state_dict(tensors, strict=False)
+    return network.eval()
 
 
 def require_trained_on(folder: Path, clips: Sequence[Clip]) -> Record:

@@ -4,10 +4,10 @@ Its weights are fitted by `recipes/`, to segments of clips that the network had 
 """
 
 from collections.abc import Sequence
-from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor
 
 from heads.dense.network import SEGMENT_PREDICTORS
 from heads.dense.period_path import PeriodPath
@@ -16,26 +16,19 @@ from heads.inputs.targets import Floats
 
 _EPSILON = 0.02  # is added before a logarithm is taken
 _ALIKE = 0.6  # octaves: segments whose periods are this close are evidence for each other
-_ENOUGH = 8.0  # seconds, beyond which more are no further evidence
-_POSES = 16  # pairs of samples from which a movement's size is measured
-_SIZES = 0.02, 0.35  # Beyond these, a movement is simply faint or simply large.
-# A brief movement is often a gesture, and a quick, drifting one is often texture that a pan passes
-# over. They need these higher log odds.
-_ODDS_IF_BRIEF, _ODDS_IF_DRIFTING = 1.25, 2.5
-_BRIEF = 2.05  # seconds of action in all
-_QUICK, _DRIFTING = 0.3, 1.15  # the longest period in seconds, and the least `_drift_ratio`
+_RIPPLE = 0.2  # seconds
+_POSES = 16  # places in a segment at which its movement is measured
+# Predictors are clipped to these ranges, beyond which they are no further evidence.
+_BRIEF, _LONG = 2.5, 8.0  # seconds. A brief movement is often a gesture.
+_SIZES = 0.02, 0.35
+_DRIFTS = 0.3, 2.0
 
 
 def are_actions(
     segments: Sequence[Segment], path: PeriodPath, weights: Floats
 ) -> NDArray[np.bool_]:
     """Decide for each segment. Weights that were never fitted are zero, and reject none."""
-    odds = segment_predictors(segments, path) @ weights
-    is_action = odds >= 0
-    likely, best = list(compress(segments, is_action)), odds.max(initial=0)
-    is_gesture = best < _ODDS_IF_BRIEF and sum(one.cycles * one.period for one in likely) < _BRIEF
-    is_pan = best < _ODDS_IF_DRIFTING and all(map(_is_passing_texture, likely))
-    return is_action & (not weights.any() or not (is_gesture or is_pan))
+    return segment_predictors(segments, path) @ weights >= 0
 
 
 def log_odds(probability: float) -> float:
@@ -43,22 +36,30 @@ def log_odds(probability: float) -> float:
 
 
 def segment_predictors(segments: Sequence[Segment], path: PeriodPath) -> Floats:
-    """[segments, SEGMENT_PREDICTORS]. None of them depends on the video's length."""
+    """[segments, SEGMENT_PREDICTORS]. Each grows with the evidence for an action.
+
+    None of them depends on the video's length.
+    """
     periods = np.array([segment.period for segment in segments])
     seconds = periods * [segment.cycles for segment in segments]
+    sizes = np.clip([movement_size(segment) for segment in segments], *_SIZES) / _SIZES[1]
+    evidence = seconds * sizes * [segment.support for segment in segments]
     halves, doubles = path.support(-1), path.support(1)
     rows = []
-    for segment in segments:
+    for segment, size, own in zip(segments, sizes, evidence, strict=True):
         # Single strokes and pairs both show that something repeats, so their support is added.
         either_way = segment.support + max(
             halves[segment.steps].mean(), doubles[segment.steps].mean()
         )
-        repeating = 1 - path.probabilities[segment.steps, -1].mean()
         alike = np.exp(-0.5 * (np.log2(periods / segment.period) / _ALIKE) ** 2)
-        duration = min(alike @ seconds, _ENOUGH)
-        size = np.clip(movement_size(segment), *_SIZES) / _SIZES[1]
-        odds = map(log_odds, (segment.support, min(either_way, 1), repeating))
-        rows.append([1, *odds, np.log(duration), np.log(size)])
+        durations = np.minimum(alike @ seconds / [_BRIEF, _LONG], 1)
+        # A few quick cycles beside a long, slow action are usually a part of that action.
+        share = own / (own + (evidence * (1 - alike) ** 4).max() + 1e-20)
+        returning = 1 / np.clip(_drift_ratio(segment), *_DRIFTS)
+        # Texture that passes the encoder's grid makes a quick ripple that never comes back.
+        passing = min(returning, 1) ** min(_RIPPLE / segment.period, 1)
+        odds = map(log_odds, (segment.support, min(either_way, 1)))
+        rows.append([1, *odds, *np.log([*durations, size, returning, passing, share + _EPSILON])])
     return np.reshape(rows, (-1, SEGMENT_PREDICTORS))
 
 
@@ -67,29 +68,25 @@ def movement_size(segment: Segment) -> float:
 
     Features with no grid have no such scale, and their size is infinite.
     """
-    features = segment.features
-    starts = np.linspace(0, max(segment.cycles - 0.5, 0), _POSES)
-    places = np.searchsorted(segment.phase[1:-1], starts + np.array([[0], [0.25], [0.5]]))
-    poses = features.at(segment.first + places.ravel()).unflatten(0, places.shape)
+    poses = _poses_over(segment, 0.5)
     if poses.shape[2] == 1:
         return np.inf
     moved = (poses[1:] - poses[0]).square().mean(-1).amax((0, 2)).median()
     return float(moved / (poses[0].var(1, correction=0).mean() + 1e-20)) ** 0.5
 
 
-def _is_passing_texture(segment: Segment) -> bool:
-    return segment.period < _QUICK and _drift_ratio(segment) > _DRIFTING
-
-
 def _drift_ratio(segment: Segment) -> float:
     """How far a whole cycle moves the features against half a cycle, in the steadiest region.
 
-    An action comes back, which gives a ratio under 1. It is 0 where there is too little to tell.
+    An action comes back, which gives a ratio under 1. Texture that a pan passes over does not.
     """
-    starts = np.linspace(0, max(segment.cycles - 1, 0), 2 * _POSES)
-    places = np.searchsorted(segment.phase[1:-1], starts + np.array([[0], [0.5], [1]]))
-    poses = segment.features.at(segment.first + places.ravel()).unflatten(0, places.shape)
-    if poses.shape[2] == 1 or segment.cycles < 2:
-        return 0
+    poses = _poses_over(segment, 1)
     half, whole = (poses[1:] - poses[0]).square().mean((1, 3))
-    return float((whole / (half + 1e-20)).min())
+    return float(((whole + 1e-20) / (half + 1e-20)).min())
+
+
+def _poses_over(segment: Segment, cycles: float) -> Tensor:
+    """[3, places, regions, channels]: the start, middle and end of stretches of so many cycles."""
+    starts = np.linspace(0, max(segment.cycles - cycles, 0), _POSES)
+    places = np.searchsorted(segment.phase[1:-1], starts + cycles * np.array([[0], [0.5], [1]]))
+    return segment.features.at(segment.first + places.ravel()).unflatten(0, places.shape)

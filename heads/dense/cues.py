@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from heads.dense.distances import Window
 from heads.dense.profiles import (
     BINS_PER_OCTAVE,
     Pairs,
@@ -30,8 +31,8 @@ _FAINTEST = 1e-3  # of the main action's movement, below which all is equally st
 _STILLEST = 1e-4  # the same for a region, in the units of `regional_distances`
 
 
-def all_cues(distances: Tensor, regions: Tensor | None, interval: float, steps: int) -> Tensor:
-    """From distances [samples, samples], each region's if there are several, and the interval."""
+def all_cues(window: Window, steps: int) -> Tensor:
+    distances, regions, interval, _ = window
     periods = periods_within(len(distances))
     seconds = torch.from_numpy((periods * interval).clip(*_TEMPO_RANGE)).float()
     tempo = (seconds.log2() + 1)[:, None, None].expand(-1, steps, _TEMPO_SIZE)

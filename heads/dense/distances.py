@@ -19,12 +19,14 @@ class Window(NamedTuple):
     distances: Tensor  # [samples, samples]
     regions: Tensor | None  # [regions, samples, samples], where the features have a grid
     interval: float  # in seconds
+    poses: Tensor | None = None  # [samples, samples], in the pose embedding, where there is one
 
 
-def window_of(features: Tensor, interval: float) -> Window:
-    """From features [samples, regions, channels]."""
+def window_of(features: Tensor, interval: float, poses: Tensor | None = None) -> Window:
+    """From features [samples, regions, channels], and their embedding [samples, size]."""
     regions = regional_distances(features) if features.shape[1] > 1 else None
-    return Window(squared_distances(balance(features)), regions, interval)
+    embedded = None if poses is None else squared_distances(poses)
+    return Window(squared_distances(balance(features)), regions, interval, embedded)
 
 
 def balance(features: Tensor) -> Tensor:

@@ -12,11 +12,12 @@ from torch.nn import functional as F
 
 from heads.dense.cues import CUE_SIZE, all_cues
 from heads.dense.distances import Window
+from heads.dense.embedding import PoseEmbedding
 from heads.dense.profiles import BINS_PER_OCTAVE, PERIODS, PROFILE_SIZE, period_profiles, shifted
 
 SHIPPED_WEIGHTS = Path(__file__).with_name("builtin.safetensors")
 
-SEGMENT_PREDICTORS, COUNT_PREDICTORS = 6, 9  # in `classifier.py` and in `confidence.py`
+SEGMENT_PREDICTORS, COUNT_PREDICTORS = 9, 9  # in `classifier.py` and in `confidence.py`
 
 FORWARDS, BACKWARDS, BOTH_WAYS = slice(0, 1), slice(1, 2), slice(0, 2)
 
@@ -30,6 +31,8 @@ class NetworkInput(NamedTuple):
     profiles: Tensor  # [periods, steps, clips, PROFILE_SIZE]
     cues: Tensor  # [periods, steps, clips, CUE_SIZE]
     samples: int
+    # The profiles in the pose embedding. They are zero for a clip that has none.
+    pose_profiles: Tensor | None = None
 
 
 def two_way_input(window: Window, steps: int, ways: slice = BOTH_WAYS) -> NetworkInput:
@@ -37,10 +40,14 @@ def two_way_input(window: Window, steps: int, ways: slice = BOTH_WAYS) -> Networ
 
     `ways` may select one of them.
     """
-    distances = torch.stack([window.distances, window.distances.flip(0, 1)][ways])
-    cues = all_cues(*window, steps)
+
+    def profiles(distances: Tensor) -> Tensor:
+        return period_profiles(torch.stack([distances, distances.flip(0, 1)][ways]), steps)
+
+    cues = all_cues(window, steps)
     mirrored = torch.stack([cues, cues.flip(1)][ways], 2)
-    return NetworkInput(period_profiles(distances, steps), mirrored, distances.shape[1])
+    poses = None if window.poses is None else profiles(window.poses)
+    return NetworkInput(profiles(window.distances), mirrored, len(window.distances), poses)
 
 
 class MixingBlock(nn.Module):
@@ -85,6 +92,13 @@ class PeriodNetwork(nn.Module):
             nn.Sequential(nn.Linear(size, _WIDTH), nn.ReLU(), nn.Linear(_WIDTH, _WIDTH))
             for size in (PROFILE_SIZE, CUE_SIZE)
         )
+        self.pose_embedding = PoseEmbedding().requires_grad_(False)  # It is trained beforehand.
+        self.embed_poses = nn.Sequential(
+            nn.Linear(PROFILE_SIZE, _WIDTH, bias=False),
+            nn.ReLU(),
+            nn.Linear(_WIDTH, _WIDTH, bias=False),
+        )
+        nn.init.zeros_(self.embed_poses.get_parameter("2.weight"))  # It starts with no effect.
         self.blocks = nn.ModuleList(MixingBlock() for _ in range(4))
         self.norm = nn.LayerNorm(_WIDTH)
         self.score = nn.Linear(_WIDTH, 1)
@@ -94,6 +108,8 @@ class PeriodNetwork(nn.Module):
     def forward(self, inputs: NetworkInput) -> Tensor:
         device = self.score.weight.device
         cells = self.embed(inputs.profiles.to(device)) + self.embed_cues(inputs.cues.to(device))
+        if inputs.pose_profiles is not None:
+            cells = cells + self.embed_poses(inputs.pose_profiles.to(device))
         kernels = _time_kernels(len(cells), cells.shape[1], inputs.samples, cells.dtype).to(device)
         for block in self.blocks:
             cells = block(cells, kernels)

@@ -96,7 +96,8 @@ def window_scores(
 
     By default the window is scored forwards and backwards, and the two results are averaged.
     """
-    inputs = two_way_input(window_of(features, interval), steps, ways)
+    window = window_of(features, interval, network.pose_embedding.poses(features))
+    inputs = two_way_input(window, steps, ways)
     is_long = len(features) >= _BF16_SAMPLES and not torch.is_grad_enabled()
     in_bf16 = is_long and cpu_has_bf16(torch.cpu.get_capabilities())
     with torch.autocast("cpu", torch.bfloat16, enabled=in_bf16):

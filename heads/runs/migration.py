@@ -16,9 +16,15 @@ if TYPE_CHECKING:
 Tensors = dict[str, "Tensor"]
 
 _PROJECT_MARK = ".made-by-pipeline-run"
-_NEW_IN_DENSE = "network.embed_cues.", "network.classifier", "network.confidence"
-_OLD_CONFIDENCE = "network.calibration"
-_CUE_OUTPUT = "network.embed_cues.2."
+_REGRESSIONS = "network.classifier", "network.confidence"
+_OLD_REGRESSIONS = *_REGRESSIONS, "network.calibration"
+_NEW_IN_DENSE = (
+    *_REGRESSIONS,
+    "network.embed_cues.",
+    "network.embed_poses.",
+    "network.pose_embedding.",
+)
+_OUTPUTS = "network.embed_cues.2.", "network.embed_poses.2."
 _RANK_BIAS, _STRENGTH = "fusion.rank_bias", "fusion.strength"
 
 
@@ -34,11 +40,13 @@ def upgrade_weights(tensors: Tensors, record: RunRecord, head: "Head") -> Tensor
     """Add the tensors that an older run lacks, without changing its counts. `head` is new."""
     untrained = head.state_dict()
     if record.recipe.head == "dense":
-        # Released runs get the shipped regressions, as fine-tuning never fitted its own.
-        # Version 1 had no cues. The shipped ones are added with their output at zero.
+        # Older runs get the shipped layers that they lack, with their output at zero.
+        # They also get the shipped regressions, as fine-tuning never fitted its own.
         added = {name: untrained[name] for name in untrained if name.startswith(_NEW_IN_DENSE)}
-        zeros = {name: 0 * added[name] for name in added if name.startswith(_CUE_OUTPUT)}
-        return added | zeros | {k: v for k, v in tensors.items() if k != _OLD_CONFIDENCE}
+        zeros = {name: 0 * added[name] for name in added if name.startswith(_OUTPUTS)}
+        is_current = added.keys() <= tensors.keys()
+        own = {k: v for k, v in tensors.items() if is_current or k not in _OLD_REGRESSIONS}
+        return added | zeros | own
     if record.recipe.head == "fca" and _RANK_BIAS in tensors and _STRENGTH not in tensors:
         # Version 1 and early runs of version 2 had no `strength`, which starts at zero.
         # With max pooling, they had K unused biases.

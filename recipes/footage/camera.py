@@ -12,7 +12,7 @@ from PIL import Image, ImageFilter
 from recipes.random_draws import fitful_wander, log_uniform, wander
 
 SCENE = 384, 288  # the size of the pictures that are filmed
-_FILM = 256, 192
+FILM = 256, 192
 _LOSSLESS = "libx264", {"qp": "0", "preset": "ultrafast"}
 _MOVES = "tripod", "hand-held", "pan", "zoom", "turn"
 _CHANCES = {
@@ -60,10 +60,10 @@ def camera_path(rng: Generator, frames: int, style: str) -> np.ndarray:
     if move == "turn":
         zoom *= 1.3
         angle += time * rng.uniform(-0.6, 0.6)
-    scale = SCENE[0] / _FILM[0] / zoom
+    scale = SCENE[0] / FILM[0] / zoom
     cos, sin, mirror = scale * np.cos(angle), scale * np.sin(angle), rng.choice([-1, 1])
     turned = np.stack([mirror * cos, -sin, mirror * sin, cos], 1).reshape(-1, 2, 2)
-    shift = (0.5 + offset) * SCENE - turned @ _FILM / 2
+    shift = (0.5 + offset) * SCENE - turned @ FILM / 2
     return np.dstack([turned, shift]).reshape(-1, 6)
 
 
@@ -71,12 +71,12 @@ def filmed(
     rng: Generator, pictures: Iterable[Image.Image], path: np.ndarray
 ) -> Iterator[np.ndarray]:
     """The pictures as a camera on that path sees them."""
-    width, height = _FILM
+    width, height = FILM
     grain = rng.normal(0, rng.choice([0, 0, 1.5, 4]), (2 * height, 2 * width, 1)).astype(np.float32)
     exposure = np.exp(wander(rng, len(path), 1, 100, True) * rng.choice([0, 0, 0.05, 0.25]))
 
     def seen(picture: Image.Image, affine: list[float], gain: np.ndarray) -> np.ndarray:
-        moved = picture.transform(_FILM, Image.Transform.AFFINE, affine, Image.Resampling.BILINEAR)
+        moved = picture.transform(FILM, Image.Transform.AFFINE, affine, Image.Resampling.BILINEAR)
         top, left = rng.integers([height, width])
         pixels = np.asarray(moved) * gain + grain[top : top + height, left : left + width]
         return pixels.clip(0, 255).astype(np.uint8)
@@ -86,7 +86,7 @@ def filmed(
 
 def as_drawn(pictures: Iterable[Image.Image]) -> Iterator[np.ndarray]:
     """The pictures with no camera and no noise."""
-    return (np.asarray(picture.resize(_FILM, Image.Resampling.BILINEAR)) for picture in pictures)
+    return (np.asarray(picture.resize(FILM, Image.Resampling.BILINEAR)) for picture in pictures)
 
 
 def record(
@@ -96,7 +96,7 @@ def record(
         codec, options = _LOSSLESS if is_lossless else _codec(rng)
         stream = container.add_stream(codec, fps, options | {"threads": "1"})
         assert isinstance(stream, av.VideoStream)
-        stream.codec_context.width, stream.codec_context.height = _FILM
+        stream.codec_context.width, stream.codec_context.height = FILM
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame)))
         container.mux(stream.encode())

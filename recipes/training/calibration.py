@@ -23,7 +23,9 @@ from recipes.datasets import FOLDS
 from recipes.training.examples import Recording
 
 _RIDGE = 0.3  # keeps the weights small, since there are few misses to fit
-_FALSE_COUNT = 2.0  # the weight of a segment that is no action, where an action weighs 1
+# The weights of segments, where an action weighs 1. A count in a video where nothing repeats is
+# the worst mistake. Clips of one repetition are far commoner in the training clips than in use.
+_NO_ACTION, _NOTHING_REPEATS, _ONE_REPETITION = 2.0, 6.0, 0.2
 _LARGEST_FACTOR = 2.5  # A segment that counts half or double is still an action.
 
 
@@ -50,12 +52,12 @@ def held_out_scores(
 
 def calibrate(networks: Mapping[int | None, PeriodNetwork], scored: Sequence[Scored]) -> None:
     """`networks` are keyed by the fold that they did not see, and are fitted without that fold."""
-    segments = [(one.recording.fold, *row) for one in scored for row in labelled_segments(one)]
+    segments = [(one.recording, *row) for one in scored for row in labelled_segments(one)]
     for fold, network in networks.items():
-        rows = [row for row in segments if fold is None or row[0] != fold]
+        rows = [row for row in segments if fold is None or row[0].fold != fold]
         predictors = np.reshape([row[1] for row in rows], (-1, SEGMENT_PREDICTORS))
         is_action = np.array([row[2] for row in rows], bool)
-        weights = np.where(is_action, 1, _FALSE_COUNT)
+        weights = np.array([_weight_of(row[0], row[2]) for row in rows])
         # More evidence must never make an action less likely, whatever the sample suggests.
         fitted = fit_logistic(predictors, is_action, weights, rising=True)
         network.classifier.copy_(torch.from_numpy(fitted))
@@ -65,9 +67,9 @@ def calibrate(networks: Mapping[int | None, PeriodNetwork], scored: Sequence[Sco
         if one.recording.label is not None
     ]
     for fold, network in networks.items():
-        rows = [row for row in counts if row[0] != fold]
-        predictors = np.reshape([row[1] for row in rows], (-1, COUNT_PREDICTORS))
-        fitted = fit_logistic(predictors, np.array([row[2] for row in rows], bool))
+        judged = [row for row in counts if row[0] != fold]
+        predictors = np.reshape([row[1] for row in judged], (-1, COUNT_PREDICTORS))
+        fitted = fit_logistic(predictors, np.array([row[2] for row in judged], bool))
         network.confidence.copy_(torch.from_numpy(fitted))
 
 
@@ -84,6 +86,12 @@ def labelled_segments(scored: Scored) -> Iterator[tuple[Floats, bool]]:
                 predictors,
                 bool(1 / _LARGEST_FACTOR < labelled / segment.cycles < _LARGEST_FACTOR),
             )
+
+
+def _weight_of(recording: Recording, is_action: bool) -> float:
+    if is_action:
+        return _ONE_REPETITION if recording.label == 1 else 1
+    return _NO_ACTION if recording.done[-1] else _NOTHING_REPEATS
 
 
 def _judged_count(scored: Scored, network: PeriodNetwork) -> tuple[Floats, bool]:

@@ -1,7 +1,7 @@
 """An endless, seeded stream of training batches: cuts of recordings, and generated clips."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from heads.dense.distances import Window, window_of
+from heads.dense.embedding import PoseEmbedding
 from heads.dense.resampling import ResampledFeatures
 from heads.inputs.targets import Floats
 from recipes.footage.replays import there_and_back
@@ -36,6 +37,7 @@ _GENERATED_INTERVALS = 1 / 60, 1 / 15, 1 / 15, 1 / 30, 1 / 2  # seconds
 _WHOLE, _TRIMMED, _RETIMED, _JOINED = 0.5, 0.5, 0.5, 0.08  # probabilities
 _UNEVEN, _ALTERNATING, _CLUTTERED = 0.3, 0.08, 0.2  # likewise
 _HALTED, _LOOPED, _GLITCHED, _RIPPLED = 0.18, 0.03, 0.3, 0.2
+_NOT_EMBEDDED, _SHUFFLED = 0.25, 0.04
 _SPEEDS = 0.65, 1.5
 _PERIODS = 2.4, 175  # samples: the network has no others
 # A cut of up to so many cycles holds no repetition, and one of at least so many clearly repeats.
@@ -47,6 +49,11 @@ _HAIR = 0.01  # of a cycle
 _MOST_CHANNELS = 192  # A sample of a wide encoder's channels gives much the same distances.
 _SIZE_SPREAD = 0.4  # of the log of the regions' distances, which differ between encoders
 
+Fold = int | None
+# For each fold, an embedding that did not see it. The network must learn how far to trust the
+# embedding of a new video, and that of a training video is better.
+Embeddings = Mapping[Fold, PoseEmbedding]
+
 
 class Recording(NamedTuple):
     """A video's or a pose file's features, with known repetitions."""
@@ -56,7 +63,7 @@ class Recording(NamedTuple):
     done: Floats  # [tokens + 1]: the repetitions that are done by each edge
     fold: int | None  # the fold of the real clip that it comes from, if any
     weight: float  # how often it is drawn
-    label: int | None = None  # the count of a real clip. Made footage has none.
+    label: int | None = None  # the count of a whole real clip
 
 
 class Example(NamedTuple):
@@ -65,11 +72,13 @@ class Example(NamedTuple):
     fold: int | None
 
 
-def batches(rng: Generator, recordings: Sequence[Recording]) -> Iterator[list[Example]]:
+def batches(
+    rng: Generator, recordings: Sequence[Recording], embeddings: Embeddings
+) -> Iterator[list[Example]]:
     waiting: dict[int, list[Example]] = defaultdict(list)
     while True:
         is_generated = rng.random() < _GENERATED or not recordings
-        example = _generated(rng) if is_generated else _recorded(rng, recordings)
+        example = _generated(rng) if is_generated else _recorded(rng, recordings, embeddings)
         if example:
             samples = len(example.rate)
             waiting[samples].append(example)
@@ -83,13 +92,15 @@ def _generated(rng: Generator) -> Example:
     return Example(Window(distances, None, float(rng.choice(_GENERATED_INTERVALS))), rate, None)
 
 
-def _recorded(rng: Generator, recordings: Sequence[Recording]) -> Example | None:
+def _recorded(
+    rng: Generator, recordings: Sequence[Recording], embeddings: Embeddings
+) -> Example | None:
     """A cut of a recording, or of two joined. None if the cut has no clear label."""
     recording = _draw(rng, recordings)
     if rng.random() < _LOOPED and recording.done[-1]:
         recording = _looped(rng, recording)
-    channels = rng.permutation(recording.features.shape[-1])
-    channels = channels[: min(round(len(channels) * rng.uniform(0.5, 1)), _MOST_CHANNELS)]
+    width = recording.features.shape[-1]
+    channels = np.sort(rng.permutation(width)[:_MOST_CHANNELS])
     features, rate, interval = _cut(rng, recording, channels)
     # Only its own fold's recordings are mixed in, so that a network can be kept from a fold.
     shape, fold = recording.features.shape[1:], recording.fold
@@ -120,10 +131,22 @@ def _recorded(rng: Generator, recordings: Sequence[Recording]) -> Example | None
         )
     if rng.random() < 0.5:
         features, rate = features.flip(0), rate[::-1].copy()
-    window = window_of(reframed(rng, features), interval)
+    features = reframed(rng, features)
+    poses = _poses(rng, features, embeddings[fold])
+    some = rng.permutation(len(channels))[: round(width * rng.uniform(0.5, 1))]
+    window = window_of(features[..., some], interval, poses)
     if window.regions is not None:
         window.regions.mul_(float(np.exp(rng.normal(0, _SIZE_SPREAD))))
     return Example(window, rate, recording.fold)
+
+
+def _poses(rng: Generator, features: Tensor, embedding: PoseEmbedding) -> Tensor | None:
+    """Now and then there are none, or they mean nothing, as with another encoder's features."""
+    if rng.random() < _NOT_EMBEDDED:
+        return None
+    if rng.random() < _SHUFFLED:
+        features = features[..., rng.permutation(features.shape[-1])]
+    return embedding.poses(features)
 
 
 def _looped(rng: Generator, recording: Recording) -> Recording:

@@ -18,16 +18,14 @@ from heads.dense.network import NetworkInput, PeriodNetwork, period_loss
 from heads.dense.profiles import period_profiles
 from heads.settings import Settings
 from heads.training.optimisation import Optimisation
-from recipes.training.examples import Example, Recording, batches
+from recipes.training.examples import Embeddings, Example, Fold, Recording, batches
 
 PRETRAINING = Settings(lr=0.005, muon_lr=0.02, weight_decay=0.02)
-FINE_TUNING = Settings(lr=0.002, muon_lr=0.008, weight_decay=0.02)
+FINE_TUNING = Settings(lr=0.002, muon_lr=0.006, weight_decay=0.02)
 CHECKPOINT_EVERY = 100  # updates
 
 _BATCHES = 3  # in an update
 _STEPS_SCALE = 2.0  # Long clips are scored at fewer steps, which are less alike.
-
-Fold = int | None
 
 
 class Label(NamedTuple):
@@ -38,6 +36,7 @@ class Label(NamedTuple):
 def train_networks(
     starts: Mapping[Fold, PeriodNetwork],
     recordings: Sequence[Recording],
+    embeddings: Embeddings,
     settings: Settings,
     updates: int,
     seed: int,
@@ -54,7 +53,9 @@ def train_networks(
         for first in range(done, updates, CHECKPOINT_EVERY):
             last, losses = min(first + CHECKPOINT_EVERY, updates), []
             rng = np.random.default_rng([seed, first])
-            stream = _each_twice(rng, batches(rng, recordings), _BATCHES * (last - first))
+            stream = _each_twice(
+                rng, batches(rng, recordings, embeddings), _BATCHES * (last - first)
+            )
             for _ in range(first, last):
                 inputs = list(itertools.islice(stream, _BATCHES))
                 for fold, network in networks.items():
@@ -84,8 +85,12 @@ def _network_input(batch: Sequence[Example]) -> NetworkInput:
     samples = len(batch[0].rate)
     steps = min(samples // 3 + 1, round(_STEPS_SCALE * samples**0.5))
     profiles = period_profiles(torch.stack([example.window.distances for example in batch]), steps)
-    cues = torch.stack([all_cues(*example.window, steps) for example in batch], 2)
-    return NetworkInput(profiles.bfloat16().contiguous(), cues.bfloat16(), samples)
+    cues = torch.stack([all_cues(example.window, steps) for example in batch], 2)
+    poses = torch.zeros(profiles.shape, dtype=torch.bfloat16)
+    known = {i: one.window.poses for i, one in enumerate(batch) if one.window.poses is not None}
+    if known:
+        poses[:, :, [*known]] = period_profiles(torch.stack([*known.values()]), steps).bfloat16()
+    return NetworkInput(profiles.bfloat16().contiguous(), cues.bfloat16(), samples, poses)
 
 
 def _losses(
@@ -95,9 +100,9 @@ def _losses(
     allowed = [i for i, example in enumerate(batch) if held_out is None or example.fold != held_out]
     if not allowed:
         return []
-    profiles, cues = inputs.profiles[:, :, allowed], inputs.cues[:, :, allowed]
+    own = [part[:, :, allowed] if isinstance(part, Tensor) else part for part in inputs]
     with torch.autocast("cpu", torch.bfloat16):
-        scores = network(NetworkInput(profiles, cues, inputs.samples))
+        scores = network(NetworkInput._make(own))
     return [period_loss(clip, batch[i].rate) for clip, i in zip(scores, allowed, strict=True)]
 
 

@@ -9,21 +9,24 @@ from data.support.console import log
 from heads.dense.network import PeriodNetwork
 from heads.inputs.samples import Sample
 from heads.inputs.targets import Floats
-from recipes.features import LIGHT, POSES, MadeFeatures, RealFeatures
+from recipes.features import LIGHT, POSES, MadeFeatures, RealFeatures, Refilmed
 from recipes.training.examples import Recording
 from recipes.training.placing import repetitions_done
 
 # How often each kind of recording is drawn. In an idle one, nothing repeats.
 _SHARES = {
-    "real": 0.4,
-    "real, once": 0.05,
-    "real, idle": 0.16,
+    "real": 0.32,
+    "real, once": 0.04,
+    "real, idle": 0.13,
+    "refilmed": 0.16,
+    "refilmed, idle": 0.055,
+    "still": 0.05,
     "poses": 0.11,
-    "again": 0.07,
-    "again, idle": 0.035,
+    "again": 0.04,
+    "again, idle": 0.02,
     "idle": 0.04,
-    "drawn": 0.07,
-    "exact": 0.035,
+    "drawn": 0.1,
+    "exact": 0.05,
     "frozen": 0.03,
 }
 _REAL_KINDS = {0: "real, idle", 1: "real, once"}
@@ -31,11 +34,17 @@ _OTHER_ENCODER = 0.7  # the weight of a recording whose features are not from `l
 
 
 def recordings_of(
-    real: Sequence[RealFeatures], made: Sequence[MadeFeatures], network: PeriodNetwork
+    real: Sequence[RealFeatures],
+    refilmed: Refilmed,
+    made: Sequence[MadeFeatures],
+    network: PeriodNetwork,
 ) -> list[Recording]:
     """`network` places the counts that come with no cycles. It must have seen no real clip."""
     kinds, unplaced = defaultdict(list), 0
     in_group = Counter(item.clip.group for item in real)
+    takes = defaultdict(list)
+    for clip, _, sample in refilmed.takes:
+        takes[clip.source, clip.row.id].append(sample)
     for clip, encoder, sample in real:
         done: Floats | None
         if len(ranges := clip.ranges()):
@@ -52,7 +61,15 @@ def recordings_of(
         kinds[kind].append(
             _recording(sample, done, clip.fold, encoder, weight)._replace(label=clip.count)
         )
+        for take in takes.pop((clip.source, clip.row.id), []):
+            own = np.interp(take.edges, sample.edges, done)
+            kind = "refilmed" if np.ptp(own) else "refilmed, idle"
+            recording = _recording(take, own - own[0], clip.fold, LIGHT, weight)
+            is_whole = np.isclose(np.ptp(own), done[-1], atol=0.02)
+            kinds[kind].append(recording._replace(label=clip.count if is_whole else None))
     log.info("%d of %d real recordings are left out: no cycles were found.", unplaced, len(real))
+    for clip, encoder, sample in refilmed.stills:
+        kinds["still"].append(_recording(sample, np.zeros(len(sample.edges)), clip.fold, encoder))
     for video, encoder, sample in made:
         by_frame = np.append(0, video.rate.cumsum())
         done = np.interp(sample.edges, np.linspace(0, sample.edges[-1], len(by_frame)), by_frame)

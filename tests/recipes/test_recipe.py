@@ -17,13 +17,19 @@ from support import ROOT, write_video
 import pipeline
 from data.sources.content import content_hash
 from heads.dense.confidence import confidence_of
+from heads.dense.distances import squared_distances
+from heads.dense.embedding import CHANNELS, PoseEmbedding
 from heads.dense.network import COUNT_PREDICTORS, SHIPPED_WEIGHTS, load_network
 from heads.inputs.samples import Sample
 from recipes import datasets, networks
 from recipes.__main__ import main
+from recipes.random_draws import wander
 from recipes.training import loop, placing
 from recipes.training.calibration import fit_logistic
+from recipes.training.embedding import train_embeddings
 from recipes.training.examples import Recording, batches
+
+EMBEDDINGS = dict.fromkeys([0, 1], PoseEmbedding())
 
 
 def recording(period, fold, seed=0, frames=240):
@@ -40,9 +46,15 @@ def same(one, other):
 
 
 def trained(recordings, folds, checkpoint, updates=2):
-    start = load_network(networks.START)
+    start = networks.load_start()
     return loop.train_networks(
-        dict.fromkeys(folds, start), recordings, loop.FINE_TUNING, updates, 0, checkpoint
+        dict.fromkeys(folds, start),
+        recordings,
+        EMBEDDINGS,
+        loop.FINE_TUNING,
+        updates,
+        0,
+        checkpoint,
     )
 
 
@@ -122,7 +134,7 @@ def test_a_network_learns_nothing_from_its_held_out_fold_or_from_its_companions(
         trained(theirs, [None, 1], tmp_path / "b"),
     )
     assert same(one[1], other[1])
-    assert not same(one[None], other[None]) and not same(one[1], load_network(networks.START))
+    assert not same(one[None], other[None]) and not same(one[1], networks.load_start())
 
 
 def test_an_interrupted_training_resumes_to_the_same_weights(tmp_path, monkeypatch):
@@ -144,7 +156,7 @@ def test_an_interrupted_training_resumes_to_the_same_weights(tmp_path, monkeypat
 
 
 def test_an_example_s_label_is_the_period_that_its_distances_show():
-    stream = batches(np.random.default_rng(0), [recording(24, fold=0)])
+    stream = batches(np.random.default_rng(0), [recording(24, fold=0)], EMBEDDINGS)
     examples = [example for _ in range(10) for example in next(stream) if example.fold == 0]
     steady = [e for e in examples if e.rate.all() and np.ptp(e.rate) < 1e-6]
     assert len(steady) > 10
@@ -173,6 +185,26 @@ def test_a_count_is_placed_where_the_action_is_if_the_network_counts_otherwise(
     features += np.random.default_rng(0).normal(0, 0.1, features.shape)
     edges = np.arange(len(features) + 1) / 30
     sample = Sample((torch.from_numpy(features).half(),), edges, (edges[:-1],), count=count)
-    done = placing.repetitions_done(sample, load_network(networks.START), is_trimmed=False)
+    done = placing.repetitions_done(sample, networks.load_start(), is_trimmed=False)
     assert done[-1] == pytest.approx(count) and (np.diff(done) >= 0).all()
     assert done[100] < 0.15 * count and done[240] == pytest.approx(count / 2, rel=0.2)
+
+
+def test_the_embedding_learns_to_ignore_what_does_not_repeat_and_nothing_from_its_held_out_fold():
+    pose, camera = np.random.default_rng(0).normal(size=(2, 2, 9 * CHANNELS))
+
+    def shaken(seed, fold):
+        clean = recording(20 + seed, fold)
+        angle = np.pi * (clean.done[:-1] + clean.done[1:])
+        sway = 4 * wander(np.random.default_rng(seed), len(angle), 2, 15, True)
+        features = np.column_stack([np.cos(angle), np.sin(angle)]) @ pose + sway @ camera
+        return clean._replace(features=features.reshape(-1, 3, 3, CHANNELS))
+
+    ours, theirs = ([shaken(0, 0), shaken(1, 0), shaken(2, 1)] for _ in range(2))
+    theirs[-1] = theirs[-1]._replace(features=-theirs[-1].features)
+    one, other = (train_embeddings(some, [1], 30, 0)[1] for some in (ours, theirs))
+    assert same(one, other)
+    unseen = torch.from_numpy(shaken(5, 1).features).flatten(1, 2).float()  # Its period is 25.
+    raw, learned = (squared_distances(x) for x in (unseen.flatten(1), one.poses(unseen)))
+    contrast = [(d.diagonal(25).mean() / d.diagonal(12).mean()).item() for d in (raw, learned)]
+    assert contrast[0] > 0.8 and contrast[1] < 0.4

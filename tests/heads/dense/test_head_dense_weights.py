@@ -1,11 +1,14 @@
 """The dense head's inputs, and its weights from the first release."""
 
 import numpy as np
+import pytest
 import torch
 from safetensors.torch import load_file
 from support import ROOT
 
 from heads.dense.distances import window_of
+from heads.dense.embedding import CHANNELS
+from heads.dense.head import count_repetitions
 from heads.dense.network import BACKWARDS, FORWARDS, load_network, two_way_input
 from heads.dense.period_scores import window_scores
 from heads.inputs.samples import Sample
@@ -51,3 +54,23 @@ def test_a_run_of_the_first_release_keeps_its_tensors_ignores_the_cues_and_count
     assert torch.equal(head.network(inputs), head.network(inputs._replace(cues=-inputs.cues)))
     found = head.count(Sample((features,), edges, (edges[:-1],)))
     assert found.whole == 8 and found.confidence > 0.5
+
+
+def test_a_run_without_the_pose_embedding_ignores_it():
+    network = open_run(RELEASED_RUN, "cpu").head.network
+    features = torch.randn(60, 9, CHANNELS, generator=torch.Generator().manual_seed(0))
+    poses = network.pose_embedding.poses(features)
+    plain, embedded = (two_way_input(window_of(features, 1 / 30, p), 20) for p in (None, poses))
+    assert torch.equal(network(plain), network(embedded))
+    assert not torch.equal(load_network()(plain), load_network()(embedded))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_other_features_with_the_shape_of_light_s_are_counted(seed):
+    rng = np.random.default_rng(seed)
+    period = rng.integers(12, 40)
+    angle = 2 * np.pi * (np.arange(7 * period) + 0.5) / period
+    features = np.column_stack([np.cos(angle), np.sin(angle)]) @ rng.normal(size=(2, 9 * CHANNELS))
+    features = (features + rng.normal(0, 0.3, features.shape)) * 10 ** rng.uniform(-2, 2)
+    edges = np.arange(len(features) + 1) / 30
+    assert count_repetitions(load_network(), features.reshape(-1, 9, CHANNELS), edges).whole == 7
