@@ -20,6 +20,9 @@ SAMPLES_PER_CYCLE = 4
 DENSE_RATE = 15  # tokens a second, unless the encoder declares its own
 DENSE_GRID = 3
 MOTION_GRID = 20
+CAMERA_CORNERS = np.array(
+    [[[0.0, 0], [1, 0]], [[0, 1], [1, 1]]]
+)  # (x, y), in shares of the picture
 
 
 @dataclass(frozen=True)
@@ -155,11 +158,19 @@ class Motion(Dense):
         return Cut(steps, np.append(frames, video.end).astype(float))
 
 
+class Camera(Motion):
+    """The flow of the background alone, at the picture's corners, from one `cells` token on."""
+
+    def cut(self, video: Video, dense_rate: float | None = DENSE_RATE) -> Cut:
+        return super().cut(video, DENSE_RATE)
+
+
 UNIFORM = {scale: Uniform(f"uniform{scale}", scale=scale) for scale in (1, 4, 8)}
 CYCLE = Cycle("cycle")
 DENSE = Dense("dense", DENSE_GRID)
 CELLS = Cells("cells", 6)  # Only `predict` makes it.
 MOTION = Motion("motion", MOTION_GRID)  # Only `predict` makes it.
+CAMERA = Camera("camera", len(CAMERA_CORNERS))  # Only `predict` makes it.
 
 PLANS: dict[str, tuple[View, ...]] = {
     "htrm": tuple(UNIFORM.values()),

@@ -18,7 +18,7 @@ from data.store.formats.base import Features
 from data.store.store import Store
 from data.support.console import progress
 from data.sync.remembered_sources import extract_command
-from data.views import CELLS, DENSE
+from data.views import CAMERA, CELLS, DENSE
 from heads.base import Count, Head
 from heads.catalog import blaming_plugin
 from heads.dense.head import DenseHead
@@ -34,6 +34,7 @@ from heads.runs.model import Model
 from heads.scenes.clips import Clip, CountClip
 from heads.scenes.regions import Box, Track
 from heads.scenes.slow_motion import EncodeBurst, find_slowdown, is_high_speed, slowdown_for
+from heads.scenes.steadying import steadied_framings
 from heads.scenes.stretches import Stretch, joined, sets_of
 from heads.scenes.subjects import CountedSubject, Scene
 
@@ -42,7 +43,7 @@ T = TypeVar("T")
 _FEWEST_FRAMES = 6  # Two repetitions of three frames each are the least that can be counted.
 
 # It gives the `dense` view of a crop, or of a box that moves within it (`Track.framings`).
-EncodeRegion = Callable[[Crop, Floats | None], Features]
+EncodeRegion = Callable[[Crop | None, Floats | None], Features]
 
 
 def count_features(
@@ -52,13 +53,11 @@ def count_features(
     repeats: bool = False,
     encode_region: EncodeRegion | None = None,
     measures: bool = True,
-    encode_followed: Callable[[], Features | None] = lambda: None,
 ) -> Prediction:
     """Count a video, with its subjects and sets, and take its `measures`.
 
     `hints` each mark one repetition, and `repeats` states that the video does repeat. Where the
-    video is at hand, `encode_region` gives the `dense` view of a part of its picture, and
-    `encode_followed` that of a camera that follows the subject.
+    video is at hand, `encode_region` gives the `dense` view of a part of its picture.
     """
     video, head, area = features.video, model.head, features.area
     slowdown = features.slowdown or slowdown_of(model, features, hints)
@@ -66,9 +65,7 @@ def count_features(
     pooling = model.pooling(features.spec)
     if isinstance(head, DenseHead):
         slowed = replace(features, slowdown=slowdown)
-        found = find_subjects(
-            head, slowed, pooling, cycles, repeats, encode_region, encode_followed
-        )
+        found = find_subjects(head, slowed, pooling, cycles, repeats, encode_region)
     elif cycles[1:]:
         raise VideoError(f"{model.name} takes one first cycle; only the dense head takes several")
     else:
@@ -193,7 +190,6 @@ def find_subjects(
     hints: Sequence[TimeRange],
     repeats: bool,
     encode_region: EncodeRegion | None,
-    encode_followed: Callable[[], Features | None] = lambda: None,
 ) -> list[CountedSubject]:
     """Count the parts of a video, in time and in the picture. Times are the head's seconds."""
     video, area = features.video, features.area
@@ -209,11 +205,14 @@ def find_subjects(
         features = encode_region(track.extent.within(area), track.framings(clip.edges[:-1]))
         return Clip(features, clip.edges)
 
-    def follow() -> Clip | None:
-        return None if (followed := encode_followed()) is None else Clip(followed, clip.edges)
+    def steadied() -> Clip | None:
+        if not (encode_region and (camera := clips.get(CAMERA))):
+            return None
+        framings = steadied_framings(camera.features, camera.edges[:-1], clip.edges[:-1])
+        return None if framings is None else Clip(encode_region(video.crop, framings), clip.edges)
 
     count, fine = _clip_counter(head, video), clips.get(CELLS, clip)
-    return Scene(count, clip, fine, pooling, repeats, encode, follow).subjects(hints)
+    return Scene(count, clip, fine, pooling, repeats, encode, steadied).subjects(hints)
 
 
 def _observe(

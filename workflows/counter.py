@@ -199,19 +199,16 @@ class Counter:
 
             _ = self.model.head
         hints = labelled_hints(self.model, video, True if options.first_cycles else None)
-        hints, encoders = list(one.hints) if one and one.hints else hints, dict[str, Any]()
+        hints, encode_region = list(one.hints) if one and one.hints else hints, None
         if one and not isinstance(one.source, Signal):
             encode_burst = functools.partial(self._extractor.of_burst, one)
             slowdown = slowdown_of(self.model, features, hints, encode_burst)
             if slowdown > video.counting_scale:
                 features = self._extractor.slowed(one, slowdown, options.measures)
             features = replace(features, slowdown=slowdown)
-            encoders = {
-                "encode_region": functools.partial(self._extractor.of_region, one, slowdown),
-                "encode_followed": functools.partial(self._extractor.of_followed, one, features),
-            }
+            encode_region = functools.partial(self._extractor.of_region, one, slowdown)
         prediction = count_features(
-            self.model, features, hints, options.repeats, measures=options.measures, **encoders
+            self.model, features, hints, options.repeats, encode_region, options.measures
         )
         return Counted(prediction, features, one)
 

@@ -21,7 +21,17 @@ from data.store.store import Entry
 from data.support import cache
 from data.support.console import progress
 from data.sync.jobs import Job, JobResult, PlannedEntry, jobs_for
-from data.views import CELLS, DENSE, DENSE_GRID, MOTION, MOTION_GRID, Cut, View
+from data.views import (
+    CAMERA,
+    CAMERA_CORNERS,
+    CELLS,
+    DENSE,
+    DENSE_GRID,
+    MOTION,
+    MOTION_GRID,
+    Cut,
+    View,
+)
 from extract.encoders.choice import LIGHT, choose, counting_encoder
 from extract.encoders.loading import spec_to_compare
 from extract.engine.lazy_encoder import LazyEncoder
@@ -35,7 +45,7 @@ T = TypeVar("T")
 Examined = Iterable[Input | Problem]
 
 _SECTION = "features"
-_LONGEST_FOLLOWED = 300  # seconds: a longer video is not encoded a second time
+_FLOW_GRIDS: dict[View, int] = {MOTION: MOTION_GRID, CAMERA: len(CAMERA_CORNERS)}
 
 
 @dataclass(frozen=True)
@@ -120,27 +130,12 @@ class FeatureExtractor:
         return replace(features, slowdown=slowdown)
 
     def of_region(
-        self, whole: Input, slowdown: float | None, region: Crop, framings: np.ndarray | None
+        self, whole: Input, slowdown: float | None, region: Crop | None, framings: np.ndarray | None
     ) -> Features:
         """The `dense` view of a part of a video's picture, or of `framings` within that part."""
         video = msgspec.structs.replace(whole.video, crop=region)
         entry = replace(self._planned(video, DENSE, slowdown), framings=framings)
         return self._result(whole, [entry]).features[0]
-
-    def of_followed(self, one: Input, features: VideoFeatures) -> Features | None:
-        """The `dense` view through a camera that follows the subject, if that would help."""
-        from heads.measures.following import framings_for
-
-        seconds = one.video.duration * (features.slowdown or 1)
-        if seconds > _LONGEST_FOLLOWED or not features.area:
-            return None
-        motion, dense = (self._planned(one.video, v, features.slowdown) for v in (MOTION, DENSE))
-        known = features.entries.get(MOTION)
-        flow = known.features if known else self._result(one, [motion]).features[0]
-        framings = framings_for(flow, seconds, features.area[2] / features.area[3])
-        if framings is None:
-            return None
-        return self._result(one, [replace(dense, framings=framings)]).features[0]
 
     def of_burst(self, whole: Input, frames: FrameRange, stride: int) -> Features:
         """The `dense` features of a range of frames, sampled once in each `stride` frames."""
@@ -169,7 +164,8 @@ class FeatureExtractor:
                     yield by_id[name], result.error or self._of_result(by_id[name], result)
 
     def _views(self, with_motion: bool) -> list[View]:
-        return [*self.grids, MOTION] if with_motion else [*self.grids]
+        views = [*self.grids, CAMERA] if DENSE in self.grids else [*self.grids]
+        return [*views, MOTION] if with_motion else views
 
     def _result(self, one: Input, planned: list[PlannedEntry]) -> JobResult:
         [result] = self._results(_jobs(planned, {one.video.id: one}), lambda _: None)
@@ -182,7 +178,7 @@ class FeatureExtractor:
         seconds = np.multiply(timeline.seconds, slowdown or video.counting_scale).tolist()
         timeline = msgspec.structs.replace(timeline, seconds=tuple(seconds))
         cut = view.cut(msgspec.structs.replace(video, timeline=timeline), spec.dense_rate)
-        entry = PlannedEntry(video, view, cut, MOTION_GRID if view is MOTION else self.grids[view])
+        entry = PlannedEntry(video, view, cut, (_FLOW_GRIDS | self.grids)[view])
         entry.require_size(spec, "count it in parts, with --start and --end")
         return entry
 

@@ -13,7 +13,7 @@ from data.errors import VideoError
 from data.records import Crop, FeatureSpec, Video
 from data.sources.content import Stamp
 from data.store.formats.base import Features
-from data.views import MOTION, Cut, View
+from data.views import Cut, Motion, View
 
 # Segments of one file share a decode, as long as their features fit in this many cells.
 _CELLS_IN_A_JOB = 150_000
@@ -38,7 +38,7 @@ class PlannedEntry:
     @property
     def tokens(self) -> int:
         """How many tokens the encoder makes for it. Optical flow needs no encoder."""
-        return 0 if self.view is MOTION else self.cut.tokens
+        return 0 if isinstance(self.view, Motion) else self.cut.tokens
 
     @property
     def cells(self) -> int:

@@ -5,7 +5,7 @@ Motion needs no encoder, so the thread that completes a pair of frames computes 
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +17,8 @@ from data.errors import MiscountError
 from data.records import FeatureSpec
 from data.store.formats.base import Features
 from data.sync.jobs import Job, JobResult
-from data.views import MOTION
+from data.views import CAMERA, MOTION, View
+from extract.motion.camera import camera_between
 from extract.motion.flow import flow_between
 from extract.video.arrays import ArrayFrames
 from extract.video.decode import FrameReader
@@ -25,6 +26,10 @@ from extract.video.pictures import Converter, Picture, reframed
 
 _MOST_CODEC_THREADS = 8
 _REFRAMED_FROM = 1.6  # times the encoder's side, so that a part of the picture stays sharp
+_FLOWS: dict[View, Callable[[Picture, Picture], Features]] = {
+    MOTION: flow_between,
+    CAMERA: camera_between,
+}
 
 FrameNumbers = tuple[int, ...]  # of one window
 
@@ -55,7 +60,9 @@ class WindowReader:
         self._lock = threading.Lock()
         self._reader: FrameReader | None = None
         self._destinations: dict[FrameNumbers, list[Destination]] = {}
-        self._steps: dict[FrameNumbers, list[Features]] = {}  # where each pair's flow goes
+        self._steps: dict[
+            FrameNumbers, list[tuple[View, Features]]
+        ] = {}  # where each pair's flow goes
         self._windows_of: defaultdict[int, list[FrameNumbers]] = defaultdict(list)
         self._pictures: dict[int, Picture] = {}
 
@@ -68,8 +75,8 @@ class WindowReader:
         convert = Converter(self.outcome.job.crop)
         for number, frame in reader.frames(threads, convert.is_sideways):
             for window, frames in self._completed_by(number, self._picture(convert, number, frame)):
-                for cells in self._steps.pop(window, ()):
-                    cells[:] = flow_between(*frames)
+                for view, cells in self._steps.pop(window, ()):
+                    cells[:] = _FLOWS[view](*frames)
                 if destinations := self._destinations.pop(window, None):
                     yield DecodedWindow(self.outcome, frames, destinations)
 
@@ -116,9 +123,9 @@ def _destinations(outcome: JobResult, spec: FeatureSpec) -> dict[FrameNumbers, l
     destinations = defaultdict(list)
     outcome.features.clear()  # If a reader could not be opened, the next thread plans again.
     for entry in outcome.job.entries:
-        cell = entry.grid, entry.grid, 2 if entry.view is MOTION else spec.channels
+        cell = entry.grid, entry.grid, 2 if entry.view in _FLOWS else spec.channels
         outcome.features.append(features := np.zeros((entry.cut.tokens, *cell), np.float16))
-        if entry.view is MOTION:
+        if entry.view in _FLOWS:
             continue
         clips = entry.cut.clips if spec.frames_per_token > 1 else entry.cut.frames
         for clip, tokens in zip(clips, features.reshape(len(clips), -1, *cell), strict=True):
@@ -129,10 +136,10 @@ def _destinations(outcome: JobResult, spec: FeatureSpec) -> dict[FrameNumbers, l
     return destinations
 
 
-def _steps(outcome: JobResult) -> dict[FrameNumbers, list[Features]]:
+def _steps(outcome: JobResult) -> dict[FrameNumbers, list[tuple[View, Features]]]:
     steps = defaultdict(list)
     for entry, features in zip(outcome.job.entries, outcome.features, strict=True):
-        if entry.view is MOTION:
+        if entry.view in _FLOWS:
             for pair, cells in zip(entry.cut.clips[1:].tolist(), features[1:], strict=True):
-                steps[tuple(pair)].append(cells)
+                steps[tuple(pair)].append((entry.view, cells))
     return steps

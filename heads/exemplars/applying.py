@@ -71,4 +71,5 @@ def _recounted(count: Count, match: Match) -> Count:
     spans, edges = match.spans, count.edges
     density = np.diff(cycles_done(spans, edges)) if len(spans) else np.zeros(len(edges) - 1)
     original = Alternative(count.whole, _IF_ANOTHER_ACTION, None, count.repetitions)
-    return replace(count, density=density, repetitions=spans, doubt=None, alternatives=(original,))
+    doubt = count.doubt and "the rhythm is unclear, and the count rests on a correction"
+    return replace(count, density=density, repetitions=spans, doubt=doubt, alternatives=(original,))

@@ -9,6 +9,7 @@ import numpy as np
 from data.grids import Pooling
 from heads.base import Count
 from heads.dense.classifier import log_odds
+from heads.dense.confidence import SURE
 from heads.inputs.targets import Floats
 from heads.scenes.actions import Actions
 from heads.scenes.clips import Clip, CountClip, TimeRange
@@ -21,11 +22,8 @@ _MULTIPLES = {1: 0, 2: 0.25, 1 / 2: 0.3, 3: 0.4}  # of a cycle that a hint may m
 _FINEST_GRID = 7
 # A subject with no count is encoded by itself if it takes up less of the picture, or crosses more.
 _SMALL, _FAR = 0.15, 0.4
-_SURE = 0.7  # the confidence that its count then needs
-_SETTLED = 0.9  # With this confidence, the subject is not followed for a second try.
-# Nor is it in a longer video that has a count. So many repetitions lower the confidence anyway.
-_LONGEST_DOUBTED = 30.0  # seconds
-_FOLLOWED, _FOLLOWED_ALONE = 0.7, 0.8  # what that try needs, against a count and against none
+_SETTLED = 0.994  # With this confidence for each repetition, a count gets no second try.
+_CLEARER = 0.1  # The count of a clearer view is kept even if it is less confident by this much.
 
 T = TypeVar("T")
 # It encodes what a track shows, if the video is at hand.
@@ -48,7 +46,7 @@ class Scene:
     pooling: Pooling  # that leads to the head's grid
     repeats: bool = False
     encode: EncodeTrack = lambda track: None
-    follow: Callable[[], Clip | None] = lambda: None  # through a camera that follows the subject
+    steadied: Callable[[], Clip | None] = lambda: None  # without the camera's sway, if it has any
 
     def subjects(self, hints: Sequence[TimeRange] = ()) -> list[CountedSubject]:
         """At least one. The first is the one that a hint marks, or else the most prominent."""
@@ -62,23 +60,20 @@ class Scene:
             return _with_hints(subjects, hints, _total(whole).whole)
 
         track = cells.track_of_all()
-        is_hard_to_see = track.size.prod() <= _SMALL or np.ptp(track.centres, axis=0).max() >= _FAR
-        if clusters and is_hard_to_see and not _total(whole).whole:
-            close_up = self._close_up(track)
-            whole = close_up if close_up and (_total(close_up).confidence or 0) >= _SURE else whole
-        return [CountedSubject(track.extent, self._or_followed(whole).stretches(hints))]
+        best = self._with_second_try(whole, track if clusters else None)
+        return [CountedSubject(track.extent, best.stretches(hints))]
 
-    def _or_followed(self, whole: Actions) -> Actions:
-        """Count a doubtful video again with its subject held still, and keep the surer count."""
-        first = _total(whole)
-        confidence = (first.confidence or 0) if first.whole else 0
-        is_long = first.whole and np.ptp(self.clip.span) > _LONGEST_DOUBTED
-        if confidence >= _SETTLED or is_long or (clip := self.follow()) is None:
-            return whole
-        followed = Actions(self.count, clip.pooled(*self.pooling), self.repeats)
-        second = _total(followed)
-        needed = max(confidence, _FOLLOWED) if first.whole else _FOLLOWED_ALONE
-        return followed if second.whole and (second.confidence or 0) > needed else whole
+    def _with_second_try(self, first: Actions, rhythm: Track | None) -> Actions:
+        """Encode a doubtful video again: steadied if its camera sways, or else as a close-up."""
+        count = _total(first)
+        if count.whole and (count.confidence or 0) >= _SETTLED**count.whole:
+            return first
+        clip = self.steadied()
+        if clip is None and not count.whole and rhythm and _is_hard_to_see(rhythm):
+            clip = self.encode(rhythm)
+        if clip is None:
+            return first
+        return _surer(first, Actions(self.count, clip.pooled(*self.pooling), self.repeats))
 
     def _tracked(self, cells: CellRhythms, clusters: list[Cluster]) -> list[tuple[Track, Actions]]:
         """The clusters that repeat together, each at its own tempo, if there are several."""
@@ -96,15 +91,18 @@ class Scene:
         return subjects if subjects[1:] else []
 
     def _actions_on(self, track: Track, cells: CellRhythms) -> Actions:
-        own_cells = clip_in(cells.clip, track.extent, self.pooling[-1])
-        return self._close_up(track) or Actions(self.count, own_cells, repeats=True)
-
-    def _close_up(self, track: Track) -> Actions | None:
-        """Encode a subject by itself and count it, if it can be encoded and has a count."""
+        """Count a subject in its own cells and in a close-up, and keep the surer count."""
+        own_cells = Actions(self.count, clip_in(cells.clip, track.extent, self.pooling[-1]), True)
         if (clip := self.encode(track)) is None:
-            return None
-        actions = Actions(self.count, clip.pooled(*self.pooling), repeats=False)
-        return actions if _total(actions).whole else None
+            return own_cells
+        return _surer(own_cells, Actions(self.count, clip.pooled(*self.pooling), repeats=False))
+
+
+def _surer(first: Actions, clearer: Actions) -> Actions:
+    """Choose between the count of a first view and that of a clearer view of the same subject."""
+    one, other = _total(first), _total(clearer)
+    needed = (one.confidence or 0) - _CLEARER if one.whole else SURE
+    return clearer if other.whole and (other.confidence or 0) >= needed else first
 
 
 def _independent(candidates: list[T], count_of: Callable[[T], Count]) -> list[T]:
@@ -115,6 +113,10 @@ def _independent(candidates: list[T], count_of: Callable[[T], Count]) -> list[T]
         if len(spans) and all(_are_independent(spans, other) for _, other in kept):
             kept.append((candidate, spans))
     return [candidate for candidate, _ in kept]
+
+
+def _is_hard_to_see(track: Track) -> bool:
+    return bool(track.size.prod() <= _SMALL or np.ptp(track.centres, axis=0).max() >= _FAR)
 
 
 def _with_hints(

@@ -13,6 +13,7 @@ from support import SHARED, ask, invoke, needs_shared, write_video
 
 import pipeline
 from data.prediction import Predictions
+from data.views import MOTION
 from extract.engine import windows
 from extract.motion.flow import flow_between
 from extract.video import decode
@@ -103,7 +104,7 @@ def test_motion_is_cached_and_skipped_on_request(counter, video, tmp_path, monke
     monkeypatch.setenv("PIPELINE_CACHE", str(tmp_path))
     monkeypatch.setattr(decode, "WORTH_SKIPPING", 0)  # Threads then share the video.
     pairs = []
-    monkeypatch.setattr(windows, "flow_between", lambda *a: pairs.append(1) or flow_between(*a))
+    monkeypatch.setitem(windows._FLOWS, MOTION, lambda *a: pairs.append(1) or flow_between(*a))
     plain = counter.count(video, measures=False)
     assert not pairs and plain.curve is None and {one.range for one in plain.repetitions} == {None}
     result = counter.count(video)
