@@ -20,6 +20,7 @@ _BY_CHANCE = 0.25  # This share of the windows may show a second subject by chan
 # It rests while it has less than this share of its own.
 _FAINTEST = 0.05
 _CLEAR = 0.2  # A lone subject needs this share of its energy to be rhythmic.
+_CERTAIN = 0.8  # With this share, a cluster is known to repeat.
 _INSIDE = 0.2  # A cell shows a subject if it has this share of the energy of its strongest cell.
 _REACH = 2.4  # A box reaches this many standard deviations from its centre.
 _TOWARDS = 0.55  # It reaches at most this share of the way to another subject's centre.
@@ -52,11 +53,6 @@ class Track:
     times: Floats  # A fixed box has only one.
     centres: Floats  # [times, 2]
     size: Floats  # [2]
-
-    @classmethod
-    def fixed(cls, box: Box) -> "Track":
-        low, high = np.reshape(box, (2, 2))
-        return cls(np.zeros(1), (low + high)[None] / 2, high - low)
 
     @property
     def is_fixed(self) -> bool:
@@ -94,6 +90,7 @@ class Cluster(NamedTuple):
     window: int  # in which it was found
     weights: Floats  # [cells]: the rhythmic energy of its cells, and zero for the others
     odds: float  # the log odds that it is one of several subjects, or zero if it is alone
+    is_certain: bool  # So much of its energy is rhythmic that it cannot be noise.
 
 
 class _Window(NamedTuple):
@@ -180,10 +177,13 @@ def _clustered(index: int, rhythms: Rhythms) -> _Window:
     pairs = odds_of_pairs(shipped("clusters"), cluster_predictors(weights, rhythms, apart))
     notable = np.count_nonzero(weights.sum(1) >= _FAINTEST * weights[0].sum())
     subjects = subjects_among(pairs[:notable, :notable])
-    clusters = [Cluster(index, weights[i], odds) for i, odds in subjects.items()]
-    if len(clusters) < 2:
-        is_clear = weights.sum(1) > _CLEAR * (weights > 0) @ rhythms.energy
-        clusters = [Cluster(index, own, 0) for own in weights[is_clear][:1]]
+    rhythmic = weights.sum(1) / ((weights > 0) @ rhythms.energy)  # of each cluster's energy
+    if len(subjects) < 2:
+        subjects = dict.fromkeys(np.flatnonzero(rhythmic > _CLEAR)[:1].tolist(), 0.0)
+    clusters = [
+        Cluster(index, weights[i], odds, bool(rhythmic[i] >= _CERTAIN))
+        for i, odds in subjects.items()
+    ]
     return _Window(rhythms.tokens, rhythms.changes, rhythms.rhythm, apart, clusters)
 
 

@@ -157,3 +157,13 @@ def test_one_frame_and_a_still_picture_count_nothing(here):
 def test_known_cases(name, count, start):
     first, *_, end = pipeline.live(SHARED / "cases" / f"{name}.mp4")
     assert end.count == count and first.start >= start
+
+
+def test_the_noise_of_an_empty_room_is_not_counted():
+    rng = np.random.default_rng(0)
+    room = rng.uniform(60, 200, (20, 20, 3)).repeat(8, axis=0).repeat(8, axis=1)
+    stream, events = pipeline.Counter().stream(15), []
+    for _ in range(9 * 15):  # The search for subjects runs twice.
+        events += stream.push((room + rng.normal(0, 4, room.shape)).astype(np.uint8))
+    [end] = events + stream.close()
+    assert end.count == 0
