@@ -20,9 +20,8 @@ SAMPLES_PER_CYCLE = 4
 DENSE_RATE = 15  # tokens a second, unless the encoder declares its own
 DENSE_GRID = 3
 MOTION_GRID = 20
-CAMERA_CORNERS = np.array(
-    [[[0.0, 0], [1, 0]], [[0, 1], [1, 1]]]
-)  # (x, y), in shares of the picture
+# The places at which the `camera` view is measured: (x, y), in shares of the picture.
+CAMERA_CORNERS = np.array([[[0.0, 0], [1, 0]], [[0, 1], [1, 1]]])
 
 
 @dataclass(frozen=True)
@@ -159,7 +158,7 @@ class Motion(Dense):
 
 
 class Camera(Motion):
-    """The flow of the background alone, at the picture's corners, from one `cells` token on."""
+    """The background's flow at the picture's corners, from each `cells` token to the next."""
 
     def cut(self, video: Video, dense_rate: float | None = DENSE_RATE) -> Cut:
         return super().cut(video, DENSE_RATE)
@@ -189,7 +188,7 @@ def view_named(view: str | View) -> View:
 
 
 def views_of(plans: Iterable[str]) -> list[View]:
-    """A view's own name stands for that view alone."""
+    """The views of some plans. A single view may be named in place of a plan."""
     return list(dict.fromkeys(view for plan in plans for view in PLANS.get(plan) or [VIEWS[plan]]))
 
 

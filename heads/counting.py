@@ -42,7 +42,7 @@ T = TypeVar("T")
 
 _FEWEST_FRAMES = 6  # Two repetitions of three frames each are the least that can be counted.
 
-# It gives the `dense` view of a crop, or of a box that moves within it (`Track.framings`).
+# It gives the `dense` view of a crop (None is the whole picture), or of framings that move in it.
 EncodeRegion = Callable[[Crop | None, Floats | None], Features]
 
 

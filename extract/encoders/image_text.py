@@ -56,9 +56,8 @@ class ImageTextModel:
         keys = {text: f"{self._folder.name}/{self._dtype}/{text}" for text in texts}
         known: dict[str, Any] = {text: cache.recall_array(_SECTION, keys[text]) for text in keys}
         if new := [text for text in keys if known[text] is None]:
-            for text, made in zip(
-                new, self._embed(Siglip.of_tokens, self._tokens(new)), strict=True
-            ):
+            embedded = self._embed(Siglip.of_tokens, self._tokens(new))
+            for text, made in zip(new, embedded, strict=True):
                 known[text] = made.astype(np.float16)
                 cache.remember_array(_SECTION, keys[text], known[text])
         return np.array([known[text] for text in texts], np.float32)

@@ -24,7 +24,10 @@ class ModuleEncoder(Encoder):
 
     @abstractmethod
     def module(self) -> nn.Module:
-        """Build the library's module on the CPU, with every weight loaded."""
+        """Build the library's module on the CPU, with every weight loaded.
+
+        Each call must return a new module, because `network` converts its weights in place.
+        """
 
     @abstractmethod
     def maps(self, module: nn.Module, pixels: Tensor) -> Tensor:

@@ -32,6 +32,7 @@ _FLOWS: dict[View, Callable[[Picture, Picture], Features]] = {
 }
 
 FrameNumbers = tuple[int, ...]  # of one window
+FlowDestinations = dict[FrameNumbers, list[tuple[View, Features]]]  # for each pair of frames
 
 
 @dataclass
@@ -60,9 +61,7 @@ class WindowReader:
         self._lock = threading.Lock()
         self._reader: FrameReader | None = None
         self._destinations: dict[FrameNumbers, list[Destination]] = {}
-        self._steps: dict[
-            FrameNumbers, list[tuple[View, Features]]
-        ] = {}  # where each pair's flow goes
+        self._steps: FlowDestinations = {}
         self._windows_of: defaultdict[int, list[FrameNumbers]] = defaultdict(list)
         self._pictures: dict[int, Picture] = {}
 
@@ -136,7 +135,7 @@ def _destinations(outcome: JobResult, spec: FeatureSpec) -> dict[FrameNumbers, l
     return destinations
 
 
-def _steps(outcome: JobResult) -> dict[FrameNumbers, list[tuple[View, Features]]]:
+def _steps(outcome: JobResult) -> FlowDestinations:
     steps = defaultdict(list)
     for entry, features in zip(outcome.job.entries, outcome.features, strict=True):
         if entry.view in _FLOWS:

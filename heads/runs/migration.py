@@ -37,7 +37,10 @@ def upgrade_record(record: RunRecord, folder: Path) -> RunRecord:
 
 
 def upgrade_weights(tensors: Tensors, record: RunRecord, head: "Head") -> Tensors:
-    """Add the tensors that an older run lacks, without changing its counts. `head` is new."""
+    """Add the tensors that an older run lacks, without changing its network's output.
+
+    `head` is a new one, with its starting weights.
+    """
     untrained = head.state_dict()
     if record.recipe.head == "dense":
         # Older runs get the shipped layers that they lack, with their output at zero.

@@ -5,7 +5,6 @@ fitted classifier decides whether it is a cut. Among repetitions, it may be a ch
 the start or the end of a walk.
 """
 
-from collections.abc import Iterable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -40,10 +39,18 @@ class Series(NamedTuple):
     is_walk: bool
 
 
-def _possible_changes(distances: Floats) -> tuple[NDArray[np.int64], Floats]:
-    """The items that may follow a change, and four distances at each.
+class _Contrasts(NamedTuple):
+    """The distances between the items around each possible change."""
 
-    They are the mean and the least across it, and the means within its steadier and other side.
+    mean_across: Floats
+    least_across: Floats
+    within_steadier: Floats  # the mean between neighbours, on the side where that is smaller
+    within_other: Floats
+
+
+def _possible_changes(distances: Floats) -> tuple[NDArray[np.int64], _Contrasts]:
+    """The items that may follow a change, and the distances around each.
+
     `distances[i, lag]` is from item i to item i + lag. A change needs two items on each side.
     """
     items, sides = len(distances), np.arange(SIDE)
@@ -52,27 +59,29 @@ def _possible_changes(distances: Floats) -> tuple[NDArray[np.int64], Floats]:
     across = padded[(starts - 1 - sides)[..., None], 1 + sides[:, None] + sides]
     before, after = padded[starts - 2 - sides[:-1], 1], padded[starts + sides[:-1], 1]
     within = np.nanmean([before, after], axis=2).T
-    excess = np.nanmean(across, axis=(1, 2)) - within.mean(1)
+    mean_across, least_across = np.nanmean(across, axis=(1, 2)), np.nanmin(across, axis=(1, 2))
+    excess = mean_across - within.mean(1)
     peaks = np.flatnonzero(excess == maximum_filter1d(excess, 2 * SIDE - 1))
-    sizes = np.nanmean(across, axis=(1, 2)), np.nanmin(across, axis=(1, 2)), *np.sort(within).T
-    return 2 + peaks, np.column_stack(sizes)[peaks]
+    return 2 + peaks, _Contrasts(mean_across[peaks], least_across[peaks], *np.sort(within[peaks]).T)
 
 
 def possible_cuts(clip: Clip) -> tuple[NDArray[np.int64], Floats]:
     """The tokens that may follow a cut, and the classifier's predictors for each."""
-    tokens, sizes = _possible_changes(_token_distances(clip))
-    return tokens, np.log1p(sizes)
+    tokens, contrasts = _possible_changes(_token_distances(clip))
+    return tokens, np.log1p(np.column_stack(contrasts))
 
 
-def _movement_distances(movements: Iterable[Vectors]) -> Floats:
-    """[repetitions, lags]."""
-    distances, recent = [], list[Vectors]()
-    for movement in movements:
-        distances.append(np.full(2 * SIDE, np.nan))
+def _distances_and_places(clip: Clip, spans: Floats) -> tuple[Floats, Floats]:
+    """The distances [repetitions, lags] between repetitions, and the place of each one."""
+    distances, places = np.full((len(spans), 2 * SIDE), np.nan), np.zeros(len(spans))
+    recent: list[Vectors] = []
+    for i, span in enumerate(spans):
+        movement = movement_of(clip, span)
+        places[i] = place_of(movement, clip.grid)
         for lag, earlier in enumerate(recent, start=1):
-            distances[-1 - lag][lag] = distance(movement, earlier)
+            distances[i - lag, lag] = distance(movement, earlier)
         recent = [movement, *recent[: 2 * SIDE - 2]]
-    return np.reshape(distances, (-1, 2 * SIDE))
+    return distances, places
 
 
 def find_shots(clip: Clip) -> list[tuple[int, int]]:
@@ -97,8 +106,7 @@ def find_series(clip: Clip, spans: Floats) -> list[Series]:
 
     A series that crosses the picture is a walk, if another series stays for a while elsewhere.
     """
-    distances = _movement_distances(movement_of(clip, span) for span in spans)
-    places = np.array([place_of(movement_of(clip, span), clip.grid) for span in spans])
+    distances, places = _distances_and_places(clip, spans)
 
     def travels(first: int, last: int) -> bool:
         return bool(np.ptp(places[first:last]) >= max(TRAVEL, _STRIDE * (last - first)))
@@ -111,8 +119,8 @@ def find_series(clip: Clip, spans: Floats) -> list[Series]:
         is_regular = last - first > 1 and np.median(distances[first : last - 1, 1]) <= _IRREGULAR
         return bool(lasts(first, last) and stays and is_regular)
 
-    items, sizes = _possible_changes(distances)
-    changes = items[sizes[:, 0] > _RATIO * sizes[:, 2] + _MARGIN].tolist()
+    items, contrasts = _possible_changes(distances)
+    changes = items[contrasts.mean_across > _RATIO * contrasts.within_steadier + _MARGIN].tolist()
     ranges = [*pairwise([0, *changes, len(spans)])] if len(spans) else []
     middles = {ends: np.median(places[slice(*ends)]) for ends in ranges}
     stations = [middle for ends, middle in middles.items() if lasts(*ends) and not travels(*ends)]

@@ -1,4 +1,4 @@
-"""The small fitted classifiers that find subjects and changes. `recipes/scenes/` fits them."""
+"""The small fitted classifiers that find subjects and cuts. `recipes/scenes/` fits them."""
 
 import functools
 from pathlib import Path

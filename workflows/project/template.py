@@ -10,7 +10,7 @@ from data import defaults
 from data.errors import PipelineError
 
 _TEMPLATE = """\
-# `pipeline run` brings all of this up to date, and `pipeline status` says what is stale.
+# `pipeline run` brings all of this up to date, and `pipeline status` says what is out of date.
 # Paths start at this file's folder.
 
 datasets:

@@ -58,10 +58,9 @@ class Measurer:
         flow = np.array(list(itertools.islice(self._motion.flow, first, None)))
         has_rested = before and not np.isnan(before[-1].departure)
         limits = float(times[0]) if before else self.latest_end, float(times[-1])
+        has_motion = spans[0, 0] >= times[0]
         timings, _ = time_repetitions(
-            [TrackedPoints(times[first:], flow, self._box_of_set)]
-            if spans[0, 0] >= times[0]
-            else [],
+            [TrackedPoints(times[first:], flow, self._box_of_set)] if has_motion else [],
             spans,
             limits,
             before[-1].end if has_rested else None,
