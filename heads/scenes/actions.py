@@ -100,7 +100,10 @@ class Actions:
             if one.is_walk:
                 yield _Part(piece, _uncounted(piece).count, spans[one.first : one.last])
             elif len(piece):
-                yield self._counted(piece, repeats=True)
+                alone = self._counted(piece)
+                # If the piece alone shows too little, a cycle that the whole showed is its hint.
+                start, end = spans[(one.first + one.last) // 2].tolist()
+                yield alone if alone.count.whole > 1 else self._counted(piece, (start, end))
 
     def _by_hint(
         self, part: _Part, hints: Sequence[TimeRange]
