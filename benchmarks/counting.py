@@ -58,7 +58,8 @@ def count_clips(
             hint = first_cycle(clip) if hinted else None
             if clip.source.is_poses:
                 poses = np.load(clip.row.path).astype(float)
-                poses[~poses.any(1)] = np.nan  # A row of zeros means that nobody was detected.
+                # A row of zeros means that nobody was detected. A file of only those counts 0.
+                poses[~poses.any(1) & poses.any()] = np.nan
                 options = {"first_cycle": hint, "repeats": repeats}
                 results[number] = counter.count(poses, clip.row.fps, **options)
             else:
