@@ -74,6 +74,7 @@ class SlidingWindow:
         self._history, self._scale = history, scale
         self._length, self._rate, self._counted_at = scale.idle, scale.rates[1], 0.0
         self._start = 0.0  # The window holds nothing earlier.
+        self._held = np.empty((0, 2))  # the spans of strides that were not announced
 
     def note(self, period: float, end: float) -> None:
         """Note an announced repetition. As in `predict`, quick ones win over slow cycles."""
@@ -95,7 +96,9 @@ class SlidingWindow:
         clip = self._history.clip(min(length, now - self._start), self._rate, box)
         # What starts before this time cannot wait for another window.
         deadline = math.inf if is_last else now - _COUNTED * scale.idle
-        segments, ready, strides = list[Segment](), 0, np.empty((0, 2))
+        # A stride stays one, once a later repetition has been announced.
+        passed = self._held[(self._held[:, 1] > clip.span[0]) & (self._held[:, 1] <= last_end)]
+        segments, ready, strides = list[Segment](), 0, passed
         for shot in (clip.tokens(*ends) for ends in find_shots(clip)):
             found, are_enough = self._segments_in(shot, is_last)
             for segment in found:
@@ -104,6 +107,7 @@ class SlidingWindow:
                     ready = len(segments)
             strides = np.vstack([strides, *self._walks(shot, found, box, last_end, deadline)])
         self._counted_at = now
+        self._held = np.vstack([passed, strides[strides[:, 0] >= last_end]])
         self._fit_to(segments, may_shorten=ready == len(segments) and not len(strides))
         commit_time = now - _COUNTED * self._length
         return WindowCount(clip, segments[:ready], segments[ready:], strides, commit_time)
