@@ -164,7 +164,7 @@ class FeatureExtractor:
                     yield by_id[name], result.error or self._of_result(by_id[name], result)
 
     def _views(self, with_motion: bool) -> list[View]:
-        views = [*self.grids, CAMERA] if DENSE in self.grids else [*self.grids]
+        views = [*self.grids, CAMERA] if self._model.head_name == "dense" else [*self.grids]
         return [*views, MOTION] if with_motion else views
 
     def _result(self, one: Input, planned: list[PlannedEntry]) -> JobResult:

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from data.views import DENSE_GRID
+
 CHANNELS = 112  # those of `light`
 
 _HIDDEN, _SIZE = 384, 47
@@ -43,12 +45,12 @@ class PoseEmbedding(nn.Module):
 
     @torch.no_grad()
     def poses(self, features: Tensor) -> Tensor | None:
-        """Embed one window, if it has the shape of `light`'s features.
+        """Embed one window, if it has the shape of `light`'s features on their usual grid.
 
         Other features may have that shape by chance. The network was trained to notice that their
         embedding means nothing.
         """
-        if features.shape[-1] != CHANNELS or features.shape[-2] == 1:
+        if features.shape[1:] != (DENSE_GRID**2, CHANNELS):
             return None
         features = features.to(self.scale.device)
         return self(features, Context.of(features)).cpu()

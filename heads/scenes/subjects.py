@@ -20,6 +20,7 @@ _TOGETHER = 1.7  # cycles that the slower of two subjects does while the other r
 _SLIP = 0.5  # cycles by which two subjects drift apart in that time
 _MULTIPLES = {1: 0, 2: 0.25, 1 / 2: 0.3, 3: 0.4}  # of a cycle that a hint may mark, and their costs
 _FINEST_GRID = 7
+_PART_GRID = 4  # for a part of the cells. The pose embedding suits only whole pictures, at 3x3.
 # A subject with no count is encoded by itself if it takes up less of the picture, or crosses more.
 _SMALL, _FAR = 0.15, 0.4
 _SETTLED = 0.994  # With this confidence for each repetition, a count gets no second try.
@@ -80,7 +81,7 @@ class Scene:
         if len(clusters) < 2:
             return []
         # A first test, on their own cells, needs no encoding.
-        counted = [(one, self.count(cells.clip_of(one, self.pooling[-1]))) for one in clusters]
+        counted = [(one, self.count(cells.clip_of(one, _PART_GRID))) for one in clusters]
         likely = [(one, count) for one, count in counted if _is_likely(one, count)]
         separate = [one for one, _ in _independent(likely, lambda pair: pair[1])]
         if len(separate) < 2:
@@ -92,7 +93,7 @@ class Scene:
 
     def _actions_on(self, track: Track, cells: CellRhythms) -> Actions:
         """Count a subject in its own cells and in a close-up, and keep the surer count."""
-        own_cells = Actions(self.count, clip_in(cells.clip, track.extent, self.pooling[-1]), True)
+        own_cells = Actions(self.count, clip_in(cells.clip, track.extent, _PART_GRID), True)
         if (clip := self.encode(track)) is None:
             return own_cells
         return _surer(own_cells, Actions(self.count, clip.pooled(*self.pooling), repeats=False))
