@@ -205,10 +205,10 @@ def find_subjects(
         features = encode_region(track.extent.within(area), track.framings(clip.edges[:-1]))
         return Clip(features, clip.edges)
 
-    def steadied() -> Clip | None:
+    def steadied(doubt: float) -> Clip | None:
         if not (encode_region and (camera := clips.get(CAMERA))):
             return None
-        framings = steadied_framings(camera.features, camera.edges[:-1], clip.edges[:-1])
+        framings = steadied_framings(camera.features, camera.edges[:-1], clip.edges[:-1], doubt)
         return None if framings is None else Clip(encode_region(video.crop, framings), clip.edges)
 
     count, fine = _clip_counter(head, video), clips.get(CELLS, clip)

@@ -23,7 +23,6 @@ _FINEST_GRID = 7
 _PART_GRID = 4  # for a part of the cells. The pose embedding suits only whole pictures, at 3x3.
 # A subject with no count is encoded by itself if it takes up less of the picture, or crosses more.
 _SMALL, _FAR = 0.15, 0.4
-_SETTLED = 0.994  # With this confidence for each repetition, a count gets no second try.
 _CLEARER = 0.1  # The count of a clearer view is kept even if it is less confident by this much.
 
 T = TypeVar("T")
@@ -47,7 +46,8 @@ class Scene:
     pooling: Pooling  # that leads to the head's grid
     repeats: bool = False
     encode: EncodeTrack = lambda track: None
-    steadied: Callable[[], Clip | None] = lambda: None  # without the camera's sway, if it has any
+    # The video without its camera's sway, if that is worth encoding for a given doubt.
+    steadied: Callable[[float], Clip | None] = lambda doubt: None
 
     def subjects(self, hints: Sequence[TimeRange] = ()) -> list[CountedSubject]:
         """At least one. The first is the one that a hint marks, or else the most prominent."""
@@ -67,9 +67,8 @@ class Scene:
     def _with_second_try(self, first: Actions, rhythm: Track | None) -> Actions:
         """Encode a doubtful video again: steadied if its camera sways, or else as a close-up."""
         count = _total(first)
-        if count.whole and (count.confidence or 0) >= _SETTLED**count.whole:
-            return first
-        clip = self.steadied()
+        doubt = 1 - (count.confidence or 0) ** (1 / count.whole) if count.whole else 1
+        clip = self.steadied(doubt)
         if clip is None and not count.whole and rhythm and _is_hard_to_see(rhythm):
             clip = self.encode(rhythm)
         if clip is None:

@@ -65,10 +65,11 @@ def test_the_folder_of_the_videos_is_remembered_while_it_has_them(clips, extract
     assert extract("--videos", "set", source="m.csv") == (3, 0)
     assert extract(source="m.csv") == extract(source="m.csv") == (0, 3)
     Path("set/0.mp4").rename("0.mp4")
+    intact = Path("set/1.mp4").read_bytes()
     Path("set/1.mp4").write_text("not a video")
     text = invoke("extract", "m.csv", "--plan", "dense", status=1).stdout
     assert "1 reused, 1 failed, 1 missing." in text and text.count("Failed:") == 1
-    write_video("1.mp4", 6, seed=1)
+    Path("1.mp4").write_bytes(intact)
     Path("set/2.mp4").rename("2.mp4")
     assert extract(source="m.csv") == (0, 3)
 

@@ -90,7 +90,7 @@ def test_one_lucky_video_or_a_gain_within_the_noise_is_no_evidence(answers, expe
 def test_dense_on_a_few_clips_counts_as_builtin_does_and_says_so(here):
     make_store(STORE, make_videos(train=2, test=1), ["dense"])
     trained = invoke("train", "--head", "dense", "--epochs", 1, "--set", "lr=0.05").stdout
-    assert "of 2 checked videos" in trained and not open_run("runs/dense").record.history
+    assert "from 2 checked videos" in trained and not open_run("runs/dense").record.history
     assert evaluate("runs/dense").predictions == evaluate("builtin").predictions
     invoke("report")
 

@@ -75,3 +75,13 @@ def test_a_swaying_video_is_counted_right_from_a_file_and_from_memory(here):
 def test_a_cut_is_no_movement_of_the_camera():
     shots = [filmed(0, seed=seed)[0][0] for seed in range(5)]
     assert not np.any([*map(camera_between, shots, shots[1:])])
+
+
+def test_a_nearly_certain_count_is_steadied_only_under_a_strong_sway():
+    times = np.arange(150) / FPS
+    path = np.sin(3 * times)[:, None, None, None] * np.ones((2, 2, 2))
+    steadied = [
+        steadied_framings(sway * np.gradient(path, axis=0), times, times, doubt) is not None
+        for sway, doubt in [(0.04, 0.01), (0.04, 0.1), (0.2, 0.01)]
+    ]
+    assert steadied == [False, True, True]
