@@ -96,10 +96,8 @@ def train(
     real, made = real_features(clips, work, encoders), made_features(clips, work, encoders, drawn)
     refilmed = refilmed_features(clips, work)
     torch.set_num_threads(1)  # Sums then come out the same whatever the number of cores.
-    recordings, every_fold = (
-        recordings_of(real, refilmed, made, load_start(start)),
-        [*range(FOLDS), None],
-    )
+    recordings = recordings_of(real, refilmed, made, load_start(start))
+    every_fold = [*range(FOLDS), None]
     embeddings = train_embeddings(recordings, every_fold, min(updates, EMBEDDING_UPDATES), seed)
     folds = every_fold if only_fold is None else [only_fold]
     starts = {f: load_start(continues if continues and f is None else start) for f in folds}
@@ -111,9 +109,8 @@ def train(
     if only_fold is None:
         calibrate(networks, list(held_out_scores(networks, recordings)))
     else:  # Calibration needs the other folds' networks.
-        networks[only_fold].load_state_dict(
-            dict(load_network().named_buffers(recurse=False)), strict=False
-        )
+        regressions = dict(load_network().named_buffers(recurse=False))
+        networks[only_fold].load_state_dict(regressions, strict=False)
     for fold in folds:  # The last file marks the folder as finished.
         save_network(networks[fold], weights_file(out, fold))
     (out / _CHECKPOINT).unlink(missing_ok=True)
