@@ -46,7 +46,7 @@ def site(here, clip, browser, monkeypatch):
     def open_page(table=None, count=5, size=(1280, 800), **options):
         if not site.address:
             start(table or "video\na.mp4\n")
-        origin = site.address.url.rsplit("/", 2)[0]
+        origin = "http://127.0.0.1:"  # A restarted server may get another port.
         page = pages.enter_context(
             visiting(browser, site.address.url, *size, origin=origin, **options)
         )
